@@ -1,0 +1,285 @@
+"""Which language an answer is written in. docs/language.md has the method and its measured accuracy.
+
+py3langid alone misreads short answers, and reads JSON keys and brand names as English. So we strip the
+answer to its prose, settle the script by counting words, and let py3langid choose only within that script.
+"""
+
+import json
+import math
+import re
+import threading
+import unicodedata
+from collections import Counter, defaultdict
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+# Scripts go by the first word of their letters' Unicode names. The first language of each wins ties.
+_SCRIPTS = {
+    script: languages.split()
+    for script, languages in {
+        "LATIN": "en af an az br bs ca cs cy da de eo es et eu ff fi fo fr fy ga gd gl gn ha hr ht hu id ig "
+        "is it jv ki ku la lb lg ln lt lv mg ms mt nl nn no oc om pl pt qu ro rw se sk sl sn so sq sr st sv "
+        "sw tk tl tr uz vi vo wa xh yo zu",
+        "CYRILLIC": "ru ba be bg kk ky mk mn sr tg tt uk uz",
+        "ARABIC": "ar fa ku ps ug ur",
+        "DEVANAGARI": "hi mr ne sa",
+        "BENGALI": "bn as",
+        "CJK": "zh ja",
+        "ARMENIAN": "hy",
+        "ETHIOPIC": "am",
+        "GEORGIAN": "ka",
+        "GREEK": "el",
+        "GUJARATI": "gu",
+        "GURMUKHI": "pa",
+        "HANGUL": "ko",
+        "HEBREW": "he",
+        "KANNADA": "kn",
+        "KHMER": "km",
+        "LAO": "lo",
+        "MALAYALAM": "ml",
+        "MYANMAR": "my",
+        "ORIYA": "or",
+        "SINHALA": "si",
+        "TAMIL": "ta",
+        "TELUGU": "te",
+        "THAI": "th",
+        "TIBETAN": "dz",
+    }.items()
+}
+_KNOWN = frozenset({"nb"}.union(*_SCRIPTS.values()))
+# Scripts written without spaces between words.
+_LETTERS_PER_WORD = {"CJK": 1.5, "KHMER": 4, "LAO": 4, "MYANMAR": 4, "THAI": 4, "TIBETAN": 4}
+# py3langid's labels that have no ISO 639-1 code of their own but fall under one.
+_VARIETIES = {"ary": "ar", "arz": "ar", "fuv": "ff", "gug": "gn", "kik": "ki", "wuu": "zh", "yue": "zh"}
+
+# py3langid has too few features to read an answer of one or two words. A word that these languages
+# share is listed under each, so that it favours none of them.
+_EVERYDAY_WORDS = {
+    language: frozenset(words.split())
+    for language, words in {
+        "en": "yes no ok okay hi hello thanks thank please sorry sure done welcome goodbye the your you is "
+        "are was has have will it we not and of to for with this order a an by on be at in or our can from",
+        "de": "ja nein ok okay hallo danke bitte gern gerne leider erledigt entschuldigung der die das ist "
+        "sind wird wurde wir sie ich ihr ihre nicht kein keine und mit für es du was an er in im am oder "
+        "ein eine den dem zu zum zur auf bei von aus noch ihnen dein deine",
+        "fr": "oui non ok bonjour merci désolé votre vous nous le la les est pas et de du un une "
+        "pour je a on en",
+        "es": "sí no ok hola gracias listo su tu el la los las es está y de un una para por a en",
+        "pt": "sim não ok olá obrigado obrigada seu sua você o os está foi no de um uma para por das a",
+        "it": "sì no non ok ciao grazie prego tuo il la le è di un una per che a in",
+        "nl": "in en er ja nee ok hallo bedankt dank uw je de het een is was we die niet van voor wordt",
+        "da": "ja nej ok hej tak er en og ikke din det på for at",
+        "no": "ja nei ok hei takk er en og ikke din det på for at",
+        "sv": "ja nej ok hej tack är en och inte din det på för att",
+        "pl": "tak nie ok dziękuję dziękujemy jest się to",
+        "tr": "evet hayır tamam merhaba teşekkürler bir ve bu için",
+        "bg": "да не благодаря здравейте е ще",
+        "ru": "не да нет спасибо здравствуйте пожалуйста извините что это заказ",
+        "uk": "не так ні дякую дякуємо вітаю вибачте що це",
+        "ar": "نعم لا شكرا مرحبا أهلا عفوا تم في على إلى هذا من عن مع أو هل قد",
+        "fa": "بله نه خیر سلام ممنون متشکرم است شد شما را از در به من با برای این حتما لطفا",
+        "ur": "جی ہاں نہیں سلام شکریہ آپ ہے کا کی کو پر اور گا گی گیا ضرور",
+        "hi": "जी हाँ हां नहीं नमस्ते धन्यवाद शुक्रिया है हैं आपका आपकी में",
+        "mr": "होय नाही नमस्कार धन्यवाद आहे आहेत तुमचा तुमची",
+        "ne": "छ छैन नमस्ते धन्यवाद तपाईंको",
+    }.items()
+}
+# Letters that count against a language, since it spells the sound another way or lacks it.
+_FOREIGN_LETTERS = {
+    "ar": frozenset("پچژگکیٹڈڑںھہے"),
+    "fa": frozenset("ةىيكإٹڈڑںھہے"),
+    "ur": frozenset("ةىيكإأه"),
+    "ru": frozenset("іїєґўјљњћђџ"),
+}
+_MOST_USED = frozenset({"ar", "de", "en", "es", "fr", "hi", "pt", "ru"})
+_WIDELY_USED = _MOST_USED.union(
+    ["bg", "bn", "cs", "da", "fa", "fi", "hr", "hu", "id", "it", "ja", "mr"],
+    ["ne", "nl", "no", "pl", "ro", "sk", "sv", "tr", "uk", "ur", "vi", "zh"],
+)
+
+# Added to py3langid's log-likelihoods, whose gaps grow with the text: so they settle only short answers.
+_EVERYDAY_WORD_BONUS = 7.0
+_FOREIGN_LETTER_PENALTY = 5.0
+_WIDELY_USED_BONUS = 5.0
+_MOST_USED_BONUS = 1.5
+_EXPECTED_BONUS = 1.0
+# What a Latin word counts for against one in another script. A capitalised word is probably a name,
+# and an everyday word is surely not, which decides "Thanks, محمد!".
+_EVERYDAY_WEIGHT = 1.1
+_NAME_WEIGHT = 0.15
+
+_JSON_START = re.compile(r'\{\s*"|\[\s*["{]')
+_JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?(\s*:)?|[][{}]', re.DOTALL)
+_ENUM = re.compile(r"[a-z][\w/-]*|[A-Z0-9_/-]+", re.ASCII)
+_REPLY_KEYS = frozenset({"reply", "answer", "response"})
+_TEXT_KEYS = frozenset({"message", "text", "content", "body"})
+_FENCE_LINE = re.compile(r"```[\w+-]*(?=\s)|```", re.ASCII)
+_CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+# ASCII only, so that a match ends where Chinese or Thai text resumes without a space.
+_MARKUP = re.compile(r"(?:https?://|www\.)[!-~]+|</?[A-Za-z][^<>]*>|&#?\w+;|\{\{? ?\w+ ?\}\}?", re.ASCII)
+_ASCII_RUN = re.compile(r"[\w@.+-]+", re.ASCII)
+_IDENTIFIER = re.compile(r"[\d@]|[^_]_+[^_]|[a-z]{2}\.[a-z]{2}")
+
+_loading = threading.Lock()
+
+
+def known_languages() -> frozenset[str]:
+    """The ISO 639-1 codes that `identify` can return. Loads no model."""
+    return _KNOWN
+
+
+def identify(text: str, expected: str) -> str | None:
+    """The ISO 639-1 code of the language that most of the answer is in, or None if it holds no words.
+
+    `expected` only tips a near tie between languages of one script. Words in a script that none of the
+    known languages uses give "und", the ISO code for undetermined.
+    """
+    prose = unicodedata.normalize("NFKC", _prose(text))
+    words = _words_by_script(prose)
+    if not words:
+        return None
+    script = max(words, key=lambda script: (_amount(script, words[script]), script != "LATIN"))
+    languages = _SCRIPTS.get(script, ["und"])
+    if len(languages) == 1:
+        return languages[0]
+    if script == "CJK" and _kana_share("".join(words[script])) > 0.1:
+        return "ja"
+    found = _likeliest(words[script], languages, "no" if expected == "nb" else expected)
+    # Norwegian has a code of its own and one for each written form; py3langid's "no" is Bokmål.
+    return expected if (expected, found) in {("nb", "no"), ("no", "nn")} else found
+
+
+def _prose(text: str) -> str:
+    """What a person would read: no JSON syntax, code, addresses or order numbers."""
+    outside, values = _split_json(text)
+    if values:
+        spoken = [(key, value) for key, value in values if not _ENUM.fullmatch(value)]
+        # Other fields may quote the customer, or hold notes for staff in another language.
+        if replies := [value for key, value in spoken if key in _REPLY_KEYS]:
+            return _strip_noise("\n".join(replies))
+        choices = [
+            "\n".join(value for key, value in spoken if key in _TEXT_KEYS),
+            "\n".join([outside, *(value for _, value in spoken)]),
+            "\n".join(value.replace("_", " ") for _, value in values),
+        ]
+    else:
+        choices = [_CODE.sub(" ", outside), outside]
+    return next((prose for prose in map(_strip_noise, choices) if any(map(str.isalpha, prose))), "")
+
+
+def _split_json(text: str) -> tuple[str, list[tuple[str, str]]]:
+    """The text around any JSON, and the JSON's strings, each with the key before it.
+
+    This scans rather than parses, since JSON that is malformed or cut off still has a language.
+    """
+    outside, values, position = [], [], 0
+    while start := _JSON_START.search(text, position):
+        outside.append(text[position : start.start()])
+        depth, key, position = 0, "", len(text)
+        for token in _JSON_TOKEN.finditer(text, start.start()):
+            if token[2]:
+                key = token[1].lower()
+            elif token[1] is not None:
+                values.append((key, _unescape(token[1])))
+            else:
+                depth += 1 if token[0] in "[{" else -1
+                if depth == 0:
+                    position = token.end()
+                    break
+    return " ".join([*outside, text[position:]]), values
+
+
+def _unescape(literal: str) -> str:
+    try:
+        return str(json.loads(f'"{literal}"', strict=False))
+    except ValueError:
+        return literal
+
+
+def _strip_noise(text: str) -> str:
+    text = _ESCAPES.sub(lambda run: _unescape(run[0]), text)
+    text = _MARKUP.sub(" ", _FENCE_LINE.sub(" ", text))
+    return _ASCII_RUN.sub(lambda run: " " if _IDENTIFIER.search(run[0]) else run[0], text)
+
+
+def _words_by_script(text: str) -> dict[str, list[str]]:
+    words = defaultdict(list)
+    # Vowel marks and the stretching stroke are optional in Arabic script, and rare in py3langid's data.
+    for script, letters in groupby(re.sub("[\u0640\u064b-\u0652]", "", text), _script):
+        word = "".join(letters)
+        if script and any(map(str.isalpha, word)):
+            words[script].append(word)
+    return words
+
+
+@cache
+def _script(character: str) -> str | None:
+    category = unicodedata.category(character)
+    # Marks count because Indic vowels are marks, which `\w` and `isalpha` leave out.
+    if category[0] not in "LM":
+        return None
+    name = unicodedata.name(character, "UNKNOWN").split()[0]
+    return "CJK" if name.startswith(("HIRAGANA", "KATAKANA", "IDEOGRAPHIC")) else name
+
+
+def _amount(script: str, words: list[str]) -> float:
+    """How much of the answer is in this script, in words."""
+    if script in _LETTERS_PER_WORD:
+        return sum(map(len, words)) / _LETTERS_PER_WORD[script]
+    if script != "LATIN":
+        return len(words)
+    return sum(map(_latin_weight, words))
+
+
+def _latin_weight(word: str) -> float:
+    if any(word.lower() in words for words in _EVERYDAY_WORDS.values()):
+        return _EVERYDAY_WEIGHT
+    return 1 if word.islower() else _NAME_WEIGHT
+
+
+def _kana_share(letters: str) -> float:
+    return sum("\u3040" <= letter <= "\u30ff" for letter in letters) / len(letters)
+
+
+def _likeliest(words: list[str], languages: list[str], expected: str) -> str:
+    sample = " ".join(words).lower()
+    vocabulary, letters = set(sample.split()), Counter(sample)
+    # "No." is as good Italian as it is English.
+    if vocabulary.issubset(_EVERYDAY_WORDS.get(expected, ())):
+        return expected
+    # A capitalised word after the first is a name or a German noun, so it counts in only one reading.
+    without_names = " ".join([words[0], *(word for word in words[1:] if not word.istitle())]).lower()
+    readings = [_likelihoods(reading) for reading in {sample, without_names}]
+
+    def score(language: str) -> float:
+        everyday = len(vocabulary.intersection(_EVERYDAY_WORDS.get(language, ())))
+        foreign = sum(letters[letter] for letter in _FOREIGN_LETTERS.get(language, ()))
+        return (
+            sum(reading[language] for reading in readings) / len(readings)
+            + _EVERYDAY_WORD_BONUS * math.log2(1 + everyday)
+            - _FOREIGN_LETTER_PENALTY * math.log2(1 + foreign)
+            + _WIDELY_USED_BONUS * (language in _WIDELY_USED or language == expected)
+            + _MOST_USED_BONUS * (language in _MOST_USED)
+            + _EXPECTED_BONUS * (language == expected)
+        )
+
+    return max(languages, key=score)
+
+
+def _likelihoods(sample: str) -> dict[str, float]:
+    with _loading:
+        model = _model()
+    ranking = model.rank(f" {sample} ")
+    # Relative to the best, since text with no features scores -3e38, which would swallow the bonuses.
+    best = ranking[0][1]
+    return {_VARIETIES.get(label, label): score - best for label, score in reversed(ranking)}
+
+
+@cache
+def _model() -> Any:
+    """Our own instance, since an application may have narrowed the languages of py3langid's shared one."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE)
