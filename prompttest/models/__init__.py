@@ -1,0 +1,1 @@
+"""A request becomes an answer: providers, pacing, retries, cache and cost."""

@@ -1,0 +1,96 @@
+"""Runs the user's Python functions in other processes, each version from its own copy of the files."""
+
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from prompttest.errors import input_error
+from prompttest.models.faults import Fault, Kind
+from prompttest.models.providers import application
+from prompttest.models.transport import cleaned
+from prompttest.models.types import Answer, CodeError, Request
+from prompttest.nodes import show, well_formed
+
+PROCESSES = 8
+
+
+class UserCode:
+    def __init__(
+        self, files: Callable[[], Path], checkout: Path, refusal: str | None, timeout_seconds: float
+    ) -> None:
+        """`files` gives this version's directory. `refusal` is the remedy where no code may run."""
+        self._files, self._checkout, self._refusal = files, checkout, refusal
+        self._timeout_seconds = timeout_seconds
+        self._lock = threading.Lock()
+        self._places = threading.Semaphore(PROCESSES)
+        self._idle: list[Any] = []
+        self._all: list[Any] = []
+
+    def require_permission(self, function: str) -> None:
+        if self._refusal:
+            raise input_error(f"{function} is code, and code may not run here", self._refusal)
+
+    def call(self, function: str, *arguments: Any) -> tuple[Any, float]:
+        """Calls `path:name`. Gives its value and the seconds that it took, start-up aside."""
+        self.require_permission(function)
+        with self._places:
+            process, pipe = self._take()
+            try:
+                pipe.send((function, arguments))
+                if not pipe.poll(self._timeout_seconds):
+                    process.kill()
+                    raise CodeError(f"{function} did not return within {self._timeout_seconds:g} seconds")
+                outcome, value, seconds = pipe.recv()
+            except (EOFError, OSError):
+                raise CodeError(f"{function} ended its process") from None
+            self._idle.append((process, pipe))
+        if outcome != "returned":
+            raise CodeError(well_formed(f"{function} {outcome} {value}"), permanent=outcome != "raised")
+        return value, seconds
+
+    def _take(self) -> Any:
+        import multiprocessing
+
+        from prompttest.models import user_process
+
+        with self._lock:
+            if self._idle:
+                return self._idle.pop()
+            context = multiprocessing.get_context("spawn")
+            ours, theirs = context.Pipe()
+            process = context.Process(target=user_process.serve, args=(theirs, self._files(), self._checkout))
+            process.start()
+            theirs.close()
+            self._all.append(process)
+            return process, ours
+
+    def close(self) -> None:
+        for process in self._all:
+            process.kill()
+            process.join()
+
+
+class FunctionTransport:
+    """A Python function in the place of a model."""
+
+    address = "python"
+    hosted = True
+
+    def __init__(self, code: UserCode, function: str) -> None:
+        code.require_permission(function)
+        self._code = code
+
+    def caches(self, request: Request) -> bool:
+        return False
+
+    def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
+        try:
+            value, seconds = self._code.call(request.model.name, application.write(request)[1])
+        except CodeError as error:
+            raise Fault(Kind.NO_SUCH_MODEL if error.permanent else Kind.CRASHED, str(error)) from None
+        is_reply = isinstance(value, dict) and value and set(value) <= {"text", "tool_calls"}
+        try:
+            return cleaned(application.read(value if is_reply else show(value or "")), seconds), {}
+        except (LookupError, TypeError, AttributeError):
+            raise Fault(Kind.REJECTED, "it must return text, or a mapping with text and tool_calls") from None

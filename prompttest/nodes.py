@@ -1,0 +1,176 @@
+"""Values from users' files that remember where they stand, and strict ways to read them.
+
+Every scalar is kept as the text that was typed. Only the reader of a field decides that it is a number.
+"""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from prompttest.errors import InputError, Problem, input_error, suggest
+
+
+class Text(str):
+    """A scalar. `plain` means unquoted, so that it may also be read as a number, a boolean or null."""
+
+    __slots__ = ("line", "path", "plain")
+    path: str
+    line: int
+    plain: bool
+
+    def __new__(cls, value: str, path: str = "", line: int = 0, plain: bool = False) -> "Text":
+        self = super().__new__(cls, value)
+        self.path, self.line, self.plain = path, line, plain
+        return self
+
+
+class Items(list["Node"]):
+    __slots__ = ("line", "path")
+
+    def __init__(self, path: str, line: int) -> None:
+        self.path, self.line = path, line
+
+
+class Fields(dict[str, "Node"]):
+    __slots__ = ("line", "path")
+
+    def __init__(self, path: str, line: int) -> None:
+        self.path, self.line = path, line
+
+
+Node: TypeAlias = Text | Items | Fields
+
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99}|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?")
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_YES = ("true", "yes", "y", "1", "x", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
+_NO = ("false", "no", "n", "0", "", "off", "falsch", "nein", "faux", "non", "falso")
+
+
+def error_at(node: object, message: str, help: str) -> InputError:
+    """An error on the line of a node. Mapping keys are nodes too."""
+    return input_error(message, help, getattr(node, "path", None), getattr(node, "line", None))
+
+
+@contextmanager
+def blaming(node: Node) -> Iterator[None]:
+    """Gives the node's place to problems that have none of their own."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            problem if problem.path else replace(problem, path=node.path, line=node.line)
+            for problem in error.problems
+        ) from None
+
+
+def is_blank(node: Node | None) -> bool:
+    """Absent, or a key with nothing after it."""
+    return node is None or (isinstance(node, Text) and node.plain and node in ("", "null", "~"))
+
+
+def as_text(node: Node, what: str) -> Text:
+    if not isinstance(node, Text):
+        raise error_at(node, f"{what} must be text", "put it in quotes if it starts with { or [")
+    return node
+
+
+def as_fields(node: Node, what: str, keys: Collection[str] | None = None) -> Fields:
+    if not isinstance(node, Fields):
+        raise error_at(node, f"{what} must be a mapping", "write it as key: value pairs")
+    if keys is not None and (problems := unknown_keys(node, what, keys)):
+        raise InputError(problems)
+    return node
+
+
+def unknown_keys(fields: Fields, what: str, keys: Collection[str]) -> list[Problem]:
+    return [
+        error_at(key, f'{what} has an unknown key "{key}"', suggest(key, keys)).problems[0]
+        for key in fields
+        if key not in keys
+    ]
+
+
+def as_list(node: Node | None) -> list[Node]:
+    """A list as it is, a single value as a list of one, and nothing as an empty list."""
+    if node is None or is_blank(node):
+        return []
+    return node if isinstance(node, Items) else [node]
+
+
+def require(fields: Fields, key: str, what: str, example: str) -> Node:
+    if is_blank(fields.get(key)):
+        raise error_at(fields, f'{what} has no "{key}"', f"add it, as in {key}: {example}")
+    return fields[key]
+
+
+def as_flag(node: Node | None, what: str) -> bool:
+    """Also as spreadsheets write it: TRUE, yes, x, WAHR."""
+    if node is None or is_blank(node):
+        return False
+    word = node.strip().lower() if isinstance(node, Text) else None
+    if word not in _YES + _NO:
+        raise error_at(node, f"{what} is neither true nor false", "write true or false")
+    return word in _YES
+
+
+def as_number(node: Node, what: str, low: float = 0, high: float = math.inf) -> float:
+    value = float(node) if isinstance(node, Text) and _NUMBER.fullmatch(node.strip()) else math.nan
+    if not (low <= value <= high and math.isfinite(value)):
+        span = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
+        raise error_at(node, f"{what} must be a number {span}", "write digits, with a point for decimals")
+    return value
+
+
+def as_count(node: Node, what: str, low: int = 0, high: float = math.inf) -> int:
+    value = as_number(node, what, low, high)
+    if not value.is_integer():
+        raise error_at(node, f"{what} must be a whole number", f"write {round(value)}, for example")
+    return int(value)
+
+
+def as_choice(node: Node, what: str, choices: Collection[str]) -> str:
+    word = as_text(node, what).strip().lower()
+    if word not in choices:
+        raise error_at(node, f'{what} cannot be "{node}"', suggest(word, choices))
+    return word
+
+
+def typed(node: Node) -> Any:
+    """The JSON value: unquoted numbers, booleans and null become such. `no`, `007` and dates stay text."""
+    if isinstance(node, Fields):
+        return {str(key): typed(value) for key, value in node.items()}
+    if isinstance(node, Items):
+        return [typed(item) for item in node]
+    if node.plain and node.lower() in _WORDS:
+        return _WORDS[node.lower()]
+    if node.plain and _NUMBER.fullmatch(node) and math.isfinite(float(node)):
+        return int(node) if node.lstrip("+-").isdigit() else float(node)
+    return str(node)
+
+
+def as_typed(node: Node) -> Any:
+    """Like `typed`, but only where `show` gives back the same spelling: `1.10` and `TRUE` stay text."""
+    if isinstance(node, Fields):
+        return {str(key): as_typed(value) for key, value in node.items()}
+    if isinstance(node, Items):
+        return [as_typed(item) for item in node]
+    value = typed(node)
+    return value if show(value) == node else str(node)
+
+
+def show(value: Any) -> str:
+    """A value as it goes into a prompt or a message."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def well_formed(text: str) -> str:
+    """Replaces lone surrogates, which JSON can carry and UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def clip(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[: characters - 1] + "…"
