@@ -1,0 +1,1 @@
+"""Files at a commit become a frozen Suite: git, formats and templates."""

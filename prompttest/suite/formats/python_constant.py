@@ -1,0 +1,123 @@
+"""A constant in a Python file, read without running the file."""
+
+import ast
+import inspect
+import textwrap
+import warnings
+from collections.abc import Callable
+
+from prompttest import limits
+from prompttest.errors import input_error, suggest
+from prompttest.nodes import Fields, Items, Node, Text, well_formed
+from prompttest.suite.templates import too_long
+
+_TIDIERS: dict[str, Callable[[str], str]] = {
+    "strip": str.strip,
+    "lstrip": str.lstrip,
+    "rstrip": str.rstrip,
+    "dedent": textwrap.dedent,
+    "cleandoc": inspect.cleandoc,
+}
+
+
+def parse_module(source: str, path: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        cause, line = getattr(error, "msg", "it is nested too deeply"), getattr(error, "lineno", 1)
+        raise input_error(f"not valid Python: {cause}", "fix the file", path, line) from None
+
+
+def read_constant(source: str, path: str, name: str) -> Node:
+    """Text, or a list of messages. `name` may be `Class.NAME`."""
+    body = parse_module(source, path).body
+    *classes, name = name.split(".")
+    for wanted in classes:
+        body = next((s.body for s in body if isinstance(s, ast.ClassDef) and s.name == wanted), [])
+    values: dict[str, Node | int] = {}
+    for statement in body:
+        _follow(statement, values, path)
+    if name not in values:
+        raise input_error(
+            f'{path} has no constant "{name}"', suggest(name, values, "assign it at the top level")
+        )
+    if isinstance(value := values[name], int):
+        raise input_error(
+            f"{name} cannot be read without running the file",
+            "make it a plain string with {placeholders}, or test the code itself with provider: python",
+            path,
+            value,
+        )
+    return value
+
+
+def _follow(statement: ast.stmt, values: dict[str, Node | int], path: str) -> None:
+    """Applies one statement. A name whose value only running could tell gets the statement's line."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return
+    value: Node | int = statement.lineno
+    try:
+        match statement:
+            case (
+                ast.Assign(targets=[ast.Name()], value=expression)
+                | ast.AnnAssign(value=ast.expr() as expression)
+            ):
+                value = _evaluate(expression, values, path)
+            case ast.AugAssign(target=ast.Name() as target, op=ast.Add()):
+                value = _evaluate(ast.BinOp(target, ast.Add(), statement.value), values, path)
+    except (ValueError, RecursionError):
+        pass
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()):
+                values[name] = value
+            case (
+                ast.Subscript(value=ast.Name(id=name), ctx=ast.Store())
+                | ast.Attribute(value=ast.Name(id=name))
+            ):
+                # A list may be changed in place.
+                if isinstance(values.get(name), Items | Fields):
+                    values[name] = statement.lineno
+
+
+def _evaluate(expression: ast.expr | None, values: dict[str, Node | int], path: str) -> Node:
+    def text(part: ast.expr) -> Text:
+        if not isinstance(value := _evaluate(part, values, path), Text):
+            raise ValueError
+        return value
+
+    def joined(parts: list[Text]) -> Text:
+        if sum(map(len, parts)) > limits.TEMPLATE_CHARACTERS:
+            raise too_long()
+        return Text("".join(parts), path, min((part.line for part in parts), default=1))
+
+    match expression:
+        case ast.Constant(value=str(constant)):
+            return Text(well_formed(constant), path, expression.lineno)
+        case ast.Name(id=name) if not isinstance(known := values.get(name, 0), int):
+            return known
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            return joined([text(left), text(right)])
+        case ast.JoinedStr(values=parts):
+            return joined([text(part) for part in parts])
+        case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
+            return text(inner)
+        case (
+            ast.Call(func=ast.Attribute(attr=("strip" | "lstrip" | "rstrip") as tidy, value=inner), args=[])
+            | ast.Call(func=ast.Attribute(attr=("dedent" | "cleandoc") as tidy), args=[inner])
+            | ast.Call(func=ast.Name(id=("dedent" | "cleandoc") as tidy), args=[inner])
+        ):
+            untidy = text(inner)
+            return Text(_TIDIERS[tidy](untidy), path, untidy.line)
+        case ast.List(elts=elements) | ast.Tuple(elts=elements):
+            items = Items(path, expression.lineno)
+            items.extend(_evaluate(element, values, path) for element in elements)
+            return items
+        case ast.Dict(keys=keys, values=entries) if all(keys):
+            fields = Fields(path, expression.lineno)
+            fields.update(
+                (text(k), _evaluate(v, values, path)) for k, v in zip(keys, entries, strict=True) if k
+            )
+            return fields
+    raise ValueError
