@@ -32,7 +32,7 @@ from prompttest.suite import documents, templates
 from prompttest.suite.case_reader import CaseReader, read_variables
 from prompttest.suite.check_reader import CheckReader, read_function
 from prompttest.suite.files import Files, Reads, relative_to
-from prompttest.suite.formats import read_prompt
+from prompttest.suite.formats import read_prompt, wire
 from prompttest.suite.prompt import Prompt
 from prompttest.suite.trees import Tree
 from prompttest.suite.types import Case, Configuration, Rule, Suite
@@ -44,17 +44,6 @@ KEYS = (
 )
 MODEL_KEYS = ("provider", "name", "params", "api")
 RULE_KEYS = ("runs", "required", "follow_up", "alpha", "decide_by")
-# These would replace what is under test, or change the shape of the reply.
-RESERVED_PARAMS = (
-    "model",
-    "messages",
-    "input",
-    "contents",
-    "system",
-    "instructions",
-    "systemInstruction",
-    "stream",
-)
 NO_PROMPT = Prompt("", "", ())
 
 
@@ -105,7 +94,7 @@ class _SuiteReader:
         with collect():
             if "model" in fields or (prompt and not prompt.model):
                 node = require(fields, "model", "the suite", "{provider: openai, name: gpt-6-luna}")
-                model = self._with_code(self._model(node, "model"), depends_on)
+                model = self._with_code(_inheriting(self._model(node, "model"), node, prompt), depends_on)
             elif prompt and prompt.model:
                 model = self._with_code(prompt.model, depends_on)
         with collect():
@@ -175,9 +164,7 @@ class _SuiteReader:
         if not is_blank(fields.get("params")):
             params = as_fields(fields["params"], "params")
         for key in params:
-            if provider not in APPLICATIONS and (
-                key in RESERVED_PARAMS or (key == "n" and params[key] != "1")
-            ):
+            if provider not in APPLICATIONS and wire.is_reserved(key, params[key]):
                 raise error_at(key, f'params cannot set "{key}"', "remove it; the gate sets it itself")
         api = as_choice(fields["api"], "api", ("chat", "responses")) if "api" in fields else None
         if provider == "python":
@@ -229,6 +216,16 @@ class _SuiteReader:
                 error_at(fields.get("cases", fields), "the suite has no cases", "add some under cases")
             )
         return cases
+
+
+def _inheriting(model: Model, node: Node, prompt: Prompt | None) -> Model:
+    """A suite that only pins or swaps the name keeps testing the parameters in the prompt's own file."""
+    own = prompt and prompt.model
+    if not own or "params" in node or model.is_application or model.api not in (None, own.api):
+        return model
+    if wire.dialect(own.provider) != wire.dialect(model.provider):
+        return model
+    return replace(model, params=own.params, api=own.api)
 
 
 def _rule(node: Node) -> Rule:

@@ -54,7 +54,10 @@ def _case_mistakes(suite: Suite) -> list[Problem]:
             if len(found) >= MOST_CASE_PROBLEMS or "needs the variable" not in found[-1].message:
                 break
             continue
-        if not suite.configuration.model.is_application and not any(m["role"] == "user" for m in messages):
+        # A .prompty often puts the question in its system message.
+        is_whole = suite.configuration.prompt.engine == "prompty" and bool(messages)
+        is_whole = is_whole or suite.configuration.model.is_application
+        if not is_whole and not any(message["role"] == "user" for message in messages):
             found.append(
                 Problem(f'case "{case.id}" has no user message', "give it an input", case.path, case.line)
             )

@@ -1,29 +1,50 @@
 """The engines that need no library: `{name}` placeholders, and none at all."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from prompttest import limits, placeholders
+from prompttest.errors import input_error
 from prompttest.models.types import Message
 from prompttest.nodes import show
 from prompttest.suite.templates.template import MissingVariable, Template, too_long
 
+# GitHub's prompt files know only this form, without spaces.
+_GITHUB_PLACEHOLDER = re.compile(r"\{\{([^\W\d][\w-]*)\}\}")
+MOST_PLACEHOLDERS = 100_000
 
-def compile_default(text: str, includes: Mapping[str, str]) -> Template:
-    uses = Counter(match[1] or match[2] for match in placeholders.PLACEHOLDER.finditer(text))
+
+def _substituting(text: str, placeholder: re.Pattern[str]) -> Template:
+    def name_of(match: re.Match[str]) -> str:
+        return match[match.lastindex or 0]
+
+    uses = Counter(map(name_of, islice(placeholder.finditer(text), MOST_PLACEHOLDERS + 1)))
+    if uses.total() > MOST_PLACEHOLDERS:
+        raise input_error(f"the prompt has over {MOST_PLACEHOLDERS:,} placeholders", "use template: none")
 
     def render(values: Mapping[str, Any], role: str) -> list[Message]:
         try:
-            # Measured first, so that an oversized prompt is never built.
-            size = sum(count * len(show(values[name])) for name, count in uses.items())
+            shown = {name: show(values[name]) for name in uses}
         except KeyError as error:
             raise MissingVariable(error.args[0]) from None
-        if size > limits.TEMPLATE_CHARACTERS:
+        # Measured first, so that an oversized prompt is never built.
+        if sum(count * len(shown[name]) for name, count in uses.items()) > limits.TEMPLATE_CHARACTERS:
             raise too_long()
-        return [{"role": role, "content": placeholders.fill(text, values) if uses else text}]
+        content = placeholder.sub(lambda match: shown[name_of(match)], text) if uses else text
+        return [{"role": role, "content": content}]
 
     return Template(frozenset(uses), render)
+
+
+def compile_default(text: str, includes: Mapping[str, str]) -> Template:
+    return _substituting(text, placeholders.PLACEHOLDER)
+
+
+def compile_github(text: str, includes: Mapping[str, str]) -> Template:
+    return _substituting(text, _GITHUB_PLACEHOLDER)
 
 
 def compile_none(text: str, includes: Mapping[str, str]) -> Template:

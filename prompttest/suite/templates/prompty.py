@@ -1,0 +1,38 @@
+"""A .prompty body: Jinja, cut into messages at lines such as `system:`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from prompttest.models.types import Message
+from prompttest.suite.templates.jinja import compile_jinja
+from prompttest.suite.templates.template import MARK, Template
+
+_ROLE = r"system|developer|user|assistant"
+_TAGS = r"(?:[ \t]*+\{%[^%\n]*+%\})*+"
+# The role itself may come from a value, as in a loop over earlier turns. Its line must be the template's.
+_SPEAKER = rf"(?:{_ROLE}|\{{\{{[^{{}}\n]*+\}}\}})(?:\[[^\]\n]*+\])?"
+_ROLE_LINE = re.compile(
+    rf"^({_TAGS})([ \t]*+#?[ \t]*+{_SPEAKER}[ \t]*+:[ \t]*+)(?={_TAGS}$)", re.IGNORECASE | re.MULTILINE
+)
+_FILLED = re.compile(rf"\s*+#?\s*+({_ROLE})(?:\[[^\]\n]*+\])?\s*+:\s*+", re.IGNORECASE)
+
+
+def _marked(text: str) -> str:
+    return _ROLE_LINE.sub(lambda line: f"{line[1]}{MARK}{line[2]}{MARK}", text)
+
+
+def compile_prompty(text: str, includes: Mapping[str, str]) -> Template:
+    body = compile_jinja(_marked(text), {name: _marked(source) for name, source in includes.items()})
+
+    def render(values: Mapping[str, Any], role: str) -> list[Message]:
+        turns: list[tuple[str, list[str]]] = [("system", [])]
+        for number, piece in enumerate(body.render(values, role)[0]["content"].split(MARK)):
+            if number % 2 and (line := _FILLED.fullmatch(piece)):
+                turns.append((line[1].lower(), []))
+            else:
+                turns[-1][1].append(piece)
+        contents = ((speaker, "".join(pieces).strip()) for speaker, pieces in turns)
+        return [{"role": speaker, "content": content} for speaker, content in contents if content]
+
+    return Template(body.variables, render)
