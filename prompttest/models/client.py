@@ -3,15 +3,14 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from prompttest.hashing import digest
 from prompttest.models.cache import Cache
 from prompttest.models.cost import Usage, spend
 from prompttest.models.lane import Job, Lane, Traffic
 from prompttest.models.providers import resolve
+from prompttest.models.settings import Settings
 from prompttest.models.transport import HttpTransport, Transport
 from prompttest.models.types import Answer, Call, Missing, Model, Reply
 from prompttest.models.user_code import FunctionTransport, UserCode
@@ -19,22 +18,13 @@ from prompttest.models.user_code import FunctionTransport, UserCode
 Receiver = Callable[[Reply | BaseException], None]
 
 
-@dataclass(frozen=True)
-class Connection:
-    env: Mapping[str, str] = field(repr=False)
-    cache_dir: Path | None
-    concurrency: int
-    timeout_seconds: float
-    headers: Mapping[str, str] = field(repr=False)
-
-
 class Client:
     """Asks for each distinct call once. Safe to use from several threads."""
 
-    def __init__(self, connection: Connection, code: Mapping[str, UserCode]) -> None:
-        self._connection, self._code = connection, code
-        self._cache = Cache(connection.cache_dir) if connection.cache_dir else None
-        self._traffic = Traffic(connection.concurrency, connection.timeout_seconds)
+    def __init__(self, settings: Settings, code: Mapping[str, UserCode]) -> None:
+        self._settings, self._code = settings, code
+        self._cache = Cache(settings.cache_dir) if settings.cache_dir else None
+        self._traffic = Traffic(settings.concurrency, settings.timeout_seconds)
         self._lock = threading.RLock()
         self._transports: dict[tuple[str, str], Transport] = {}
         self._lanes: dict[tuple[str, str], Lane] = {}
@@ -50,13 +40,13 @@ class Client:
         key = (model.settings, side if model.is_application else "")
         with self._lock:
             if key not in self._transports:
-                connection = self._connection
+                settings = self._settings
                 if model.provider == "python":
                     self._transports[key] = FunctionTransport(self._code[side], model.name)
                 else:
-                    endpoint = resolve(model, side, connection.env)
+                    endpoint = resolve(model, side, settings.env)
                     self._transports[key] = HttpTransport(
-                        endpoint, connection.headers, connection.timeout_seconds
+                        endpoint, settings.headers, settings.timeout_seconds
                     )
             return self._transports[key]
 
@@ -79,7 +69,7 @@ class Client:
                 self._cached[key] = call.readable is not None
                 if served := entry[0].served_model:
                     self._last_served[lane] = max(self._last_served.get(lane, (0.0, "")), (entry[1], served))
-            if known is None or (key in self._cached and self._is_outdated(lane, known)):
+            if known is None or (key in self._cached and self.is_outdated(call, known)):
                 self._cached.pop(key, None)
                 self._replies[key] = [done]
                 if lane not in self._lanes:
@@ -92,16 +82,13 @@ class Client:
         elif known:
             done(known)
 
-    def is_outdated(self, call: Call) -> bool:
-        """Whether this call was answered from the cache by another served model than today's."""
-        _, lane, key = self._route(call)
-        with self._lock:
-            return key in self._cached and self._is_outdated(lane, self._replies[key])
-
-    def _is_outdated(self, lane: tuple[str, str], reply: object) -> bool:
+    def is_outdated(self, call: Call, reply: Reply) -> bool:
+        """Whether the reply came from the cache, and from another served model than today's."""
         if not isinstance(reply, Answer) or not reply.served_model:
             return False
-        return reply.served_model not in (self._served[lane] or {self._last_served[lane][1]})
+        lane = self._route(call)[1]
+        with self._lock:
+            return reply.served_model not in (self._served[lane] or {self._last_served[lane][1]})
 
     def _record(self, lane: tuple[str, str], call: Call, answer: Answer) -> None:
         with self._lock:
@@ -117,6 +104,11 @@ class Client:
             self._replies[key] = Missing(repr(reply)) if isinstance(reply, BaseException) else reply
         for done in waiting if isinstance(waiting, list) else []:
             done(reply)
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Set once nothing more will be sent."""
+        return self._traffic.reason or None
 
     def usage(self) -> Usage:
         cached = Counter(self._cached.values())

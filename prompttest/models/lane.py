@@ -160,7 +160,7 @@ class Lane:
     def _after(self, fault: Fault, job: Job) -> Reply | None:
         reason = f"{job.call.request.model}: {fault.reason}"
         if fault.kind is Kind.REFUSED:
-            return Answer("", defect=fault.reason)
+            return Missing(reason) if job.call.readable else Answer("", defect=fault.reason)
         if fault.kind is Kind.REJECTED:
             return Missing(reason, permanent=True)
         if fault.kind is Kind.NO_SUCH_MODEL:

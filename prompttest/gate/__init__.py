@@ -1,0 +1,1 @@
+"""What changed, run both versions, compare, follow up, decide: one Result."""

@@ -1,0 +1,113 @@
+"""One suite's two versions, and the requests that each case makes of them."""
+
+import difflib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from prompttest.errors import InputError
+from prompttest.gate.goalposts import case_weakenings
+from prompttest.gate.records import Record
+from prompttest.gate.result import Finding
+from prompttest.hashing import short_id
+from prompttest.models.types import Request
+from prompttest.suite.types import Case, Configuration, Suite
+
+
+@dataclass(frozen=True)
+class Pair:
+    case: Case
+    candidate: Request
+    # None where there is no baseline to run for this case.
+    baseline: Request | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        return self.baseline is not None and self.baseline.key == self.candidate.key
+
+    @property
+    def requests(self) -> list[Request]:
+        """The distinct ones."""
+        return (
+            [self.candidate] if self.baseline is None or self.is_shared else [self.baseline, self.candidate]
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    suite: Suite
+    baseline: Configuration | None = None
+    # The suite at the base commit, if it was there and loads.
+    before: Suite | None = None
+    # In place of a baseline that runs: the results that were recorded for this very configuration.
+    record: Record | None = None
+    with_held_out: bool = True
+    # What is known before any call.
+    findings: list[Finding] = field(default_factory=list)
+
+    @cached_property
+    def id(self) -> str:
+        return short_id(self.baseline and self.baseline.id, self.suite.configuration.id)
+
+    @cached_property
+    def cases_before(self) -> dict[str, Case]:
+        return {case.id: case for case in self.before.cases} if self.before else {}
+
+    def _included(self, cases: Iterable[Case]) -> list[Case]:
+        return [case for case in cases if self.with_held_out or not case.held_out]
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        request = self.suite.configuration.request
+        return [
+            Pair(case, request(case.turns, case.variables), self._baseline_request(case))
+            for case in self._included(self.suite.cases)
+        ]
+
+    def _baseline_request(self, case: Case) -> Request | None:
+        """A variable that the case no longer has comes from the base commit."""
+        if not self.baseline:
+            return None
+        with suppress(InputError):
+            if not self.baseline.model.is_application or not self.before:
+                return self.baseline.request(case.turns, case.variables)
+        old = self.cases_before.get(case.id) or self.before
+        with suppress(InputError):
+            if old:
+                return self.baseline.request(case.turns, {**old.variables, **case.variables})
+        return None
+
+    @cached_property
+    def former_critical(self) -> list[Pair]:
+        """Critical cases as they were, where the change weakens them and the candidate can still run them."""
+        now, pairs = {case.id: case for case in self.suite.cases}, []
+        for old in self._included(self.cases_before.values()):
+            new = now.get(old.id)
+            if old.critical and any(case_weakenings(old, new)) and (self.suite.judge or not old.criteria):
+                case = replace(old, variables={**(new or self.suite).variables, **old.variables})
+                with suppress(InputError):
+                    pairs.append(Pair(case, self.suite.configuration.request(case.turns, case.variables)))
+        return pairs
+
+    @cached_property
+    def model_calls(self) -> int:
+        requests = {request.key for pair in (*self.pairs, *self.former_critical) for request in pair.requests}
+        return len(requests) * self.suite.rule.runs
+
+    @cached_property
+    def judge_calls(self) -> int:
+        """At most: equal answers are judged once."""
+        each_run = sum(len(p.requests) * len(p.case.criteria) for p in (*self.pairs, *self.former_critical))
+        return each_run * self.suite.rule.runs
+
+    @property
+    def calls(self) -> int:
+        return self.model_calls + self.judge_calls
+
+    @property
+    def prompt_diff(self) -> str:
+        if not self.baseline:
+            return ""
+        old, new = (side.prompt.text.split("\n") for side in (self.baseline, self.suite.configuration))
+        return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=2))[2:])

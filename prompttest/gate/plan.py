@@ -1,0 +1,194 @@
+"""What a change affects, and what each affected suite is compared with. Makes no model call."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from prompttest.errors import InputError
+from prompttest.gate import goalposts
+from prompttest.gate.comparison import Comparison
+from prompttest.gate.records import Archive
+from prompttest.gate.result import SCHEMA, Finding
+from prompttest.gate.versions import version_findings
+from prompttest.gate.workspace import Workspace, validated
+from prompttest.hashing import digest
+from prompttest.suite.discovery import stem
+from prompttest.suite.files import Files, matches
+from prompttest.suite.formats import read_prompt
+from prompttest.suite.loader import Loaded, load_suite
+from prompttest.suite.trees import EntryKind, Tree
+from prompttest.suite.types import SUFFIXES, Configuration, Suite
+
+
+@dataclass(frozen=True)
+class Scope:
+    # Names or paths. These run whether they changed or not, and no others do.
+    suites: Sequence[str] = ()
+    everything: bool = False
+    with_held_out: bool = True
+    # Globs of the files that hold prompts.
+    prompts: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    workspace: Workspace
+    comparisons: list[Comparison]
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Hashes of what the findings are about, so that accepting one edit does not accept the next.
+    contents: list[str] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.comparisons and not self.findings
+
+    @property
+    def calls(self) -> int:
+        return sum(comparison.calls for comparison in self.comparisons)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers everything that a result rests on, and nothing else."""
+        suites = [
+            [
+                [
+                    suite and (suite.configuration.id, suite.test_set_id, suite.version)
+                    for suite in (each.before, each.suite)
+                ],
+                each.id,
+                each.suite.name,
+                each.suite.configuration.prompt.model and each.suite.configuration.prompt.model.settings,
+                [finding.message for finding in each.findings],
+            ]
+            for each in self.comparisons
+        ]
+        return digest(SCHEMA, suites, [finding.message for finding in self.findings], self.contents)
+
+
+def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
+    """Raises InputError with every mistake in the affected suites."""
+    forced = bool(scope.suites or scope.everything)
+    if not forced and not workspace.changed:
+        return Plan(workspace, [])
+    loaded = workspace.load(scope.suites)
+    # Where a suite is too broken to tell what it reads, any change may be a change to it.
+    affected = [
+        each for each in loaded if forced or not each.partial or each.reads.touches(workspace.changed)
+    ]
+    suites = validated(affected)
+    notes = [
+        f"Suite {each.name} has mistakes, but this change does not touch it; run prompttest check"
+        for each in loaded
+        if each.problems
+    ]
+    gone = _gone_suites(workspace)
+    comparisons = [
+        _compare(suite, _earlier(suite, gone, workspace), workspace, scope, archive) for suite in suites
+    ]
+    if scope.suites:
+        return Plan(workspace, comparisons)
+    findings = [Finding("weakened", f"Suite {each.name} was removed ({each.path})") for each in gone]
+    contents = [each.partial.test_set_id for each in gone if each.partial]
+    for path in sorted(workspace.changed) if scope.prompts else []:
+        is_prompt = any(matches(path, glob) for glob in scope.prompts) and not path.endswith(SUFFIXES)
+        if (
+            is_prompt
+            and workspace.head_tree.kind(path)
+            and not any(each.reads.includes(path) for each in loaded)
+        ):
+            findings.append(Finding("untested", f"The prompt file {path} changed, and no suite reads it"))
+            contents.append(hashlib.sha256(Files(workspace.head_tree).bytes(path)).hexdigest())
+    return Plan(workspace, comparisons, findings, notes, contents)
+
+
+def _gone_suites(workspace: Workspace) -> list[Loaded]:
+    base = workspace.base_tree
+    paths = sorted(
+        path for path in workspace.changed if path.endswith(SUFFIXES) and path not in workspace.names
+    )
+    return [load_suite(base, path, stem(path)) for path in paths if base.kind(path)] if base else []
+
+
+def _earlier(suite: Suite, gone: list[Loaded], workspace: Workspace) -> Loaded | None:
+    """The suite at the base commit. One that was renamed is taken out of `gone`."""
+    if workspace.base_tree and workspace.base_tree.kind(suite.path):
+        return load_suite(workspace.base_tree, suite.path, suite.name)
+
+    def likeness(old: Loaded) -> tuple[bool, ...]:
+        if not old.partial:
+            return (False, False, False, stem(old.path) == stem(suite.path))
+        was, now = old.partial.configuration.prompt, suite.configuration.prompt
+        kept = {case.content_id for case in old.partial.cases} & {case.content_id for case in suite.cases}
+        return (
+            bool(was.reference) and was.reference == now.reference,
+            bool(was.parts) and was.content_id == now.content_id,
+            2 * len(kept) > len(old.partial.cases),
+            stem(old.path) == stem(suite.path),
+        )
+
+    best = max(gone, key=likeness, default=None)
+    if best is None or not any(likeness(best)):
+        return None
+    gone.remove(best)
+    return best
+
+
+def _compare(
+    suite: Suite, old: Loaded | None, workspace: Workspace, scope: Scope, archive: Archive
+) -> Comparison:
+    before = old.partial if old and not old.problems else None
+    baseline = before.configuration if before else None if old else _configuration_at_base(suite, workspace)
+    findings = version_findings(before, suite, archive, workspace.repository, workspace.base)
+    if old and old.problems:
+        problem = old.problems[0]
+        message = f"The baseline cannot run: {problem.path}:{problem.line}: {problem.message}"
+        findings.append(Finding("no_baseline", message))
+    if before:
+        findings += goalposts.weakenings(before, suite) + _left_behind(before, suite, workspace.head_tree)
+    if baseline:
+        findings += goalposts.confounds(baseline, suite.configuration)
+    return Comparison(suite, baseline, before, with_held_out=scope.with_held_out, findings=findings)
+
+
+def _left_behind(before: Suite, after: Suite, head: Tree) -> list[Finding]:
+    """Files that are still there, and so may still be in use, but are no longer under test."""
+    messages = []
+    was, now = before.configuration.prompt, after.configuration.prompt
+    if was.reference not in ("", now.reference):
+        with suppress(InputError):
+            read_prompt(Files(head), "", was.reference, None)
+            messages.append(f"The suite no longer tests {was.reference}, which still exists")
+    if dropped := [path for path in before.depends_on if path not in after.depends_on and head.kind(path)]:
+        messages.append(f"depends_on no longer covers {', '.join(dropped)}")
+    return [Finding("weakened", message) for message in messages]
+
+
+def _configuration_at_base(suite: Suite, workspace: Workspace) -> Configuration | None:
+    """For a new suite: what it would have tested at the base commit."""
+    if not workspace.base_tree:
+        return None
+    tree = _WithFile(workspace.base_tree, suite.path, Files(workspace.head_tree).bytes(suite.path))
+    partial = load_suite(tree, suite.path, suite.name, with_cases=False).partial
+    return partial.configuration if partial else None
+
+
+class _WithFile(Tree):
+    def __init__(self, tree: Tree, path: str, content: bytes) -> None:
+        self._tree, self._path, self._content = tree, path, content
+
+    @property
+    def paths(self) -> list[str]:
+        return self._tree.paths
+
+    def kind(self, path: str) -> EntryKind | None:
+        return "file" if path == self._path else self._tree.kind(path)
+
+    def read(self, path: str) -> bytes:
+        return self._content if path == self._path else self._tree.read(path)
+
+    def directory(self) -> Path:
+        return self._tree.directory()

@@ -1,0 +1,11 @@
+"""What a progress bar needs to know. This one shows nothing."""
+
+
+class Progress:
+    """Told of the runs that are asked for and of those that are done, from any thread."""
+
+    def add(self, runs: int) -> None:
+        pass
+
+    def advance(self) -> None:
+        pass

@@ -1,0 +1,122 @@
+"""The record of an accepted version, kept in an annotated tag. A stored format."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from prompttest.gate.result import Run, SuiteResult
+from prompttest.stored import from_json, to_json
+from prompttest.suite.git import Repository
+from prompttest.suite.types import Suite
+
+FORMAT = 1
+TAG_PREFIX = "prompt/"
+
+
+@dataclass(frozen=True)
+class RecordedCase:
+    content_id: str
+    # For each run that failed, the names of the checks that it failed.
+    failures: list[list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    format: int = FORMAT
+    suite: str
+    id: str
+    version: str | None
+    reason: str | None
+    commit: str
+    date: str
+    model: str
+    params: dict[str, Any]
+    served_models: list[str]
+    test_set_id: str
+    # The suite file and the prompt's files: what to check out to go back.
+    files: list[str]
+    verdict: str
+    pull_request: int | None = None
+    accepted_by: str | None = None
+    findings: list[str] = field(default_factory=list)
+    passing: int
+    runs: int
+    cases: dict[str, RecordedCase]
+
+    def runs_of(self, case_id: str) -> list[Run]:
+        failed = [
+            Run(False, failures=dict.fromkeys(names, "as recorded")) for names in self.cases[case_id].failures
+        ]
+        return failed + [Run(True)] * (self.runs - len(failed))
+
+
+# Gives the record in the tag of this name, if there is one.
+Archive = Callable[[str], Record | None]
+
+
+def tag_name(suite: Suite) -> str:
+    parts = [*suite.name.split("/"), suite.version or suite.configuration.id]
+    # What git refuses in the name of a ref.
+    return TAG_PREFIX + "/".join(re.sub(r"[^\w.+-]|^\.|\.(?=\.|lock$|$)", "-", part) for part in parts)
+
+
+def record_of(suite: Suite, result: SuiteResult, commit: str, date: str) -> Record:
+    prompt = suite.configuration.prompt
+    content_ids = {case.id: case.content_id for case in suite.cases}
+    cases = {}
+    for case in result.cases:
+        failures = [list(run.failures) for run in case.candidate.answers if run.passed is False]
+        cases[case.id] = RecordedCase(
+            content_ids[case.id], [[]] * case.candidate.tally.failed if case.withheld else failures
+        )
+    return Record(
+        suite=suite.name,
+        id=suite.configuration.id,
+        version=suite.version,
+        reason=suite.reason,
+        commit=commit,
+        date=date,
+        model=result.candidate.model,
+        params=result.candidate.params,
+        served_models=result.candidate.served_models,
+        test_set_id=suite.test_set_id,
+        files=sorted(
+            {suite.path, *(part.path for part in (*prompt.parts, *prompt.includes)), *suite.depends_on}
+        ),
+        verdict=result.verdict,
+        findings=[finding.message for finding in result.findings],
+        passing=result.candidate.passing,
+        runs=suite.rule.runs,
+        cases=cases,
+    )
+
+
+def write_message(record: Record) -> str:
+    title = (
+        f"{record.suite} {record.version or record.id}: {record.passing} of {len(record.cases)} cases pass"
+    )
+    return f"{' '.join(title.split())}\n\n{to_json(record)}\n"
+
+
+def read_message(message: str) -> Record | None:
+    """None for a tag that is not ours."""
+    try:
+        return from_json(Record, message.partition("\n\n")[2].partition("\n")[0])
+    except ValueError:
+        return None
+
+
+def local_records(repository: Repository, prefix: str = TAG_PREFIX) -> dict[str, Record]:
+    """By the tag's name, newest first."""
+    listing = repository.run(
+        "for-each-ref", "--format=%(refname:strip=2)%00%(contents)%00", f"refs/tags/{prefix}"
+    )
+    fields = listing.split("\0")
+    tags = [
+        (name.strip(), read_message(message))
+        for name, message in zip(fields[::2], fields[1::2], strict=False)
+    ]
+    return dict(
+        sorted(((n, record) for n, record in tags if record), key=lambda tag: tag[1].date, reverse=True)
+    )

@@ -1,0 +1,60 @@
+"""The two versions of the repository that a run compares."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from types import TracebackType
+from typing import Self
+
+from prompttest.errors import Problems
+from prompttest.suite.discovery import choose, find_suites
+from prompttest.suite.git import Repository
+from prompttest.suite.loader import Loaded, load_suite
+from prompttest.suite.trees import CommitTree, Tree, WorkingTree
+from prompttest.suite.types import Suite
+
+
+class Workspace:
+    def __init__(self, repository: Repository, base: str | None, head: str | None) -> None:
+        """`base` and `head` are commit ids. No base means no accepted version; no head, the working tree."""
+        self.repository, self.base, self.head = repository, base, head
+        self.base_tree = CommitTree(repository, base) if base else None
+        self.head_tree: Tree = CommitTree(repository, head) if head else WorkingTree(repository)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.head_tree.close()
+        if self.base_tree:
+            self.base_tree.close()
+
+    @cached_property
+    def changed(self) -> set[str]:
+        if not self.base:
+            return set(self.head_tree.paths)
+        untracked = self.head_tree.untracked if isinstance(self.head_tree, WorkingTree) else set()
+        return self.repository.changed_paths(self.base, self.head) | untracked
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The name of each suite at the head, by its path."""
+        return find_suites(self.head_tree)
+
+    def load(self, wanted: Iterable[str] = ()) -> list[Loaded]:
+        """The head's suites of these names or paths, or all of them."""
+        return [
+            load_suite(self.head_tree, path, self.names[path])
+            for path in choose(self.names, wanted) or self.names
+        ]
+
+
+def validated(loaded: Iterable[Loaded]) -> list[Suite]:
+    """Raises one InputError with the mistakes of all of them."""
+    suites, problems = [], Problems()
+    for each in loaded:
+        with problems.collect():
+            suites.append(each.validated())
+    problems.raise_any()
+    return suites
