@@ -1,0 +1,1 @@
+"""Blame, coverage, calibration and drafts, all built on the gate."""
