@@ -1,0 +1,70 @@
+"""The command line. Commands are thin, and each imports only what it needs."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from prompttest import __version__
+from prompttest.errors import InputError, ServiceError
+
+# By name: the module that has `<name>_command`.
+COMMANDS = {
+    "run": "run",
+    "check": "check",
+    "plan": "plan",
+    "init": "onboard",
+    "import": "onboard",
+    "report": "report",
+    "history": "history",
+    "coverage": "coverage",
+    "calibrate": "calibrate",
+    "draft": "draft",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(
+            import_module(f"{__name__}.{COMMANDS[cmd_name]}"), f"{cmd_name}_command"
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from prompttest.cli.output import complain
+
+        for stream in (sys.stdout, sys.stderr):
+            # An Arabic answer must not crash a console that cannot show it.
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            complain(str(error))
+            ctx.exit(2)
+        except ServiceError as error:
+            complain(str(error))
+            ctx.exit(3)
+        except KeyboardInterrupt:
+            complain(
+                "Stopped. With the cache on, the next run asks only for the answers that had not arrived."
+            )
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="prompttest")
+def main() -> None:
+    """Test a change to an LLM prompt against the accepted version.
+
+    Exit status: 0 pass, 1 worse, 2 a mistake in the files or settings, 3 could not tell.
+    """

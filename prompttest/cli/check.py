@@ -1,0 +1,13 @@
+import click
+
+from prompttest.cli.options import chosen_suites, open_workspace, suites_argument
+from prompttest.cli.output import say
+from prompttest.report.wording import plural
+
+
+@click.command("check")
+@suites_argument
+def check_command(suites: tuple[str, ...]) -> None:
+    """Find the mistakes in suites, without calling a model."""
+    for suite in chosen_suites(suites, open_workspace()):
+        say(f"{suite.path}: {plural(len(suite.cases), 'case')}, no mistakes")

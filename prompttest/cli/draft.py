@@ -1,0 +1,93 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from prompttest.cli.options import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    calling_options,
+    one_suite,
+    open_workspace,
+    settings_from,
+)
+from prompttest.cli.output import progress_bar, say
+from prompttest.errors import input_error
+from prompttest.explain import draft
+from prompttest.explain.coverage import Ablation, Coverage
+from prompttest.gate.session import Session
+from prompttest.models.types import Model
+from prompttest.report.files import require_writable
+from prompttest.report.wording import plural, usage_text
+from prompttest.stored import from_json
+from prompttest.suite.types import Suite
+
+
+@click.command("draft")
+@click.argument("suite", required=False)
+@click.option(
+    "--coverage", type=INPUT_FILE, help="From coverage --json: draft only for what it found uncovered."
+)
+@click.option(
+    "--model", metavar="PROVIDER/NAME", help="Who drafts. [default: the judge, or else the suite's model]"
+)
+@click.option("--no-model", is_flag=True, help="Only empty, very long and other-script variable values.")
+@click.option("--output", type=OUTPUT_FILE, help="[default: SUITE.drafts.yaml, beside the suite]")
+@calling_options
+def draft_command(**options: Any) -> None:
+    """Draft new cases for a person to finish, and get advice on the prompt."""
+    workspace = open_workspace()
+    suite = one_suite(options["suite"], workspace)
+    path = options["output"] or workspace.repository.root / draft.drafts_path(suite)
+    require_writable([path])
+    if path.exists():
+        raise input_error(
+            f"{path} exists, and may hold your work", "delete it, or choose another with --output"
+        )
+    cases, model = list(draft.edge_cases(suite)), None
+    if not options["no_model"]:
+        model = _drafter(options["model"], suite)
+        tasks = draft.tasks_for(suite, _uncovered(suite, options["coverage"]))
+        with progress_bar() as progress, Session(workspace, settings_from(options), progress) as session:
+            drafts = draft.draft(suite, tasks, model, session)
+            say(usage_text(session.client.usage()))
+        cases = drafts.cases + cases
+        if drafts.advice:
+            say(f"Advice from {model}, which decides nothing:", "cyan")
+            say("\n".join(f"  - {line}" for line in drafts.advice))
+        if drafts.unanswered:
+            say(
+                f"{drafts.unanswered} of the model's {len(tasks)} replies were unusable; try --model.",
+                "yellow",
+            )
+    if not cases:
+        say("There is nothing to draft.")
+        return
+    path.write_bytes(draft.write_drafts(cases, model).encode())
+    say(f"Wrote {plural(len(cases), 'draft')} to {path}. Give them checks, and move them into the suite.")
+
+
+def _drafter(written: str | None, suite: Suite) -> Model:
+    provider, _, name = (written or "").partition("/")
+    # Without its parameters: the suite's token cap or response format is not for this job.
+    own = suite.configuration.model
+    model = Model(provider, name) if written else suite.judge or Model(own.provider, own.name)
+    if not model.name or model.is_application:
+        raise input_error("no model to draft with", "name one, as in --model openai/gpt-6-luna")
+    return model
+
+
+def _uncovered(suite: Suite, path: Path | None) -> list[str]:
+    if path is None:
+        return [
+            piece.text for piece, _ in Ablation(suite, with_held_out=False).variants if piece.kind == "text"
+        ]
+    try:
+        (measured,) = (
+            each for each in from_json(Coverage, path.read_bytes()).suites if each.name == suite.name
+        )
+    except ValueError:
+        raise input_error(
+            f"this is no coverage of {suite.name}", "make it with prompttest coverage --json", str(path)
+        ) from None
+    return [each.text for each in measured.instructions if not each.covered and each.kind == "instruction"]

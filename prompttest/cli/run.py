@@ -1,0 +1,53 @@
+import sys
+from typing import Any
+
+import click
+
+from prompttest.cli.options import (
+    calling_options,
+    comparison_options,
+    plan_from,
+    report_options,
+    settings_from,
+)
+from prompttest.cli.output import progress_bar, say, say_all
+from prompttest.errors import ServiceError, input_error
+from prompttest.gate.decide import EXIT_CODES
+from prompttest.report.files import FORMATS, require_writable, write_reports
+from prompttest.report.terminal import render_terminal
+from prompttest.run import read_shard, run_gate, run_shard
+
+
+@click.command("run")
+@comparison_options
+@report_options
+@calling_options
+@click.option("--shard", metavar="I/N", help="Only fetch this share of the answers into the cache.")
+@click.option("--no-blame", is_flag=True, help="Do not search for the edit that caused a regression.")
+def run_command(**options: Any) -> None:
+    """Run the affected suites on both versions, and give the verdict.
+
+    A SUITE, given by name or by path, runs whether it changed or not.
+    """
+    reports = {name: options[name] for name in FORMATS}
+    require_writable(reports.values())
+    settings, shard = settings_from(options), options["shard"] and read_shard(options["shard"])
+    if shard and any(reports.values()):
+        raise input_error(
+            "a shard has no verdict to report", "ask for reports in the last run, without --shard"
+        )
+    plan = plan_from(options)
+    if shard:
+        with progress_bar() as progress:
+            errors = run_shard(plan, settings, shard, progress)
+        if errors:
+            raise ServiceError(f"{len(errors)} runs of this shard are missing: {errors[0]}")
+        say("This shard is in the cache. For the verdict, merge the caches and run without --shard.")
+        return
+    with progress_bar() as progress:
+        result = run_gate(plan, settings, progress)
+    write_reports(result, reports)
+    say_all(render_terminal(result))
+    if plan.is_empty and not options["base"]:
+        say("To compare with another commit, use --base; to run every suite, --all.")
+    sys.exit(EXIT_CODES[result.verdict])

@@ -1,0 +1,1 @@
+"""A Result as markdown, terminal text, JSON, JUnit or HTML. Rendering is pure."""

@@ -1,0 +1,60 @@
+"""JUnit XML. A test fails here exactly where the gate is red, so another CI system shows the same colour."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from prompttest.gate.result import CaseResult, Finding, Result, SuiteResult
+from prompttest.report import wording
+from prompttest.report.wording import printable
+
+_ABOUT_ONE_CASE = ("critical", "regressed", "new_failure")
+
+
+def render_junit(result: Result) -> str:
+    root = Element("testsuites", name="prompttest")
+    for suite in result.suites:
+        element = SubElement(
+            root, "testsuite", name=printable(suite.name), timestamp=result.date.removesuffix("Z")
+        )
+        for case in suite.cases:
+            _add_case(element, case, suite)
+        _add_findings(element, [finding for finding in suite.findings if finding.kind not in _ABOUT_ONE_CASE])
+    if result.findings:
+        _add_findings(SubElement(root, "testsuite", name="prompttest"), result.findings)
+    for element in (root, *root):
+        for attribute, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ):
+            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add_case(parent: Element, case: CaseResult, suite: SuiteResult) -> None:
+    seconds = sum(run.seconds for run in case.candidate.answers)
+    test = SubElement(
+        parent, "testcase", classname=printable(suite.name), name=printable(case.id), time=f"{seconds:.3f}"
+    )
+    counts = f"{wording.counts(case.baseline)} → {wording.counts(case.candidate)}"
+    message = f"{wording.OUTCOMES[case.outcome]}: {counts} {wording.remarks(case)}".strip()
+    is_ignored = case.outcome == "regressed" and suite.rule.decide_by == "checks" and not case.blocks
+    if wording.is_defect(case, suite) and not is_ignored:
+        run = wording.failing_example(case)
+        failure = SubElement(test, "failure", message=message, type=case.outcome)
+        failure.text = printable(wording.defect_report(case, suite, run)) if run else None
+    elif case.outcome == "undecided":
+        SubElement(test, "error", message=message)
+    elif case.outcome in ("still_failing", "flaky", "regressed"):
+        SubElement(test, "skipped", message=message)
+
+
+def _add_findings(parent: Element, findings: list[Finding]) -> None:
+    for number, finding in enumerate(findings, 1):
+        test = SubElement(
+            parent, "testcase", classname=parent.attrib["name"], name=f"gate: {finding.kind} {number}"
+        )
+        SubElement(
+            test, "error" if finding.kind == "missing" else "failure", message=printable(finding.message)
+        )

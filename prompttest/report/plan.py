@@ -1,0 +1,100 @@
+"""What `prompttest plan` prints: calls, cost and power."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from prompttest.explain import blame
+from prompttest.gate import follow_up, power
+from prompttest.gate.comparison import Comparison
+from prompttest.gate.estimate import ANSWER_TOKENS, Estimate, estimate
+from prompttest.gate.plan import Plan
+from prompttest.report.terminal import MOST_ROWS, Styled, grid
+from prompttest.report.wording import money, plural
+
+
+def estimate_text(model: Estimate, judge: Estimate) -> str:
+    def part(name: str, each: Estimate, qualifier: str = "") -> str:
+        cost = money(None) if each.cost_usd is None else f"about {money(each.cost_usd)}"
+        return (
+            f"{name}: {qualifier}{plural(each.calls, 'call')}, about {each.input_tokens:,} tokens in, {cost}."
+        )
+
+    lines = [part("Model", model), *([part("Judge", judge, "at most ")] if judge.calls else [])]
+    return "\n".join([*lines, f"This assumes {ANSWER_TOKENS}-token answers and an empty cache."])
+
+
+def render_plan(plan: Plan, failure_rates: Sequence[float], as_if_changed: bool = False) -> Iterator[Styled]:
+    """`as_if_changed` is for suites whose two sides are the same today: it counts each side's calls."""
+    for comparison in plan.comparisons:
+        suite, rule = comparison.suite, comparison.suite.rule
+        yield (
+            f"{suite.name}: {plural(len(comparison.pairs), 'case')}, {plural(rule.runs, 'run')} each",
+            "cyan",
+        )
+        work = [
+            (p.case, request)
+            for p in (*comparison.pairs, *comparison.former_critical)
+            for request in p.requests
+        ]
+        model, judge = estimate(work, suite.judge, rule.runs * (2 if as_if_changed else 1))
+        yield estimate_text(model, judge), None
+        calls = model.calls + judge.calls
+        follow_ups = follow_up.budget_for(calls) if rule.follow_up else 0
+        yield (
+            f"Follow-ups may add up to {follow_ups:,} calls, and blame {blame.budget_for(calls):,}.\n",
+            None,
+        )
+        yield from _power(comparison, failure_rates)
+    findings = [
+        *(finding for comparison in plan.comparisons for finding in comparison.findings),
+        *plan.findings,
+    ]
+    if findings:
+        yield "Whatever the answers, the gate will not pass this change:", "yellow"
+        yield from ((f"  - {finding.message}", None) for finding in findings)
+    elif not plan.comparisons:
+        yield "No suite is affected.", None
+
+
+def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[Styled]:
+    rule, cases = comparison.suite.rule, [pair.case for pair in comparison.pairs]
+    uses = Counter(check.name for case in cases for check in case.checks)
+    alpha = power.alpha_for_each(list(uses.values()), rule.runs, rule.alpha)
+    # With repeats, the truth lies between these two.
+    columns = (
+        {f"at random over {rule.runs} runs": rule.runs, "in the same cases each run": 1}
+        if rule.runs > 1
+        else {"": 1}
+    )
+
+    def smallest(count: int, runs: int) -> str:
+        rate = power.smallest_detectable(count, runs, alpha)
+        return f"{rate:.1%}" if rate else "too few cases"
+
+    yield f"The smallest fall in each check that is found {power.POWER:.0%} of the time:", None
+    rows = [
+        [name, count, *(smallest(count, runs) for runs in columns.values())]
+        for name, count in uses.most_common(MOST_ROWS)
+    ]
+    yield grid(["Check", "Cases", *(f"Failing {column}".strip() for column in columns)], rows) + "\n", None
+
+    def needed(rate: float, runs: int) -> str:
+        chance = power.chance_to_detect(len(cases), runs, rule.alpha, rate) if cases else 0
+        return f"{power.cases_needed(runs, rule.alpha, rate)} cases ({len(cases)} give {chance:.0%})"
+
+    yield f"The cases that one check needs for {power.POWER:.0%} power:", None
+    rows = [
+        [f"{rate * 100:g}%", *(needed(rate, runs) for runs in columns.values())] for rate in failure_rates
+    ]
+    yield (
+        grid(["Failure rate", *(f"Failing {column}" if column else "Cases" for column in columns)], rows)
+        + "\n",
+        None,
+    )
+    if critical := sum(case.critical for case in cases):
+        chance = power.chance_of_false_block(critical, rule.runs)
+        yield (
+            f"With {plural(critical, 'critical case')} passing {power.STEADY_RATE:.0%} of the time, "
+            f"{chance:.1%} of all runs would be blocked by chance.\n",
+            None,
+        )

@@ -1,0 +1,304 @@
+"""The sentences that every report shares. They are plain text, which each format makes inert its own way."""
+
+import re
+from collections import Counter
+from typing import get_args
+
+from prompttest.gate.result import (
+    Calibration,
+    CaseResult,
+    Cause,
+    CheckResult,
+    Outcome,
+    Result,
+    Run,
+    Side,
+    SuiteResult,
+    Verdict,
+    Version,
+)
+from prompttest.models.cost import Spend, Usage
+from prompttest.nodes import show
+
+TITLES: dict[Verdict, str] = {
+    "blocked": "Blocked",
+    "undecided": "Undecided",
+    "needs_acceptance": "Needs acceptance",
+    "accepted": "Accepted",
+    "pass": "Pass",
+}
+OUTCOMES: dict[Outcome, str] = {
+    "regressed": "regressed",
+    "undecided": "undecided",
+    "flaky": "flaky",
+    "still_failing": "still failing",
+    "new": "new",
+    "fixed": "fixed",
+    "unchanged_pass": "unchanged pass",
+}
+# Controls, and the marks that reorder the text around them. Tabs, line feeds and joiners stay.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that they can act on no terminal, page or XML parser."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text.replace("\r\n", "\n"))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(result: Result) -> str:
+    """The verdict and its main reason, in a few words and with no text of the user's."""
+    kinds = Counter(finding.kind for finding in result.all_findings)
+    critical, regressed, new = kinds["critical"], kinds["regressed"], kinds["new_failure"]
+    reasons = {
+        "critical": f"{plural(critical, 'critical case')} {'fails' if critical == 1 else 'fail'}",
+        "version": "the version needs attention",
+        "missing": "some runs are missing",
+        "regressed": f"{plural(regressed, 'case')} regressed",
+        "check": f"{plural(kinds['check'], 'check')} got worse",
+        "new_failure": f"{plural(new, 'new case')} {'fails' if new == 1 else 'fail'}",
+        "weakened": "the tests were weakened",
+        "confounded": "prompt and model changed together",
+        "served_model": "the served model changed",
+        "no_baseline": "the baseline cannot run",
+        "untested": "a change is untested",
+    }
+    found = [reason for kind, reason in reasons.items() if kind in kinds][:2]
+    cases = [case for suite in result.suites for case in suite.cases]
+    if any(case.outcome == "regressed" for case in cases):
+        calm = "no check got significantly worse"
+    elif any(_is_unproved(case) for case in cases):
+        calm = "nothing was proved worse"
+    elif cases and all(case.outcome == "new" for case in cases):
+        calm = "every new case passes"
+    else:
+        calm = "nothing got worse" if result.suites else "no suite is affected"
+    return f"{TITLES[result.verdict]}: {', and '.join(found) or calm}"
+
+
+def _is_unproved(case: CaseResult) -> bool:
+    return bool(case.follow_up and case.follow_up.conclusion == "unproved")
+
+
+def next_step(verdict: Verdict) -> str:
+    return {
+        "blocked": "Fix this and run again. No label lifts a block.",
+        "undecided": "Run again once the model answers. Nothing counts as passed until it does.",
+        "needs_acceptance": "Fix this, or ask a maintainer to accept it on the pull request.",
+    }.get(verdict, "")
+
+
+def version_name(version: Version) -> str:
+    return f"{version.version} ({version.id})" if version.version else version.id
+
+
+def passing(suite: SuiteResult) -> str:
+    before = f"{suite.baseline.passing} → " if suite.baseline else ""
+    return f"{before}{suite.candidate.passing} of {len(suite.cases)} cases pass"
+
+
+def outcome_counts(suite: SuiteResult) -> str:
+    counts = Counter(case.outcome for case in suite.cases)
+    return ", ".join(f"{counts[outcome]} {word}" for outcome, word in OUTCOMES.items() if counts[outcome])
+
+
+def worst_first(cases: list[CaseResult]) -> list[CaseResult]:
+    def rank(case: CaseResult) -> tuple[bool, int, bool, float]:
+        fall = case.candidate.tally.rate - (case.baseline.tally.rate if case.baseline else 1)
+        return not case.blocks, get_args(Outcome).index(case.outcome), not is_notable(case), min(fall, 0)
+
+    return sorted(cases, key=rank)
+
+
+def is_notable(case: CaseResult) -> bool:
+    """The rest can be folded away."""
+    is_calm = case.outcome == "unchanged_pass" or (case.outcome == "new" and not case.candidate.tally.failed)
+    return not is_calm or case.watch or _is_unproved(case)
+
+
+def is_defect(case: CaseResult, suite: SuiteResult) -> bool:
+    fails_new = case.outcome == "new" and case.candidate.passed < suite.rule.required
+    return case.blocks or case.outcome == "regressed" or fails_new
+
+
+def counts(side: Side | None) -> str:
+    return str(side.tally) if side else "–"
+
+
+def remarks(case: CaseResult) -> str:
+    """What the outcome alone does not say, such as "3/5, then 38/40 against 39/40: noise"."""
+    found = ["critical, blocks" if case.blocks else "critical"] if case.critical else []
+    if follow_up := case.follow_up:
+        conclusion = {
+            "proved": "confirmed",
+            "noise": "noise",
+            "unproved": "worse, but not proved",
+            "unexamined": "not examined further",
+            "incomplete": "follow-up runs are missing",
+        }[follow_up.conclusion]
+        against = f" against {follow_up.baseline.tally}" if follow_up.baseline.runs else ""
+        evidence = f"{case.candidate.tally}, then {follow_up.candidate.tally}{against}: "
+        found.append((evidence if follow_up.candidate.runs else "") + conclusion)
+    if case.watch:
+        found.append("at the threshold, worth watching")
+    if case.held_out:
+        found.append("held out")
+    return "; ".join(found)
+
+
+def answer_text(run: Run) -> str:
+    calls = [f"[calls {call.name} with {call.arguments}]" for call in run.tool_calls]
+    return "\n".join(filter(None, [run.text, *calls])) or "[no text]"
+
+
+def example(side: Side | None, passed: bool) -> Run | None:
+    """A run that passed or failed, as asked, or else any that was scored."""
+    scored = [run for run in side.answers if run.passed is not None] if side else []
+    return next((run for run in scored if run.passed == passed), next(iter(scored), None))
+
+
+def failing_example(case: CaseResult) -> Run | None:
+    sides = [case.candidate, *([case.follow_up.candidate] if case.follow_up else [])]
+    return next((run for side in sides for run in side.answers if run.passed is False), None)
+
+
+def input_text(case: CaseResult) -> str:
+    turns = [
+        turn["content"] if len(case.turns) == 1 else f"{turn['role']}: {turn['content']}"
+        for turn in case.turns
+    ]
+    return "\n".join(turns) or variables_text(case) or "[the prompt alone]"
+
+
+def variables_text(case: CaseResult) -> str:
+    shown = {name: value for name, value in case.variables.items() if name != "input" or not case.turns}
+    return "\n".join(f"{name}: {show(value)}" for name, value in shown.items())
+
+
+def model_text(version: Version) -> str:
+    served = [name for name in version.served_models if not version.model.endswith(f"/{name}")]
+    parts = [
+        version.model,
+        show(version.params) if version.params else "",
+        f"served as {', '.join(served)}" if served else "",
+    ]
+    return " ".join(filter(None, parts))
+
+
+def defect_report(case: CaseResult, suite: SuiteResult, run: Run) -> str:
+    """Ready to paste into a ticket."""
+    tally = case.candidate.tally
+    lines = [
+        f"Case: {case.id} in {suite.name}",
+        f"Prompt: {suite.candidate.prompt}, version {version_name(suite.candidate)}",
+        f"Model: {model_text(suite.candidate)}",
+        f"Fails: {tally.failed} of {tally.runs} runs",
+        *(
+            [f"Baseline fails: {case.baseline.tally.failed} of {case.baseline.runs} runs"]
+            if case.baseline
+            else []
+        ),
+        *(f"Check {name}: {reason}" for name, reason in run.failures.items()),
+        *(["Variables:", variables_text(case)] if case.turns and variables_text(case) else []),
+        *("Input:", input_text(case), "Output:", answer_text(run)),
+    ]
+    return "\n".join(lines)
+
+
+def cause_text(cause: Cause) -> str:
+    cases = ", ".join(cause.cases[:8]) + (f" and {len(cause.cases) - 8} more" if len(cause.cases) > 8 else "")
+    return (
+        f"Undoing this edit repairs {cases}: {cause.counts['undone']} runs pass without it, "
+        f"against {cause.counts['kept']} with it."
+    )
+
+
+def cause_diff(cause: Cause) -> str:
+    signed = (("-", cause.removed), ("+", cause.added))
+    return "\n".join(f"{sign} {line}" for sign, text in signed if text for line in text.split("\n"))
+
+
+def unexplained_text(suite: SuiteResult) -> str:
+    more = f" and {len(suite.unexplained) - 8} more" if len(suite.unexplained) > 8 else ""
+    return f"For {', '.join(suite.unexplained[:8])}{more}, no single edit was shown to be the cause."
+
+
+def changed_checks(suite: SuiteResult) -> list[CheckResult]:
+    """Those with any failure, worst first."""
+    failing = [check for check in suite.checks if check.baseline_failed or check.candidate_failed]
+    return sorted(failing, key=lambda check: (not check.worse, check.change <= 0, check.p_value))
+
+
+CHECK_COLUMNS = ("Check", "Baseline fails", "Candidate fails", "Change in points (95% interval)", "p", "")
+
+
+def check_row(check: CheckResult) -> list[str]:
+    low, high = check.interval
+    return [
+        check.name,
+        f"{check.baseline_failed}/{check.answers}",
+        f"{check.candidate_failed}/{check.answers}",
+        f"{check.change * 100:+.1f} ({low * 100:+.1f} to {high * 100:+.1f})",
+        f"{check.p_value:.3g}",
+        "worse" if check.worse else "",
+    ]
+
+
+def blind_spot(suite: SuiteResult) -> str:
+    """What a green result cannot rule out."""
+    if not suite.checks:
+        return "There was no baseline to compare with."
+    if suite.baseline and suite.baseline.id == suite.candidate.id:
+        return "Both sides have the same configuration, so this only shows how it does today."
+    least = min((check.detectable for check in suite.checks if check.detectable), default=None)
+    if least is None or suite.rule.decide_by == "cases":
+        return "This suite sees only a case that clearly falls, not a check that slips in a few answers."
+    return f"This suite is too small to see a check that starts to fail in under {least:.1%} of answers."
+
+
+def calibration_text(calibration: Calibration) -> str:
+    if calibration.agreement is None:
+        return "not calibrated for this judge"
+    kappa = "" if calibration.kappa is None else f", kappa {calibration.kappa:.2f}"
+    return f"calibrated on {calibration.answers:,} answers: {calibration.agreement:.1%} agreement{kappa}"
+
+
+def rule_text(suite: SuiteResult) -> str:
+    rule = suite.rule
+    follow_up = f"up to {rule.follow_up} follow-up runs" if rule.follow_up else "no follow-up runs"
+    decided = "" if rule.decide_by == "both" else f", decided by {rule.decide_by} alone"
+    return f"{rule.required} of {rule.runs} runs to pass, all for a critical case, {follow_up}{decided}"
+
+
+def facts(suite: SuiteResult) -> list[tuple[str, str]]:
+    """What the result rests on."""
+    before, after = suite.baseline, suite.candidate
+    models = dict.fromkeys(model_text(version) for version in (before, after) if version)
+    return [
+        ("Model", " → ".join(models)),
+        *([("Judge", suite.judge)] if suite.judge else []),
+        ("Rule", rule_text(suite)),
+        *([("Baseline", version_name(before))] if before else []),
+        ("Candidate", version_name(after)),
+        ("Test set", suite.test_set_id),
+    ]
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "cost unknown"
+    return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${max(dollars, 0.0001):.4f}"
+
+
+def usage_text(usage: Usage) -> str:
+    def part(name: str, spend: Spend) -> str:
+        cached = f" and {spend.cached:,} from the cache" if spend.cached else ""
+        tokens = f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out"
+        return f"{name}: {plural(spend.calls, 'call')}{cached}, {tokens}, {money(spend.cost_usd)}."
+
+    return " ".join(
+        [part("Model", usage.model), *([part("Judge", usage.judge)] if usage.judge != Spend() else [])]
+    )
