@@ -1,0 +1,1 @@
+"""The action: event, API client, comment, check and acceptance."""

@@ -1,0 +1,47 @@
+"""The action from start to exit status."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+
+from prompttest.errors import InputError, ServiceError, input_error
+from prompttest.github import default_branch, pull_request, runner
+from prompttest.github.job import Ending, Job, failure
+from prompttest.report.gfm import prose
+
+
+def run_action(env: Mapping[str, str]) -> int:
+    job = None
+    with ExitStack() as resources:
+        try:
+            job = Job(env, resources)
+            ending = _handle(job)
+        except (InputError, ServiceError) as error:
+            ending = failure(error)
+    only_reports = bool(job and job.inputs.report_only) and ending.verdict != "error"
+    if job and job.check_sha and not job.inputs.shard:
+        conclusion = "neutral" if only_reports else "failure" if ending.exit_code else "success"
+        with job.tolerating():
+            job.github.post_check(job.check_sha, conclusion, ending.title, ending.markdown)
+    runner.log(ending.title)
+    warnings = "".join(f"\n\n> [!WARNING]\n> {prose(warning)}" for warning in (job.warnings if job else []))
+    runner.write_summary(env, ending.markdown + warnings)
+    runner.write_outputs(env, verdict=ending.verdict, report=ending.markdown)
+    return 0 if only_reports else ending.exit_code
+
+
+def _handle(job: Job) -> Ending:
+    match job.event_name:
+        case "pull_request":
+            return pull_request.on_pull_request(job)
+        case "merge_group":
+            return pull_request.on_merge_group(job)
+        case "workflow_dispatch" if job.inputs.pull_request:
+            return pull_request.on_dispatch(job, job.inputs.pull_request)
+        case "push":
+            return default_branch.on_push(job)
+        case "schedule" | "workflow_dispatch":
+            return default_branch.on_schedule(job)
+    raise input_error(
+        f"the gate does not run on {job.event_name}",
+        "use pull_request, merge_group, push, schedule or workflow_dispatch",
+    )

@@ -1,0 +1,180 @@
+"""What the action asks of GitHub, for one repository."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from prompttest.gate.records import Record, read_message, write_message
+from prompttest.github.http import GitHubError, Http
+from prompttest.github.inputs import ROLES, Inputs
+from prompttest.nodes import clip
+
+CHECK_NAME = "prompttest"
+MARKER = "<!-- prompttest -->"
+ACTIONS_BOT = "github-actions[bot]"
+READ_PULLS, WRITE_PULLS = "pull-requests: read", "pull-requests: write"
+
+
+@dataclass(frozen=True)
+class Pull:
+    number: int
+    head_sha: str
+    base_ref: str
+    # From a fork, or from a repository that has been deleted since.
+    is_foreign: bool
+    author: str
+
+    @classmethod
+    def of(cls, data: Any, repository: str) -> "Pull":
+        origin = (data["head"].get("repo") or {}).get("full_name", "")
+        author = (data.get("user") or {}).get("login", "")
+        return cls(
+            data["number"],
+            data["head"]["sha"],
+            data["base"]["ref"],
+            origin.lower() != repository.lower(),
+            author,
+        )
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    body: str
+    updated_at: str
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """One application of the accept label."""
+
+    login: str
+    is_person: bool
+    at: str
+
+
+class GitHub:
+    def __init__(self, http: Http, repository: str, inputs: Inputs) -> None:
+        self._http, self._repository, self._inputs = http, repository, inputs
+        self._root = f"/repos/{repository}"
+
+    @cached_property
+    def author(self) -> str:
+        """Whose comments are ours. An app's token, as the workflow's is, cannot ask who it is."""
+        if not self._inputs.comment_author and self._inputs.token.startswith(
+            ("ghp_", "github_pat_", "gho_", "ghu_")
+        ):
+            return str(self._http.call("GET", "/user", "a valid token")["login"])
+        return self._inputs.comment_author or ACTIONS_BOT
+
+    def pull(self, number: int) -> Pull:
+        return Pull.of(self._http.call("GET", f"{self._root}/pulls/{number}", READ_PULLS), self._repository)
+
+    def merged_pull_number(self, sha: str) -> int | None:
+        pulls = self._http.pages(f"{self._root}/commits/{sha}/pulls", READ_PULLS)
+        return next((pull["number"] for pull in pulls if pull.get("merged_at")), None)
+
+    def our_comment(self, number: int) -> Comment | None:
+        """Anyone can paste the marker, so the author has to match too."""
+        for comment in self._http.pages(f"{self._root}/issues/{number}/comments", READ_PULLS):
+            login = (comment.get("user") or {}).get("login", "")
+            if login.lower() == self.author.lower() and (comment.get("body") or "").startswith(MARKER):
+                return Comment(comment["id"], comment["body"], comment["updated_at"])
+        return None
+
+    def write_comment(self, number: int, existing: Comment | None, body: str) -> None:
+        if existing:
+            try:
+                self._http.call(
+                    "PATCH", f"{self._root}/issues/comments/{existing.id}", WRITE_PULLS, {"body": body}
+                )
+                return
+            except GitHubError as error:
+                if error.status != 404:
+                    raise
+        path = f"{self._root}/issues/{number}/comments"
+        posted = self._http.call("POST", path, WRITE_PULLS, {"body": body}, lambda: self.our_comment(number))
+        if isinstance(posted, dict) and (login := posted["user"]["login"]).lower() != self.author.lower():
+            raise GitHubError(f"the next run will not find this comment; set comment-author: {login}")
+
+    def has_label(self, number: int) -> bool:
+        labels = self._http.pages(f"{self._root}/issues/{number}/labels", READ_PULLS)
+        return any(self._is_ours(label) for label in labels)
+
+    def _is_ours(self, label: Any) -> bool:
+        return bool(label) and str(label["name"]).lower() == self._inputs.label.lower()
+
+    def labellings(self, number: int) -> list[Labelling]:
+        """Oldest first."""
+        found = []
+        for event in self._http.pages(f"{self._root}/issues/{number}/events", READ_PULLS):
+            if event["event"] == "labeled" and self._is_ours(event.get("label")):
+                actor = event.get("actor") or {}
+                login = actor.get("login", "")
+                is_person = bool(login) and actor.get("type") != "Bot" and not login.endswith("[bot]")
+                found.append(Labelling(login, is_person, event["created_at"]))
+        return found
+
+    def remove_label(self, number: int) -> None:
+        try:
+            path = f"{self._root}/issues/{number}/labels/{quote(self._inputs.label, safe='')}"
+            self._http.call("DELETE", path, WRITE_PULLS)
+        except GitHubError as error:
+            if error.status != 404:
+                raise
+
+    def may_accept(self, login: str) -> bool:
+        access = (
+            self._http.find(
+                f"{self._root}/collaborators/{quote(login, safe='')}/permission", "metadata: read"
+            )
+            or {}
+        )
+        # `role_name` is exact but may be a custom role; `permission` is the base role under it.
+        held = [
+            ROLES.index(role) for role in (access.get("role_name"), access.get("permission")) if role in ROLES
+        ]
+        return max(held, default=-1) >= ROLES.index(self._inputs.role)
+
+    def post_check(self, sha: str, conclusion: str, title: str, summary: str) -> None:
+        """Always a new one: the token cannot change the conclusion of an earlier run's."""
+        external_id = secrets.token_hex(8)
+        output = {"title": clip(title, 200), "summary": summary}
+        body = {
+            "name": CHECK_NAME,
+            "head_sha": sha,
+            "external_id": external_id,
+            "status": "completed",
+            "conclusion": conclusion,
+            "output": output,
+        }
+
+        def went_through() -> bool:
+            with suppress(GitHubError):
+                path = (
+                    f"{self._root}/commits/{sha}/check-runs?check_name={CHECK_NAME}&filter=all&per_page=100"
+                )
+                runs = self._http.call("GET", path, "checks: read")["check_runs"]
+                return any(run.get("external_id") == external_id for run in runs)
+            return False
+
+        self._http.call("POST", f"{self._root}/check-runs", "checks: write", body, went_through)
+
+    def tag_ref(self, tag: str) -> Any:
+        return self._http.find(f"{self._root}/git/ref/tags/{quote(tag)}", "contents: read")
+
+    def record(self, tag: str) -> Record | None:
+        ref = self.tag_ref(tag)
+        if not ref or ref["object"]["type"] != "tag":
+            return None
+        annotation = self._http.call("GET", f"{self._root}/git/tags/{ref['object']['sha']}", "contents: read")
+        return read_message(annotation["message"])
+
+    def write_record(self, tag: str, record: Record) -> None:
+        body = {"tag": tag, "message": write_message(record), "object": record.commit, "type": "commit"}
+        annotation = self._http.call("POST", f"{self._root}/git/tags", "contents: write", body)
+        ref = {"ref": f"refs/tags/{tag}", "sha": annotation["sha"]}
+        self._http.call("POST", f"{self._root}/git/refs", "contents: write", ref, lambda: self.tag_ref(tag))
