@@ -2,6 +2,7 @@
 
 import queue
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,10 +14,13 @@ from prompttest.gate.progress import Progress
 from prompttest.gate.result import Run
 from prompttest.models.client import Client
 from prompttest.models.types import Answer, Call, CodeError, Missing, Model, Reply, Request
+from prompttest.models.user_code import CodeHungError
 from prompttest.suite.types import Case
 
 # After a fatal fault, how long the answers that are already paid for may take to arrive.
 GRACE_SECONDS = 2
+# A python check that has hung this often is not called again.
+MOST_HANGS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +35,19 @@ class Batch:
     # First runs have none, so they serve every comparison. Any other series is fresh for its own purpose.
     series: str = ""
 
-    def call(self, offset: int) -> Call:
-        limits = [check.test.latency_limit_seconds for check in self.case.checks]
+    def call(self, offset: int, latency_limit_seconds: float | None = None) -> Call:
         run = f"{self.series}#{self.start + offset}"
-        return Call(self.request, run, self.side, None, min(filter(None, limits), default=None))
+        return Call(self.request, run, self.side, None, latency_limit_seconds)
+
+
+def _latency_limits(batches: Sequence[Batch]) -> dict[str, float]:
+    """The strictest for each request, because cases that send the same one share its answers."""
+    limits: dict[str, float] = {}
+    for batch in batches:
+        for check in batch.case.checks:
+            if limit := check.test.latency_limit_seconds:
+                limits[batch.request.key] = min(limit, limits.get(batch.request.key, limit))
+    return limits
 
 
 @dataclass(slots=True)
@@ -58,6 +71,7 @@ class Runner:
         self._client, self._judge, self._call_code, self._progress = client, judge, call_code, progress
         # One example for each model that has served each of the suite's models.
         self._served: dict[tuple[str, str | None], tuple[Call, Answer]] = {}
+        self._hangs: dict[str, list[CodeHungError]] = defaultdict(list)
 
     def take_outdated(self) -> bool:
         """Whether a cached answer that was used has since turned out to be another served model's."""
@@ -75,11 +89,12 @@ class Runner:
 
         waiting = sum(batch.count for batch in batches)
         self._progress.add(waiting)
+        limits = _latency_limits(batches)
         # Run by run, so that both versions and all cases meet the same minutes of the provider's day.
         for offset in range(max((batch.count for batch in batches), default=0)):
             for batch, row in zip(batches, slots, strict=True):
                 if offset < batch.count:
-                    ask(batch.call(offset), row[offset], None)
+                    ask(batch.call(offset, limits.get(batch.request.key)), row[offset], None)
 
         graded: dict[tuple[Any, ...], dict[str, str]] = {}
         give_up_at = float("inf")
@@ -130,6 +145,16 @@ class Runner:
             return None
         return self._grade(case, slot.answer, slot.judgements, graded)
 
+    def _call_check(self, function: str, *arguments: Any) -> tuple[Any, float]:
+        hangs = self._hangs[function]
+        if len(hangs) >= MOST_HANGS:
+            raise CodeError(str(hangs[-1]))
+        try:
+            return self._call_code(function, *arguments)
+        except CodeHungError as error:
+            hangs.append(error)
+            raise
+
     def _grade(
         self,
         case: Case,
@@ -140,7 +165,7 @@ class Runner:
         is_timed = any(check.test.latency_limit_seconds is not None for check in case.checks)
         key = (id(case), answer.text, answer.tool_calls, answer.defect, is_timed and answer.seconds)
         if key not in graded:
-            subject = Subject(answer, case.turns, case.variables, judgements, self._call_code)
+            subject = Subject(answer, case.turns, case.variables, judgements, self._call_check)
             try:
                 reasons = [
                     (check.name, answer.unusable or check.test.failure(subject)) for check in case.checks

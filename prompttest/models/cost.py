@@ -68,13 +68,18 @@ def total(costs: Iterable[float | None]) -> float | None:
     return round(amount, 8)
 
 
+def _cost(model: Model, answer: Answer) -> float | None:
+    if answer.cost is not None:
+        return answer.cost
+    # On Azure the name is a deployment's, and only the reply tells the model.
+    name = answer.served_model if model.provider == "azure" else None
+    return price(model.provider, name or model.name, answer.tokens)
+
+
 def spend(paid: list[tuple[Model, Answer]], cached: int) -> Spend:
     counts: Counter[str] = Counter()
     for _, answer in paid:
         if answer.tokens:
             counts.update(input_tokens=answer.tokens.input, output_tokens=answer.tokens.output)
-    cost = total(
-        price(model.provider, model.name, answer.tokens) if answer.cost is None else answer.cost
-        for model, answer in paid
-    )
+    cost = total(_cost(model, answer) for model, answer in paid)
     return Spend(len(paid), cached, counts["input_tokens"], counts["output_tokens"], cost)

@@ -5,12 +5,13 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
-from prompttest.nodes import clip
+from prompttest.nodes import clip, well_formed
 
 LONGEST_WAIT_SECONDS = 120
 
@@ -21,8 +22,9 @@ class Kind(Enum):
     TIMEOUT = auto()
     RATE_LIMIT = auto()
     UNREADABLE = auto()
-    # The user's function raised.
+    # The user's function raised or ended its process; or did not return.
     CRASHED = auto()
+    HUNG = auto()
     # The request's content or length was refused: that is a failed run, not a missing one.
     REFUSED = auto()
     # This request can never work.
@@ -33,10 +35,14 @@ class Kind(Enum):
     FATAL = auto()
 
 
+@dataclass(eq=False)
 class Fault(Exception):
-    def __init__(self, kind: Kind, reason: str, wait_seconds: float | None = None) -> None:
-        super().__init__(reason)
-        self.kind, self.reason, self.wait_seconds = kind, reason, wait_seconds
+    kind: Kind
+    reason: str
+    wait_seconds: float | None = None
+    status: int | None = None
+    # The provider says not to try again.
+    is_final: bool = False
 
 
 _SPENT = re.compile(
@@ -46,7 +52,8 @@ _SPENT = re.compile(
 )
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|API key expired|invalid_api_key")
 _CONTENT = re.compile(
-    r"content_filter|content_policy|invalid_prompt|ResponsibleAI|flagged|context_length_exceeded"
+    r"content_filter|content_policy|invalid_prompt|ResponsibleAI|context_length_exceeded"
+    r"|(input|prompt|content) was flagged|flagged_input|bio_policy|misalignment_policy"
     r"|string_above_max_length|request_too_large|exceed_context_size|prompt is too long|input is too long"
     r"|maximum context length|exceeds the (available )?context|exceeds the maximum number of tokens",
     re.IGNORECASE,
@@ -64,10 +71,9 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
         error = error.get("error") or error
     details = clip(json.dumps(error), 10_000)
     message = error.get("message", details) if isinstance(error, dict) else error
-    if status == 200:
-        code = error.get("code") if isinstance(error, dict) else None
-        status = code if isinstance(code, int) and code >= 400 else 502
-    said = f"HTTP {status}: {clip(' '.join(str(message).split()), 300)}"
+    said = well_formed(f"HTTP {status}: {clip(' '.join(str(message).split()), 300)}")
+    if status in (200, 201):
+        status = _status_meant(error, details)
     wait = _retry_after(headers, details)
     should_retry = headers.get("x-should-retry")
 
@@ -81,13 +87,22 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
         return Fault(Kind.FATAL, f"the key was refused; check {key_variable} ({said})")
     if 300 <= status < 400:
         return Fault(Kind.FATAL, f"the address redirects (HTTP {status}); set the final address instead")
-    if wait is not None and wait > LONGEST_WAIT_SECONDS:
-        return Fault(Kind.FATAL, f"the provider asks us to wait {wait:,.0f} seconds; try later ({said})")
     if status not in (402, 408, 409, 429) and status < 500 and should_retry != "true":
         return Fault(Kind.REJECTED, f"the request was rejected ({said})")
-    if should_retry == "false":
-        return Fault(Kind.TEMPORARY, said, wait_seconds=float("inf"))
-    return Fault(Kind.RATE_LIMIT if status in (402, 429, 529) else Kind.TEMPORARY, said, wait)
+    if wait is not None and wait > LONGEST_WAIT_SECONDS:
+        return Fault(Kind.FATAL, f"the provider asks us to wait {wait:,.0f} seconds; try later ({said})")
+    kind = Kind.RATE_LIMIT if status in (402, 429, 529) else Kind.TEMPORARY
+    return Fault(kind, said, wait, status, is_final=should_retry == "false")
+
+
+def _status_meant(error: Any, details: str) -> int:
+    """For an error that came inside a successful reply."""
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    if re.fullmatch(r"[45]\d\d", code):
+        return int(code)
+    if _CONTENT.search(details):
+        return 400
+    return 429 if "rate_limit" in details else 502
 
 
 def _retry_after(headers: Mapping[str, str], details: str) -> float | None:
@@ -106,7 +121,7 @@ def seconds_until(value: str | None) -> float | None:
     if re.fullmatch(r"(\d+(\.\d+)?(ms|s|m|h))+", value):
         return sum(float(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m|h)", value))
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             return max(0.0, parse(value).timestamp() - time.time())
     return None
 

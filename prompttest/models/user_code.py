@@ -1,5 +1,6 @@
 """Runs the user's Python functions in other processes, each version from its own copy of the files."""
 
+import json
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -7,12 +8,19 @@ from typing import Any
 
 from prompttest.errors import input_error
 from prompttest.models.faults import Fault, Kind
+from prompttest.models.pace import Capacity
 from prompttest.models.providers import application
 from prompttest.models.transport import cleaned
 from prompttest.models.types import Answer, CodeError, Request
 from prompttest.nodes import show, well_formed
 
 PROCESSES = 8
+# Imports can be slow, however short the timeout for a call is.
+LOADING_SECONDS = 60
+
+
+class CodeHungError(CodeError):
+    pass
 
 
 class UserCode:
@@ -26,6 +34,7 @@ class UserCode:
         self._places = threading.Semaphore(PROCESSES)
         self._idle: list[Any] = []
         self._all: list[Any] = []
+        self._closed = False
 
     def require_permission(self, function: str) -> None:
         if self._refusal:
@@ -37,12 +46,14 @@ class UserCode:
         with self._places:
             process, pipe = self._take()
             try:
-                pipe.send((function, arguments))
-                if not pipe.poll(self._timeout_seconds):
-                    process.kill()
-                    raise CodeError(f"{function} did not return within {self._timeout_seconds:g} seconds")
-                outcome, value, seconds = pipe.recv()
-            except (EOFError, OSError):
+                pipe.send((function, json.dumps(arguments)))
+                not_loaded = _receive(pipe, function, max(LOADING_SECONDS, self._timeout_seconds))
+                outcome, value, seconds = not_loaded or _receive(pipe, function, self._timeout_seconds)
+            except (EOFError, OSError, CodeHungError) as error:
+                self._end(process)
+                pipe.close()
+                if isinstance(error, CodeHungError):
+                    raise
                 raise CodeError(f"{function} ended its process") from None
             self._idle.append((process, pipe))
         if outcome != "returned":
@@ -55,6 +66,9 @@ class UserCode:
         from prompttest.models import user_process
 
         with self._lock:
+            # Python waits at its exit for a process that is started now, and that would be for ever.
+            if self._closed:
+                raise CodeError("the run was stopped")
             if self._idle:
                 return self._idle.pop()
             context = multiprocessing.get_context("spawn")
@@ -65,17 +79,31 @@ class UserCode:
             self._all.append(process)
             return process, ours
 
+    def _end(self, process: Any) -> None:
+        with self._lock:
+            if process in self._all:
+                self._all.remove(process)
+                process.kill()
+                process.join(1)
+
     def close(self) -> None:
-        for process in self._all:
-            process.kill()
-            process.join()
+        with self._lock:
+            self._closed = True
+        for process in list(self._all):
+            self._end(process)
+
+
+def _receive(pipe: Any, function: str, seconds: float) -> Any:
+    if not pipe.poll(seconds):
+        raise CodeHungError(f"{function} did not return within {seconds:g} seconds")
+    return pipe.recv()
 
 
 class FunctionTransport:
     """A Python function in the place of a model."""
 
     address = "python"
-    hosted = True
+    capacity = Capacity(most=PROCESSES)
 
     def __init__(self, code: UserCode, function: str) -> None:
         code.require_permission(function)
@@ -87,10 +115,13 @@ class FunctionTransport:
     def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
         try:
             value, seconds = self._code.call(request.model.name, application.write(request)[1])
+        except CodeHungError as error:
+            raise Fault(Kind.HUNG, str(error)) from None
         except CodeError as error:
             raise Fault(Kind.NO_SUCH_MODEL if error.permanent else Kind.CRASHED, str(error)) from None
         is_reply = isinstance(value, dict) and value and set(value) <= {"text", "tool_calls"}
+        reply = value if is_reply else "" if value is None else show(value)
         try:
-            return cleaned(application.read(value if is_reply else show(value or "")), seconds), {}
+            return cleaned(application.read(reply), seconds), {}
         except (LookupError, TypeError, AttributeError):
             raise Fault(Kind.REJECTED, "it must return text, or a mapping with text and tool_calls") from None

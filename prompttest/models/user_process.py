@@ -5,9 +5,12 @@ import importlib
 import importlib.util
 import inspect
 import json
+import multiprocessing
 import os
 import signal
 import sys
+import sysconfig
+import threading
 import time
 from functools import cache
 from pathlib import Path
@@ -15,8 +18,13 @@ from typing import Any
 
 from prompttest.nodes import clip
 
+# One loop for all calls: a client that the user's module keeps is tied to the loop that first used it.
+_LOOP = asyncio.Runner()
+
 
 def serve(pipe: Any, root: Path, checkout: Path) -> None:
+    """For each call it sends None once the function is loaded, and in any case the outcome."""
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.dont_write_bytecode = True
     os.chdir(root)
@@ -31,19 +39,27 @@ def serve(pipe: Any, root: Path, checkout: Path) -> None:
             reference, arguments = pipe.recv()
         except EOFError:
             return
-        pipe.send(_call(root, checkout, reference, arguments))
+        pipe.send(_call(pipe, root, checkout, reference, json.loads(arguments)))
 
 
-def _call(root: Path, checkout: Path, reference: str, arguments: tuple[Any, ...]) -> tuple[str, Any, float]:
+def _end_with_parent() -> None:
+    """A function that hangs would otherwise outlive a run that was killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _call(pipe: Any, root: Path, checkout: Path, reference: str, arguments: Any) -> tuple[str, Any, float]:
     outcome = "cannot be loaded:"
     try:
         function = _load(root, reference)
+        pipe.send(None)
         outcome, started = "raised", time.monotonic()
         value = function(*arguments)
         if inspect.iscoroutine(value):
-            value = asyncio.run(value)
+            value = _LOOP.run(value)
         seconds = time.monotonic() - started
-        if root != checkout and (stray := _imported_from(checkout, len(sys.modules))):
+        if root != checkout and (stray := _imported_from(checkout, root, len(sys.modules))):
             return "cannot be run as committed:", f"it imports {stray} from the working tree", 0.0
         return "returned", json.loads(json.dumps(value)), seconds
     except (Exception, SystemExit) as error:
@@ -71,12 +87,14 @@ def _load(root: Path, reference: str) -> Any:
 
 
 @cache
-def _imported_from(checkout: Path, module_count: int) -> str | None:
+def _imported_from(checkout: Path, root: Path, module_count: int) -> str | None:
     """An editable install can hand the baseline the candidate's code, which would hide every regression."""
+    elsewhere = (root, Path(sysconfig.get_path("stdlib")))
     for name, module in list(sys.modules.items()):
         file = Path(getattr(module, "__file__", None) or "")
         ours = name.partition(".")[0] in ("prompttest", "__main__", "__mp_main__")
-        if file.is_relative_to(checkout) and "site-packages" not in file.parts and not ours:
+        installed = "site-packages" in file.parts or any(map(file.is_relative_to, elsewhere))
+        if file.is_relative_to(checkout) and not installed and not ours:
             return name
     return None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from prompttest.errors import input_error
+from prompttest.models.pace import Capacity
 from prompttest.models.providers import anthropic, application, chat, gemini, responses
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.types import Model
@@ -20,8 +21,7 @@ class Endpoint:
     key_variable: str
     headers: dict[str, str] = field(repr=False)
     key: str = field(repr=False)
-    # A hosted service refuses what it cannot take. Any other server may queue it instead.
-    hosted: bool
+    capacity: Capacity
 
 
 def _openai_dialect(model: Model) -> Dialect:
@@ -34,8 +34,9 @@ def _azure_address(env: Environment) -> str | None:
 
 
 def _bedrock_address(env: Environment) -> str | None:
-    region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
-    return region and f"https://bedrock-runtime.{region}.amazonaws.com/openai/v1"
+    region = (env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "").strip()
+    ending = {"cn": "com.cn", "eusc": "eu"}.get(region.partition("-")[0], "com")
+    return region and f"https://bedrock-runtime.{region}.amazonaws.{ending}/openai/v1"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Provider:
     # In order of precedence. A provider that lists none needs no key.
     key_variables: tuple[str, ...] = ()
     address_variable: str | None = None
+    # By header: the variable that it is sent from, if that is set.
+    header_variables: Mapping[str, str] = field(default_factory=dict)
+    first_round: int = Capacity.first_round
 
 
 _GEMINI = Provider(
@@ -53,7 +57,12 @@ _GEMINI = Provider(
     ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
 )
 PROVIDERS = {
-    "openai": Provider(lambda env: "https://api.openai.com/v1", _openai_dialect, ("OPENAI_API_KEY",)),
+    "openai": Provider(
+        lambda env: "https://api.openai.com/v1",
+        _openai_dialect,
+        ("OPENAI_API_KEY",),
+        header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+    ),
     "anthropic": Provider(
         lambda env: "https://api.anthropic.com",
         lambda model: anthropic.DIALECT,
@@ -71,18 +80,23 @@ PROVIDERS = {
         "AWS_REGION",
     ),
     "openrouter": Provider(lambda env: "https://openrouter.ai/api/v1", key_variables=("OPENROUTER_API_KEY",)),
-    "ollama": Provider(lambda env: "http://localhost:11434/v1"),
     "vllm": Provider(lambda env: "http://localhost:8000/v1"),
-    "llamacpp": Provider(lambda env: "http://localhost:8080/v1"),
+    # These two often run on a CPU, where one answer can take a minute.
+    "ollama": Provider(lambda env: "http://localhost:11434/v1", first_round=2),
+    "llamacpp": Provider(lambda env: "http://localhost:8080/v1", first_round=2),
 }
 _APIS = {"chat": chat.DIALECT, "responses": responses.DIALECT}
+
+
+def variable_prefix(model: Model) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", (model.name if model.provider == "endpoint" else model.provider).upper())
 
 
 def resolve(model: Model, side: str, env: Environment) -> Endpoint:
     """Raises InputError, naming the variable, when the address or a needed key is not set."""
     provider = PROVIDERS.get(model.provider, Provider())
     is_endpoint = model.provider == "endpoint"
-    prefix = re.sub(r"[^A-Z0-9]", "_", (model.name if is_endpoint else model.provider).upper())
+    prefix = variable_prefix(model)
     variable = f"{prefix}_{side.upper()}_URL" if is_endpoint else f"{prefix}_BASE_URL"
     given = env.get(variable, "").strip()
     address = given or provider.address(env)
@@ -92,18 +106,19 @@ def resolve(model: Model, side: str, env: Environment) -> Endpoint:
             f"no address for {model}",
             f"set {provider.address_variable or variable} in the environment{known}",
         )
-    _check_address(address, variable)
+    _check_address(address, variable if given else provider.address_variable or variable)
 
     names = provider.key_variables or (f"{prefix}_API_KEY",)
     key_variable = next((name for name in names if env.get(name, "").strip()), names[0])
-    key = env.get(key_variable, "").strip()
+    key = _header_value(env, key_variable)
     if not key and provider.key_variables:
         raise input_error(f"no key for {model}", f"set {' or '.join(names)} in the environment")
-    if not re.fullmatch(r"[ -~]*", key):
-        raise input_error(f"{key_variable} holds a line break or a non-ASCII character", "set the key again")
 
     dialect = application.DIALECT if is_endpoint else _APIS.get(model.api or "", provider.dialect(model))
     headers = dialect.headers(key) if key else {}
+    for header, name in provider.header_variables.items():
+        if value := _header_value(env, name):
+            headers[header] = value
     if not is_endpoint:
         address = address.rstrip("/")
     if dialect is anthropic.DIALECT:
@@ -112,8 +127,16 @@ def resolve(model: Model, side: str, env: Environment) -> Endpoint:
         if key_variable == "ANTHROPIC_API_KEY":
             # The SDK sends only Bearer, but some gateways read only this one.
             headers["x-api-key"] = key
-    hosted = bool(provider.key_variables) and not given
-    return Endpoint(address, dialect, key_variable, headers, key, hosted)
+    is_vendor = bool(provider.key_variables) and address.startswith("https:")
+    capacity = Capacity(may_queue=not is_vendor, first_round=provider.first_round)
+    return Endpoint(address, dialect, key_variable, headers, key, capacity)
+
+
+def _header_value(env: Environment, variable: str) -> str:
+    value = env.get(variable, "").strip()
+    if not re.fullmatch(r"[ -~]*", value):
+        raise input_error(f"{variable} holds a line break or a non-ASCII character", "set it again")
+    return value
 
 
 def _check_address(address: str, variable: str) -> None:

@@ -26,7 +26,9 @@ def write(request: Request) -> tuple[str, dict[str, Any]]:
     if system:
         body["system"] = "\n\n".join(system)
     if starts_with_long_system(request):
-        body["system"] = [{"type": "text", "text": body["system"], "cache_control": {"type": "ephemeral"}}]
+        # Only the first: a later one may differ from case to case, and would spoil every hit.
+        first, *rest = ({"type": "text", "text": text} for text in system if text)
+        body["system"] = [{**first, "cache_control": {"type": "ephemeral"}}, *rest]
     return "/v1/messages", body
 
 

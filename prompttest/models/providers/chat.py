@@ -1,16 +1,18 @@
 """Chat Completions: OpenAI, Azure, Bedrock, OpenRouter and every compatible server."""
 
+import math
 import re
 from typing import Any
 
 from prompttest.models.faults import Fault, Kind
 from prompttest.models.providers.dialect import CUT_OFF, FILTERED, Dialect, count, starts_with_long_system
 from prompttest.models.types import Answer, Request, Tokens, ToolCall
-from prompttest.nodes import show
+from prompttest.nodes import clip, show, well_formed
 
 # From these models on, the automatic cache ends at the last message, which differs from case to case.
 FROM_GPT_5_6 = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 _INLINE_THINKING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
+_FAILURES = ("error", "abort")
 _DEFECTS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": FILTERED}
 
 
@@ -38,8 +40,9 @@ def write(request: Request) -> tuple[str, dict[str, Any]]:
 
 def read(body: Any) -> Answer:
     choice = body["choices"][0]
-    if choice.get("error") or choice.get("finish_reason") in ("error", "abort"):
-        raise Fault(Kind.TEMPORARY, f"the provider failed in mid-answer: {show(choice.get('error'))}")
+    if choice.get("error") or choice.get("finish_reason") in _FAILURES:
+        cause = clip(well_formed(show(choice.get("error") or choice["finish_reason"])), 300)
+        raise Fault(Kind.TEMPORARY, f"the provider failed in mid-answer: {cause}")
     defect = _DEFECTS.get(choice.get("finish_reason"))
     # Azure sends no message with a filtered answer.
     message = (choice.get("message") or {}) if defect else choice["message"]
@@ -52,6 +55,7 @@ def read(body: Any) -> Answer:
     if message.get("function_call"):
         functions.append(message["function_call"])
     usage = body.get("usage")
+    cost = usage.get("cost") if usage else None
     return Answer(
         text=_INLINE_THINKING.sub("", content),
         tool_calls=tuple(
@@ -60,7 +64,7 @@ def read(body: Any) -> Answer:
         defect=defect,
         served_model=body.get("model"),
         tokens=_tokens(usage) if usage else None,
-        cost=float(usage["cost"]) if usage and isinstance(usage.get("cost"), int | float) else None,
+        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < math.inf else None,
     )
 
 

@@ -1,10 +1,11 @@
 """What an adapter for a provider's wire format consists of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
+from operator import add
 from typing import Any
 
-from prompttest.models.types import Answer, Message, Request
+from prompttest.models.types import Answer, Message, Request, Tokens
 
 CUT_OFF = "the answer was cut off at the token limit"
 FILTERED = "the answer was withheld by the provider's filter"
@@ -21,6 +22,19 @@ class Dialect:
     headers: Callable[[str], dict[str, str]] = lambda key: {"Authorization": f"Bearer {key}"}
     # Whether `write` asks the provider to cache the start of this request.
     caches: Callable[[Request], bool] = lambda request: False
+    # For a reply that is only a part: what to add to the request to get the next.
+    resume: Callable[[Any], dict[str, Any]] = lambda body: {}
+
+
+def joined(earlier: Answer, later: Answer) -> Answer:
+    """Two parts of one answer. Each was billed."""
+    one, two = earlier.tokens, later.tokens
+    return replace(
+        later,
+        text=earlier.text + later.text,
+        tool_calls=earlier.tool_calls + later.tool_calls,
+        tokens=Tokens(*map(add, astuple(one), astuple(two))) if one and two else None,
+    )
 
 
 def split_system(messages: list[Message]) -> tuple[list[str], list[Message]]:

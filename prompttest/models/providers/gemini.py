@@ -3,12 +3,16 @@
 from typing import Any
 from urllib.parse import quote
 
+from prompttest.models.faults import Fault, Kind
 from prompttest.models.providers.dialect import CUT_OFF, Dialect, count, split_system
 from prompttest.models.types import Answer, Request, Tokens, ToolCall
 from prompttest.nodes import show
 
 # Every other parameter belongs under generationConfig, where Google's SDK puts it too.
-_TOP_LEVEL = ("tools", "toolconfig", "safetysettings", "cachedcontent", "generationconfig", "servicetier")
+_TOP_LEVEL = (
+    *("tools", "toolconfig", "safetysettings", "cachedcontent", "cachecontrol"),
+    *("generationconfig", "servicetier", "labels", "store"),
+)
 
 
 def write(request: Request) -> tuple[str, dict[str, Any]]:
@@ -24,7 +28,9 @@ def write(request: Request) -> tuple[str, dict[str, Any]]:
     ]
     if system:
         body["systemInstruction"] = {"parts": [{"text": text} for text in system]}
-    return f"/models/{quote(request.model.name.removeprefix('models/'), safe='')}:generateContent", body
+    collection = "tunedModels" if request.model.name.startswith("tunedModels/") else "models"
+    name = quote(request.model.name.removeprefix(f"{collection}/"), safe="")
+    return f"/{collection}/{name}:generateContent", body
 
 
 def read(body: Any) -> Answer:
@@ -38,11 +44,13 @@ def read(body: Any) -> Answer:
             part for part in (candidate.get("content") or {}).get("parts") or [] if not part.get("thought")
         ]
         reason = candidate.get("finishReason") or "STOP"
+        if reason == "PUP_LIMITED_DISABLED":
+            raise Fault(Kind.FATAL, f"the provider has limited or disabled the account ({reason})")
         known = {"STOP": None, "MAX_TOKENS": CUT_OFF, "CONTINUATION": CUT_OFF}
         defect = known.get(reason, f"the provider stopped the answer ({reason})")
     usage = body.get("usageMetadata")
     tokens = Tokens(
-        input=count(usage, "promptTokenCount"),
+        input=count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
         output=count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount"),
         cache_read=count(usage, "cachedContentTokenCount"),
     )
@@ -56,4 +64,11 @@ def read(body: Any) -> Answer:
     )
 
 
-DIALECT = Dialect(write, read, headers=lambda key: {"x-goog-api-key": key})
+def resume(body: Any) -> dict[str, Any]:
+    """Google's SDK fetches the rest by itself, so the application gets the whole answer."""
+    candidate = (body.get("candidates") or [{}])[0]
+    token = candidate.get("finishReason") == "CONTINUATION" and candidate.get("continuationToken")
+    return {"continuationToken": token} if token else {}
+
+
+DIALECT = Dialect(write, read, headers=lambda key: {"x-goog-api-key": key}, resume=resume)

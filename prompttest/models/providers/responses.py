@@ -8,7 +8,9 @@ from prompttest.models.providers.chat import FROM_GPT_5_6, needs_breakpoint, wit
 from prompttest.models.providers.dialect import CUT_OFF, FILTERED, Dialect, count
 from prompttest.models.types import Answer, Model, Request, Tokens, ToolCall
 
-_RESPONSES_ONLY = re.compile(r"(gpt-|o\d).*-(pro|codex|deep-research)\b|codex-|computer-use")
+_RESPONSES_ONLY = re.compile(
+    r"(gpt|o\d).*-(pro|codex|deep-research|cyber|daybreak|rosalind|law|healthcare)\b|codex-|computer-use"
+)
 
 
 def is_needed(model: Model) -> bool:
@@ -34,6 +36,8 @@ def _from_chat(written: dict[str, Any]) -> dict[str, Any]:
         params["max_output_tokens"] = params.pop("max_completion_tokens")
     if "response_format" in params:
         params["text"] = {"format": _flat(params.pop("response_format"), "json_schema")}
+    if "verbosity" in params and isinstance(params.get("text", {}), dict):
+        params["text"] = {**params.get("text", {}), "verbosity": params.pop("verbosity")}
     if "tool_choice" in params:
         params["tool_choice"] = _flat(params["tool_choice"], "function")
     if isinstance(params.get("tools"), list):
@@ -54,9 +58,9 @@ def read(body: Any) -> Answer:
     parts = [part for item in body["output"] if item["type"] == "message" for part in item["content"]]
     defect = next((f"the model refused: {p['refusal']}" for p in parts if p["type"] == "refusal"), None)
     if status == "incomplete":
-        defect = (
-            FILTERED if (body.get("incomplete_details") or {}).get("reason") == "content_filter" else CUT_OFF
-        )
+        reason = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
+        known = {"max_output_tokens": CUT_OFF, "content_filter": FILTERED}
+        defect = known.get(reason, f"the provider stopped the answer ({reason})")
     usage = body.get("usage")
     tokens = Tokens(
         input=count(usage, "input_tokens"),
@@ -65,7 +69,7 @@ def read(body: Any) -> Answer:
         cache_write=count(usage, "input_tokens_details", "cache_write_tokens"),
     )
     return Answer(
-        text="".join(part["text"] for part in parts if part["type"] == "output_text"),
+        text="".join(part["text"] or "" for part in parts if part["type"] == "output_text"),
         tool_calls=tuple(
             ToolCall(item["name"], item.get("arguments", item.get("input", "")))
             for item in body["output"]

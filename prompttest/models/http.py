@@ -1,0 +1,143 @@
+"""One attempt at one request, over HTTP. Imported late, because `requests` takes a while."""
+
+import json
+import re
+import socket
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
+
+from prompttest import __version__, limits
+from prompttest.errors import input_error
+from prompttest.models.faults import Fault, Kind, classify
+from prompttest.models.providers import Endpoint, application
+from prompttest.models.providers.dialect import joined
+from prompttest.models.transport import cleaned
+from prompttest.models.types import Answer, Request
+
+CONNECT_SECONDS = 10
+# An answer that is still unfinished after this many parts counts as cut off.
+MOST_PARTS = 8
+# Keys such as "none" or "anything" are stand-ins, and hiding them would change answers.
+_STAND_IN = re.compile(r".{0,7}|[a-z_-]{8,18}|[A-Z_]{8,18}")
+
+
+class _Adapter(requests.adapters.HTTPAdapter):
+    """Used without a session, it follows no redirect, so a key never travels to a second address."""
+
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        # Gateways drop a connection that is silent for minutes, as it is while a model thinks.
+        keep_alive = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+        if idle := getattr(socket, "TCP_KEEPIDLE", None):
+            keep_alive.append((socket.IPPROTO_TCP, idle, 60))
+        no_delay = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        super().init_poolmanager(*arguments, **options, socket_options=[no_delay, *keep_alive])
+
+
+class HttpTransport:
+    def __init__(self, endpoint: Endpoint, extra_headers: Mapping[str, str], timeout_seconds: float) -> None:
+        self.address, self.capacity = endpoint.address, endpoint.capacity
+        self._endpoint, self._timeout_seconds = endpoint, timeout_seconds
+        self._headers = {
+            "Content-Type": "application/json",
+            "User-Agent": f"prompttest/{__version__}",
+            **extra_headers,
+            **endpoint.headers,
+        }
+        parts = urlsplit(self.address)
+        self._host = parts.netloc.rpartition("@")[2]
+        self._secrets = [s for s in (endpoint.key, parts.password) if s and not _STAND_IN.fullmatch(s)]
+        # Read once: requests would scan the environment for proxies and certificates on every call.
+        self._settings = requests.Session().merge_environment_settings(self.address, {}, True, None, None)
+        bundle = self._settings["verify"]
+        if parts.scheme == "https" and isinstance(bundle, str) and not Path(bundle).exists():
+            raise input_error(f"the certificate file {bundle} does not exist", "correct REQUESTS_CA_BUNDLE")
+        self._threads = threading.local()
+        self._prepared: dict[str, requests.PreparedRequest] = {}
+
+    def caches(self, request: Request) -> bool:
+        return self._endpoint.dialect.caches(request)
+
+    def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
+        dialect, started = self._endpoint.dialect, time.monotonic()
+        path, body = dialect.write(request)
+        answer, more = None, dict[str, Any]()
+        for _ in range(MOST_PARTS):
+            response, text = self._post(path, {**body, **more})
+            content = self._content(response, text)
+            try:
+                part = cleaned(dialect.read(content), time.monotonic() - started)
+                more = dialect.resume(content)
+            except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
+                raise Fault(Kind.TEMPORARY, f"the reply from {self._host} holds no answer") from None
+            answer = joined(answer, part) if answer else part
+            if not more:
+                break
+        assert answer
+        return answer, response.headers
+
+    def _content(self, response: requests.Response, text: str) -> Any:
+        """The parsed body, or an application's plain text. Raises Fault for an error, whatever its status."""
+        # Some servers quote the key in an error.
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]").replace(secret.replace("/", "\\/"), "[key]")
+        is_success, kind = response.status_code in (200, 201), response.headers.get("content-type", "")
+        content: Any = text
+        if self._endpoint.dialect is not application.DIALECT or "json" in kind:
+            try:
+                content = json.loads(text)
+            except (ValueError, RecursionError):
+                if is_success:
+                    raise Fault(Kind.TEMPORARY, f"the reply from {self._host} is not JSON") from None
+        elif is_success and re.match(r"\s*<(!doctype html|html)", text, re.IGNORECASE):
+            # A login page in front of both versions would fail every case alike, and so pass the gate.
+            raise Fault(Kind.TEMPORARY, f"the reply from {self._host} is a web page, not an answer")
+        first = content[0] if isinstance(content, list) and content else content
+        if not is_success or (isinstance(first, dict) and first.get("error")):
+            raise classify(response.status_code, response.headers, content, self._endpoint.key_variable)
+        return content
+
+    def _post(self, path: str, body: dict[str, Any]) -> tuple[requests.Response, str]:
+        if not hasattr(self._threads, "adapter"):
+            self._threads.adapter = _Adapter(pool_connections=1, pool_maxsize=1)
+        deadline = time.monotonic() + self._timeout_seconds
+        try:
+            if path not in self._prepared:
+                self._prepared[path] = requests.Request("POST", self.address + path, self._headers).prepare()
+            prepared = self._prepared[path].copy()
+            prepared.prepare_body(json.dumps(body).encode(), None)
+            waits = (min(CONNECT_SECONDS, self._timeout_seconds), self._timeout_seconds)
+            with self._threads.adapter.send(prepared, timeout=waits, **self._settings) as response:
+                content = bytearray()
+                # read1 returns what has arrived, so a reply that only trickles still meets the deadline.
+                while chunk := response.raw.read1(65_536, decode_content=True):
+                    content += chunk
+                    if len(content) > limits.REPLY_BYTES:
+                        raise Fault(Kind.REJECTED, f"the reply is over {limits.REPLY_BYTES:,} bytes")
+                    if time.monotonic() > deadline and not response.raw.closed:
+                        raise TimeoutError
+                return response, content.decode("utf-8-sig", errors="replace")
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            raise self._connection_fault(error, is_late=time.monotonic() >= deadline) from None
+
+    def _connection_fault(self, error: Exception, is_late: bool) -> Fault:
+        """The library's own message is left out, because it can quote the whole address."""
+        if is_late and not isinstance(error, requests.ConnectTimeout):
+            return Fault(
+                Kind.TIMEOUT, f"{self._host} gave no answer within {self._timeout_seconds:g} seconds"
+            )
+        if isinstance(error, ValueError):
+            return Fault(Kind.FATAL, f"the address of {self._host}, or of the proxy for it, cannot be used")
+        if isinstance(error, requests.exceptions.SSLError):
+            return Fault(Kind.UNREACHABLE, f"no secure connection to {self._host}; check its certificate")
+        if isinstance(error, requests.exceptions.ProxyError):
+            return Fault(Kind.UNREACHABLE, f"cannot reach {self._host} through the proxy")
+        if error.args and isinstance(error.args[0], urllib3.exceptions.MaxRetryError):
+            return Fault(Kind.UNREACHABLE, f"cannot reach {self._host}; check the address and the server")
+        return Fault(Kind.TEMPORARY, f"the connection to {self._host} was cut")
