@@ -66,6 +66,17 @@ def _read_valid_json(node: Node, context: Context) -> Test:
     return Test(failure)
 
 
+def _growth(tree: Any) -> int:
+    """How often a path may copy the answer: each `[@, @]` doubles it."""
+    total, waiting = 1, [tree]
+    while waiting:
+        if isinstance(node := waiting.pop(), dict):
+            waiting += node["children"]
+            if node["type"].startswith("multi_select") or node.get("value") in ("join", "to_string"):
+                total *= max(len(node["children"]), 2)
+    return total
+
+
 def _read_json_value(node: Node, context: Context) -> Test:
     import jmespath
 
@@ -79,13 +90,15 @@ def _read_json_value(node: Node, context: Context) -> Test:
             f'bad path "{path}"',
             'use JMESPath, as in items[0].id; put a key like "a-b" in double quotes',
         ) from None
+    if len(path) > 1_000 or _growth(expression.parsed) > 1_000:
+        raise error_at(path, "the path is too involved", "split it over several checks")
     equals, ignore_case = fields.get("equals"), context.ignore_case
     variables = placeholders.names_in(equals) if isinstance(equals, Text) else frozenset()
 
     def failure(subject: Subject) -> str | None:
         try:
             found = expression.search(parse_leniently(subject.answer.text))
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
             return clip(well_formed(str(error)), 200)
         if equals is None:
             return f"has no {path}" if found is None else None

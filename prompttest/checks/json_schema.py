@@ -1,6 +1,8 @@
 """The `json_schema` check. Its patterns run on RE2, and its references never leave the schema."""
 
+import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from prompttest.checks.check import Context, Kind, Subject, Test
@@ -9,6 +11,9 @@ from prompttest.checks.patterns import compile_pattern
 from prompttest.nodes import Node, Text, blaming, clip, error_at, typed, well_formed
 
 _DATA_KEYWORDS = ("const", "enum", "default", "examples")
+_BRANCHING = ("$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf")
+SECONDS = 0.9
+_DEADLINE: ContextVar[float] = ContextVar("deadline")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 
 
@@ -29,6 +34,21 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterat
 
     if isinstance(instance, str) and not compile_pattern(pattern).search(well_formed(instance)):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+class _TooSlow(Exception):
+    pass
+
+
+def _timed(keyword: Any) -> Any:
+    """References that each lead to two more take exponential time, however small the schema."""
+
+    def follow(*arguments: Any) -> Any:
+        if time.thread_time() > _DEADLINE.get():
+            raise _TooSlow
+        return keyword(*arguments)
+
+    return follow
 
 
 def _validator(schema: Any, node: Node) -> Any:
@@ -69,7 +89,8 @@ def _validator(schema: Any, node: Node) -> Any:
                 ) from None
     extend: Any = jsonschema.validators.extend
     formats = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
-    return extend(draft, {"pattern": _pattern})(schema, registry=registry, format_checker=formats)
+    keywords = {name: _timed(draft.VALIDATORS[name]) for name in draft.VALIDATORS if name in _BRANCHING}
+    return extend(draft, {**keywords, "pattern": _pattern})(schema, registry=registry, format_checker=formats)
 
 
 def _read(node: Node, context: Context) -> Test:
@@ -77,11 +98,12 @@ def _read(node: Node, context: Context) -> Test:
     validator = _validator(typed(source), source)
 
     def failure(subject: Subject) -> str | None:
+        _DEADLINE.set(time.thread_time() + SECONDS)
         try:
             error = next(validator.iter_errors(parse_leniently(subject.answer.text)), None)
         except ValueError as not_json:
             return str(not_json)
-        except (RecursionError, OverflowError):
+        except (RecursionError, OverflowError, _TooSlow):
             return "is too deep or too large for the schema"
         return error and clip(well_formed(f"{error.json_path}: {error.message}"), 200)
 

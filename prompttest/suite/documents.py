@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -13,6 +14,7 @@ from prompttest.nodes import Fields, Items, Node, Text, as_list, error_at, well_
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WHITE_SPACE = re.compile(r"\s*")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def parse(text: str, path: str, problems: Problems | None = None) -> Node:
@@ -25,6 +27,10 @@ def parse(text: str, path: str, problems: Problems | None = None) -> Node:
 
 def _too_deep(path: str, line: int) -> InputError:
     return input_error(f"values are nested over {limits.NESTING} deep", "flatten them", path, line)
+
+
+def too_many_values(path: str, line: int) -> InputError:
+    return input_error(f"the file has over {limits.EXPANDED_VALUES:,} values", "split it", path, line)
 
 
 def append(items: Items, node: Node) -> None:
@@ -65,6 +71,8 @@ def parse_yaml(text: str, path: str, first_line: int = 1, problems: Problems | N
             else "indent with spaces, and quote text that holds : or # or starts with { [ * or @"
         )
         line = first_line + (mark.line if mark else 0)
+        if "nesting depth" in str(error.problem):
+            raise _too_deep(path, line) from None
         raise input_error(f"not valid YAML: {error.problem}", remedy, path, line) from None
     except yaml.YAMLError:
         control = re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
@@ -84,7 +92,8 @@ def _build(text: str, path: str, first_line: int, problems: Problems) -> Items:
     anchors: dict[str, tuple[Node, int, int, int]] = {}
     values = characters = 0
     event: Any
-    for event in yaml.parse(text, Loader=_LOADER):
+    # libyaml refuses a subclass of str.
+    for event in yaml.parse(str(text), Loader=_LOADER):
         kind, line, height = type(event), first_line + event.start_mark.line, 0
         node: Node
         if kind is yaml.ScalarEvent:
@@ -213,8 +222,23 @@ def _located(value: Any, path: str, line: int, depth: int) -> Node:
     return Text(json.dumps(value), path, line, plain=True)
 
 
+def _bound_json(text: str, path: str) -> None:
+    """The decoder cannot be interrupted, so the values are counted before it starts."""
+
+    def separators(start: int, end: int) -> int:
+        return sum(text.count(sign, start, end) for sign in ",:[")
+
+    values = separators(0, len(text)) if len(text) > limits.EXPANDED_VALUES else 0
+    if values > limits.EXPANDED_VALUES:
+        strings = islice(_JSON_STRING.finditer(text), limits.EXPANDED_VALUES)
+        values -= sum(separators(*string.span()) for string in strings if string.end() - string.start() > 8)
+    if values > limits.EXPANDED_VALUES:
+        raise too_many_values(path, 1)
+
+
 def parse_json(text: str, path: str, first_line: int = 1) -> Node:
     """Each entry of a top-level list has its own line; deeper values share their entry's."""
+    _bound_json(text, path)
     position = _skip(text, 0)
     line = first_line + text.count("\n", 0, position)
     document: Node
@@ -240,6 +264,7 @@ def parse_json(text: str, path: str, first_line: int = 1) -> Node:
 
 
 def parse_json_lines(text: str, path: str) -> Items:
+    _bound_json(text, path)
     items, problems = Items(path, 1), Problems()
     position, counted, line = _skip(text, 0), 0, 1
     while position < len(text) and len(problems.found) < 20:

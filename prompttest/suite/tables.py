@@ -3,17 +3,20 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice, zip_longest
 
 from prompttest import limits
 from prompttest.errors import Problems, input_error
 from prompttest.nodes import Fields, Items, Text
-from prompttest.suite.documents import append
+from prompttest.suite.documents import append, too_many_values
 
 ENDINGS = (".csv", ".tsv", ".tab")
 SEPARATORS = ",;\t|"
 ROWS_ABOVE_HEADER = 20
+# Above the limit on values, as empty cells and the commas inside cells count here too.
+MOST_SEPARATORS = 2 * limits.EXPANDED_VALUES
 
 
 def column_key(header: str) -> str:
@@ -28,7 +31,7 @@ def _rows(text: str, separator: str, path: str, strict: bool) -> Iterator[tuple[
     line = 1
     try:
         for row in reader:
-            if any(cell.strip() for cell in row):
+            if "".join(row).strip():
                 yield line, row
             line = reader.line_num + 1
     except csv.Error:
@@ -61,15 +64,21 @@ def parse_table(
 ) -> Items:
     """One mapping for each row. `known` are column keys that mark the header; `name` names a column."""
     separator, header_line = _find_header(text, path, known)
+    if text.count(separator) > MOST_SEPARATORS or text.count("\n") > MOST_SEPARATORS:
+        raise too_many_values(path, 1)
     rows = (row for row in _rows(text, separator, path, strict=True) if row[0] >= header_line)
     _, header = next(rows, (0, []))
     keys = [name(cell) if cell.strip() else "" for cell in header]
+    while keys and not keys[-1]:
+        keys.pop()
     problems, table = Problems(), Items(path, header_line)
-    for key in {key for key in keys if key and keys.count(key) > 1}:
+    for key in [key for key, uses in Counter(keys).items() if key and uses > 1]:
         problems.add(input_error(f'two columns are named "{key}"', "rename one", path, header_line))
     for line, row in rows:
         if row == header:
             continue
+        if (len(table) + 1) * len(keys) > limits.EXPANDED_VALUES:
+            raise too_many_values(path, line)
         if any(cell.strip() and not key for key, cell in zip_longest(keys, row, fillvalue="")):
             remedy = f"name the column, or put a cell that holds {separator!r} in quotes"
             problems.add(input_error("the row has a value in a column without a name", remedy, path, line))

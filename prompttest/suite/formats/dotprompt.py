@@ -52,6 +52,10 @@ def read_dotprompt(source: str, path: str) -> PromptFile:
     if not is_blank(header.get("tools")):
         remedy = "give their definitions under the suite's model params"
         file.leave_out(header["tools"], "tools are defined in code, so the model is not offered them", remedy)
+    if (block := body.find("{{#role ")) >= 0:
+        place = Text("", path, body.line + body.count("\n", 0, block))
+        message = "{{#role}} as a block is read as a message, though Dotprompt itself does not define it"
+        file.leave_out(place, message, 'write {{role "system"}} before the text instead')
     inputs = section(header, "input")
     # An optional input prints as nothing, where any other missing one is a mistake.
     file.defaults = dict.fromkeys(_optional_inputs(inputs.get("schema"))) | as_typed(

@@ -15,7 +15,6 @@ from jinja2.sandbox import MAX_RANGE, ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from prompttest.errors import input_error
-from prompttest.nodes import show
 from prompttest.suite.templates.budget import ENTRY, current, made
 from prompttest.suite.templates.values import meaning
 
@@ -105,7 +104,14 @@ def printed(value: Any) -> str:
         return str(value)
     if callable(value):
         raise TypeError("it prints a function; for a key such as items, write value['items']")
-    return show(_settled(value))
+    return json.dumps(_settled(value), ensure_ascii=False, default=_not_data)
+
+
+def _not_data(value: Any) -> str:
+    if isinstance(value, Undefined):
+        # Raises the error that names the variable.
+        return str(value)
+    raise TypeError("it prints something that is not data")
 
 
 def _settled(value: Any) -> Any:
@@ -153,7 +159,8 @@ def _loop_over(value: Any) -> Any:
 
 def _dump(value: Any, indent: int | None = None) -> str:
     """Nunjucks' filter, which prompts written for promptfoo use."""
-    return json.dumps(value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":"))
+    separators = None if indent else (",", ":")
+    return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators, default=_not_data)
 
 
 class _Absent(StrictUndefined):
@@ -176,6 +183,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def __init__(self) -> None:
         super().__init__(undefined=_Absent, optimized=False, cache_size=-1, auto_reload=False)
+        self.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": _not_data}
         del self.globals["lipsum"]
         self.globals["namespace"] = _Namespace
         offered: dict[str, Any] = {**self.filters, "dump": _dump, "load": lambda text: json.loads(text)}

@@ -1,0 +1,155 @@
+"""Measures how fast, and in how much memory, input past a limit is refused. Needs Linux.
+
+Usage: python -m benchmarks.limits
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+MODEL = "model: {provider: openai, name: gpt-6-luna}\nevery_case: [valid_json]\n"
+CASE = "cases: [{id: a, input: Hi}]\n"
+TOO_LONG, TOO_SLOW, TOO_MANY = "over 4,000,000 characters", "the template takes over", "1,000,000 values"
+
+
+def suite(rest):
+    return f"prompt: p.md\n{MODEL}{rest}", {"p.md": "Be brief."}
+
+
+def cases(name, text):
+    return f"prompt: p.md\n{MODEL}cases: {name}", {"p.md": "Be brief.", name: text}
+
+
+def prompt(name, text, more="", **files):
+    return f"prompt: {name}\n{MODEL}{CASE}{more}", {name: text, **files}
+
+
+def jinja(text, message=TOO_LONG, **files):
+    return lambda: prompt("p.j2", text, **files), message
+
+
+def doubling(first, step, last, times=40):
+    return (
+        first + "".join(step.replace("NEXT", str(n + 1)).replace("THIS", str(n)) for n in range(times)) + last
+    )
+
+
+def partials(leaf):
+    files = {f"_p{n}.prompt": f"{{{{>p{n + 1}}}}}" * 4 for n in range(30)}
+    return prompt("p.prompt", "{{>p0}}", **files, **{"_p30.prompt": leaf})
+
+
+BIG = "{% set big = 'ж ' * 1900000 %}"
+OVERSIZED = {
+    "a 21 MB file": (lambda: cases("c.json", " " * 21_000_000), "over 20 MB"),
+    "YAML aliases": (
+        lambda: suite(doubling("vars:\n  a0: &a0 [x, x]\n", "  aNEXT: &aNEXT [*aTHIS, *aTHIS]\n", CASE)),
+        TOO_MANY,
+    ),
+    "YAML nesting": (lambda: suite("vars: " + "[" * 100_000), "nested over 64"),
+    "JSON nesting": (lambda: cases("c.json", "[" * 100_000), "nested over 64"),
+    "JSON values": (lambda: cases("c.json", '{"a":[' + "[]," * 6_000_000 + "0]}"), TOO_MANY),
+    "values in YAML": (lambda: cases("c.yaml", ("- [" + "0," * 9_999 + "0]\n") * 101), TOO_MANY),
+    "cases in YAML": (
+        lambda: cases("c.yaml", "".join(f"- id: c{n}\n  input: Hi\n" for n in range(200_000))),
+        "over 20,000",
+    ),
+    "cases in JSON Lines": (lambda: cases("c.jsonl", '{"id": "a"}\n' * 200_000), "over 20,000"),
+    "cases in CSV": (lambda: cases("c.csv", "id,input\n" + "a,Hi\n" * 1_000_000), "over 20,000"),
+    "cells in CSV": (lambda: cases("c.csv", "id,input\na" + "," * 19_000_000), TOO_MANY),
+    "checks that double": (
+        lambda: suite(doubling("checks:\n  c0: json\n", "  cNEXT: [cTHIS, cTHIS]\n", CASE)),
+        "over 1,000 parts",
+    ),
+    "a JSON path that doubles": (
+        lambda: suite("checks: {c: {json_value: {path: '" + "[@,@]|" * 40 + "@'}}}\n" + CASE),
+        "too involved",
+    ),
+    "a Python constant that doubles": (
+        lambda: prompt("p.py:A40", "", **{"p.py": doubling("A0 = 'xx'\n", "ANEXT = ATHIS + ATHIS\n", "")}),
+        TOO_LONG,
+    ),
+    "placeholders": (lambda: prompt("p.md", "{a}" * 50_000, f"vars: {{a: {'x' * 100_000}}}"), TOO_LONG),
+    "format width": (lambda: prompt("p.md", "{input:>9999999999}", "template: format"), TOO_LONG),
+    "Jinja repetition": jinja("{{ 'x' * 10**10 }}"),
+    "Jinja list repetition": jinja("{{ [0] * 10**10 }}"),
+    "Jinja power": jinja("{{ 9 ** (9 ** 9) }}", "too large"),
+    "Jinja output": jinja("{% for a in range(99999) %}" + "x" * 1000 + "{% endfor %}"),
+    "Jinja buffer": jinja("{% set s %}{% for a in range(99999) %}" + "x" * 1000 + "{% endfor %}{% endset %}"),
+    "Jinja silent loops": jinja("{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3, TOO_SLOW),
+    "Jinja text that doubles": jinja(doubling("{% set a0 = 'xx' %}", "{% set aNEXT = aTHIS ~ aTHIS %}", "")),
+    "Jinja list that doubles": jinja(doubling("{% set a0 = 0 %}", "{% set aNEXT = [aTHIS, aTHIS] %}", "")),
+    "Jinja slices": jinja(BIG + doubling("", "{% set aNEXT = big[1:] %}", "", 500)),
+    "Jinja macro": jinja("{% macro m(n) %}{{ m(n - 1) ~ m(n - 1) if n }}{% endmacro %}{{ m(40) }}", TOO_SLOW),
+    "Jinja recursion": jinja("{% include 'p.j2' %}", "without end"),
+    "Jinja center": jinja("{{ 'x' | center(10**10) }}"),
+    "Jinja ljust": jinja("{{ 'x'.ljust(10**10) }}"),
+    "Jinja percent": jinja("{{ '%9999999999s' % 'x' }}"),
+    "Jinja replace": jinja(BIG + "{{ big | replace(' ', big) }}"),
+    "Jinja join": jinja(BIG + "{{ range(9999) | join(big) }}"),
+    "Jinja map": jinja("{{ range(99999) | map('center', 3000000) | list }}"),
+    "Jinja split": jinja(BIG + "{{ big.split() | length }}"),
+    "Jinja batch": jinja("{{ [1] | batch(10**10, 0) | list }}"),
+    "Jinja tags": jinja("{{ input }}" * 50_000, "over 2,000 tags"),
+    "Jinja tokens": jinja("{{ [" + "1," * 400_000 + "] }}", "words and signs"),
+    "Handlebars silent partials": (lambda: partials(""), TOO_SLOW),
+    "Handlebars output": (lambda: partials("x" * 100_000), TOO_LONG),
+    "Handlebars recursion": (lambda: prompt("p.prompt", "{{>a}}", **{"_a.prompt": "{{>a}}"}), "without end"),
+    "Handlebars json": (
+        lambda: prompt("p.prompt", "{{json " + "(json " * 50 + "input" + ")" * 50 + "}}"),
+        TOO_LONG,
+    ),
+}
+
+_DOCUMENTS = json.dumps([{"title": f"Page {n}", "text": "word " * 200} for n in range(1_000)])
+ORDINARY = {
+    "a loop over 1,000 documents": lambda: prompt(
+        "p.j2",
+        "{% for d in docs | sort(attribute='title') %}{{ loop.index }}. {{ d.text | trim | indent }}{% endfor %}",
+        f"vars: {{docs: {_DOCUMENTS}}}",
+    ),
+    "the same in Handlebars": lambda: prompt(
+        "p.prompt", "{{#each docs}}{{@index}}. {{text}}{{/each}}", f"vars: {{docs: {_DOCUMENTS}}}"
+    ),
+    "a 3 MB prompt": lambda: prompt("p.md", "word " * 600_000),
+    "1,900 tags": lambda: prompt("p.j2", "{{ input }} " * 1_900, "vars: {input: Hi}"),
+    "20,000 cases on a Jinja prompt": lambda: (
+        f"prompt: p.j2\n{MODEL}cases: c.csv",
+        {
+            "p.j2": "{% if vip %}Be formal with {{ name | title }}.{% endif %}",
+            "c.csv": "id,input,name,vip\n" + "".join(f"c{n},Hi,sam,TRUE\n" for n in range(20_000)),
+        },
+    ),
+}
+
+
+def measure(folder):
+    """Runs in a process of its own, so that the peak is this input's."""
+    from prompttest.errors import InputError
+    from prompttest.suite.loader import load_suite
+    from prompttest.suite.trees import DiskTree
+
+    start, outcome = time.process_time(), "taken"
+    try:
+        load_suite(DiskTree(Path(folder)), "s.prompttest.yaml", "s").validated()
+    except InputError:
+        outcome = "refused"
+    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
+    print(f"{outcome:8}{time.process_time() - start:5.2f} s {int(peak.split()[1]) // 1024:4} MB")
+
+
+def main():
+    for name, build in {**{name: entry[0] for name, entry in OVERSIZED.items()}, **ORDINARY}.items():
+        text, files = build()
+        with tempfile.TemporaryDirectory() as folder:
+            for path, content in {**files, "s.prompttest.yaml": text}.items():
+                Path(folder, path).write_text(content, encoding="utf-8")
+            print(f"{name:34}", end="", flush=True)
+            subprocess.run([sys.executable, "-m", "benchmarks.limits", folder], check=True)
+
+
+if __name__ == "__main__":
+    measure(sys.argv[1]) if sys.argv[1:] else main()

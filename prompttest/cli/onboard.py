@@ -1,0 +1,63 @@
+"""`prompttest import` and `prompttest init`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from prompttest.onboard.workspace import Outcome
+
+MOST_LISTED = 10
+_NAME = click.option("--name", help="The new suite's name, instead of one taken from the file's.")
+
+
+def _tell(outcome: "Outcome") -> None:
+    from prompttest.onboard.layout import describe
+
+    for path in outcome.written:
+        click.echo(f"Wrote {path}")
+    for name, count in outcome.cases:
+        click.echo(f"{name}: {count} case{'s' * (count != 1)} imported")
+    headings = {"Left out or changed:": outcome.notes, "To fix before the first run:": outcome.mistakes}
+    for heading, problems in headings.items():
+        if problems:
+            click.echo("\n".join(["", heading, *describe(problems)]))
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@_NAME
+def import_command(file: Path, name: str | None) -> None:
+    """Write suites for a promptfoo config, .prompt.yml, .prompty or Dotprompt FILE."""
+    from prompttest.onboard.importer import import_file
+
+    _tell(import_file(file, name))
+
+
+@click.command("init")
+@click.argument("prompt", required=False)
+@click.option("--provider", help="The provider, instead of a guess from the repository's dependencies.")
+@click.option("--model", help="The model that the prompt runs on.")
+@_NAME
+def init_command(prompt: str | None, provider: str | None, model: str | None, name: str | None) -> None:
+    """Write a starter suite for PROMPT, or for the likeliest prompt here, and the GitHub workflow."""
+    from prompttest.onboard.starter import WORKFLOW, start
+
+    started = start(Path.cwd(), prompt, name, provider, model)
+    _tell(started.outcome)
+    if not started.outcome.written:
+        click.echo("There is a suite and a workflow already, so nothing was written.")
+    if others := started.other_prompts:
+        click.echo("\nThese look like prompts too. Run prompttest init with one to give it a suite:")
+        click.echo("\n".join(f"  {ascii(o) if not o.isprintable() else o}" for o in others[:MOST_LISTED]))
+    steps = []
+    if set(started.outcome.written) - {WORKFLOW}:
+        steps += ["Check the suite's model, and give it real cases.", "Try it: prompttest run --all"]
+    if started.secrets:
+        steps += [
+            f"In {WORKFLOW}, replace OWNER with the account that holds your copy of the action.",
+            f"Add {' and '.join(started.secrets)} to the repository's Actions secrets.",
+        ]
+    if steps:
+        click.echo("\n".join(["", "Next:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))]))

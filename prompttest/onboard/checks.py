@@ -1,0 +1,56 @@
+"""Builds checks as a suite writes them, keeping literal text literal."""
+
+import re
+
+from prompttest import placeholders
+from prompttest.onboard.draft import Untranslatable, Written
+
+_ANCHORS = {"contains": "{}", "starts_with": "^{}", "ends_with": "{}$", "equals_exactly": "^{}$"}
+_OPPOSITES = {
+    "contains": "not_contains",
+    "not_contains": "contains",
+    "regex": "not_regex",
+    "not_regex": "regex",
+}
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
+def text_check(kind: str, text: str, ignore_case: bool = False, template: str | None = None) -> Written:
+    """`template` gives the same text through placeholders, and is written in its place where it can be."""
+    if not text:
+        raise Untranslatable("its text is empty", "give it a text")
+    flag = {"ignore_case": True} if ignore_case else {}
+    # Our ignore_case takes ß for ss, and lowering both sides does not. Neither does a pattern.
+    if (ignore_case and "ss" in text.casefold()) or (not template and placeholders.names_in(text)):
+        return {"regex": _ANCHORS[kind].format(escaped(text)), **flag}
+    return {kind: template or text, **flag}
+
+
+def judge_check(criterion: str, template: str | None = None) -> Written:
+    # With spaces inside them, braces are no placeholder, and read the same to a judge.
+    literal = placeholders.PLACEHOLDER.sub(lambda match: f"{{ {match[1] or match[2]} }}", criterion)
+    return {"judge": (template or literal).strip()}
+
+
+def negated(check: Written) -> Written:
+    if isinstance(check, dict):
+        kind = next(iter(check))
+        if kind == "not":
+            inner: Written = check["not"]
+            return inner
+        if kind in _OPPOSITES:
+            return {_OPPOSITES.get(key, key): value for key, value in check.items()}
+    return {"not": check}
+
+
+def grouped(kind: str, checks: list[Written]) -> Written:
+    """`all_of` or `any_of`, without needless nesting."""
+    flat: list[Written] = []
+    for check in checks:
+        flat += check[kind] if isinstance(check, dict) and kind in check else [check]
+    if not flat:
+        raise Untranslatable("its list is empty", "remove it")
+    return flat[0] if len(flat) == 1 else {kind: flat}

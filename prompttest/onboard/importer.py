@@ -1,0 +1,50 @@
+"""`prompttest import`: writes suites for a file that another tool reads."""
+
+import posixpath
+from pathlib import Path
+
+from prompttest.errors import InputError, input_error
+from prompttest.nodes import Fields, Text
+from prompttest.onboard.completion import complete
+from prompttest.onboard.draft import Draft, Notes, name_for, slug
+from prompttest.onboard.layout import describe, lay_out
+from prompttest.onboard.prompt_files import draft_prompt_file
+from prompttest.onboard.promptfoo import draft_config
+from prompttest.onboard.workspace import Outcome, Workspace
+from prompttest.suite import documents
+from prompttest.suite.files import Files
+from prompttest.suite.formats import read_prompt_file
+
+
+def read_drafts(files: Files, path: str, name: str, notes: Notes) -> list[Draft]:
+    if file := read_prompt_file(files, path):
+        return [draft_prompt_file(files, path, file, name, notes)]
+    if path.lower().endswith((".yaml", ".yml", ".json")):
+        config = documents.parse(files.text(path), path)
+        if isinstance(config, Fields) and "prompts" in config:
+            return draft_config(files, config, name, notes)
+    raise input_error(
+        f"{path} is no promptfoo config in YAML or JSON, .prompt.yml, .prompty or Dotprompt",
+        "for any other prompt, run prompttest init with its path",
+    )
+
+
+def import_file(file: Path, name: str | None = None) -> Outcome:
+    """The suites go beside `file`. Raises InputError where none can be written."""
+    workspace, path = Workspace.holding(file)
+    files, notes, name = Files(workspace.tree()), Notes(), slug(name or "") or name_for(path)
+    drafts = read_drafts(files, path, name, notes)
+    if not drafts:
+        nothing = input_error("no prompt could be carried over", "see the notes above", path)
+        raise InputError([*notes.found, *nothing.problems])
+    counts = tuple((draft.name, len(draft.cases)) for draft in drafts)
+    for draft in drafts:
+        complete(draft, files, Text("", path, 1), notes)
+    comment = [f"Imported from {posixpath.basename(path)!r}."]
+    if notes.found:
+        comment += [
+            "Left out or changed (delete these lines once you have seen to them):",
+            *describe(notes.found),
+        ]
+    new = lay_out(drafts, posixpath.dirname(path), name, comment)
+    return Outcome(tuple(new), counts, tuple(notes.found), workspace.create(new))

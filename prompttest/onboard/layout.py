@@ -1,0 +1,121 @@
+"""Lays drafts out as the files that a person would have written."""
+
+import json
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+
+from prompttest.checks import KINDS
+from prompttest.errors import Problem
+from prompttest.models.types import Model
+from prompttest.nodes import Text, typed
+from prompttest.onboard.draft import STAND_IN, Draft, Written, slug, unused
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, str):
+            # YAML would read these as line breaks.
+            style = '"' if re.search("[\r\x85\u2028\u2029]", data) else "|" if "\n" in data else None
+            if not style and (data == "<<" or not isinstance(typed(Text(data, plain=True)), str)):
+                style = '"'
+            return self.represent_scalar("tag:yaml.org,2002:str", str(data), style)
+        node = super().represent_data(data)
+        if isinstance(node, yaml.CollectionNode):
+            spelled = json.dumps(data, ensure_ascii=False)
+            node.flow_style = len(spelled) < 72 and "\\n" not in spelled and '"id": ' not in spelled
+        return node
+
+
+def dump(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=10**6)
+
+
+def describe(problems: Iterable[Problem]) -> list[str]:
+    """Each distinct problem once, with all its lines."""
+    lines: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for problem in sorted(problems, key=lambda problem: (problem.path or "", problem.line or 0)):
+        lines[problem.path or "", problem.message, problem.help].append(problem.line or 1)
+    described = []
+    for (path, message, remedy), (first, *others) in lines.items():
+        also = f" (also on line{'s' * (len(others) > 1)} {', '.join(map(str, others))})" if others else ""
+        described += [f"{path}:{first}: {message}{also}", f"  help: {remedy}"]
+    # They quote other people's files, and go into a terminal and a YAML comment.
+    return ["".join(sign if sign.isprintable() else " " for sign in line) for line in described]
+
+
+def _model(model: Model) -> dict[str, Any]:
+    written = {"provider": model.provider, "name": model.name, "api": model.api, "params": model.params}
+    return {key: value for key, value in written.items() if value}
+
+
+def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The suite's `vars`, `checks` and `every_case`, and its cases without what they all share."""
+    names: dict[str, str] = {}
+    named: dict[str, Written] = {}
+    taken = {*KINDS, STAND_IN}
+
+    def refer(title: str | None, check: Written) -> Written:
+        if not (name := slug(title or "", "_")):
+            return check
+        if (key := json.dumps([name, check])) not in names:
+            names[key] = unused(name, taken, "_")
+            named[names[key]] = check
+        return names[key]
+
+    lists = [{json.dumps(c): c for c in (refer(*pair) for pair in case.checks)} for case in draft.cases]
+    if not all(lists):
+        named[STAND_IN] = {"min_length": 1}
+    checks_used = Counter(key for checks in lists for key in checks)
+    values_used = Counter(json.dumps(item) for case in draft.cases for item in case.variables.items())
+    everywhere = max(len(draft.cases), 2)
+    shared, cases, ids = dict(draft.variables), [], set[str]()
+    for number, (case, checks) in enumerate(zip(draft.cases, lists, strict=True), 1):
+        own: dict[str, Any] = {}
+        for name, value in case.variables.items():
+            (shared if values_used[json.dumps([name, value])] == everywhere else own)[name] = value
+        written = {
+            "id": unused(slug(case.title) or f"case-{number}", ids),
+            "input": case.input,
+            "vars": own,
+            "checks": [c for key, c in checks.items() if checks_used[key] < everywhere]
+            if checks
+            else [STAND_IN],
+        }
+        cases.append({key: value for key, value in written.items() if value})
+    every_case = [check for key, check in lists[0].items() if checks_used[key] == everywhere]
+    return {"vars": shared, "checks": named, "every_case": every_case}, cases
+
+
+def lay_out(drafts: list[Draft], folder: str, name: str, comment: list[str]) -> dict[str, str]:
+    """Each new file's text, by its path. Suites with the same cases share one file of them."""
+    files = {}
+    test_sets = [_test_set(draft) for draft in drafts]
+    is_shared = len(drafts) > 1 and all(cases == test_sets[0][1] for _, cases in test_sets)
+    for draft, (common, cases) in zip(drafts, test_sets, strict=True):
+        suite = {
+            "prompt": posixpath.relpath(f"/{draft.prompt}", f"/{folder}"),
+            "template": draft.template,
+            "model": draft.model and _model(draft.model),
+            "judge": draft.judge and _model(draft.judge),
+            **common,
+            "cases": f"{name}.cases.yaml" if is_shared else cases,
+        }
+        header = "".join(f"# {line}".rstrip() + "\n" for line in comment)
+        body = dump({key: value for key, value in suite.items() if value})
+        files[posixpath.join(folder, f"{draft.name}.prompttest.yaml")] = header + body
+        if draft.copied_prompt is not None:
+            files[draft.prompt] = draft.copied_prompt
+    if is_shared:
+        files[posixpath.join(folder, f"{name}.cases.yaml")] = dump(test_sets[0][1])
+    return files

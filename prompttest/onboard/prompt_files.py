@@ -1,0 +1,90 @@
+"""Drafts for `.prompt.yml`, `.prompty` and Dotprompt files. The suite reads the file in place."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from prompttest import placeholders
+from prompttest.models.types import Model
+from prompttest.nodes import Fields, Node, as_fields, as_list, as_text, as_typed, show
+from prompttest.onboard.checks import grouped, text_check
+from prompttest.onboard.draft import Draft, DraftCase, Notes, Untranslatable, Written
+from prompttest.onboard.model_choice import pinned, usual_model
+from prompttest.suite.files import Files
+from prompttest.suite.formats import wire
+from prompttest.suite.formats.prompt_file import PromptFile, word
+from prompttest.suite.formats.prompty import read_sample
+
+# In the order in which GitHub looks for them. It ignores case in all but the first.
+_STRING_KINDS = {
+    "equals": "equals_exactly",
+    "contains": "contains",
+    "startsWith": "starts_with",
+    "endsWith": "ends_with",
+}
+_PLACEHOLDER = re.compile(r"\{\{([\w-]+)\}\}")
+
+
+def draft_prompt_file(files: Files, path: str, file: PromptFile, name: str, notes: Notes) -> Draft:
+    cases = []
+    if file.engine == "github":
+        for row in as_list(file.header.get("testData")):
+            with notes.or_leave_out(row, "the row"):
+                cases.append(_github_case(as_fields(row, "a row"), file.header, notes))
+    elif file.engine == "prompty":
+        with notes.or_leave_out(file.header.get("sample"), "the sample"):
+            if sample := read_sample(files, file):
+                cases.append(DraftCase("sample", as_typed(as_fields(sample, "the sample")), origin=sample))
+    if not cases:
+        for evaluator in as_list(file.header.get("evaluators")):
+            notes.add(evaluator, "the evaluator is left out, as it has no row", "write it as a check")
+    for key, value in file.params.items():
+        if wire.is_reserved(key, value):
+            notes.add(file.header, f'the parameter "{key}" is not sent', "the gate sets it itself")
+    notes.extend(file.left_out)
+    return Draft(name, path, cases, _model(file, notes))
+
+
+def _model(file: PromptFile, notes: Notes) -> Model | None:
+    """The suite repeats only what it must, so that a change in the file is tested."""
+    place = file.header.get("model", file.header)
+    if file.provider and file.model_name:
+        own = Model(file.provider, file.model_name)
+        model = pinned(own, place, notes)
+        return None if model == own else model
+    model = usual_model(file.provider)
+    model = replace(model, provider=file.provider or model.provider, name=file.model_name or model.name)
+    notes.add(
+        place, f"the file does not name both provider and model, so the suite has {model}", "correct it there"
+    )
+    params = {key: value for key, value in file.params.items() if not wire.is_reserved(key, value)}
+    return replace(pinned(model, place, notes), params=wire.parameters(model.provider, params), api=file.api)
+
+
+def _github_case(row: Fields, header: Fields, notes: Notes) -> DraftCase:
+    values = as_typed(row)
+    case = DraftCase(show(next(iter(values.values()), "")), values, origin=row)
+    for node in as_list(header.get("evaluators")):
+        with notes.or_leave_out(node, "the evaluator"):
+            evaluator = as_fields(node, "an evaluator")
+            case.checks.append((word(evaluator.get("name")), _evaluator(evaluator, values, notes)))
+    return case
+
+
+def _evaluator(evaluator: Fields, values: Mapping[str, Any], notes: Notes) -> Written:
+    if "string" not in evaluator:
+        kind = word(evaluator.get("uses")) or "an llm evaluator"
+        raise Untranslatable(f"{kind} scores with a prompt of its own", "write its aim as a judge criterion")
+    tests = as_fields(evaluator["string"], "string", _STRING_KINDS)
+    given = [key for key in _STRING_KINDS if tests.get(key)]
+    for key in given[1:]:
+        notes.add(tests[key], f"{key} is left out, as GitHub only applied {given[0]}", "add it as a check")
+    return grouped("all_of", [_string_check(key, tests[key], values) for key in given[:1]])
+
+
+def _string_check(key: str, node: Node, values: Mapping[str, Any]) -> Written:
+    template = str(as_text(node, key))
+    text = _PLACEHOLDER.sub(lambda match: show(values.get(match[1], match[0])), template)
+    is_same = placeholders.names_in(template) <= values.keys() and placeholders.fill(template, values) == text
+    return text_check(_STRING_KINDS[key], text, key != "equals", template if is_same else None)

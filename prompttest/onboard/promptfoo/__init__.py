@@ -1,0 +1,46 @@
+"""Drafts for a promptfoo config: one suite for each prompt, on the first provider."""
+
+import copy
+import json
+from dataclasses import replace
+
+from prompttest.nodes import Fields
+from prompttest.onboard.draft import Draft, Notes
+from prompttest.onboard.model_choice import choose_judge
+from prompttest.onboard.promptfoo.cases import read_cases
+from prompttest.onboard.promptfoo.prompts import read_prompts
+from prompttest.onboard.promptfoo.providers import read_grader, read_target
+from prompttest.onboard.promptfoo.source import Source
+from prompttest.suite.files import Files
+
+_CARRIED = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "$schema")
+_KNOWN = (
+    *("tags", "env", "metadata", "outputPath", "sharing", "extensions", "redteam", "derivedMetrics"),
+    *("nunjucksFilters", "evaluateOptions", "commandLineOptions", "writeLatestResults", "tracing"),
+)
+
+
+def draft_config(files: Files, config: Fields, name: str, notes: Notes) -> list[Draft]:
+    source = Source(files, config, notes)
+    target = read_target(source)
+    prompts = read_prompts(source, name)
+    cases = read_cases(source, target, frozenset().union(*(prompt.variables for prompt in prompts)))
+    judged = [case for case in cases if '{"judge": ' in json.dumps(case.draft.checks)]
+    judge = None
+    if judged:
+        grader = read_grader(source, [case.grader for case in judged if case.grader])
+        judge = choose_judge(target.model, grader, judged[0].grader or target.node, notes)
+    source.note_unread(config, "the config", (*_CARRIED, *source.referred_to), _KNOWN)
+    return [
+        replace(
+            prompt.draft,
+            model=target.model,
+            judge=judge,
+            cases=[
+                replace(c.draft, variables=copy.copy(c.draft.variables))
+                for c in cases
+                if c.runs_on(prompt.labels)
+            ],
+        )
+        for prompt in prompts
+    ]

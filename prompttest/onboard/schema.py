@@ -1,0 +1,136 @@
+"""The JSON Schema of a suite file, for editors. Its keys come from the loader, so that none is forgotten."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from prompttest import limits
+from prompttest.checks import BARE_KINDS, KINDS
+from prompttest.checks.check import SCALAR
+from prompttest.models.providers import PROVIDERS
+from prompttest.models.types import APPLICATIONS
+from prompttest.suite import case_reader, loader, templates
+from prompttest.suite.formats.messages import ROLES
+from prompttest.suite.types import Rule
+
+Schema = dict[str, Any]
+# For each key, its schema and its description.
+About = Mapping[str, tuple[Mapping[str, Any], str]]
+_TEXT = {"type": "string"}
+_FLAG = {"type": ["boolean", "string", "integer"]}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _one_or_more(item: Schema) -> Schema:
+    return {"anyOf": [item, {"type": "array", "items": item}]}
+
+
+def _object(keys: Iterable[str], about: About, *required: str) -> Schema:
+    return {
+        "type": "object",
+        "properties": {key: {**about[key][0], "description": about[key][1]} for key in keys},
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _count(low: int, high: int, **more: Any) -> Schema:
+    return {"type": "integer", "minimum": low, "maximum": high, **more}
+
+
+def _check() -> Schema:
+    folding = [name for name, kind in KINDS.items() if kind.takes_ignore_case]
+    written_out = {
+        "type": "object",
+        "properties": {
+            **{name: kind.schema for name, kind in KINDS.items()},
+            "ignore_case": {**_FLAG, "description": f"For {', '.join(folding)}."},
+        },
+        "additionalProperties": False,
+        "minProperties": 1,
+        "if": {"required": ["ignore_case"]},
+        "then": {"maxProperties": 2, "anyOf": [{"required": [name]} for name in folding]},
+        "else": {"maxProperties": 1},
+    }
+    by_name = {**_TEXT, "description": "A name from `checks`.", "examples": [*BARE_KINDS, "language_is_en"]}
+    return {"anyOf": [by_name, written_out]}
+
+
+def _model() -> Schema:
+    about: About = {
+        "provider": (
+            {**_TEXT, "examples": [*PROVIDERS, *APPLICATIONS]},
+            "Any other name is an OpenAI-compatible server at NAME_BASE_URL.",
+        ),
+        "name": (SCALAR, "A pinned model, `file.py:function` for python, or a name for an endpoint."),
+        "params": ({"type": "object"}, "Sent as written."),
+        "api": ({"enum": ["chat", "responses"]}, "Which of OpenAI's APIs to use."),
+    }
+    return _object(loader.MODEL_KEYS, about, "provider", "name")
+
+
+def _rule() -> Schema:
+    about: About = {
+        "runs": (_count(1, limits.RUNS, default=Rule.runs), "Answers for each case and version."),
+        "required": (_count(1, limits.RUNS), "Runs that must pass; 80% of `runs`, rounded up, unless set."),
+        "follow_up": (
+            _count(0, limits.FOLLOW_UP_RUNS, default=Rule.follow_up),
+            "The most fresh runs for a suspect case; 0 turns them off.",
+        ),
+        "alpha": (
+            {"type": "number", "exclusiveMinimum": 0, "maximum": 0.5, "default": Rule.alpha},
+            "The accepted chance of a false alarm.",
+        ),
+        "decide_by": ({"enum": ["both", "cases", "checks"], "default": Rule.decide_by}, "What gates."),
+    }
+    return _object(loader.RULE_KEYS, about)
+
+
+def _case() -> Schema:
+    turn = {
+        "type": "object",
+        "properties": {"role": {"enum": list(ROLES)}, "content": {}, **dict.fromkeys(ROLES, SCALAR)},
+        "additionalProperties": False,
+    }
+    about: About = {
+        "id": (SCALAR, "Unique in the suite."),
+        "input": ({"anyOf": [SCALAR, {"type": "array", "items": turn}]}, "The user's message, or turns."),
+        "checks": (_one_or_more(_ref("check")), "All must pass, with those under `every_case`."),
+        "expected": ({}, "For `equals_expected`, and `{expected}` in other checks."),
+        "vars": ({"type": "object"}, "Values for placeholders, over the suite's."),
+        "critical": (_FLAG, "Every run must pass, and no label lifts a failure."),
+        "held_out": (_FLAG, "Kept aside while the prompt is tuned."),
+        "group": (SCALAR, "A heading in reports."),
+    }
+    return _object(case_reader.KEYS, about, "id")
+
+
+def suite_schema() -> Schema:
+    about: About = {
+        "prompt": (_TEXT, "A path from this file: `reply.md`, `app.py:NAME` or `file.yaml:key`."),
+        "template": ({"enum": list(templates.CHOICES)}, "How values are filled in."),
+        "version": (SCALAR, "Must change whenever the prompt, model or parameters do."),
+        "reason": (SCALAR, "Why this version exists."),
+        "model": (_ref("model"), "The model under test. May be left out if the prompt's file names it."),
+        "judge": (_ref("model"), "The model that decides `judge` checks."),
+        "pass_rule": (_rule(), "When a case passes."),
+        "vars": ({"type": "object"}, "Values for placeholders, for all cases."),
+        "checks": (
+            {"type": "object", "additionalProperties": _one_or_more(_ref("check"))},
+            "Checks by name, for cases to use.",
+        ),
+        "every_case": (_one_or_more(_ref("check")), "Checks that all cases get."),
+        "cases": (
+            _one_or_more({"anyOf": [_TEXT, _ref("case")]}),
+            "Cases, or files and globs that hold them.",
+        ),
+        "depends_on": (_one_or_more(_TEXT), "The files of the application under test, as globs."),
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A prompttest suite",
+        **_object(loader.KEYS, about, "cases"),
+        "$defs": {"check": _check(), "model": _model(), "case": _case()},
+    }

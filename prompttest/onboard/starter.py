@@ -1,0 +1,127 @@
+"""`prompttest init`: a first suite, and the workflow that runs it."""
+
+import posixpath
+from dataclasses import dataclass, replace
+from importlib.resources import files as package_files
+from pathlib import Path
+
+from prompttest.errors import input_error
+from prompttest.models.providers import PROVIDERS
+from prompttest.models.types import Model
+from prompttest.onboard.completion import starter_case
+from prompttest.onboard.draft import Draft, Notes, name_for, slug
+from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
+from prompttest.onboard.importer import import_file
+from prompttest.onboard.layout import lay_out
+from prompttest.onboard.model_choice import USUAL, pinned, usual_model, variable_prefix
+from prompttest.onboard.workspace import Outcome, Workspace
+from prompttest.suite.discovery import find_suites
+from prompttest.suite.files import Files
+from prompttest.suite.formats import read_prompt, read_prompt_file, split_reference, wire
+from prompttest.suite.loader import load_suite
+from prompttest.suite.types import Suite
+
+WORKFLOW = ".github/workflows/prompttest.yml"
+_SECRET = "          {0}: ${{{{ secrets.{0} }}}}\n"
+_COMMENT = [
+    "A starter suite. Replace its case with real ones, and give each a check, such as",
+    '{contains: "5521"}, {not_contains: refund}, {max_words: 60}, valid_json or language_is_de.',
+]
+
+
+@dataclass(frozen=True)
+class Start:
+    outcome: Outcome
+    # What the workflow takes from the repository's secrets. Empty if the workflow was there already.
+    secrets: tuple[str, ...]
+    other_prompts: tuple[str, ...]
+
+
+def _variables(model: Model) -> list[str]:
+    if model.is_application:
+        return []
+    prefix, known = variable_prefix(model.provider), PROVIDERS.get(model.provider)
+    if not known or not known.key_variables:
+        return [f"{prefix}_BASE_URL", f"{prefix}_API_KEY"]
+    key = next((name for name in known.key_variables if name.startswith(prefix)), known.key_variables[0])
+    return [key, *filter(None, [known.address_variable])]
+
+
+def workflow_text(secrets: tuple[str, ...]) -> str:
+    text = package_files(__package__).joinpath("workflow.yml").read_text(encoding="utf-8")
+    return (
+        text.replace(_SECRET.format("OPENAI_API_KEY"), "".join(map(_SECRET.format, secrets)))
+        if secrets
+        else text
+    )
+
+
+def _suites(workspace: Workspace) -> list[Suite]:
+    tree = workspace.tree()
+    loaded = (load_suite(tree, path, name, with_cases=False) for path, name in find_suites(tree).items())
+    return [each.partial for each in loaded if each.partial]
+
+
+def _model(workspace: Workspace, provider: str | None, name: str | None) -> Model:
+    provider = provider or wire.provider_of(name or "") or guess_provider(workspace.tree()) or "openai"
+    if not (known := wire.provider_named(provider)):
+        raise input_error(f'"{provider}" is no provider of models', f"use one of: {', '.join(PROVIDERS)}")
+    if not name and known not in USUAL:
+        raise input_error(f"which model of {provider} does the prompt run on?", "name it with --model")
+    return Model(known, name or usual_model(known).name)
+
+
+def _write_suite(
+    workspace: Workspace, reference: str, name: str | None, provider: str | None, model: str | None
+) -> Outcome:
+    path, key = split_reference(reference)
+    files, notes = Files(workspace.tree()), Notes()
+    if not key and (is_promptfoo_config(path) or read_prompt_file(files, path)):
+        if provider or model:
+            raise input_error(
+                f"{path} names its own model", "leave out --provider and --model, and edit the suite"
+            )
+        return import_file(workspace.root / path, name)
+    prompt = read_prompt(files, "", reference, None)
+    has_logic = prompt.engine == "default" and any("{%" in part.text for part in prompt.parts)
+    template = "jinja" if has_logic else None
+    case = starter_case(read_prompt(files, "", reference, template))
+    name = slug(name or (key or "").replace("_", " ")) or name_for(path)
+    draft = Draft(
+        name, reference, [case], pinned(_model(workspace, provider, model), prompt, notes), template=template
+    )
+    new = lay_out([draft], posixpath.dirname(path), name, _COMMENT)
+    return Outcome(tuple(new), (), tuple(notes.found), workspace.create(new))
+
+
+def start(
+    folder: Path,
+    prompt: str | None = None,
+    name: str | None = None,
+    provider: str | None = None,
+    model: str | None = None,
+) -> Start:
+    """`prompt` is a path from `folder`. Without it, the likeliest prompt is taken unless a suite exists."""
+    workspace, outcome = Workspace(folder), Outcome()
+    tested = {suite.configuration.prompt.reference for suite in _suites(workspace)}
+    others = [] if prompt else [each for each in find_prompts(workspace.tree()) if each not in tested]
+    if prompt:
+        written, key = split_reference(prompt)
+        workspace, path = Workspace.holding(folder / written)
+        outcome = _write_suite(workspace, f"{path}:{key}" if key else path, name, provider, model)
+    elif not find_suites(workspace.tree()):
+        if not others:
+            remedy = "name it, as in prompttest init prompts/reply.md or prompttest init app.py:SYSTEM_PROMPT"
+            raise input_error("no file here looks like a prompt", remedy)
+        outcome = _write_suite(workspace, others.pop(0), name, provider, model)
+    suites = _suites(workspace)
+    tested = {suite.configuration.prompt.reference for suite in suites}
+    others = [each for each in others if each not in tested and not is_promptfoo_config(each)]
+    if workspace.has(WORKFLOW) or workspace.has(WORKFLOW.replace(".yml", ".yaml")):
+        return Start(outcome, (), tuple(others))
+    models = [each for suite in suites for each in (suite.configuration.model, suite.judge) if each]
+    secrets = tuple(dict.fromkeys(name for each in models for name in _variables(each))) or (
+        "OPENAI_API_KEY",
+    )
+    workspace.create({WORKFLOW: workflow_text(secrets)})
+    return Start(replace(outcome, written=(*outcome.written, WORKFLOW)), secrets, tuple(others))

@@ -1,0 +1,163 @@
+"""Damaged files may only ever fail with an InputError. FUZZ_ROUNDS=20000 makes a long run."""
+
+import json
+import os
+import random
+import re
+
+import pytest
+
+from prompttest.errors import InputError
+from prompttest.models.types import Answer, ToolCall
+from prompttest.onboard.completion import complete
+from prompttest.onboard.draft import Notes
+from prompttest.onboard.importer import read_drafts
+from prompttest.onboard.layout import describe, lay_out
+from prompttest.suite.documents import parse
+from prompttest.suite.files import Files
+from tests import test_formats, test_import, test_tables, test_templates
+from tests.suite_helpers import HEAD, MODEL, ONE_CASE, SUITE, MemoryTree, examples, failures, load
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
+PIECES = [
+    *"{}[]()<>:,;'\"\\#*&!|%@`$?~-.=/ \n\t\r\0",
+    *(
+        "{{",
+        "}}",
+        "{%",
+        "%}",
+        "[]",
+        "{}",
+        "null",
+        "true",
+        "-1",
+        "0",
+        "1e999",
+        "9" * 30,
+        "²",
+        "٣",
+        "😀",
+        "\u2028",
+    ),
+    *("\\ud800", "\n---\n", "<<: ", "&a ", "*a", "!!binary ", "../", "file://", "${file:c.json}", "${env:X}"),
+    *("[a, b]", "{a: b}", "[[]]", "[{}]", "{$ref: '#/tests'}", "''"),
+]
+ANSWERS = ['{"a": [1, {"b": "\\ud800"}], "n": 1e999}', "```", "null", Answer("", (ToolCall("f", "["),))]
+CHECKS = """checks:
+  a: {json_value: {path: "a[?b > `1`].b | sort(@) | [0]", equals: "{input}"}, ignore_case: true}
+  b: {json_schema: {type: object, properties: {a: {$ref: "#/$defs/x"}, n: {multipleOf: 0.5}}, $defs: {x: {pattern: a+}}}}
+  c: [{not: {regex: "(?i)a{2}"}}, {any_of: [a, {max_words: 3}, {calls_tool: {name: f, arguments: {x: 1}}}]}]
+  d: {json_value: {path: "ceil(n)"}}
+pass_rule: {runs: 3, alpha: 0.1}
+cases: [{id: a, input: Hi, expected: x, checks: [a, b, c, d, equals_expected]}]
+"""
+ROW = '{"id": "a", "input": [{"role": "user", "content": "Hi"}], "vars": {"n": 1.5}, "checks": ["json"]}'
+CONFIG = """prompts: [{id: 'file://p.md', label: a}, 'Say {{word | upper}}', p.txt]
+providers: [{id: 'openai:responses:gpt-4o', config: {response_format: {type: json_schema}, passthrough: {a: 1}}}]
+defaultTest: {vars: {word: [a, b]}, options: {provider: {text: 'google:g'}}, threshold: 0.5}
+tests: [t.csv, {prompts: [a], assert: [{type: llm-rubric, value: '{{word}}'}, $ref: '#/x/0']}]
+scenarios: [{config: [vars: {w: 'file://p.md'}], tests: [{assert: [{type: latency, threshold: 5}]}]}]
+x: [{type: equals, value: [1], metric: m}]
+"""
+TABLE = 'word,__expected,__expected2,__threshold,__metric\na,"contains-any:a,b",similar(0.5):x,0.5,m\n'
+OTHERS = {
+    "p.md": "Be brief.",
+    "p.txt": "A\n---\nB",
+    "tools.json": "[]",
+    "_rules.prompt": "{{a}}",
+    "t.csv": TABLE,
+}
+
+
+def templates(engine):
+    filled = test_templates.test_a_template_is_filled_in.pytestmark[0].args[1]
+    return [text for name, text, _ in filled if name == engine]
+
+
+def prompt(reference, more=""):
+    return f"prompt: {reference}\n{MODEL}vars: {json.dumps(test_templates.VALUES)}\n{more}{ONE_CASE}"
+
+
+# The damaged file, the suite that reads it, and whole samples of it.
+READ = {
+    "suite": (SUITE, None, [HEAD + CHECKS, examples("suites.md")["support-reply.prompttest.yaml"]]),
+    "json": ("c.json", HEAD + "cases: c.json", [f"[{ROW}]"]),
+    "jsonl": ("c.jsonl", HEAD + "cases: c.jsonl", [f"{ROW}\n{ROW}\n"]),
+    "csv": (
+        "c.csv",
+        HEAD + "cases: c.csv",
+        [*test_tables.VARIANTS.values(), "id,vars,checks\na,a: 1,[json]"],
+    ),
+    "python": (
+        "p.py",
+        prompt("p.py:P"),
+        ['A = "a"\nP = [{"role": "user", "content": dedent(f"{A}" + "b")}]'],
+    ),
+    "format": ("p.md", prompt("p.md", "template: format\n"), templates("format")),
+    "jinja": ("p.j2", prompt("p.j2"), [*templates("jinja"), *test_templates.FILES.values()]),
+    "handlebars": ("p.prompt", prompt("p.prompt"), ["---\n---\n" + text for text in templates("dotprompt")]),
+}
+IMPORTED = {
+    "github": (
+        "p.prompt.yml",
+        [test_formats.GITHUB + "evaluators: [{name: a, string: {contains: '{{input}}'}}]"],
+    ),
+    "prompty": ("p.prompty", [test_formats.OLDER, test_formats.NEWER]),
+    "dotprompt": ("p.prompt", [test_formats.DOTPROMPT]),
+    "promptfoo": ("c.yaml", [CONFIG]),
+    "promptfoo table": ("t.csv", [TABLE]),
+    "assertions": ("c.yaml", [test_import.asserting(row[0]) for row in test_import.CARRIED]),
+}
+
+
+def damaged(name, samples):
+    chance = random.Random(name)
+    for _ in range(ROUNDS):
+        words = re.findall(r"\w+|\W", chance.choice(samples))
+        for _ in range(chance.randint(1, 3)):
+            start = chance.randrange(len(words) + 1)
+            new = chance.choice(
+                [[], [chance.choice(PIECES)], [chance.choice(PIECES)], [chance.choice(words or [""])]]
+            )
+            words[start : start + chance.choice([0, 1, 1, 1, 3])] = new
+        yield "".join(words)
+
+
+def require_clear(error):
+    assert all(problem.message and problem.help for problem in error.problems)
+    str(error).encode()
+
+
+@pytest.mark.parametrize("name", READ)
+def test_a_damaged_file_is_read_or_refused(name):
+    path, suite, samples = READ[name]
+    for text in damaged(name, samples):
+        print(repr(text))
+        try:
+            cases = load(suite or text, {**OTHERS, path: text}).cases
+        except InputError as error:
+            require_clear(error)
+            assert all(problem.path and problem.line for problem in error.problems)
+            continue
+        for answer in ANSWERS:
+            "".join(
+                reason for case in cases if not case.criteria for reason in failures(case, answer)
+            ).encode()
+
+
+@pytest.mark.parametrize("name", IMPORTED)
+def test_a_damaged_file_is_imported_or_refused(name):
+    path, samples = IMPORTED[name]
+    for text in damaged(name, samples):
+        print(repr(text))
+        files, notes = Files(MemoryTree({**OTHERS, "c.yaml": CONFIG, path: text})), Notes()
+        try:
+            drafts = read_drafts(files, "c.yaml" if path == "t.csv" else path, "s", notes)
+            for draft in drafts:
+                complete(draft, files, None, notes)
+        except InputError as error:
+            require_clear(error)
+            continue
+        for written, content in lay_out(drafts, "", "s", describe(notes.found)).items():
+            if written.endswith(".yaml"):
+                parse(content.encode().decode(), written)

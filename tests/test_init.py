@@ -1,0 +1,125 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from prompttest.cli.onboard import init_command
+from prompttest.onboard.finder import find_prompts
+from prompttest.onboard.schema import suite_schema
+from prompttest.onboard.starter import WORKFLOW, start
+from prompttest.suite.loader import load_suite
+from prompttest.suite.trees import DiskTree
+from tests.conftest import assert_current
+from tests.suite_helpers import HEAD, ONE_CASE, ROOT, MemoryTree, examples, git, refusal, sent, write
+
+PROMPT = "You are a support assistant for {shop}. Be brief."
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    git(tmp_path, "init", "-q")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def workflow(root):
+    return yaml.safe_load((root / WORKFLOW).read_text(encoding="utf-8"))
+
+
+def test_init_writes_a_valid_suite_and_the_workflow(root):
+    write(
+        root, {"prompts/reply.md": PROMPT, "requirements.txt": "anthropic\n", "b.py": f"PROMPT = {PROMPT!r}"}
+    )
+    output = CliRunner().invoke(init_command).output
+    suite = load_suite(DiskTree(root), "prompts/reply.prompttest.yaml", "reply").validated()
+    assert [role for role, _ in sent(suite)] == ["system", "user"]
+    assert suite.configuration.model.provider == "anthropic"
+    assert all(part in output for part in ("replace OWNER", "ANTHROPIC_API_KEY", "b.py:PROMPT"))
+    assert workflow(root)["permissions"] == {}
+    assert workflow(root)["jobs"]["prompttest"]["steps"][1] == {
+        "uses": "OWNER/prompttest-action@v0.1.0",
+        "env": {"ANTHROPIC_API_KEY": "${{ secrets.ANTHROPIC_API_KEY }}"},
+    }
+
+
+def test_likely_prompts_come_first_and_other_files_not_at_all():
+    files = {
+        "README.md": PROMPT,
+        "docs/prompts.md": "How we write our prompts, at length.",
+        "notes.txt": "Buy more tea for the office.",
+        "app/llm.py": f"SYSTEM_PROMPT = {PROMPT!r}\nPROMPT_PATH = 'a.md'\nUSER_PROMPT = make()",
+        "app/broken.py": "PROMPT = (",
+        "prompts.yaml": "short: x\nsummary: Sum up this text in a line.",
+        "node_modules/x/prompt.md": PROMPT,
+        "prompt.txt": b"\xff",
+    }
+    assert find_prompts(MemoryTree(files)) == [
+        "app/llm.py:SYSTEM_PROMPT",
+        "prompts.yaml:summary",
+        "docs/prompts.md",
+    ]
+
+
+def test_a_named_prompt_is_found_from_the_working_folder(root):
+    write(root, {"app/llm.py": "ASK = 'Answer {{ question }}{% if short %} briefly{% endif %}.'"})
+    outcome = start(root / "app", "llm.py:ASK", provider="ollama", model="qwen3:8b").outcome
+    assert (outcome.written, outcome.mistakes) == (("app/ask.prompttest.yaml", WORKFLOW), ())
+    suite = load_suite(DiskTree(root), outcome.written[0], "ask").validated()
+    assert sent(suite) == [("user", "Answer your question here briefly.")]
+    assert "OLLAMA_BASE_URL" in workflow(root)["jobs"]["prompttest"]["steps"][1]["env"]
+
+
+def test_a_promptfoo_config_is_imported(root):
+    write(root, {path: text for path, text in examples("import.md").items() if "prompttest" not in path})
+    assert start(root).outcome.cases == (("triage", 2),)
+
+
+def test_a_second_init_changes_nothing(root):
+    write(root, {"prompt.md": PROMPT, WORKFLOW: "mine"})
+    assert start(root).outcome.written == ("prompt.prompttest.yaml",)
+    assert start(root).outcome.written == ()
+    assert "exists already" in refusal(start, root, "prompt.md")
+    assert (root / WORKFLOW).read_text() == "mine"
+
+
+def test_without_a_prompt_init_says_how_to_name_one(root):
+    assert "prompttest init app.py:SYSTEM_PROMPT" in refusal(start, root)
+    assert not (root / ".github").exists()
+
+
+def test_the_published_schema_is_current():
+    jsonschema.Draft202012Validator.check_schema(suite_schema())
+    assert_current(ROOT / "prompttest.schema.json", json.dumps(suite_schema(), indent=2) + "\n")
+
+
+def test_the_schema_takes_the_examples():
+    suites = [path.read_text(encoding="utf-8") for path in ROOT.glob("examples/**/*.prompttest.yaml")]
+    suites += [
+        examples("suites.md")["support-reply.prompttest.yaml"],
+        examples("import.md")["triage.prompttest.yaml"],
+    ]
+    for text in suites:
+        jsonschema.validate(yaml.safe_load(text), suite_schema())
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "promt: x",
+        "every_case: [{contians: x}]",
+        "every_case: [{max_words: 5, ignore_case: true}]",
+        "pass_rule: {runs: 0}",
+    ],
+)
+def test_the_schema_marks_mistakes(mistake):
+    assert not jsonschema.Draft202012Validator(suite_schema()).is_valid(
+        yaml.safe_load(HEAD + ONE_CASE + mistake)
+    )
+
+
+def test_the_pre_commit_hook_is_the_documented_one():
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
+    config = yaml.safe_load(examples("suites.md")[".pre-commit-config.yaml"])
+    assert (config["repos"][0]["hooks"], hook["entry"]) == ([{"id": hook["id"]}], "prompttest check")
