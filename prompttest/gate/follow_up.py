@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
-from prompttest.gate.result import Conclusion, Tally
+from prompttest.gate.result import Conclusion, SideName, Tally
 from prompttest.gate.statistics import fisher_worse
 from prompttest.suite.types import Rule
 
@@ -35,7 +34,7 @@ class Draw:
     """Asks for the fresh runs numbered from `start`, for the case with this index."""
 
     index: int
-    side: Literal["baseline", "candidate"]
+    side: SideName
     start: int
     count: int
 
@@ -102,7 +101,7 @@ def _affordable(waiting: list[Suspect], looks: list[int], budget: int) -> list[t
     return chosen
 
 
-def _draw(chosen: list[tuple[Suspect, int]], side: Literal["baseline", "candidate"], sample: Sampler) -> int:
+def _draw(chosen: list[tuple[Suspect, int]], side: SideName, sample: Sampler) -> int:
     so_far = [getattr(suspect, side) for suspect, _ in chosen]
     draws = [
         Draw(s.index, side, had.runs, runs - had.runs) for (s, runs), had in zip(chosen, so_far, strict=True)
@@ -126,9 +125,15 @@ def _weigh(suspect: Suspect, baseline: Tally, rule: Rule, threshold: float, is_l
     suspect.p_value = fisher_worse(baseline, suspect.candidate)
     overall = suspect.first_candidate + suspect.candidate
     under_rule = overall.passed * rule.runs < rule.required * overall.runs
+    is_close = baseline.rate - suspect.candidate.rate < CLOSE_RATES - _ROUNDING
+    is_flawless = suspect.baseline.runs > 0 and not (suspect.first_baseline + suspect.baseline).failed
+    if is_flawless and is_last:
+        # Against a baseline with no failure, Fisher's test overstates the chance of noise over fourfold.
+        threshold *= 3
     if under_rule and suspect.p_value <= threshold:
         suspect.conclusion = "proved"
-    elif baseline.rate - suspect.candidate.rate < CLOSE_RATES - _ROUNDING:
+    # One lucky look, such as 9/10 after 2/5, does not clear a case that the baseline has never failed.
+    elif is_close and (is_last or not (is_flawless and under_rule)):
         suspect.conclusion = "noise"
     elif is_last:
         suspect.conclusion = "unproved"

@@ -12,8 +12,9 @@ from prompttest.suite.types import Case, Configuration, Rule, Suite
 def weakenings(before: Suite, after: Suite) -> list[Finding]:
     cases = {case.id: case for case in after.cases}
     affected = defaultdict(list)
+    read_by_both = before.configuration.prompt.variables & after.configuration.prompt.variables
     for old in before.cases:
-        for change in case_weakenings(old, cases.get(old.id)):
+        for change in case_weakenings(old, cases.get(old.id), read_by_both):
             affected[change].append(old.id)
     messages = [f"{change}: {', '.join(ids)}" for change, ids in affected.items()]
     messages += [f"Pass rule loosened: {change}" for change in _rule_weakenings(before.rule, after.rule)]
@@ -26,7 +27,8 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
     return [Finding("weakened", message) for message in messages]
 
 
-def case_weakenings(old: Case, new: Case | None) -> Iterator[str]:
+def case_weakenings(old: Case, new: Case | None, read_by_both: frozenset[str] = frozenset()) -> Iterator[str]:
+    """`read_by_both` are the variables that both versions of the prompt read."""
     if new is None:
         yield "Critical case removed" if old.critical else "Case removed"
         return
@@ -35,7 +37,9 @@ def case_weakenings(old: Case, new: Case | None) -> Iterator[str]:
         yield "No longer critical"
     if old.turns != new.turns:
         yield "Input edited"
-    # A variable that is added or dropped follows the prompt; one with another value changes the test.
+    # A variable may come or go with the prompt that needs it. Anything else changes the test.
+    for name in sorted(read_by_both & (old.variables.keys() ^ new.variables.keys())):
+        yield f"Variable {name} {'added' if name in new.variables else 'removed'}"
     for name, value in old.variables.items():
         if (
             name in new.variables

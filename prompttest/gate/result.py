@@ -10,6 +10,7 @@ from prompttest.suite.types import Rule
 
 SCHEMA = 1
 
+SideName = Literal["baseline", "candidate"]
 Verdict = Literal["blocked", "undecided", "needs_acceptance", "accepted", "pass"]
 Outcome = Literal["regressed", "undecided", "flaky", "still_failing", "new", "fixed", "unchanged_pass"]
 Conclusion = Literal["proved", "noise", "unproved", "unexamined", "incomplete"]
@@ -118,7 +119,7 @@ class CaseResult:
     def blocks(self) -> bool:
         return self.critical and self.candidate.tally.failed > 0
 
-    def all_runs(self, side: Literal["baseline", "candidate"]) -> Tally:
+    def all_runs(self, side: SideName) -> Tally:
         """The first runs and the follow-ups together."""
         sides = (getattr(self, side), self.follow_up and getattr(self.follow_up, side))
         return sum((each.tally for each in sides if each), Tally())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from prompttest.explain.coverage import Coverage, Instruction, SuiteCoverage
 from prompttest.report.terminal import Styled
 from prompttest.report.wording import usage_text
+from prompttest.words import some
 
 LEGEND = "Not noticed means untested or unneeded, or that another instruction does the same job."
 
@@ -33,7 +34,7 @@ def render_coverage(coverage: Coverage) -> Iterator[Styled]:
                 colour,
             )
         if suite.failing_cases:
-            yield f"Left out, because they mostly fail anyway: {', '.join(suite.failing_cases[:20])}", None
+            yield f"Left out, because they mostly fail anyway: {some(suite.failing_cases)}", None
         yield "", None
     yield LEGEND, None
     yield usage_text(coverage.usage), None

@@ -6,10 +6,8 @@ from prompttest.nodes import clip
 from prompttest.report.wording import printable
 
 # Letters and digits, joined in ways that start no link, emoji, reference or emphasis.
-_PLAIN_WORD = re.compile(
-    r"""[("]?\$?(?!(?i:gh)-)[^\W_]+(?:[-/'][^\W_]+|[.,]\d[^\W_]*)*%?[)".,;:?]{0,3}|[→=–]"""
-)
-_GITHUB_REFERENCE = re.compile(r"(?i)\bgh-\d|\$.*\$")
+_PLAIN_WORD = re.compile(r"""[("]?[^\W_]+(?:[-/'][^\W_]+|[.,]\d[^\W_]*)*%?[)".,;:?]{0,3}|[→=–]""")
+_LINK = re.compile(r"(?i)\bgh-\d|www\.")
 
 
 def code(text: str, limit: int = 300) -> str:
@@ -26,7 +24,7 @@ def prose(text: str, limit: int = 500) -> str:
     written, risky = [], list[str]()
     for index, word in enumerate([*words, "end"]):
         starts_list = index == 0 and re.fullmatch(r"\d+[.)]", word)
-        if _PLAIN_WORD.fullmatch(word) and not _GITHUB_REFERENCE.search(word) and not starts_list:
+        if _PLAIN_WORD.fullmatch(word) and not _LINK.search(word) and not starts_list:
             written += [*_wrapped(risky, limit), word]
             risky = []
         elif word:

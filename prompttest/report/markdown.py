@@ -98,12 +98,12 @@ def _suite(suite: SuiteResult, detail: Detail, with_icon: bool) -> Iterator[str]
     blind_spot = wording.blind_spot(suite) if suite.verdict == "pass" else ""
     yield f"{wording.outcome_counts(suite)}. {blind_spot}".strip(". ") + "."
     yield from (prose(note) for note in suite.notes[:5])
+    yield from _case_tables(suite, detail)
     for cause in suite.causes[: max(1, detail.defects)]:
         yield f"**Cause:** {code(f'{cause.path}:{cause.line}')}. {prose(wording.cause_text(cause))}"
         yield block(wording.cause_diff(cause), "diff", detail.characters)
     if suite.unexplained:
         yield prose(wording.unexplained_text(suite))
-    yield from _case_tables(suite, detail)
     yield from _check_tables(suite, detail)
     if suite.prompt_diff:
         yield "#### Prompt diff"

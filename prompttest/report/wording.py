@@ -19,6 +19,8 @@ from prompttest.gate.result import (
 )
 from prompttest.models.cost import Spend, Usage
 from prompttest.nodes import show
+from prompttest.words import plural as plural
+from prompttest.words import some
 
 TITLES: dict[Verdict, str] = {
     "blocked": "Blocked",
@@ -43,10 +45,6 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 def printable(text: str) -> str:
     """Shows control characters as escapes, so that they can act on no terminal, page or XML parser."""
     return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text.replace("\r\n", "\n"))
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def headline(result: Result) -> str:
@@ -209,9 +207,8 @@ def defect_report(case: CaseResult, suite: SuiteResult, run: Run) -> str:
 
 
 def cause_text(cause: Cause) -> str:
-    cases = ", ".join(cause.cases[:8]) + (f" and {len(cause.cases) - 8} more" if len(cause.cases) > 8 else "")
     return (
-        f"Undoing this edit repairs {cases}: {cause.counts['undone']} runs pass without it, "
+        f"Undoing this edit repairs {some(cause.cases)}: {cause.counts['undone']} runs pass without it, "
         f"against {cause.counts['kept']} with it."
     )
 
@@ -222,13 +219,12 @@ def cause_diff(cause: Cause) -> str:
 
 
 def unexplained_text(suite: SuiteResult) -> str:
-    more = f" and {len(suite.unexplained) - 8} more" if len(suite.unexplained) > 8 else ""
-    return f"For {', '.join(suite.unexplained[:8])}{more}, no single edit was shown to be the cause."
+    return f"For {some(suite.unexplained)}, no single edit was shown to be the cause."
 
 
 def changed_checks(suite: SuiteResult) -> list[CheckResult]:
-    """Those with any failure, worst first."""
-    failing = [check for check in suite.checks if check.baseline_failed or check.candidate_failed]
+    """Those with any failure, worst first. A check of one case says nothing that the case does not."""
+    failing = [c for c in suite.checks if c.cases > 1 and (c.baseline_failed or c.candidate_failed)]
     return sorted(failing, key=lambda check: (not check.worse, check.change <= 0, check.p_value))
 
 
