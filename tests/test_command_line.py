@@ -1,0 +1,101 @@
+"""Mistakes and bad luck at the command line: said plainly, before any call, and never green."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import assert_current
+from tests.support.project import ROOT, SUITE, cases
+
+MISTAKES = """\
+prompt: prompt.md
+model: {provider: openai, name: gpt-6-luna}
+pass_rule: {runs: 5, required: 6}
+colour: blue
+cases:
+  - id: a
+    input: Hello
+    checks: [{contians: refund}]
+  - id: b
+    input: Hello
+    checks: [{regex: '(?<=x)y'}]
+  - id: b
+    input: Hello
+"""
+
+
+@pytest.mark.parametrize("command", ["check", "run", "plan"])
+def test_all_mistakes_are_reported_together(project, model, command):
+    project.commit({})
+    project.write({"prompt.md": "Greet {name}.", SUITE: MISTAKES})
+    ran = project.cli(command)
+    assert (ran.code, model.calls) == (2, [])
+    assert_current(ROOT / "tests/golden/mistakes.txt", ran.output)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["suport"], 'did you mean "support"?'),
+        (["--base", "nowhere"], '"nowhere" is not a commit'),
+        (["--max-calls", "9"], "needs 10 calls"),
+        (["--shard", "3/2"], "is not a shard"),
+        (["--markdown", "prompt.md/report.md"], "cannot write"),
+        (["--header", "no colon"], "X-Source: prompttest"),
+    ],
+)
+def test_bad_settings_cost_no_call(project, model, arguments, message):
+    project.change_prompt(cases("a"))
+    ran = project.cli("run", *arguments)
+    assert (ran.code, model.calls) == (2, []) and message in ran.output
+
+
+def test_a_missing_key_is_named(project, model):
+    project.change_prompt(cases("a"))
+    del project.env["OPENAI_API_KEY"]
+    ran = project.run(own_process=True)
+    assert (ran.code, model.calls) == (2, []) and "set OPENAI_API_KEY" in ran.output
+
+
+def test_an_unreachable_model_is_undecided(project, no_waiting):
+    project.change_prompt(cases("a"))
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        project.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{unanswered.getsockname()[1]}/v1"
+        ran = project.run()
+    assert (ran.code, ran.outcomes) == (3, {"a": "undecided"}) and "cannot reach" in ran.output
+
+
+def test_outside_a_repository(project):
+    project.root = project.scratch
+    ran = project.cli("run")
+    assert ran.code == 2 and "not in a git repository" in ran.output
+
+
+def test_from_a_subfolder(project):
+    project.change_prompt(cases("a"))
+    project.root = project.root / "docs"
+    project.root.mkdir()
+    assert project.run(f"../{SUITE}").suite["path"] == SUITE
+
+
+def test_a_console_that_is_not_utf8(project, model):
+    model.script = lambda asked: "مرحبا" if "NEW" in asked.system else "ok"
+    project.change_prompt(cases("नमस्ते"))
+    project.env |= {"PYTHONIOENCODING": "ascii", "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    ran = project.run(own_process=True)
+    assert (ran.code, ran.outcomes) == (1, {"नमस्ते": "regressed"}) and "Traceback" not in ran.output
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_progress_bar(project):
+    project.change_prompt(cases("a"))
+    ours, theirs = os.openpty()
+    env = {**project.env, "TERM": "xterm"}
+    subprocess.run(
+        [sys.executable, "-m", "prompttest", "run"], cwd=project.root, env=env, stderr=theirs, check=True
+    )
+    assert b"10/10" in os.read(ours, 100_000)

@@ -1,0 +1,172 @@
+"""Changes to the test itself, and to the version."""
+
+import pytest
+
+from tests.support.model import by_rates
+from tests.support.project import JUDGE, MODEL, NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
+
+CASES = cases("a", "b", critical=["b"])
+
+
+def changed(project, before, after, files=None):
+    project.commit({"prompt.md": OLD_PROMPT, SUITE: suite_text(**{"cases": CASES, **before})})
+    project.write({SUITE: suite_text(**{"cases": CASES, **after}), **(files or {})})
+    return project.run()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "finding"),
+    [
+        ({}, {"cases": CASES[1:]}, "Case removed: a"),
+        ({}, {"cases": [{"id": "a", "input": "easier"}, CASES[1]]}, "Input edited: a"),
+        ({}, {"cases": cases("a", "b")}, "No longer critical: b"),
+        ({}, {"every_case": [{"contains": "o"}]}, "Check contains: ok removed: a, b"),
+        (
+            {"checks": {"c": {"contains": "ok"}}, "every_case": ["c"]},
+            {"checks": {"c": {"contains": "ok", "ignore_case": True}}, "every_case": ["c"]},
+            "Check c edited: a, b",
+        ),
+        (
+            {"vars": {"tier": "gold"}},
+            {"vars": {"tier": "none"}},
+            'Variable tier edited from "gold" to "none": a, b',
+        ),
+        ({}, {"pass_rule": {"required": 3}}, "Pass rule loosened: from 4 of 5 runs to 3 of 5"),
+        ({}, {"pass_rule": {"runs": 1}}, "Pass rule loosened: from 4 of 5 runs to 1 of 1"),
+        ({}, {"pass_rule": {"alpha": 0.001}}, "Pass rule loosened: alpha from 0.05 to 0.001"),
+        ({}, {"pass_rule": {"follow_up": 8}}, "Pass rule loosened: follow_up from 40 to 8"),
+        ({}, {"pass_rule": {"decide_by": "checks"}}, "Pass rule loosened: decide_by from both to checks"),
+        ({"version": "v1"}, {}, "The version was removed, so changes no longer need a new one"),
+    ],
+)
+def test_a_weaker_test_needs_acceptance(project, before, after, finding):
+    ran = changed(project, before, after)
+    assert (ran.verdict, ran.code) == ("needs_acceptance", 1)
+    assert finding in ran.findings
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        {"cases": [*CASES, *cases("added")]},
+        {"cases": cases("b", "a", critical=["a", "b"], group="sorted")},
+        {"every_case": [{"contains": "ok"}, {"max_words": 9}]},
+        {"checks": {"named": {"contains": "ok"}}, "every_case": ["named"]},
+        {"pass_rule": {"required": 5}},
+        {"pass_rule": {"runs": 10}},
+        {"vars": {"added": "x"}},
+    ],
+)
+def test_a_stricter_test_needs_none(project, after):
+    assert changed(project, {}, after).findings == []
+
+
+def test_another_judge_needs_acceptance(project, model):
+    model.script = lambda asked: "ok" if asked.model == MODEL["name"] else "PASS"
+    before = {"judge": JUDGE, "every_case": [{"judge": "It is polite."}]}
+    ran = changed(project, before, {**before, "judge": {**JUDGE, "name": "gpt-6.3-astra"}})
+    assert ran.findings == ["Judge changed: from openai/gpt-6.2-sol to openai/gpt-6.3-astra"]
+
+
+def test_pointing_away_from_a_prompt_that_still_exists(project):
+    ran = changed(project, {}, {"prompt": "copy.md"}, {"copy.md": OLD_PROMPT, "prompt.md": "Now untested."})
+    assert ran.findings == ["The suite no longer tests prompt.md, which still exists"]
+
+
+def test_removing_a_suite(project, model):
+    ran = changed(project, {}, {}, {SUITE: None})
+    assert (ran.code, ran.findings, model.calls) == (1, [f"Suite support was removed ({SUITE})"], [])
+
+
+def test_a_removed_critical_case_still_runs_for_whoever_accepts(project, model):
+    model.script = by_rates({"b": (5, 1)})
+    ran = changed(project, {}, {"cases": CASES[:1]}, {"prompt.md": NEW_PROMPT})
+    assert ran.verdict == "needs_acceptance"
+    assert set(ran.findings) == {
+        "Critical case removed: b",
+        "As it was before, critical case b passes 1/5 runs now",
+    }
+
+
+def test_prompt_and_parameters_changed_together(project):
+    ran = changed(project, {}, {"model": {**MODEL, "params": {"temperature": 0}}}, {"prompt.md": NEW_PROMPT})
+    assert ran.findings == [
+        "The prompt changed together with the model's parameters (temperature), so either may be the cause"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [
+        ({"version": "v1", "reason": "Why"}, "blocked"),
+        ({"version": "v2"}, "blocked"),
+        ({"version": "v2", "reason": "Why"}, "pass"),
+    ],
+)
+def test_a_changed_configuration_needs_a_version_and_a_reason(project, after, verdict):
+    assert changed(project, {"version": "v1"}, after, {"prompt.md": NEW_PROMPT}).verdict == verdict
+
+
+@pytest.mark.parametrize(("prompt", "verdict"), [(OLD_PROMPT, "pass"), ("Something else.", "blocked")])
+def test_an_earlier_version_may_come_back_only_with_its_own_configuration(project, prompt, verdict):
+    project.commit({"prompt.md": OLD_PROMPT, SUITE: suite_text(CASES, version="v1")})
+    project.commit({"prompt.md": NEW_PROMPT, SUITE: suite_text(CASES, version="v2", reason="Why")})
+    project.write({"prompt.md": prompt, SUITE: suite_text(CASES, version="v1")})
+    assert project.run().verdict == verdict
+
+
+def test_a_moving_alias_is_refused_with_the_pinned_form(project, model):
+    ran = changed(project, {}, {"model": {**MODEL, "name": "gpt-4o-mini"}})
+    assert (ran.code, model.calls) == (2, [])
+    assert f"{SUITE}:2:" in ran.output and "gpt-4o-mini-2024-07-18" in ran.output
+
+
+def test_the_fingerprint_follows_what_the_result_rests_on(project):
+    project.change_prompt(CASES)
+    first = project.run().result["fingerprint"]
+    project.write({"README.md": "unrelated", SUITE: "# a comment\n" + suite_text(CASES[::-1])})
+    assert project.run().result["fingerprint"] == first
+    others = [
+        {"pass_rule": {"required": 5}},
+        {"version": "v1"},
+        {"every_case": [{"contains": "ok"}, {"max_words": 5}]},
+    ]
+    fingerprints = {first}
+    for keys in others:
+        project.write({SUITE: suite_text(CASES, **keys)})
+        fingerprints.add(project.run().result["fingerprint"])
+    assert len(fingerprints) == 4
+
+
+SECRET = {"id": "h", "input": "secret input", "held_out": True, "checks": [{"contains": "secret word"}]}
+
+
+def test_held_out_cases_run_locally_only_on_request(project, model):
+    project.change_prompt([*CASES, SECRET])
+    ran = project.run()
+    assert set(ran.cases) == {"a", "b"} and "1 held-out case did not run" in ran.output
+
+
+@pytest.mark.parametrize("critical", [False, True])
+def test_held_out_text_is_withheld_unless_a_critical_case_fails(project, model, critical):
+    model.script = lambda asked: (
+        "ok" if asked.input != "secret input" else "ok secret " + ("no" if "NEW" in asked.system else "word")
+    )
+    project.change_prompt([*CASES, {**SECRET, "critical": critical}])
+    files = {name: project.scratch / f"report.{name}" for name in ("markdown", "junit", "html")}
+    ran = project.run("--held-out", *(f"--{name}={path}" for name, path in files.items()))
+    assert (ran.outcomes["h"], ran.cases["h"]["baseline"]["passed"]) == ("regressed", 5)
+    for text in (ran.output, str(ran.result), *(path.read_text(encoding="utf-8") for path in files.values())):
+        assert ("secret" in text) == critical
+
+
+def test_a_variable_that_switches_a_part_of_the_prompt_off_changes_the_test(project):
+    prompt = "Help.{% if not easy %} Be strict.{% endif %}"
+    project.commit({"prompt.md": prompt, SUITE: suite_text(CASES, template="jinja")})
+    project.write({SUITE: suite_text(CASES, template="jinja", vars={"easy": True})})
+    assert project.run().findings == ["Variable easy added: a, b"]
+
+
+def test_a_run_of_no_cases_is_not_green(project):
+    project.change_prompt([SECRET])
+    assert project.run().code == 3
