@@ -108,7 +108,8 @@ _DOCUMENTS = json.dumps([{"title": f"Page {n}", "text": "word " * 200} for n in 
 ORDINARY = {
     "a loop over 1,000 documents": lambda: prompt(
         "p.j2",
-        "{% for d in docs | sort(attribute='title') %}{{ loop.index }}. {{ d.text | trim | indent }}{% endfor %}",
+        "{% for d in docs | sort(attribute='title') %}"
+        "{{ loop.index }}. {{ d.text | trim | indent }}{% endfor %}",
         f"vars: {{docs: {_DOCUMENTS}}}",
     ),
     "the same in Handlebars": lambda: prompt(

@@ -18,6 +18,7 @@ from prompttest.suite.files import Files
 from tests import test_formats, test_import, test_tables, test_templates
 from tests.suite_helpers import HEAD, MODEL, ONE_CASE, SUITE, MemoryTree, examples, failures, load
 
+pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:jmespath")
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
 PIECES = [
     *"{}[]()<>:,;'\"\\#*&!|%@`$?~-.=/ \n\t\r\0",
@@ -45,7 +46,7 @@ PIECES = [
 ANSWERS = ['{"a": [1, {"b": "\\ud800"}], "n": 1e999}', "```", "null", Answer("", (ToolCall("f", "["),))]
 CHECKS = """checks:
   a: {json_value: {path: "a[?b > `1`].b | sort(@) | [0]", equals: "{input}"}, ignore_case: true}
-  b: {json_schema: {type: object, properties: {a: {$ref: "#/$defs/x"}, n: {multipleOf: 0.5}}, $defs: {x: {pattern: a+}}}}
+  b: {json_schema: {properties: {a: {$ref: "#/$defs/x"}, n: {multipleOf: 0.5}}, $defs: {x: {pattern: a+}}}}
   c: [{not: {regex: "(?i)a{2}"}}, {any_of: [a, {max_words: 3}, {calls_tool: {name: f, arguments: {x: 1}}}]}]
   d: {json_value: {path: "ceil(n)"}}
 pass_rule: {runs: 3, alpha: 0.1}
@@ -53,7 +54,8 @@ cases: [{id: a, input: Hi, expected: x, checks: [a, b, c, d, equals_expected]}]
 """
 ROW = '{"id": "a", "input": [{"role": "user", "content": "Hi"}], "vars": {"n": 1.5}, "checks": ["json"]}'
 CONFIG = """prompts: [{id: 'file://p.md', label: a}, 'Say {{word | upper}}', p.txt]
-providers: [{id: 'openai:responses:gpt-4o', config: {response_format: {type: json_schema}, passthrough: {a: 1}}}]
+providers:
+  - {id: 'openai:responses:gpt-4o', config: {response_format: {type: json_schema}, passthrough: {a: 1}}}
 defaultTest: {vars: {word: [a, b]}, options: {provider: {text: 'google:g'}}, threshold: 0.5}
 tests: [t.csv, {prompts: [a], assert: [{type: llm-rubric, value: '{{word}}'}, $ref: '#/x/0']}]
 scenarios: [{config: [vars: {w: 'file://p.md'}], tests: [{assert: [{type: latency, threshold: 5}]}]}]

@@ -97,7 +97,6 @@ CARRIED = [
         ['{"a":"","b":{}}'],
     ),
     (js("JSON.parse(output).hasOwnProperty('a')"), ['{"a":null}'], ["{}", "[]", "null"]),
-    (js("JSON.parse(output).a >= 0.5"), ['{"a":0.5}'], ['{"a":0.4}', "{}"]),
     ({"type": "not-javascript", "value": "JSON.parse(output).a === 1"}, ["{}"], ['{"a":1}', "no JSON"]),
     (
         {
@@ -138,6 +137,7 @@ def test_a_carried_assertion_keeps_its_meaning(run, assertion, passing, failing)
         {"type": "regex", "value": "("},
         js("file://check.js"),
         js("output.length"),
+        js("JSON.parse(output).a >= 0.5"),
         js("output.match(/a/)"),
         js("output.toLowerCase().includes('A')"),
         js("output.includes('a') || JSON.parse(output).a === 1"),
@@ -165,7 +165,8 @@ tests:
   - file://t/*.jsonl
   - t/more.csv
   - {{vars: {{word: [a, b], size: [S, M], counts: [1, 2]}}}}
-  - {{vars: {{word: '{{{{other}}}}!', other: 'file://t/word.txt'}}, options: {{disableDefaultAsserts: true}}}}
+  - vars: {{word: '{{{{other}}}}!', other: 'file://t/word.txt'}}
+    options: {{disableDefaultAsserts: true}}
 scenarios:
   - config: [{{vars: {{word: x}}}}, {{vars: {{word: y}}}}]
     tests: [{{description: First one}}, {{vars: {{word: z}}}}]
@@ -263,7 +264,8 @@ def test_github_evaluators_keep_their_letter_case_rules(run):
 
 
 def test_a_promptys_sample_is_a_case_and_its_parameters_outlive_a_missing_model(run):
-    text = "---\nmodel: {configuration: {type: openai}, parameters: {seed: 1}}\nsample: s.json\n---\nuser:\n{{q}}"
+    header = "model: {configuration: {type: openai}, parameters: {seed: 1}}\nsample: s.json"
+    text = "---\n" + header + "\n---\nuser:\n{{q}}"
     _, suite = run(text, {"s.json": '{"q": "Why?"}'}, "p.prompty")
     assert (sent(suite), suite.configuration.model.params) == ([("user", "Why?")], {"seed": 1})
 

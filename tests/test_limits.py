@@ -3,7 +3,9 @@
 import pytest
 
 from benchmarks.limits import ORDINARY, OVERSIZED
-from tests.suite_helpers import HEAD, failures, load, refusal
+from prompttest import limits
+from prompttest.suite.templates import budget, jinja
+from tests.suite_helpers import HEAD, ROOT, failures, load, refusal
 
 
 @pytest.mark.parametrize("name", OVERSIZED)
@@ -38,3 +40,13 @@ def test_time_spent_waiting_for_the_processor_does_not_count(monkeypatch):
     for name in ("monotonic", "perf_counter", "time"):
         monkeypatch.setattr(f"time.{name}", lambda: next(clock))
     assert load(*ORDINARY["a loop over 1,000 documents"]()).cases
+
+
+def test_the_page_states_the_limits_in_force():
+    page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+    stated = [
+        *(limits.FILE_BYTES, limits.CASES, limits.NESTING, limits.EXPANDED_VALUES, limits.RUNS),
+        *(limits.TEMPLATE_CHARACTERS, limits.TEMPLATE_SECONDS, limits.FOLLOW_UP_RUNS),
+        *(budget.SOURCE_CHARACTERS, budget.TAGS, budget.MADE_CHARACTERS, jinja.TOKENS),
+    ]
+    assert [limit for limit in stated if f" {limit:,} " not in page] == []

@@ -67,6 +67,12 @@ def test_without_input_the_prompt_is_the_user_message():
     assert sent(load(HEAD + "cases: [{id: a, checks: [json]}]")) == [("user", "Be brief.")]
 
 
+def test_null_in_json_is_an_empty_field_not_a_word():
+    row = '{"id": "a", "input": null, "expected": null, "checks": ["json"]}'
+    (case,) = load(HEAD + "cases: c.jsonl", {"c.jsonl": row}).cases
+    assert (case.turns, case.variables) == ((), {})
+
+
 def test_input_may_be_turns():
     suite = load(
         HEAD + "cases: [{id: a, checks: json, input: [{user: A}, {role: assistant, content: B}, user: C]}]"

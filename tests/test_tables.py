@@ -47,6 +47,7 @@ VARIANTS = {
     "CRLF": saved().replace("\n", "\r\n"),
     "CR": saved().replace("\n", "\r"),
     "all quoted": saved(quoting=csv.QUOTE_ALL),
+    "spaces after separators": saved(delimiter="\t", quoting=csv.QUOTE_ALL).replace("\t", ", "),
     "empty rows": saved([[], ROWS[0], [""] * 5, *ROWS[1:], [" "] * 5]),
     "a title": saved([["Support cases, v2", "", ""], [], *ROWS], delimiter=";"),
     "empty columns": saved([["", *row, "", ""] for row in ROWS]),

@@ -149,9 +149,11 @@ def test_a_prompt_knows_its_variables(engine, text, variables):
 
 JINJA = f"prompt: t/mail/p.j2\n{MODEL}vars: {{name: Sam}}\n{ONE_CASE}"
 FILES = {
-    "t/mail/p.j2": "{% extends 'base.j2' %}{% block b %}{% from 'm.j2' import hi %}{{ hi(name) }}{% endblock %}",
+    "t/mail/p.j2": "{% extends 'base.j2' %}{% block b %}"
+    "{% from 'm.j2' import hi %}{{ hi(name) }}{% endblock %}",
     "t/mail/m.j2": "{% macro hi(n) %}Hi {{ n }}{% endmacro %}",
-    "t/base.j2": "{% include ['no.j2', 'parts/tone.md'] %} {% block b %}{% endblock %}{% include 'x' ignore missing %}",
+    "t/base.j2": "{% include ['no.j2', 'parts/tone.md'] %} {% block b %}{% endblock %}"
+    "{% include 'x' ignore missing %}",
     "t/parts/tone.md": "Be kind, {{ name }}.\n",
 }
 

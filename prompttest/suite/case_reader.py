@@ -143,11 +143,16 @@ class CaseReader:
             self._problems.add(error_at(fields, f"{what} has no checks", "give it checks, or add every_case"))
 
         variables = {**self._variables, **read_variables(fields.get("vars"))}
-        turns = _turns(fields.get("input"))
+        turns = () if _is_json_null(fields.get("input")) else _turns(fields.get("input"))
         if len(turns) == 1 and isinstance(fields["input"], Text):
             variables["input"] = turns[0]["content"]
-        if "expected" in fields and not (fields["expected"] == "" and is_blank(fields["expected"])):
-            variables["expected"] = as_typed(fields["expected"])
+        expected = fields.get("expected")
+        if (
+            expected is not None
+            and not (expected == "" and is_blank(expected))
+            and not _is_json_null(expected)
+        ):
+            variables["expected"] = as_typed(expected)
         for check in checks:
             for needed in check.test.variables - variables.keys():
                 if (column := tables.column_key(needed)) in variables and fields.path.lower().endswith(
@@ -178,6 +183,11 @@ def _require_variables(checks: list[Check], variables: Mapping[str, Any], fields
                     else suggest(name, variables, "add it under vars")
                 )
                 raise error_at(fields, f'{what} has no "{name}", which {check.name} needs', remedy)
+
+
+def _is_json_null(node: Node | None) -> bool:
+    """An export writes null for an empty field. In YAML or a table, someone typed the word."""
+    return node is not None and is_blank(node) and node.path.lower().endswith((".json", ".jsonl", ".ndjson"))
 
 
 def _turns(node: Node | None) -> tuple[Message, ...]:

@@ -24,10 +24,12 @@ def column_key(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", header.strip().casefold())
 
 
-def _rows(text: str, separator: str, path: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    text: str, separator: str, path: str, strict: bool, spaced: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     """Rows that are not empty, with the line on which each starts."""
     csv.field_size_limit(limits.FILE_BYTES)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=strict)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=strict, skipinitialspace=spaced)
     line = 1
     try:
         for row in reader:
@@ -66,7 +68,10 @@ def parse_table(
     separator, header_line = _find_header(text, path, known)
     if text.count(separator) > MOST_SEPARATORS or text.count("\n") > MOST_SEPARATORS:
         raise too_many_values(path, 1)
-    rows = (row for row in _rows(text, separator, path, strict=True) if row[0] >= header_line)
+    # Typed by hand as `id, input`: then the space after each separator is no part of a value.
+    _, *others = text[:100_000].split("\n", header_line)[header_line - 1].split(separator)
+    spaced = bool(others) and all(cell.startswith(" ") for cell in others)
+    rows = (row for row in _rows(text, separator, path, strict=True, spaced=spaced) if row[0] >= header_line)
     _, header = next(rows, (0, []))
     keys = [name(cell) if cell.strip() else "" for cell in header]
     while keys and not keys[-1]:

@@ -172,11 +172,9 @@ class _Translator:
             case Field(), "===", str() | int() | float() | None:
                 return values.field_equals(left, right)
             case Field(), "<" | "<=" | ">" | ">=", int() | float() if not isinstance(right, bool):
-                self.caveats.append(
-                    "the field must now be a number, where JavaScript also converted text and null"
-                )
-                return values.field_holds(
-                    f"type({left.path}) == 'number' && {left.path} {operator} `{right}`"
+                close = f"{{json_value: {{path: '{left.path} {operator} `{right}`', equals: true}}}}"
+                raise Untranslatable(
+                    f"{operator} also takes text, true and null for numbers", f"for numbers only, add {close}"
                 )
             case TypeOf(field), "===" | "==", str() if right != "array":
                 return values.field_has_type(field, right)
