@@ -162,13 +162,16 @@ class Lane:
             return self._after(fault, job, health)
 
     def _ask(self, job: Job, health: Health) -> Answer | None:
+        answers_before = health.answers
         answer, headers, trip = self._send(job, health)
         job.paid(answer)
         tokens = answer.tokens.input + answer.tokens.output if answer.tokens else 0
         pause = pause_from(headers, trip.in_flight_at_end - 1, tokens)
         with self._changed:
             health.answered()
-            self._pace.succeeded(answer.seconds, trip.in_flight_at_end)
+            # Some of the calls in flight may be about to be refused.
+            accepted = min(trip.in_flight_at_end, health.answers - answers_before)
+            self._pace.succeeded(answer.seconds, accepted)
             if pause:
                 self._paused_until = max(self._paused_until, trip.finished + pause)
             if self._guard and not self._guard.accepts(trip, job.call.latency_limit_seconds):

@@ -38,13 +38,14 @@ class Pace:
     def limit(self) -> int:
         return int(self._limit)
 
-    def succeeded(self, seconds: float, in_flight: int) -> None:
+    def succeeded(self, seconds: float, accepted_at_once: int) -> None:
         self._fastest_seconds = min(self._fastest_seconds, seconds)
-        self._most_accepted = max(self._most_accepted, in_flight)
+        self._most_accepted = max(self._most_accepted, accepted_at_once)
         step: float
         if not self._was_limited:
             step = EARLY_GROWTH
         elif self._limit < self._most_accepted / 2:
+            # A limit by the minute takes every place away, and then lifts.
             step = 1
         else:
             step = 1 / (4 * self._limit)
@@ -105,8 +106,9 @@ class LatencyGuard:
 
     def _was_held_up(self, trip: Trip, allowed_seconds: float) -> bool:
         meanwhile = [other for other in self._recent if other.finished > trip.sent]
-        # No queue lets a much later call go first.
-        if any(other.sent > trip.sent + allowed_seconds / 2 for other in meanwhile):
+        # No queue lets a much later call go first. Once a queue is suspected, that proves too little.
+        overtaken = any(other.sent > trip.sent + allowed_seconds / 2 for other in meanwhile)
+        if overtaken and not self._alone_for_good:
             return False
         if trip.in_flight_at_end > 1:
             return True

@@ -22,6 +22,8 @@ LONGEST_BACKOFF = 16
 RATE_LIMIT_PATIENCE = 300
 # Fewer calls than this may be failing for what they ask.
 CALLS_THAT_SHOW_AN_OUTAGE = 5
+# With this many, we no longer wait to see whether a slow answer is on its way.
+CALLS_THAT_PROVE_AN_OUTAGE = 100
 
 
 @dataclass(slots=True)
@@ -85,10 +87,10 @@ class Health:
         return tries.faults >= (ATTEMPTS_IF_NEVER_REACHED if never_reached else ATTEMPTS[kind])
 
     def _is_down(self, kind: Kind, tries: Tries) -> bool:
-        """Several calls fail, nothing was answered through all of this one's attempts, and none is due."""
+        """Several calls fail, and nothing was answered through all of this one's attempts."""
+        needed = CALLS_THAT_PROVE_AN_OUTAGE if self.first_tries_under_way else CALLS_THAT_SHOW_AN_OUTAGE
         return (
             kind not in (Kind.CRASHED, Kind.UNREADABLE)
-            and self._failing_calls >= CALLS_THAT_SHOW_AN_OUTAGE
+            and self._failing_calls >= needed
             and tries.in_silence >= tries.faults
-            and not self.first_tries_under_way
         )

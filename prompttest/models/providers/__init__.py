@@ -52,6 +52,7 @@ class Provider:
 
 
 _GEMINI = Provider(
+    # Google's SDK defaults to v1, which lacks some of the models that this one serves.
     lambda env: "https://generativelanguage.googleapis.com/v1beta",
     lambda model: gemini.DIALECT,
     ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
