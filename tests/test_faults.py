@@ -1,0 +1,305 @@
+"""What goes wrong between us and a provider. Each test counts the calls made and the answers kept."""
+
+import json
+import socket
+import time
+from socketserver import _SocketWriter
+
+import pytest
+
+from prompttest.models.faults import seconds_until
+from tests.support.model import KEY, completion, error
+from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text
+from tests.support.providers import (
+    Recorder,
+    answers,
+    cache_entries,
+    holding,
+    numbered,
+    recorded_waits,
+    runs_kept,
+)
+from tests.support.server import Reply
+
+ONCE = {"runs": 1}
+PER_DAY = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}]}
+PASSING = {
+    **{str(status): error(status) for status in (408, 409, 429, 500, 502, 503, 504, 529)},
+    "told to retry": error(400, headers={"x-should-retry": "true"}),
+    "credit in flight": error(402, headers={"Retry-After": "0"}),
+    "gateway page": Reply(502, b"<html>Bad gateway</html>"),
+    "error inside 200": error(200, "ok", code=502),
+    "rate limit inside 200": error(200, "ok", code="rate_limit_exceeded"),
+    "error in a list": Reply(200, [{"error": {"code": 503, "message": "ok"}}]),
+    "error in mid-answer": completion("ok so f", finish_reason="error"),
+    "no choices": Reply(200, {"choices": []}),
+    "no message": Reply(200, {"choices": [{"finish_reason": "stop"}]}),
+    "content of another type": completion({"ok": 1}),
+    "null": Reply(200, None),
+    "not JSON": Reply(200, b"ok"),
+    "no body": Reply(200, b""),
+    "cut connection": Reply(200, completion("ok").body, cut=True),
+}
+FATAL = {
+    "refused key": (error(401, f"Incorrect API key: {KEY}"), "check OPENAI_API_KEY"),
+    "forbidden": (error(403, "Your account has been flagged"), "key was refused"),
+    "gemini key": (error(400, "API key not valid. Please pass a valid API key."), "key was refused"),
+    "openai quota": (error(429, type="insufficient_quota"), "quota or credit is spent"),
+    "openai credit": (error(429, code="credit_balance_exhausted"), "is spent"),
+    "openai usage": (error(429, code="organization_usage_limit_exceeded"), "is spent"),
+    "openai spend": (error(429, code="project_spend_limit_exceeded"), "is spent"),
+    "anthropic spend": (error(429, details={"error_code": "enforced_spend_limit_reached"}), "is spent"),
+    "anthropic own limit": (error(400, "You have reached your specified API usage limits."), "is spent"),
+    "anthropic credit": (error(400, "Your credit balance is too low"), "is spent"),
+    "gemini day": (error(429, details=[PER_DAY, {"retryDelay": "20s"}]), "is spent"),
+    "gemini day in a list": (Reply(429, [error(429, details=[PER_DAY]).body]), "is spent"),
+    "openrouter credit": (error(402, code=402), "is spent"),
+    "quota inside 200": (error(200, code=402), "is spent"),
+    "day-long wait": (error(429, headers={"Retry-After": "86400"}), "wait 86,400 seconds"),
+    "wait for a date": (error(503, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "to wait"),
+}
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    return recorded_waits(monkeypatch)
+
+
+def test_what_can_be_retried_is_retried_and_never_taken_for_an_answer(project, model):
+    model.script = lambda asked: "ok" if asked.repeat else PASSING[asked.input]
+    project.change_prompt(cases(*PASSING), pass_rule=ONCE)
+    ran = project.run()
+    assert {answer["text"] for answer in answers(ran)} == {"ok"}
+    assert (ran.verdict, len(model.calls)) == ("pass", 4 * len(PASSING))
+    assert runs_kept(ran) == len(cache_entries(project)) == 2 * len(PASSING)
+
+
+def test_waits_double_up_to_a_cap_and_are_jittered(project, model, waits):
+    model.script = lambda asked: error(500)
+    project.change_prompt(cases("a"), pass_rule=ONCE)
+    ran = project.run("--concurrency", 1)
+    assert (ran.code, len(model.calls), runs_kept(ran), cache_entries(project)) == (3, 16, 0, [])
+    for wait, most in zip(waits, [0.25, 0.5, 1, 2, 4, 4, 4] * 2, strict=True):
+        assert most / 2 <= wait <= most
+    assert len(set(waits)) == len(waits)
+
+
+@pytest.mark.parametrize(
+    ("fault", "seconds"),
+    [
+        (error(429, headers={"Retry-After": "7"}), 7),
+        (error(503, headers={"Retry-After": "9", "retry-after-ms": "8500"}), 8.5),
+        (error(429, details=[{"retryDelay": "37s"}]), 37),
+    ],
+)
+def test_the_providers_wait_is_kept(project, model, waits, fault, seconds):
+    model.script = lambda asked: "ok" if asked.number else fault
+    project.change_prompt(cases("a"), pass_rule=ONCE)
+    assert (runs_kept(project.run()), len(model.calls), waits) == (2, 3, [seconds])
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("1.5", 1.5), ("2m0s", 120), ("20ms", 0.02), ("2001-01-01T00:00:00Z", 0), ("-1", None), ("soon", None)],
+)
+def test_ways_to_name_a_wait(text, seconds):
+    assert seconds_until(text) == seconds
+
+
+@pytest.mark.parametrize(("fault", "reason"), FATAL.values(), ids=FATAL)
+def test_a_fault_that_needs_a_person_stops_the_run_and_says_why(project, model, waits, fault, reason):
+    model.script = lambda asked: "ok" if asked.number < 3 else fault
+    project.change_prompt(numbered(4))
+    ran = project.run("--concurrency", 1)
+    assert (ran.code, ran.verdict, len(model.calls), waits) == (3, "undecided", 4, [])
+    assert runs_kept(ran) == len(cache_entries(project)) == 3
+    assert reason in " ".join(ran.output.split())
+
+
+def test_a_fatal_fault_does_not_wait_for_calls_that_hang(project, model, monkeypatch):
+    monkeypatch.setattr("prompttest.gate.runner.GRACE_SECONDS", 0)
+    project.change_prompt(numbered(4))
+    with holding() as hold:
+        model.script = lambda asked: error(401) if asked.number else hold.enter()
+        ran = project.run("--concurrency", 2)
+    assert (ran.verdict, len(model.calls), runs_kept(ran)) == ("undecided", 2, 0)
+
+
+@pytest.mark.parametrize(
+    "fault", [error(400, "Unknown parameter"), error(500, headers={"x-should-retry": "false"})]
+)
+def test_what_cannot_be_retried_is_asked_once(project, model, fault):
+    model.script = lambda asked: fault if asked.input == "bad" else "ok"
+    project.change_prompt(cases("bad", "good"))
+    ran = project.run()
+    assert ran.outcomes == {"bad": "undecided", "good": "unchanged_pass"}
+    assert (ran.code, len(model.calls), len(cache_entries(project))) == (3, 20, 10)
+
+
+def test_a_request_refused_for_its_content_or_length_is_a_failed_run(project, model):
+    refusals = {
+        "azure": error(400, code="content_filter"),
+        "length": error(400, code="context_length_exceeded"),
+        "anthropic": error(400, "prompt is too long: 250000 tokens"),
+        "size": error(413),
+        "moderation": error(403, metadata={"flagged_input": "…"}),
+        "inside 200": error(200, code="invalid_prompt"),
+    }
+    model.script = lambda asked: refusals[asked.input] if "NEW" in asked.system else "ok"
+    project.change_prompt(cases(*refusals), pass_rule={"runs": 1, "follow_up": 0})
+    ran = project.run()
+    assert (set(ran.outcomes.values()), len(model.calls), runs_kept(ran)) == ({"regressed"}, 12, 12)
+
+
+def test_a_retired_baseline_model_is_not_asked_again_and_needs_acceptance(project, model):
+    model.script = lambda asked: error(404, code="model_not_found") if asked.model == "retired" else "ok"
+    project.change_prompt(numbered(3), model={**MODEL, "name": "retired"})
+    project.write({SUITE: suite_text(numbered(3))})
+    ran = project.run("--concurrency", 1)
+    assert (ran.verdict, set(ran.outcomes.values()), len(model.calls)) == ("needs_acceptance", {"new"}, 16)
+
+
+def test_a_stray_404_from_a_model_that_answers_is_retried(project, model):
+    model.script = lambda asked: error(404) if asked.number == 2 else "ok"
+    project.change_prompt(cases("a"))
+    assert (runs_kept(project.run("--concurrency", 1)), len(model.calls)) == (10, 11)
+
+
+@pytest.mark.parametrize("answered", [0, 30])
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_server_that_stays_down_ends_the_run_undecided(project, model, waits, status, answered):
+    model.script = lambda asked: "ok" if asked.number < answered else error(status)
+    project.change_prompt(numbered(200))
+    ran = project.run("--concurrency", 1)
+    assert (ran.code, runs_kept(ran), len(cache_entries(project))) == (3, answered, answered)
+    # Five calls use up their attempts, and the other thousands are not made.
+    assert len(model.calls) - answered == len(waits) + 5
+    assert sum(waits) < {429: 5 * 80, 500: 5 * 16}[status]
+    assert f"HTTP {status}" in ran.findings[0]
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_an_outage_is_seen_as_quickly_with_many_calls_at_once(project, model, status):
+    model.script = lambda asked: error(status)
+    project.change_prompt(numbered(200))
+    ran = project.run()
+    assert (ran.code, runs_kept(ran)) == (3, 0)
+    assert len(model.calls) < 2000
+
+
+@pytest.mark.parametrize("concurrency", [1, 64])
+def test_one_case_that_always_fails_does_not_take_the_others_with_it(project, model, concurrency):
+    model.script = lambda asked: error(500) if asked.input == "c0" else "ok"
+    project.change_prompt(numbered(20), pass_rule={"runs": 2})
+    ran = project.run("--concurrency", concurrency)
+    assert (ran.code, runs_kept(ran), len(model.calls)) == (3, 76, 76 + 4 * 8)
+
+
+def test_an_address_where_nothing_listens(project, waits):
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        project.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{bound.getsockname()[1]}/v1"
+        project.change_prompt(numbered(40))
+        ran = project.run("--concurrency", 1)
+    assert (ran.code, runs_kept(ran), len(waits)) == (3, 0, 5 * 3)
+    assert "cannot reach 127.0.0.1" in ran.findings[0]
+
+
+def test_a_call_that_hangs_is_made_again(project, model):
+    project.change_prompt(cases("a"), pass_rule=ONCE)
+    with holding() as hold:
+        model.script = lambda asked: "ok" if asked.number else hold.enter()
+        ran = project.run("--timeout-seconds", 1)
+    assert (ran.verdict, runs_kept(ran), len(cache_entries(project))) == ("pass", 2, 2)
+    assert len(model.calls) >= 3
+
+
+def test_a_server_that_only_hangs_ends_the_run_undecided(project, model):
+    project.change_prompt(numbered(40))
+    with holding() as hold:
+        model.script = lambda asked: hold.enter()
+        ran = project.run("--timeout-seconds", 0.03)
+    assert (ran.code, runs_kept(ran), cache_entries(project)) == (3, 0, [])
+    assert len(model.calls) < 30
+
+
+def test_a_reply_that_only_trickles_meets_the_timeout(project, monkeypatch):
+    def trickle(handler, data):
+        while True:
+            send(handler, b"HTTP/1.1 200 OK\r\nContent-Length: 999999\r\n\r\n" if data else b" ")
+            data = None
+            time.sleep(0.005)
+
+    send = _SocketWriter.write
+    monkeypatch.setattr(_SocketWriter, "write", trickle)
+    project.change_prompt(cases("a"), pass_rule=ONCE)
+    ran = project.run("--timeout-seconds", 0.05)
+    assert (ran.code, runs_kept(ran)) == (3, 0)
+
+
+def test_an_unreadable_judge_is_asked_again_and_never_cached(project, model):
+    def script(asked):
+        if asked.model != JUDGE["name"]:
+            return "ok"
+        return "PASS" if asked.repeat == 2 and '"lucky"' in asked.input else "Hard to say."
+
+    model.script = script
+    project.change_prompt(cases("lucky", "never"), judge=JUDGE, every_case=[{"judge": "Polite."}])
+    ran = project.run()
+    assert ran.outcomes == {"lucky": "unchanged_pass", "never": "undecided"}
+    assert (len(model.calls), len(cache_entries(project))) == (20 + 6, 20 + 1)
+    assert ran.result["usage"]["judge"]["calls"] == 6
+
+
+def test_a_bug_of_ours_in_a_worker_ends_the_run(project, monkeypatch):
+    monkeypatch.setattr("prompttest.models.lane.pause_from", lambda *arguments: 1 / 0)
+    project.change_prompt(numbered(3))
+    with pytest.raises(ZeroDivisionError):
+        project.run()
+
+
+def test_the_key_is_in_no_output_and_no_cache(project, model):
+    echoes = {"error": error(400, f"Bad key {KEY}"), "answer": f"ok {KEY}", "page": Reply(400, KEY.encode())}
+    model.script = lambda asked: echoes[asked.input]
+    project.change_prompt(cases(*echoes), pass_rule=ONCE)
+    reports = [project.scratch / name for name in ("markdown", "junit")]
+    ran = project.run(*(word for path in reports for word in (f"--{path.name}", path)))
+    files = [path.read_text() for path in (*reports, *cache_entries(project))]
+    assert len(files) == 4
+    assert KEY not in "".join([ran.output, json.dumps(ran.result), *files])
+    assert "Bad key [key]" in ran.output
+
+
+def test_a_stand_in_key_is_not_cut_out_of_answers(project, model):
+    project.env["OPENAI_API_KEY"] = "anything"
+    model.script = lambda asked: "ok, anything else?"
+    project.change_prompt(cases("a"), pass_rule=ONCE)
+    assert answers(project.run())[0]["text"] == "ok, anything else?"
+
+
+@pytest.mark.parametrize("status", [302, 307])
+def test_no_redirect_is_followed(project, model, status):
+    project.change_prompt(cases("a"))
+    with Recorder() as elsewhere:
+        model.script = lambda asked: Reply(status, b"", {"Location": f"{elsewhere.url}/v1/chat/completions"})
+        ran = project.run("--concurrency", 1)
+    assert (ran.code, len(model.calls), elsewhere.received) == (3, 1, [])
+    assert "the address redirects" in ran.findings[0]
+
+
+@pytest.mark.parametrize(("exempt", "through_proxy", "direct"), [("", 10, 0), ("127.0.0.1", 0, 10)])
+def test_proxy_variables_are_honoured(project, model, exempt, through_proxy, direct):
+    project.change_prompt(cases("a"))
+    with Recorder() as proxy:
+        project.env |= {"HTTP_PROXY": proxy.url, "NO_PROXY": exempt}
+        ran = project.run()
+    assert [each.path for each in proxy.received] == [f"{model.url}/v1/chat/completions"] * through_proxy
+    assert (runs_kept(ran), len(model.calls)) == (10, direct)
+
+
+def test_a_missing_certificate_file_is_a_mistake_in_the_settings(project, model):
+    project.env["OPENAI_BASE_URL"] = model.url.replace("http:", "https:")
+    project.env["REQUESTS_CA_BUNDLE"] = str(project.scratch / "absent.pem")
+    project.change_prompt(cases("a"))
+    ran = project.run()
+    assert (ran.code, "REQUESTS_CA_BUNDLE" in ran.output) == (2, True)
