@@ -90,7 +90,8 @@ def test_a_concurrency_wall_is_found_and_loses_nothing(project, model, monkeypat
     project.change_prompt(numbered(20))
     ran = project.run()
     assert (ran.verdict, runs_kept(ran)) == ("pass", 200)
-    assert len(model.calls) < 400
+    # Without giving up places, each answer would bring a dozen refusals.
+    assert len(model.calls) < 1000
 
 
 @pytest.mark.parametrize("tells", [False, True])

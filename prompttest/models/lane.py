@@ -208,7 +208,7 @@ class Lane:
         with self._changed:
             wait = health.failed(fault, job.tries, reason, FIRST_WAIT_SECONDS)
             is_overloaded = fault.kind in (Kind.RATE_LIMIT, Kind.TIMEOUT) or (
-                fault.status == 503 and job.tries.faults >= FAULTS_THAT_SHOW_A_WALL
+                fault.status == 503 and job.tries.count >= FAULTS_THAT_SHOW_A_WALL
             )
             if is_overloaded:
                 self._pace.was_refused()

@@ -31,7 +31,7 @@ class Tries:
     """The failures of one call."""
 
     count: int = 0
-    # Rate limits aside: while other calls get through, one only means that it is not this call's turn.
+    # Without 429, and without 503 while other calls get through: those only mean that it is not its turn.
     faults: int = 0
     # These two start again whenever the model has answered some other call.
     in_silence: int = 0
@@ -59,12 +59,13 @@ class Health:
             return self.gone
         # A model that has answered in this run is not retired, whatever one reply says.
         kind = Kind.TEMPORARY if fault.kind is Kind.NO_SUCH_MODEL else fault.kind
+        others_get_through = 0 <= tries.answers_seen < self.answers
         if tries.answers_seen != self.answers:
             tries.answers_seen, tries.in_silence, tries.waited_seconds = self.answers, 0, 0.0
             self._failing_calls += 1
         tries.count += 1
         tries.in_silence += 1
-        tries.faults += kind is not Kind.RATE_LIMIT
+        tries.faults += not (kind is Kind.RATE_LIMIT or (fault.status == 503 and others_get_through))
 
         if fault.is_final or self._is_spent(kind, tries, first_wait_seconds):
             missing = Missing(reason, permanent=kind in (Kind.CRASHED, Kind.HUNG))
@@ -73,7 +74,7 @@ class Health:
             return missing
         if kind is Kind.UNREADABLE:
             return 0.0
-        doublings = tries.in_silence if kind is Kind.RATE_LIMIT else tries.faults - 1
+        doublings = tries.in_silence if kind is Kind.RATE_LIMIT else max(0, tries.faults - 1)
         backoff = first_wait_seconds * min(1 << doublings, LONGEST_BACKOFF) * random.uniform(0.5, 1)
         wait = max(fault.wait_seconds or 0, backoff)
         tries.waited_seconds += wait
