@@ -12,7 +12,7 @@ from pathlib import Path
 
 MODEL = "model: {provider: openai, name: gpt-6-luna}\nevery_case: [valid_json]\n"
 CASE = "cases: [{id: a, input: Hi}]\n"
-TOO_LONG, TOO_SLOW, TOO_MANY = "over 4,000,000 characters", "the template takes over", "1,000,000 values"
+TOO_LONG, TOO_SLOW, TOO_MANY = "over 4,000,000 characters", "the template takes over", "500,000 values"
 
 
 def suite(rest):
@@ -58,7 +58,7 @@ OVERSIZED = {
         "over 20,000",
     ),
     "cases in JSON Lines": (lambda: cases("c.jsonl", '{"id": "a"}\n' * 200_000), "over 20,000"),
-    "cases in CSV": (lambda: cases("c.csv", "id,input\n" + "a,Hi\n" * 1_000_000), "over 20,000"),
+    "cases in CSV": (lambda: cases("c.csv", "id,input\n" + "a,Hi\n" * 200_000), "over 20,000"),
     "cells in CSV": (lambda: cases("c.csv", "id,input\na" + "," * 19_000_000), TOO_MANY),
     "checks that double": (
         lambda: suite(doubling("checks:\n  c0: json\n", "  cNEXT: [cTHIS, cTHIS]\n", CASE)),

@@ -53,11 +53,16 @@ class Trial:
 
 
 def compare(
-    before: list[float], after: list[float], chance: random.Random, dropped: float | None = None
+    before: list[float],
+    after: list[float],
+    chance: random.Random,
+    dropped: float | None = None,
+    recorded: bool = False,
 ) -> Trial:
     """One comparison under the default rule.
 
     With `dropped`, each case has a second check that only the candidate fails, in that share of its answers.
+    With `recorded`, the baseline cannot be run again, as in a drift check.
     """
     rule, kept = Rule(), 1 - (dropped or 0)
     first, failures = [], {"own": [], "dropped": []}
@@ -78,7 +83,9 @@ def compare(
     suspects = [
         Suspect(index, *pair) for index, pair in enumerate(first) if follow_up.is_suspect(*pair, rule)
     ]
-    spent = follow_up.investigate(suspects, rule, follow_up.budget_for(planned), fresh)
+    spent = follow_up.investigate(
+        suspects, rule, follow_up.budget_for(planned), fresh, [old for old, _ in first if recorded]
+    )
     return Trial(
         regressed={
             each.index: (each.first_baseline + each.baseline, each.first_candidate + each.candidate)

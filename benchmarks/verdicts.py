@@ -33,6 +33,9 @@ def measure(histogram: list[int], cases: int, trials: int, seed: int) -> dict[st
     def red(found: list[Trial]) -> tuple[float, float]:
         return fmean(trial.is_red for trial in found), fmean(bool(trial.bare_regressed) for trial in found)
 
+    def caught(found: list[Trial]) -> tuple[float, float]:
+        return fmean(0 in each.regressed for each in found), fmean(0 in each.bare_regressed for each in found)
+
     same = [compare(rates, rates, chance) for rates in suites()]
     figures = {
         "Unchanged: some case is called regressed": (
@@ -44,15 +47,15 @@ def measure(histogram: list[int], cases: int, trials: int, seed: int) -> dict[st
     }
     for fall in FALLS:
         found = fall_trials(histogram, cases, fall, trials, chance)
-        caught = (
-            fmean(0 in trial.regressed for trial in found),
-            fmean(0 in trial.bare_regressed for trial in found),
-        )
-        figures[f"One case falls from {fall[0]:.0%} to {fall[1]:.0%}: caught"] = caught
+        figures[f"One case falls from {fall[0]:.0%} to {fall[1]:.0%}: caught"] = caught(found)
     name = f"A rule is dropped in {DROPPED:.0%} of answers"
     figures[f"{name}, with its own check: red"] = red([compare(r, r, chance, DROPPED) for r in suites()])
     lowered = [compare(rates, [rate * (1 - DROPPED) for rate in rates], chance) for rates in suites()]
     figures[f"{name}, under one noisy check: red"] = red(lowered)
+    figures["Drift check, unchanged: red"] = red([compare(r, r, chance, recorded=True) for r in suites()])
+    for rate in (0.4, 0.2, 0.0):
+        found = [compare([1.0, *r[1:]], [rate, *r[1:]], chance, recorded=True) for r in suites()]
+        figures[f"Drift check, one case falls from 100% to {rate:.0%}: caught"] = caught(found)
     return figures
 
 

@@ -170,3 +170,14 @@ def test_a_variable_that_switches_a_part_of_the_prompt_off_changes_the_test(proj
 def test_a_run_of_no_cases_is_not_green(project):
     project.change_prompt([SECRET])
     assert project.run().code == 3
+
+
+def test_a_model_change_in_the_prompts_file_that_the_suite_overrides_is_untested(project):
+    text = "model: openai/{}\nmodelParameters: {{maxTokens: {}}}\nmessages: [{{role: system, content: Hi}}]\n"
+    project.commit(
+        {"a.prompt.yml": text.format("gpt-6-luna", 50), SUITE: suite_text(CASES, prompt="a.prompt.yml")}
+    )
+    project.write({"a.prompt.yml": text.format("gpt-6.2-sol", 60)})
+    assert project.run().findings == [
+        "The model settings in a.prompt.yml changed, but the suite's own model ran instead"
+    ]

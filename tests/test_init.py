@@ -123,3 +123,10 @@ def test_the_pre_commit_hook_is_the_documented_one():
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
     config = yaml.safe_load(examples("suites.md")[".pre-commit-config.yaml"])
     assert (config["repos"][0]["hooks"], hook["entry"]) == ([{"id": hook["id"]}], "prompttest check")
+
+
+def test_the_starter_case_follows_few_shot_turns_with_an_input(root):
+    write(root, {"chat.yaml": "- system: Be brief.\n- user: Hello\n- assistant: Hi\n"})
+    CliRunner().invoke(init_command, ["chat.yaml"])
+    suite = load_suite(DiskTree(root), "chat.prompttest.yaml", "chat").validated()
+    assert [role for role, _ in sent(suite)] == ["system", "user", "assistant", "user"]

@@ -197,3 +197,17 @@ def test_missing_runs_outrank_a_regression_but_not_a_block(
     ran = project.run()
     assert (ran.verdict, ran.code, ran.outcomes["lost"]) == (verdict, code, "undecided")
     assert ("the baseline fails it too (4/5)" in ran.output) == (verdict == "blocked")
+
+
+def test_two_versions_that_are_always_cut_off_are_not_a_pass(project, model):
+    model.script = lambda asked: completion("", finish_reason="length")
+    project.change_prompt(cases("a", "b"))
+    ran = project.run()
+    assert (ran.code, ran.verdict) == (3, "undecided") and "cut off at the token limit" in ran.findings[0]
+
+
+def test_the_terminal_says_why_a_case_is_still_failing(project, model):
+    model.script = by_rates({"a": (0, 0)})
+    project.change_prompt(cases("a", "b"))
+    ran = project.run()
+    assert ran.code == 0 and 'does not contain "ok"' in ran.output

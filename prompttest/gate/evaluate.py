@@ -109,7 +109,8 @@ def _follow_up(cases: list[CaseRuns], comparison: Comparison, runner: Runner, bu
         return [tally_of(runs) for runs in answers]
 
     suspects = [each.suspect for each in cases if each.suspect]
-    spent = follow_up.investigate(suspects, rule, budget, sample, len(cases) if comparison.record else None)
+    record = [tally_of(each.baseline) for each in cases if each.baseline] if comparison.record else []
+    spent = follow_up.investigate(suspects, rule, budget, sample, record)
     for each in cases:
         # Its first runs came from the cache, and its model has been retired since.
         if each.suspect and any(run.permanent for run in each.fresh["baseline"]):

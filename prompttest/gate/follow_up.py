@@ -52,18 +52,19 @@ def budget_for(planned_calls: int) -> int:
 
 
 def investigate(
-    suspects: Sequence[Suspect], rule: Rule, budget: int, sample: Sampler, recorded_cases: int | None = None
+    suspects: Sequence[Suspect], rule: Rule, budget: int, sample: Sampler, record: Sequence[Tally] = ()
 ) -> int:
     """Fills in each suspect, worst first while the budget lasts. Gives the number of calls spent.
 
-    With `recorded_cases` the baseline is a record of that many cases and cannot be run again. Its first
-    runs are then the evidence, and since they also picked the suspects, the correction is over all cases.
+    With `record`, which holds every case's recorded runs, the baseline cannot be run again. Its first runs
+    are then the evidence. They also picked the suspects, so the correction is over all the cases whose
+    record may have been lucky; how many were unsteady in the record is the measure of that.
     """
     looks = sorted({math.ceil(rule.follow_up / share) for share in (4, 2, 1)} - {0})
     if not suspects or not looks:
         return 0
-    recorded = recorded_cases is not None
-    threshold = rule.alpha / 2 / (recorded_cases or len(suspects)) / (1 if recorded else len(looks))
+    recorded, unsteady = bool(record), sum(0 < tally.passed < tally.runs for tally in record)
+    threshold = rule.alpha / 2 / (unsteady + 1 if recorded else len(suspects) * len(looks))
     # Where not even the plainest fall could be proved, follow-ups would clear everything.
     clean = rule.runs if recorded else looks[-1]
     if fisher_worse(Tally(clean, clean), Tally(0, looks[-1])) > threshold:

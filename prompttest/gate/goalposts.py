@@ -82,10 +82,16 @@ def confounds(before: Configuration, after: Configuration) -> list[Finding]:
         findings.append(
             Finding("confounded", f"The prompt changed together with {other}, so either may be the cause")
         )
-    old_named, new_named = before.prompt.model, after.prompt.model
-    if old_named and new_named and old_named != new_named and before.model.settings == after.model.settings:
-        message = (
-            f"The model settings in {after.prompt.path} changed, but the suite's own model ran in their place"
-        )
+    if _own_model_went_untested(before, after):
+        message = f"The model settings in {after.prompt.path} changed, but the suite's own model ran instead"
         findings.append(Finding("untested", message))
     return findings
+
+
+def _own_model_went_untested(before: Configuration, after: Configuration) -> bool:
+    """The application reads the model from the prompt's file, which the suite's `model` overrides."""
+    old, new = before.prompt.model, after.prompt.model
+    if not old or not new:
+        return False
+    renamed = str(old) != str(new) and str(before.model) == str(after.model) != str(new)
+    return renamed or (old.params != new.params and before.model.params == after.model.params != new.params)

@@ -64,6 +64,8 @@ class Run:
     tool_calls: tuple[ToolCall, ...] = ()
     seconds: float = 0.0
     served_model: str | None = None
+    # Why no check could look at the answer: it was cut off, filtered, refused or empty.
+    defect: str | None = None
     error: str | None = None
     # Asking again can never help.
     permanent: bool = False

@@ -183,4 +183,5 @@ class Runner:
             answer.tool_calls,
             answer.seconds,
             answer.served_model,
+            answer.unusable,
         )

@@ -80,6 +80,9 @@ def _missing(cases: list[CaseRuns], former_critical: list[CaseRuns]) -> list[Fin
     if not cases:
         return [Finding("missing", "No case ran, because all are held out")]
     runs = [run for each in cases for side in _SIDES for run in each.all_of(side)]
+    # Two versions that give no whole answer are equal, but that says nothing about the prompt.
+    if all(run.defect for run in runs) and all(each.baseline for each in cases):
+        return [Finding("missing", f"No answer of either version could be checked: {runs[0].defect}")]
     # A former case runs only where it can: its request may be refused now, and its checks' code be gone.
     runs += [run for each in former_critical for run in each.candidate if not run.permanent and not run.text]
     errors = Counter(run.error for run in runs if run.passed is None)

@@ -50,8 +50,8 @@ def starter_case(prompt: Prompt) -> DraftCase:
     is_one_text = prompt.engine not in ("prompty", "dotprompt") and prompt.parts[0].role == "text"
     # A text with a place for the question is the user's message; any other is the system's.
     has_question = any(re.search(r"input|question|query|message|text", name.lower()) for name in values)
-    has_user = isinstance(messages, list) and any(message["role"] == "user" for message in messages)
-    needs_input = not has_question if is_one_text else not has_user
+    ends_with_user = isinstance(messages, list) and [m["role"] for m in messages[-1:]] == ["user"]
+    needs_input = not has_question if is_one_text else not ends_with_user
     return DraftCase(
         STARTER_ID, values, input=STARTER_INPUT if needs_input and "input" not in values else None
     )

@@ -1,6 +1,7 @@
 """The pull request comment. Over the size limit, the least useful parts go first."""
 
 import html
+import textwrap
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -121,10 +122,11 @@ def _case_table(cases: list[CaseResult], most: int) -> str:
     for case in cases[:most]:
         icon = "⛔" if case.blocks else _CASE_ICONS.get(case.outcome, "")
         counts = [wording.counts(case.baseline), wording.counts(case.candidate)]
+        run = wording.failing_example(case) if case.outcome in ("still_failing", "flaky") else None
+        failed = f"fails {', '.join(code(name, 60) for name in list(run.failures)[:3])}" if run else ""
+        notes = "; ".join(filter(None, [wording.remarks(case), failed]))
         name = code(case.id) + (f" {prose(case.group, 40)}" if case.group else "")
-        rows.append(
-            [name, *counts, f"{icon} {wording.OUTCOMES[case.outcome]}".strip(), wording.remarks(case)]
-        )
+        rows.append([name, *counts, f"{icon} {wording.OUTCOMES[case.outcome]}".strip(), notes])
     shown = table(["Case", "Baseline", "Candidate", "Outcome", "Notes"], rows) if rows else ""
     return f"{shown}\n\n{_more(len(cases) - most, 'case')}".strip()
 
@@ -169,17 +171,15 @@ def _is_right_to_left(text: str) -> bool:
 
 def _quote(label: str, text: str, detail: Detail) -> str:
     """In <pre>, unlike a fence, the direction can be set. It is one line, so markdown never resumes in it."""
-    shown = html.escape(clip(wording.printable(text), detail.characters))
-    wrapped = "<br>".join(_wrap(shown))
+    lines = _wrap(clip(wording.printable(text), detail.characters))
+    wrapped = "<br>".join(html.escape(line, quote=False) for line in lines)
     direction = ' dir="rtl"' if _is_right_to_left(text) else ""
     return f"{label}\n\n<pre{direction}>{wrapped}</pre>"
 
 
-def _wrap(escaped: str) -> Iterator[str]:
+def _wrap(text: str) -> Iterator[str]:
     """GitHub does not wrap code, and a reviewer should not have to scroll sideways to read an answer."""
-    import textwrap
-
-    for line in escaped.split("\n"):
+    for line in text.split("\n"):
         yield from textwrap.wrap(
             line, 100, break_long_words=False, break_on_hyphens=False, replace_whitespace=False
         ) or [""]

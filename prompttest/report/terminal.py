@@ -79,14 +79,16 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
     if suite.prompt_diff:
         yield "Prompt diff", "cyan"
         yield from _diff(suite.prompt_diff + "\n")
-    for case in [case for case in cases if wording.is_defect(case, suite)][:MOST_DEFECTS]:
+    for case in [case for case in cases if wording.is_defect(case, suite) or case.outcome == "still_failing"][
+        :MOST_DEFECTS
+    ]:
         if run := wording.failing_example(case):
             yield f"{case.id} fails {case.candidate.tally.failed} of {case.candidate.runs} runs", "red"
             yield from (
                 (labelled("Check", f"{name}: {reason}"), None) for name, reason in run.failures.items()
             )
             yield labelled("Input", wording.input_text(case)), None
-            if before := wording.example(case.baseline, passed=True):
+            if case.outcome != "still_failing" and (before := wording.example(case.baseline, passed=True)):
                 yield labelled("Baseline", wording.answer_text(before)), None
             yield labelled("Candidate", wording.answer_text(run)) + "\n", None
     for cause in suite.causes:
@@ -98,4 +100,4 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
         yield f'Judge check "{clip(each.criterion, 60)}" is {wording.calibration_text(each)}.', None
     yield from ((note, "yellow") for note in suite.notes)
     if suite.verdict == "pass":
-        yield wording.blind_spot(suite), None
+        yield wording.blind_spot(suite) + "\n", None

@@ -228,7 +228,14 @@ def changed_checks(suite: SuiteResult) -> list[CheckResult]:
     return sorted(failing, key=lambda check: (not check.worse, check.change <= 0, check.p_value))
 
 
-CHECK_COLUMNS = ("Check", "Baseline fails", "Candidate fails", "Change in points (95% interval)", "p", "")
+CHECK_COLUMNS = (
+    "Check",
+    "Baseline fails",
+    "Candidate fails",
+    "Change in points (95% interval)",
+    "p",
+    "Result",
+)
 
 
 def check_row(check: CheckResult) -> list[str]:
@@ -239,7 +246,7 @@ def check_row(check: CheckResult) -> list[str]:
         f"{check.candidate_failed}/{check.answers}",
         f"{check.change * 100:+.1f} ({low * 100:+.1f} to {high * 100:+.1f})",
         f"{check.p_value:.3g}",
-        "worse" if check.worse else "",
+        "worse" if check.worse else "not significant" if check.change > 0 else "no worse",
     ]
 
 

@@ -21,13 +21,13 @@ def is_needed(model: Model) -> bool:
 
 def write(request: Request) -> tuple[str, dict[str, Any]]:
     model = request.model
-    params = model.params if model.api else _from_chat(model.params)
+    params = model.params if model.api else from_chat(model.params)
     # Unless told otherwise this API keeps every test answer in the user's account.
     body = {"store": False, **params, "model": model.name, "input": with_breakpoint(request, "input_text")}
     return "/responses", body
 
 
-def _from_chat(written: dict[str, Any]) -> dict[str, Any]:
+def from_chat(written: dict[str, Any]) -> dict[str, Any]:
     """When we chose this API, the user may have written Chat Completions' spellings."""
     params = dict(written)
     if "reasoning_effort" in params:

@@ -92,6 +92,6 @@ def json_output(provider: str | None, schema: Mapping[str, Any] | None, **about:
 
 def for_responses(params: Mapping[str, Any]) -> dict[str, Any]:
     """Chat Completions' parameters, as OpenAI's Responses API spells them."""
-    from prompttest.models.providers.responses import _from_chat
+    from prompttest.models.providers.responses import from_chat
 
-    return _from_chat(dict(params))
+    return from_chat(dict(params))
