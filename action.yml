@@ -58,7 +58,7 @@ inputs:
     description: Write JUnit XML to this file, when the gate runs.
 outputs:
   verdict:
-    description: pass, accepted, needs_acceptance, blocked or undecided; error for a mistake in the files; shard for a shard.
+    description: pass, accepted, needs_acceptance, blocked or undecided; error for a mistake in the files; shard for a shard; merged after the merge.
   report:
     description: The report, as markdown.
 runs:

@@ -58,7 +58,7 @@ Archive = Callable[[str], Record | None]
 def tag_name(suite: Suite) -> str:
     parts = [*suite.name.split("/"), suite.version or suite.configuration.id]
     # What git refuses in the name of a ref.
-    return TAG_PREFIX + "/".join(re.sub(r"[^\w.+-]|^\.|\.(?=\.|lock$|$)", "-", part) for part in parts)
+    return TAG_PREFIX + "/".join(re.sub(r"[^\w.+-]|^$|^\.|\.(?=\.|lock$|$)", "-", part) for part in parts)
 
 
 def record_of(suite: Suite, result: SuiteResult, commit: str, date: str) -> Record:
@@ -102,9 +102,10 @@ def write_message(record: Record) -> str:
 def read_message(message: str) -> Record | None:
     """None for a tag that is not ours."""
     try:
-        return from_json(Record, message.partition("\n\n")[2].partition("\n")[0])
+        record = from_json(Record, message.partition("\n\n")[2].partition("\n")[0])
     except ValueError:
         return None
+    return record if record.format == FORMAT else None
 
 
 def local_records(repository: Repository, prefix: str = TAG_PREFIX) -> dict[str, Record]:

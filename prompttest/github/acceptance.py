@@ -2,38 +2,48 @@
 
 from dataclasses import dataclass
 
-from prompttest.github.api import Labelling
-from prompttest.github.state import Decided
+from prompttest.github.api import Label
+from prompttest.github.state import Decided, State
 from prompttest.report.gfm import code
 
 
 @dataclass(frozen=True)
-class Label:
-    """The accept label, while it is on the pull request."""
+class Acceptance:
+    login: str = ""
+    fingerprints: tuple[str, ...] = ()
+    # Set where the label is on and accepts nothing: why, as markdown.
+    refusal: str = ""
 
-    # Every time that it was applied, oldest first. The last is the one in force.
-    labellings: list[Labelling]
-    has_role: bool
-    role: str
+    def accepter_of(self, decided: Decided) -> str | None:
+        return self.login if decided.fingerprint in self.fingerprints else None
 
 
-def refusal(label: Label, decided: Decided) -> str | None:
-    """None where the label accepts the result, and otherwise why not, as markdown."""
+def weigh(label: Label | None, state: State) -> Acceptance:
+    # A label that the queue's result cannot use has to go, or nobody could apply it to that result.
+    awaited = state.queue if state.queue and state.queue.verdict == "needs_acceptance" else state.own
+    awaited = awaited or state.queue
+    if not label or not awaited:
+        return Acceptance()
+    if reason := _refusal(label, awaited):
+        return Acceptance(refusal=reason)
+    accepted = tuple(each.fingerprint for each in state.current if not _refusal(label, each))
+    return Acceptance(label.login, accepted)
+
+
+def _refusal(label: Label, decided: Decided) -> str | None:
     if decided.verdict == "pass":
         return "there was nothing to accept"
+    if decided.verdict == "blocked":
+        return "no label lifts a block"
     if decided.verdict != "needs_acceptance":
-        return (
-            "no label lifts a block"
-            if decided.verdict == "blocked"
-            else "only a decided result can be accepted"
-        )
-    last = label.labellings[-1] if label.labellings else None
+        return "only a decided result can be accepted"
+    if not label.login:
+        return "GitHub does not say who applied it"
     # The count settles what happened within one second, which is all that GitHub's times can tell apart.
-    is_later = len(label.labellings) > decided.labellings
-    if not last or not is_later or not decided.reported_at or last.at < decided.reported_at:
+    if label.labellings <= decided.labellings or not decided.reported_at or label.at < decided.reported_at:
         return "it was applied before this result was reported"
-    if not last.is_person:
-        return f"it was applied by {code(last.login, 60)}, which is not a person"
-    if not label.has_role:
-        return f"{code(last.login, 60)} does not have {label.role} access"
+    if not label.is_person:
+        return f"it was applied by {code(label.login, 60)}, which is not a person"
+    if label.lacking_role:
+        return f"{code(label.login, 60)} does not have {label.lacking_role} access"
     return None

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 
 from prompttest.errors import InputError, ServiceError, input_error
-from prompttest.github import default_branch, pull_request, runner
-from prompttest.github.job import Ending, Job, failure
+from prompttest.github import default_branch, drift, pull_request, runner
+from prompttest.github.conversation import Outdated
+from prompttest.github.ending import Ending, failure, undecided
+from prompttest.github.job import Job
 from prompttest.report.gfm import prose
 
 
@@ -30,6 +32,14 @@ def run_action(env: Mapping[str, str]) -> int:
 
 
 def _handle(job: Job) -> Ending:
+    try:
+        return _by_event(job)
+    except Outdated:
+        job.check_sha = None
+        return undecided("a newer run has taken over", "The pull request has changed since this run began.")
+
+
+def _by_event(job: Job) -> Ending:
     match job.event_name:
         case "pull_request":
             return pull_request.on_pull_request(job)
@@ -40,7 +50,7 @@ def _handle(job: Job) -> Ending:
         case "push":
             return default_branch.on_push(job)
         case "schedule" | "workflow_dispatch":
-            return default_branch.on_schedule(job)
+            return drift.on_schedule(job)
     raise input_error(
         f"the gate does not run on {job.event_name}",
         "use pull_request, merge_group, push, schedule or workflow_dispatch",

@@ -23,6 +23,8 @@ class Pull:
     number: int
     head_sha: str
     base_ref: str
+    # GitHub's test merge of the head into the base, where it has one.
+    merge_sha: str | None
     # From a fork, or from a repository that has been deleted since.
     is_foreign: bool
     author: str
@@ -35,6 +37,7 @@ class Pull:
             data["number"],
             data["head"]["sha"],
             data["base"]["ref"],
+            data.get("merge_commit_sha"),
             origin.lower() != repository.lower(),
             author,
         )
@@ -48,12 +51,15 @@ class Comment:
 
 
 @dataclass(frozen=True)
-class Labelling:
-    """One application of the accept label."""
+class Label:
+    """The accept label, while it is on the pull request."""
 
-    login: str
-    is_person: bool
-    at: str
+    # How often it has been applied. The rest is about the last time, and empty where that is not known.
+    labellings: int
+    login: str = ""
+    at: str = ""
+    is_person: bool = False
+    lacking_role: str | None = None
 
 
 class GitHub:
@@ -73,9 +79,9 @@ class GitHub:
     def pull(self, number: int) -> Pull:
         return Pull.of(self._http.call("GET", f"{self._root}/pulls/{number}", READ_PULLS), self._repository)
 
-    def merged_pull_number(self, sha: str) -> int | None:
+    def merged_pull(self, sha: str) -> Pull | None:
         pulls = self._http.pages(f"{self._root}/commits/{sha}/pulls", READ_PULLS)
-        return next((pull["number"] for pull in pulls if pull.get("merged_at")), None)
+        return next((Pull.of(pull, self._repository) for pull in pulls if pull.get("merged_at")), None)
 
     def our_comment(self, number: int) -> Comment | None:
         """Anyone can paste the marker, so the author has to match too."""
@@ -93,7 +99,7 @@ class GitHub:
                 )
                 return
             except GitHubError as error:
-                if error.status != 404:
+                if error.refused_with != 404:
                     raise
         path = f"{self._root}/issues/{number}/comments"
         posted = self._http.call("POST", path, WRITE_PULLS, {"body": body}, lambda: self.our_comment(number))
@@ -107,32 +113,39 @@ class GitHub:
     def _is_ours(self, label: Any) -> bool:
         return bool(label) and str(label["name"]).lower() == self._inputs.label.lower()
 
-    def labellings(self, number: int) -> list[Labelling]:
+    def _label_events(self, number: int) -> list[Any]:
         """Oldest first."""
-        found = []
-        for event in self._http.pages(f"{self._root}/issues/{number}/events", READ_PULLS):
-            if event["event"] == "labeled" and self._is_ours(event.get("label")):
-                actor = event.get("actor") or {}
-                login = actor.get("login", "")
-                is_person = bool(login) and actor.get("type") != "Bot" and not login.endswith("[bot]")
-                found.append(Labelling(login, is_person, event["created_at"]))
-        return found
+        events = self._http.pages(f"{self._root}/issues/{number}/events", READ_PULLS)
+        return [event for event in events if self._is_ours(event.get("label"))]
+
+    def count_labellings(self, number: int) -> int:
+        return sum(event["event"] == "labeled" for event in self._label_events(number))
+
+    def label(self, number: int) -> Label | None:
+        """None while the label is off."""
+        if not self.has_label(number):
+            return None
+        events = self._label_events(number)
+        count = sum(event["event"] == "labeled" for event in events)
+        # Where the events lag behind the labels, an earlier labeller must not get the credit.
+        if not events or events[-1]["event"] != "labeled" or not (actor := events[-1].get("actor")):
+            return Label(count)
+        login = actor["login"]
+        is_person = actor.get("type") != "Bot" and not login.endswith("[bot]")
+        lacking_role = None if is_person and self._may_accept(login) else self._inputs.role
+        return Label(count, login, events[-1]["created_at"], is_person, lacking_role)
 
     def remove_label(self, number: int) -> None:
         try:
             path = f"{self._root}/issues/{number}/labels/{quote(self._inputs.label, safe='')}"
             self._http.call("DELETE", path, WRITE_PULLS)
         except GitHubError as error:
-            if error.status != 404:
+            if error.refused_with != 404:
                 raise
 
-    def may_accept(self, login: str) -> bool:
-        access = (
-            self._http.find(
-                f"{self._root}/collaborators/{quote(login, safe='')}/permission", "metadata: read"
-            )
-            or {}
-        )
+    def _may_accept(self, login: str) -> bool:
+        path = f"{self._root}/collaborators/{quote(login, safe='')}/permission"
+        access = self._http.find(path, "metadata: read") or {}
         # `role_name` is exact but may be a custom role; `permission` is the base role under it.
         held = [
             ROLES.index(role) for role in (access.get("role_name"), access.get("permission")) if role in ROLES

@@ -1,154 +1,130 @@
 """A pull request's comment and label: what has been decided there, and who accepted it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from prompttest.gate.decide import worst_first
 from prompttest.gate.result import Result
-from prompttest.github.acceptance import Label, refusal
+from prompttest.github.acceptance import Acceptance, weigh
 from prompttest.github.api import Comment, Pull
-from prompttest.github.job import Ending, Job
-from prompttest.github.lead import ending_for
-from prompttest.github.state import FINDING_CHARACTERS, MOST_FINDINGS, Decided, State, read_body, write_body
-from prompttest.nodes import clip
-from prompttest.report import wording
+from prompttest.github.ending import Ending
+from prompttest.github.job import Job
+from prompttest.github.lead import lead_for, outline
+from prompttest.github.state import Decided, State, read_body, write_body
 from prompttest.report.markdown import render_details, render_lead
+
+
+class Outdated(Exception):
+    """The pull request has moved on, so this run must not speak for it."""
 
 
 class Conversation:
     def __init__(self, job: Job, pull: Pull, may_write: bool, in_queue: bool = False) -> None:
-        self._job, self._github, self.pull = job, job.github, pull
-        self.may_write, self._in_queue = may_write, in_queue
+        """Reads the comment. Raises GitHubError in an outage."""
+        self._job, self._github, self._pull = job, job.github, pull
+        self._may_write, self._in_queue = may_write, in_queue
         self._comment: Comment | None = None
-        self._state, self._details = State(), ""
-        self._was_read = False
+        self._is_readable = self._was_overtaken = False
+        self._read(outages=False)
 
-    def _read(self) -> None:
-        with self._job.tolerating():
-            self._comment = self._github.our_comment(self.pull.number)
-            self._state, self._details = read_body(self._comment)
-            self._was_read = True
+    def _read(self, outages: bool) -> None:
+        with self._job.tolerating(outages):
+            self._comment = self._github.our_comment(self._pull.number)
+            self._is_readable = True
+        self._state, self._lead, self._details = read_body(self._comment)
 
-    def knows(self, fingerprint: str) -> bool:
-        self._read()
+    def recall(self, fingerprint: str) -> Decided | None:
         decided = self._state.find(fingerprint)
-        return decided is not None and decided.verdict != "undecided"
-
-    def is_outdated(self) -> bool:
-        """A re-run replays its old event, so only the API knows where the pull request is now."""
-        with self._job.tolerating():
-            now = self._github.pull(self.pull.number)
-            if (now.head_sha, now.base_ref) != (self.pull.head_sha, self.pull.base_ref):
-                return True
-        # The same head on an older base.
-        return (
-            self._state.head == self.pull.head_sha
-            and 0 < self._job.run_id < self._state.run_id
-            and not self._retries()
-        )
-
-    def _retries(self) -> bool:
-        """Whether the comment holds no decided result that an older run could spoil."""
-        return not self._state.own or self._state.own.verdict == "undecided"
+        # An earlier result has to be shown again before anyone can accept it.
+        return decided if self._may_write or decided in self._state.current else None
 
     def report(self, result: Result) -> Ending:
-        """A new result. If another run decided the same thing meanwhile, that one stands."""
-        if self.knows(result.fingerprint):
-            return self.repeat(result.fingerprint)
-        findings = [clip(finding.message, FINDING_CHARACTERS) for finding in worst_first(result.all_findings)]
-        if len(findings) > MOST_FINDINGS:
-            findings[MOST_FINDINGS - 1 :] = [f"and {len(findings) - MOST_FINDINGS + 1} more"]
-        decided = Decided(result.fingerprint, result.verdict, wording.headline(result), findings)
-        details = render_details(result)
-        if self._in_queue and result.verdict == "pass":
-            return ending_for(decided, details, self._job.inputs)
-        with self._job.tolerating():
-            if result.verdict == "needs_acceptance":
-                decided = replace(decided, labellings=len(self._github.labellings(self.pull.number)))
-        state = State(own=self._state.own, queue=decided) if self._in_queue else State(own=decided)
-        return self._settle(state, details, result.fingerprint, is_new=True)
+        """A new result. If another run has decided the same thing meanwhile, that one stands."""
+        before = self._comment
+        self._read(outages=True)
+        self._was_overtaken = self._comment != before
+        if decided := self.recall(result.fingerprint):
+            return self.repeat(decided)
+        return self._announce(Decided.of(result, self._job.url), render_details(result))
 
-    def repeat(self, fingerprint: str) -> Ending:
-        state = self._state
-        if not self._in_queue and state.queue and state.queue.fingerprint == fingerprint:
-            # What was ahead in the queue has merged, so the queue's result is now the pull request's own.
-            state = replace(state, own=state.queue, queue=None)
-        return self._settle(state, self._details, fingerprint)
+    def repeat(self, decided: Decided) -> Ending:
+        if decided not in self._state.current:
+            return self._announce(decided, outline(decided))
+        label = None
+        with self._job.tolerating(outages=False):
+            label = self._github.label(self._pull.number)
+        state = self._state.with_result(decided, self._in_queue)
+        return self._publish(state, decided, self._details_of(decided), weigh(label, state))
+
+    def _announce(self, decided: Decided, details: str) -> Ending:
+        """Shows a result that the comment does not hold yet. Only a later label can accept it."""
+        label, labellings = None, 0
+        with self._job.tolerating():
+            labellings = self._github.count_labellings(self._pull.number)
+            label = self._github.label(self._pull.number)
+        decided = replace(decided, labellings=labellings, reported_at=None)
+        state = self._state.with_result(decided, self._in_queue)
+        ending = self._publish(state, decided, details, weigh(label, state))
+        if not label and decided.verdict == "needs_acceptance" and self._may_write:
+            # One applied just before the comment went up has a higher count, and perhaps the same second.
+            with self._job.tolerating():
+                if self._github.has_label(self._pull.number):
+                    self._github.remove_label(self._pull.number)
+        return ending
+
+    def _details_of(self, decided: Decided) -> str:
+        return self._details if self._state.detailed == decided.fingerprint else outline(decided)
+
+    def _publish(self, state: State, decided: Decided, details: str, acceptance: Acceptance) -> Ending:
+        """Brings the comment up to date. The ending is for `decided`, whichever result the comment shows."""
+        shown, inputs = state.shown or decided, self._job.inputs
+        refusal = acceptance.refusal or ("" if acceptance.login else state.refusal)
+        state = replace(state, detailed=shown.fingerprint, refusal=refusal)
+        lead = lead_for(shown, state, acceptance, inputs, self._may_write).markdown
+        shown_details = details if shown == decided else self._details_of(shown)
+        self._write(state, lead, shown_details, removes_label=bool(acceptance.refusal))
+        ending = lead_for(decided, state, acceptance, inputs, self._may_write)
+        return replace(ending, markdown=f"{ending.markdown}\n\n{details}")
 
     def report_nothing(self, ending: Ending) -> Ending:
         """No suite is affected. That earns no comment, but an earlier one must not be left standing."""
-        self._read()
+        if self._in_queue:
+            return ending
         if self._state.queue and not self._state.own:
-            self._settle(self._state, self._details, self._state.queue.fingerprint)
-        elif self._comment:
-            note = "The prompt change was reverted: this pull request no longer touches any suite."
-            self._replace_comment(render_lead("pass", ending.title, note))
-        else:
-            self._write(lambda: None)
+            # Only the queue's changes make it touch a suite, and the label may be meant for that result.
+            self._in_queue = True
+            self.repeat(self._state.queue)
+            return ending
+        note = "The prompt change was reverted: this pull request no longer touches any suite."
+        self._withdraw(render_lead("pass", ending.title, note) if self._comment else "")
         return ending
 
-    def report_mistake(self, ending: Ending) -> Ending:
-        self._read()
-        self._replace_comment(ending.markdown)
-        return ending
-
-    def _replace_comment(self, text: str) -> None:
+    def report_instead(self, ending: Ending) -> Ending:
+        """There is no result, and the ending says why."""
         if not self._in_queue:
-            self._write(lambda: self._post(State(), text, ""))
+            self._withdraw(ending.markdown)
+        return ending
 
-    def _write(self, post: Callable[[], None], has_idle_label: bool | None = None) -> None:
-        """Posts, and removes a label that accepts nothing. By default no label accepts anything."""
-        if self.may_write and self._was_read and not self.is_outdated():
-            with self._job.tolerating():
-                post()
-            with self._job.tolerating():
-                if self._github.has_label(self.pull.number) if has_idle_label is None else has_idle_label:
-                    self._github.remove_label(self.pull.number)
-
-    def _post(self, state: State, lead: str, details: str) -> None:
-        state = replace(state, run_id=self._job.run_id, head=self.pull.head_sha)
-        self._github.write_comment(self.pull.number, self._comment, write_body(state, lead, details))
-
-    def _label(self) -> Label | None:
-        """None while the label is off. Raises GitHubError: a label that cannot be read is not off."""
-        if not self._github.has_label(self.pull.number):
-            return None
-        labellings = self._github.labellings(self.pull.number)
-        has_role = (
-            bool(labellings) and labellings[-1].is_person and self._github.may_accept(labellings[-1].login)
-        )
-        return Label(labellings, has_role, self._job.inputs.role)
-
-    def _settle(self, state: State, details: str, fingerprint: str, is_new: bool = False) -> Ending:
-        """Applies the label to the state, brings the comment up to date, and gives this run's ending."""
-        label = None
+    def _withdraw(self, text: str) -> None:
+        has_label = False
         with self._job.tolerating():
-            label = self._label()
+            has_label = self._may_write and self._github.has_label(self._pull.number)
+        self._write(self._state.without_result(), text, "", removes_label=has_label)
 
-        def weighed(decided: Decided | None) -> Decided | None:
-            accepts = decided and label and not refusal(label, decided)
-            return decided and replace(
-                decided, accepted_by=label.labellings[-1].login if label and accepts else None
-            )
+    def _write(self, state: State, lead: str, details: str, removes_label: bool) -> None:
+        """Raises Outdated. An empty lead posts nothing."""
+        posts = lead and (state, lead) != (self._state, self._lead)
+        if not (self._may_write and self._is_readable and (posts or removes_label)):
+            return
+        with self._job.tolerating():
+            self._require_current()
+            if posts:
+                self._github.write_comment(self._pull.number, self._comment, write_body(state, lead, details))
+            if removes_label:
+                self._github.remove_label(self._pull.number)
 
-        state = replace(state, own=weighed(state.own), queue=weighed(state.queue))
-        shown, this = state.queue or state.own, state.find(fingerprint)
-        assert shown and this
-        # A label that the shown result cannot use has to go, or it could not be applied to that result.
-        reason = refusal(label, shown) if label else None
-        if label:
-            state = replace(state, refusal=reason or "")
-        inputs, removes = self._job.inputs, self.may_write or not label
-        lead = ending_for(shown, "", inputs, state.refusal, removes, from_queue=shown is state.queue).markdown
-        is_current = (
-            self._comment
-            and lead in self._comment.body
-            and (state.own, state.queue) == (self._state.own, self._state.queue)
-        )
-        is_current = is_current and self._state.head == self.pull.head_sha and not is_new
-        self._write(
-            lambda: None if is_current else self._post(state, lead, details), has_idle_label=bool(reason)
-        )
-        if this is not shown:
-            return ending_for(this, "The comment shows the merge queue's result.", inputs)
-        return ending_for(this, details, inputs, state.refusal, removes, from_queue=this is state.queue)
+    def _require_current(self) -> None:
+        now = self._github.pull(self._pull.number)
+        if (now.head_sha, now.base_ref) != (self._pull.head_sha, self._pull.base_ref):
+            raise Outdated
+        # The base moves all day. That matters only where another run has reported since this one began.
+        if self._was_overtaken and now.merge_sha != self._pull.merge_sha and not self._in_queue:
+            raise Outdated

@@ -1,8 +1,8 @@
 """Requests to GitHub's REST API: paging, retries, and naming the permission that is missing."""
 
 import random
-import time
 from collections.abc import Callable, Iterator
+from time import sleep, time
 from typing import Any
 
 import requests
@@ -18,9 +18,14 @@ TIMEOUT_SECONDS = (10, 30)
 
 
 class GitHubError(ServiceError):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, refused_with: int | None = None) -> None:
+        """`refused_with` is the status of an answer that asking again would not change."""
         super().__init__(message)
-        self.status = status
+        self.refused_with = refused_with
+
+    @property
+    def is_outage(self) -> bool:
+        return self.refused_with is None
 
 
 class Http:
@@ -58,7 +63,7 @@ class Http:
         try:
             return self.call("GET", path, permission)
         except GitHubError as error:
-            if error.status == 404:
+            if error.refused_with == 404:
                 return None
             raise
 
@@ -89,18 +94,22 @@ class Http:
             else:
                 if response.ok:
                     return response
-                status, said = response.status_code, clip(" ".join(response.text.split()), 200)
-                error = GitHubError(f"GitHub answered {status} to {what}: {said}", status)
+                # A proxy's error page may repeat the request's headers.
+                said = response.text.replace(self._token, "[token]") if self._token else response.text
+                status = response.status_code
+                error = GitHubError(
+                    f"GitHub answered {status} to {what}: {clip(' '.join(said.split()), 200)}"
+                )
                 if (limit_wait := _rate_limit_wait(response)) is not None:
                     wait = limit_wait
                 elif status == 403:
                     remedy = f'add "{permission}" under the job\'s permissions'
                     raise GitHubError(f"the token may not {what}; {remedy}", status)
                 elif status < 500:
-                    raise error
+                    raise GitHubError(str(error), status)
             if attempt == ATTEMPTS - 1 or wait > LONGEST_WAIT_SECONDS:
                 break
-            time.sleep(wait)
+            sleep(wait)
             if went_through and (made := went_through()):
                 return made
         raise error
@@ -120,5 +129,5 @@ def _rate_limit_wait(response: requests.Response) -> float | None:
     if (wait := seconds_until(headers.get("retry-after"))) is not None:
         return wait
     if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-        return max(0, int(headers["x-ratelimit-reset"]) - time.time()) + 1
+        return max(0, int(headers["x-ratelimit-reset"]) - time()) + 1
     return 60 if response.status_code == 429 or "rate limit" in response.text.lower() else None

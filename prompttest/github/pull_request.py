@@ -1,15 +1,16 @@
 """The gate on a pull request, also in the merge queue and when a maintainer starts it for a fork."""
 
 import re
-from contextlib import suppress
-from dataclasses import replace
+import shlex
+from functools import partial
 
 from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.gate.plan import Plan
 from prompttest.github import runner
 from prompttest.github.api import Pull
-from prompttest.github.conversation import Conversation
-from prompttest.github.job import Ending, Job, ending_of, failure, shard_ending, undecided
+from prompttest.github.conversation import Conversation, Outdated
+from prompttest.github.ending import MERGED, SHARD_DONE, Ending, ending_of, failure, undecided
+from prompttest.github.job import Job
 from prompttest.models.providers import resolve
 from prompttest.report.gfm import block
 
@@ -17,24 +18,46 @@ DEPENDABOT = "dependabot[bot]"
 
 
 def on_pull_request(job: Job) -> Ending:
-    pull = Pull.of(job.event["pull_request"], job.name)
+    # Labels and edits start runs after the close too.
+    if job.event["pull_request"].get("merged"):
+        return MERGED
+    if job.event["pull_request"].get("state") == "closed":
+        return undecided("the pull request is closed", "Reopen it to have it tested.")
+    pull = then = Pull.of(job.event["pull_request"], job.repository_name)
     # A fork's token cannot write. Its job's own check, which has the same name, carries the verdict.
     job.check_sha = None if pull.is_foreign else pull.head_sha
-    # The event's base can lag. The merge commit's first parent is the base that was really merged.
-    parents = job.repository.parents(job.fetch(job.sha))
-    if parents[1:] != [pull.head_sha]:
-        raise input_error(
-            "GITHUB_SHA is not this pull request's merge commit", "run this on an open pull request"
-        )
-    conversation = Conversation(job, pull, may_write=not pull.is_foreign)
-    return _gate(
-        job, conversation, parents[0], job.sha, may_lack_key=pull.is_foreign or pull.author == DEPENDABOT
-    )
+    # A re-run replays its old event, so only the API knows where the pull request is now.
+    with job.tolerating(outages=False):
+        pull = job.github.pull(pull.number)
+    if pull.head_sha != then.head_sha:
+        raise Outdated
+    # The check lands on the head, whatever the base was. A pass on an old base must not cover a newer red.
+    merge = job.sha
+    try:
+        if pull is not then and pull.merge_sha and _base_of(job, pull.merge_sha, pull):
+            merge = pull.merge_sha
+    except ServiceError:
+        # GitHub replaces its test merges as the base moves. A first attempt's own is recent enough.
+        if job.attempt > 1:
+            raise
+    if merge == job.sha and pull.base_ref != then.base_ref:
+        raise Outdated
+    if not (base := _base_of(job, merge, pull)):
+        raise input_error("GITHUB_SHA is not this pull request's merge commit", "push to it again")
+    return _gate(job, pull, base, merge)
+
+
+def _base_of(job: Job, merge: str, pull: Pull) -> str | None:
+    """None unless the commit merges the pull request's head. The event's own base can lag."""
+    parents = job.checkout.parents(job.checkout.fetch(merge))
+    return parents[0] if parents[1:] == [pull.head_sha] else None
 
 
 def on_dispatch(job: Job, number: int) -> Ending:
     """The fork's files are only ever read from git's objects: the checkout is the maintainer's branch."""
     pull = job.github.pull(number)
+    if job.sha != pull.head_sha:
+        job.require_default_branch("start the workflow from that branch")
     if not job.inputs.commit and pull.is_foreign:
         raise input_error("the input commit is empty", "give the id of the commit that you reviewed")
     if job.inputs.commit not in (None, pull.head_sha):
@@ -42,67 +65,67 @@ def on_dispatch(job: Job, number: int) -> Ending:
             f"pull request {number} is now at {pull.head_sha}, not at the commit that you reviewed",
             "review what is new, and start the workflow again",
         )
-    merge = job.fetch(f"refs/pull/{number}/merge")
-    parents = job.repository.parents(merge)
-    if parents[1:] != [pull.head_sha]:
+    merge = job.checkout.fetch(f"refs/pull/{number}/merge")
+    if not (base := _base_of(job, merge, pull)):
         raise ServiceError("GitHub has no merge of this commit yet; resolve any conflict, and try again")
     job.check_sha = pull.head_sha
-    return _gate(job, Conversation(job, pull, may_write=True), parents[0], merge)
+    return _gate(job, pull, base, merge)
 
 
 def on_merge_group(job: Job) -> Ending:
     group = job.event["merge_group"]
-    job.check_sha = group["head_sha"]
+    base, head = group["base_sha"], group["head_sha"]
+    job.check_sha = head
     if not (match := re.search(r"/pr-(\d+)-[0-9a-f]+$", group["head_ref"])):
         # With no pull request to ask, nothing carries over, and its files may be a fork's.
-        job.settings = replace(job.settings, code_refusal="the queue's branch names no pull request")
-        plan = job.plan(group["base_sha"], group["head_sha"])
+        job.refuse_code("the queue's branch names no pull request")
+        plan = job.plan(base, head)
         return job.run_shard(plan) if job.inputs.shard else ending_of(job.run(plan))
-    conversation = Conversation(job, job.github.pull(int(match[1])), may_write=True, in_queue=True)
-    return _gate(job, conversation, group["base_sha"], group["head_sha"])
+    pull = job.github.pull(int(match[1]))
+    # A squashed or rebased entry does not say which head it holds.
+    if job.attempt > 1 and job.checkout.parents(job.checkout.fetch(head))[1:] not in ([], [pull.head_sha]):
+        raise Outdated
+    return _gate(job, pull, base, head)
 
 
-def _gate(job: Job, conversation: Conversation, base: str, head: str, may_lack_key: bool = False) -> Ending:
-    if conversation.pull.is_foreign:
-        job.settings = replace(
-            job.settings, code_refusal="a fork's code never runs; push its commits to a branch here"
-        )
+def _gate(job: Job, pull: Pull, base: str, head: str) -> Ending:
+    if pull.is_foreign:
+        job.refuse_code("a fork's code never runs; push its commits to a branch here")
+    is_authors_run = job.event_name == "pull_request"
+    may_write = not (is_authors_run and pull.is_foreign) and not job.inputs.shard
+    # Opened after planning, which leaves other runs the least time to write before this one does.
+    open_conversation = partial(Conversation, job, pull, may_write, job.event_name == "merge_group")
     try:
         plan = job.plan(base, head)
-        if not plan.is_empty and not conversation.knows(plan.fingerprint):
-            if conversation.is_outdated():
-                job.check_sha = None
-                return undecided(
-                    "a newer run has taken over", "The pull request has changed since this run began."
-                )
-            if may_lack_key and (not conversation.may_write or _lacks_key(job, plan)):
-                return _ask_maintainer(job, conversation.pull)
-            if job.inputs.shard:
-                return job.run_shard(plan)
-            return conversation.report(job.run(plan))
+        if plan.is_empty:
+            nothing = SHARD_DONE if job.inputs.shard else ending_of(job.run(plan))
+            return open_conversation().report_nothing(nothing)
+        conversation = open_conversation()
+        if decided := conversation.recall(plan.fingerprint):
+            runner.log("Nothing that the result rests on has changed, so no model is called.")
+            return SHARD_DONE if job.inputs.shard else conversation.repeat(decided)
+        if is_authors_run and (pull.is_foreign or (pull.author == DEPENDABOT and _lacks_key(job, plan))):
+            return conversation.report_instead(_ask_maintainer(job, pull))
+        return job.run_shard(plan) if job.inputs.shard else conversation.report(job.run(plan))
     except InputError as error:
-        return failure(error) if job.inputs.shard else conversation.report_mistake(failure(error))
-    if job.inputs.shard:
-        return shard_ending()
-    if plan.is_empty:
-        return conversation.report_nothing(ending_of(job.run(plan)))
-    runner.log("Nothing that the result rests on has changed, so no model is called.")
-    return conversation.repeat(plan.fingerprint)
+        return open_conversation().report_instead(failure(error))
 
 
 def _lacks_key(job: Job, plan: Plan) -> bool:
-    with suppress(InputError):
-        for comparison in plan.comparisons:
-            if (model := comparison.suite.configuration.model).provider != "python":
-                resolve(model, "candidate", job.env)
-        return False
-    return True
+    try:
+        for suite in (comparison.suite for comparison in plan.comparisons):
+            for model in (suite.configuration.model, suite.judge if suite.uses_judge else None):
+                if model and model.provider != "python":
+                    resolve(model, "candidate", job.env)
+    except InputError:
+        return True
+    return False
 
 
 def _ask_maintainer(job: Job, pull: Pull) -> Ending:
     workflow = job.env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2] or "prompttest.yml"
     fields = f"-f pull-request={pull.number} -f commit={pull.head_sha}"
-    command = f"gh workflow run {workflow} --repo {job.name} {fields}"
+    command = f"gh workflow run {shlex.quote(workflow)} --repo {job.repository_name} {fields}"
     return undecided(
         "a maintainer has to start the gate",
         "This pull request changes what a suite tests, and runs for forks and Dependabot get no model key.",

@@ -5,15 +5,20 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 
-from prompttest.gate.result import Verdict
+from prompttest.gate.decide import worst_first
+from prompttest.gate.result import Result, Verdict
 from prompttest.github.api import MARKER, Comment
+from prompttest.report import wording
 from prompttest.stored import from_json, to_json
 
 FORMAT = 1
 DIVIDER = "\n\n<!-- prompttest details -->\n\n"
 MOST_FINDINGS = 12
-FINDING_CHARACTERS = 120
-MOST_BYTES = 100_000
+FINDING_BYTES = 160
+MOST_EARLIER = 20
+# With the details at their largest and the lead, this stays under GitHub's 65,536.
+MOST_PACKED_CHARACTERS = 11_000
+MOST_UNPACKED_BYTES = 300_000
 _STATE = re.compile(re.escape(MARKER) + r"<!-- state ([A-Za-z0-9+/=]+) -->")
 
 
@@ -24,50 +29,95 @@ class Decided:
     verdict: Verdict
     headline: str
     findings: list[str]
+    # The run whose summary holds the whole report.
+    run_url: str
     # How often the label had been applied when this was reported, and GitHub's time of the report.
     # The time is known only afterwards, so until the next edit it is the comment's own.
     labellings: int = 0
     reported_at: str | None = None
-    accepted_by: str | None = None
+
+    @classmethod
+    def of(cls, result: Result, run_url: str) -> "Decided":
+        findings = [_clip_bytes(finding.message) for finding in worst_first(result.all_findings)]
+        if len(findings) > MOST_FINDINGS:
+            findings[MOST_FINDINGS - 1 :] = [f"and {len(findings) - MOST_FINDINGS + 1} more"]
+        return cls(result.fingerprint, result.verdict, wording.headline(result), findings, run_url)
+
+
+def _clip_bytes(text: str) -> str:
+    encoded = wording.printable(text).encode()
+    return encoded[:FINDING_BYTES].decode(errors="ignore") + "…" * (len(encoded) > FINDING_BYTES)
 
 
 @dataclass(frozen=True, kw_only=True)
 class State:
     format: int = FORMAT
-    # The run that last wrote the comment, and the head that it tested.
-    run_id: int = 0
-    head: str = ""
     own: Decided | None = None
     # A different result that the merge queue got, with other changes ahead of this one.
     queue: Decided | None = None
+    # Red results that were replaced, newest first: pushing away and back must not earn another try.
+    earlier: tuple[Decided, ...] = ()
+    # The fingerprint of the result that the comment's details describe.
+    detailed: str = ""
     # Why the label last accepted nothing, as markdown.
     refusal: str = ""
 
+    @property
+    def current(self) -> list[Decided]:
+        return [each for each in (self.own, self.queue) if each]
+
+    @property
+    def shown(self) -> Decided | None:
+        return self.queue if self.queue and self.queue.verdict != "pass" else self.own or self.queue
+
     def find(self, fingerprint: str) -> Decided | None:
-        return next(
-            (each for each in (self.own, self.queue) if each and each.fingerprint == fingerprint), None
-        )
+        """An undecided result is not found, so that it runs again."""
+        known = (each for each in (*self.current, *self.earlier) if each.verdict != "undecided")
+        return next((each for each in known if each.fingerprint == fingerprint), None)
+
+    def with_result(self, decided: Decided, in_queue: bool) -> "State":
+        is_own = self.own is not None and self.own.fingerprint == decided.fingerprint
+        if in_queue:
+            return self._holding(decided, None) if is_own else self._holding(self.own, decided)
+        return self._holding(decided, self.queue if is_own else None)
+
+    def without_result(self) -> "State":
+        return self._holding(None, None)
+
+    def _holding(self, own: Decided | None, queue: Decided | None) -> "State":
+        held = {each.fingerprint for each in (own, queue) if each}
+        earlier = [
+            each
+            for each in (*self.current, *self.earlier)
+            if each.fingerprint not in held and each.verdict in ("blocked", "needs_acceptance")
+        ]
+        refusal = self.refusal if (own, queue) == (self.own, self.queue) else ""
+        return replace(self, own=own, queue=queue, earlier=tuple(earlier[:MOST_EARLIER]), refusal=refusal)
 
 
 def write_body(state: State, lead: str, details: str) -> str:
     packed = base64.b64encode(zlib.compress(to_json(state).encode())).decode()
+    if len(packed) > MOST_PACKED_CHARACTERS and state.earlier:
+        return write_body(replace(state, earlier=state.earlier[:-1]), lead, details)
     return f"{MARKER}<!-- state {packed} -->\n{lead}{DIVIDER}{details}"
 
 
-def read_body(comment: Comment | None) -> tuple[State, str]:
-    """The state and the details. A state that is damaged in any way is no state."""
-    match = _STATE.match(comment.body) if comment else None
-    if not comment or not match:
-        return State(), ""
+def read_body(comment: Comment | None) -> tuple[State, str, str]:
+    """The state, the lead and the details. A state that is damaged in any way is no state."""
+    nothing = State(), "", ""
+    if not comment or not (match := _STATE.match(comment.body)):
+        return nothing
     try:
         unpacker = zlib.decompressobj()
-        state = from_json(State, unpacker.decompress(base64.b64decode(match[1], validate=True), MOST_BYTES))
+        packed = base64.b64decode(match[1], validate=True)
+        state = from_json(State, unpacker.decompress(packed, MOST_UNPACKED_BYTES))
     except (ValueError, zlib.error):
-        return State(), ""
+        return nothing
     if not unpacker.eof or state.format != FORMAT:
-        return State(), ""
+        return nothing
     own, queue = (
         each and replace(each, reported_at=each.reported_at or comment.updated_at)
         for each in (state.own, state.queue)
     )
-    return replace(state, own=own, queue=queue), comment.body.replace("\r\n", "\n").partition(DIVIDER)[2]
+    lead, _, details = comment.body[match.end() :].replace("\r\n", "\n").partition(DIVIDER.rstrip())
+    return replace(state, own=own, queue=queue), lead.strip(), details.strip()

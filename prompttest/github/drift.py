@@ -1,0 +1,45 @@
+"""On a schedule: runs each accepted prompt afresh, against the results in its tag."""
+
+from dataclasses import replace
+
+from prompttest.errors import input_error
+from prompttest.gate.comparison import Comparison
+from prompttest.gate.plan import Plan
+from prompttest.gate.records import Record, tag_name
+from prompttest.gate.result import Finding
+from prompttest.gate.workspace import validated
+from prompttest.github.ending import Ending, ending_of
+from prompttest.github.job import Job
+from prompttest.report import wording
+from prompttest.report.markdown import render_details, render_lead
+from prompttest.suite.types import Suite
+
+
+def on_schedule(job: Job) -> Ending:
+    job.require_default_branch("start it from that branch, or give the input pull-request")
+    if job.inputs.shard:
+        raise input_error("a drift check cannot be sharded", "run it in a job without the input shard")
+    workspace = job.workspace(None, job.sha)
+    comparisons, findings = [], []
+    for suite in validated(workspace.load()):
+        record = job.github.record(tag_name(suite))
+        if record and _is_comparable(record, suite):
+            comparisons.append(Comparison(suite, record=record))
+        else:
+            remedy = f"delete the tag {tag_name(suite)}" if record else "set tag: true"
+            message = f"{suite.name} has no record to compare with; {remedy}, and the next push makes one"
+            findings.append(Finding("missing", message))
+    job.settings = replace(job.settings, cache_dir=None)
+    result = job.run(Plan(workspace, comparisons, findings))
+    if result.verdict in ("pass", "undecided"):
+        return ending_of(result)
+    title = f"Drift:{wording.headline(result).partition(':')[2]}"
+    step = "The accepted prompt no longer does as it did when recorded. The model may have changed."
+    return Ending(result.verdict, title, render_lead(result.verdict, title, step, render_details(result)))
+
+
+def _is_comparable(record: Record, suite: Suite) -> bool:
+    """Only cases that are as they were recorded can drift, so with none of them a pass would be empty."""
+    recorded = {(case_id, case.content_id) for case_id, case in record.cases.items()}
+    shares_a_case = any((case.id, case.content_id) in recorded for case in suite.cases)
+    return shares_a_case and (record.id, record.runs) == (suite.configuration.id, suite.rule.runs)

@@ -1,0 +1,55 @@
+"""How a run ends: what its check, its summary and its exit status say."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from prompttest.errors import InputError, ServiceError
+from prompttest.gate.decide import EXIT_CODES
+from prompttest.gate.result import Result, Verdict
+from prompttest.github import runner
+from prompttest.report import wording
+from prompttest.report.gfm import block
+from prompttest.report.markdown import render_lead, render_markdown
+
+
+@dataclass(frozen=True)
+class Ending:
+    # "error" is a mistake in the files or settings. "shard" and "merged" had no verdict to give.
+    verdict: Verdict | Literal["error", "shard", "merged"]
+    title: str
+    markdown: str
+
+    @property
+    def exit_code(self) -> int:
+        match self.verdict:
+            case "error":
+                return 2
+            case "shard" | "merged":
+                return 0
+            case verdict:
+                return EXIT_CODES[verdict]
+
+
+SHARD_DONE = Ending("shard", "This shard is done", "This shard is done. The last job gives the verdict.")
+MERGED = Ending("merged", "Already merged", "This pull request is merged, so there is nothing to decide.")
+
+
+def ending_of(result: Result) -> Ending:
+    return Ending(result.verdict, wording.headline(result), render_markdown(result))
+
+
+def undecided(why: str, *paragraphs: str) -> Ending:
+    title = f"Undecided: {why}"
+    return Ending("undecided", title, render_lead("undecided", title, *paragraphs))
+
+
+def failure(error: InputError | ServiceError) -> Ending:
+    """Also puts the error in the log, on its line where it has one."""
+    runner.log(str(error))
+    if isinstance(error, ServiceError):
+        runner.annotate("error", str(error))
+        return undecided("the gate could not run", block(str(error)), "Run this job again.")
+    for problem in error.problems[: runner.MOST_ANNOTATIONS]:
+        runner.annotate("error", f"{problem.message}\nhelp: {problem.help}", problem.path, problem.line)
+    title = f"Not run: {wording.plural(len(error.problems), 'mistake')} in the files or settings"
+    return Ending("error", title, render_lead("blocked", title, block(str(error), limit=10_000)))
