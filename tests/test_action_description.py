@@ -53,8 +53,7 @@ def assert_described(root, schemas, value, where):
 def test_every_route_is_used_and_is_as_github_describes_it(site):
     site.github.fail("POST .*check-runs", after=True)
     site.github.tokens["ghp_a"] = Token(PERMISSIONS, "wren")
-    site.open({"README.md": "More.\n"}).run()
-    site.open({"README.md": "Less.\n"}).run(inputs={"github-token": "ghp_a"}, permissions={})
+    site.open(REGRESSED).run(inputs={"github-token": "ghp_a"})
     pull = site.open(REGRESSED)
     site.run(pull.label())
     site.run(pull.label())

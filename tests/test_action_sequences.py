@@ -19,23 +19,8 @@ VERDICTS = {
     prompt("breaks delivery")["prompt.md"]: "needs_acceptance",
     prompt("breaks safety")["prompt.md"]: "blocked",
 }
-STEPS = [
-    "prompt",
-    "prompt",
-    "push",
-    "base",
-    "label",
-    "label",
-    "label",
-    "unlabel",
-    "rerun",
-    "rerun",
-    "queue",
-    "dispatch",
-    "late",
-    "late",
-    "outage",
-]
+STEPS = ["push", "base", "unlabel", "queue", "dispatch", "outage", "label"]
+STEPS += ["prompt", "label", "rerun", "late"] * 2
 
 
 def with_case(number):
