@@ -1,0 +1,22 @@
+"""Reports as one page that needs no other file and makes no request."""
+
+from prompttest.explain.coverage import Coverage
+from prompttest.gate.decide import worst_first
+from prompttest.gate.result import Result
+from prompttest.report import coverage as coverage_wording
+from prompttest.report.html import view
+from prompttest.report.html.page import render_page
+
+
+def render_html(result: Result) -> str:
+    return render_page(
+        "run.html",
+        scripts=["words.js", "text.js", "cases.js"],
+        result=result,
+        findings=worst_first(result.all_findings),
+        suites=view.suites_worst_first(result),
+    )
+
+
+def render_coverage_html(coverage: Coverage) -> str:
+    return render_page("coverage.html", coverage=coverage, coverage_wording=coverage_wording)
