@@ -39,7 +39,7 @@ def checks_worst_first(suite: SuiteResult, judged: bool) -> list[CheckResult]:
 def chart_scale(checks: list[CheckResult]) -> float:
     """The share of failing answers that fills a bar. A few in a thousand would not show against 100%."""
     most = max(max(check.baseline_failed, check.candidate_failed) / (check.answers or 1) for check in checks)
-    return next((scale for scale in _CHART_SCALES if most <= scale), most)
+    return next((scale for scale in _CHART_SCALES if 0 < most <= scale), 1.0)
 
 
 def outcome_choices(cases: list[CaseResult]) -> list[tuple[str, str, int]]:
