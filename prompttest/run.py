@@ -51,7 +51,9 @@ def _run_suites(plan: Plan, session: Session) -> list[SuiteResult]:
         return replace(result, calibrations=calibrations_of(comparison.suite, plan.workspace.head_tree))
 
     # Every verdict is in before blame starts, so blame cannot spend the quota that a verdict needs.
-    return in_parallel(explain, in_parallel(decide, _prepared(plan, session)))
+    decided = in_parallel(decide, _prepared(plan, session))
+    session.end_warm_up()
+    return in_parallel(explain, decided)
 
 
 def read_shard(text: str) -> tuple[int, int]:

@@ -4,6 +4,8 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 
@@ -99,3 +101,19 @@ def test_a_terminal_gets_a_progress_bar(project):
         [sys.executable, "-m", "prompttest", "run"], cwd=project.root, env=env, stderr=theirs, check=True
     )
     assert b"10/10" in os.read(ours, 100_000)
+
+
+def test_no_import_is_left_running_when_a_quick_run_ends(project, monkeypatch):
+    """Python refuses some imports once it is shutting down, and would print a traceback."""
+    started, finished = threading.Event(), []
+
+    def slow_import(name):
+        started.set()
+        time.sleep(0.2)
+        finished.append(name)
+
+    monkeypatch.setattr("prompttest.gate.session.WARM_UP_DELAY_SECONDS", 0)
+    monkeypatch.setattr("prompttest.gate.session.import_module", slow_import)
+    project.change_prompt(cases("a"))
+    project.run()
+    assert len(finished) == 2 * started.is_set()

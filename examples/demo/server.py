@@ -180,13 +180,13 @@ class ChatRequest(BaseModel):
 
 
 class Server(ThreadingHTTPServer):
-    """Listens on loopback only. Port 0 picks a free port."""
+    """Listens on loopback, unless given another host. Port 0 picks a free port."""
 
     request_queue_size = 128
 
-    def __init__(self, port: int = 0) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.base_url = f"http://127.0.0.1:{self.server_port}/v1"
+    def __init__(self, port: int = 0, host: str = "127.0.0.1") -> None:
+        super().__init__((host, port), _Handler)
+        self.base_url = f"http://{host}:{self.server_port}/v1"
         self.sampler = Sampler(Model())
 
 
@@ -259,8 +259,9 @@ def _error(code: str, message: str) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--port", type=int, default=8135, help="0 picks a free port (default: 8135)")
+    parser.add_argument("--host", default="127.0.0.1", help="an address that a container can reach")
     try:
-        server = Server(parser.parse_args().port)
+        server = Server(**vars(parser.parse_args()))
     except (OSError, OverflowError) as error:
         raise SystemExit(f"Could not start the model server: {error}") from error
     with server, contextlib.suppress(KeyboardInterrupt):

@@ -43,11 +43,16 @@ class Session:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if self._warm_up:
-            self._warm_up.cancel()
         self.client.close()
         for code in self._code.values():
             code.close()
+        self.end_warm_up()
+
+    def end_warm_up(self) -> None:
+        """No import may be under way when Python shuts down, or when another thread starts the same."""
+        if self._warm_up:
+            self._warm_up.cancel()
+            self._warm_up.join()
 
     def prepare(self, suites: Iterable[Suite], calls: int) -> None:
         """Raises InputError for all that would stop these suites later: it is the last step before paying."""

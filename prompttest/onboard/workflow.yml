@@ -9,8 +9,9 @@ permissions: {}
 
 concurrency:
   group: prompttest-${{ github.event.pull_request.number }}
-  # A cancelled run would throw away answers that are already paid for.
+  # A cancelled run would waste answers that are paid for, and leave a check that blocks the merge.
   cancel-in-progress: false
+  queue: max
 
 jobs:
   prompttest:

@@ -225,7 +225,11 @@ def unexplained_text(suite: SuiteResult) -> str:
 def changed_checks(suite: SuiteResult) -> list[CheckResult]:
     """Those with any failure, worst first. A check of one case says nothing that the case does not."""
     failing = [c for c in suite.checks if c.cases > 1 and (c.baseline_failed or c.candidate_failed)]
-    return sorted(failing, key=lambda check: (not check.worse, check.change <= 0, check.p_value))
+    return checks_worst_first(failing)
+
+
+def checks_worst_first(checks: list[CheckResult]) -> list[CheckResult]:
+    return sorted(checks, key=lambda c: (not c.worse, c.change <= 0, c.p_value, -c.candidate_failed))
 
 
 CHECK_COLUMNS = (

@@ -1,0 +1,71 @@
+name: prompttest
+
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, edited, labeled, unlabeled]
+
+permissions: {}
+
+concurrency:
+  group: prompttest-${{ github.event.pull_request.number }}
+  cancel-in-progress: false
+  queue: max
+
+jobs:
+  shard:
+    name: shard ${{ matrix.shard }}
+    runs-on: ubuntu-latest
+    # The last job fetches whatever a shard missed, and alone gives the verdict.
+    continue-on-error: true
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    permissions:
+      contents: read
+      pull-requests: read # to see whether the result is already decided
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: OWNER/prompttest-action@v0.1.0
+        with:
+          shard: ${{ matrix.shard }}/${{ strategy.job-total }}
+          cache-dir: ${{ runner.temp }}/prompttest
+          max-calls: 200000
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      - uses: actions/upload-artifact@v7
+        if: always()
+        with:
+          name: prompttest-answers-${{ matrix.shard }}
+          path: ${{ runner.temp }}/prompttest
+          if-no-files-found: ignore
+          overwrite: true
+          retention-days: 1
+
+  prompttest:
+    name: prompttest
+    needs: shard
+    # A skipped job would satisfy the required check.
+    if: always()
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write # for the comment and the label
+      checks: write # for the verdict
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: prompttest-answers-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/prompttest
+      - uses: OWNER/prompttest-action@v0.1.0
+        with:
+          cache-dir: ${{ runner.temp }}/prompttest
+          max-calls: 200000
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
