@@ -1,0 +1,26 @@
+FROM python:3.13-slim-trixie
+
+# Git's package depends on Perl, which none of the commands that we use needs.
+# The version is left open so that a rebuild takes Debian's security fixes.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends git \
+    && dpkg --purge --force-depends perl perl-modules-5.40 libperl5.40 liberror-perl git-man \
+    && rm -rf /var/lib/apt/lists /var/cache/apt /var/cache/debconf/*-old /usr/share/doc/git \
+        /usr/share/locale/*/LC_MESSAGES/git.mo
+
+COPY requirements/runtime.txt /opt/prompttest/requirements.txt
+RUN python -m pip install --no-cache-dir --no-compile --no-deps --only-binary :all: --require-hashes \
+        --root-user-action ignore --requirement /opt/prompttest/requirements.txt \
+    && find /usr/local/lib -type d -name tests -path '*-packages/*' -prune -exec rm -rf {} +
+
+COPY entrypoint.py /opt/prompttest/
+COPY prompttest /opt/prompttest/prompttest
+WORKDIR /opt/prompttest
+# Every job starts a new container, so bytecode has to be in the image. Importing writes just what we use.
+RUN python -m compileall -q prompttest \
+    && python -c "import prompttest.github.action, prompttest.models.client, genai_prices, jinja2.sandbox, \
+jmespath, jsonschema, py3langid, re2, requests, scipy.special, tabulate; from pydantic import TypeAdapter"
+
+# No shell, which would drop the inputs whose names have hyphens. -I keeps the checkout off the import path.
+ENTRYPOINT ["python", "-I", "/opt/prompttest/entrypoint.py"]
