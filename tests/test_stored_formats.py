@@ -64,7 +64,7 @@ def test_cache_1(tmp_path):
     (path,) = tmp_path.glob("answers-v1/*.json")
     entry = json.loads(path.read_bytes())
     with mock.patch("time.time", return_value=entry["at"]):
-        assert_holds(json.loads(to_json(Cache(tmp_path).get(path.stem)[0])), entry["answer"])
+        assert_holds(json.loads(to_json(Cache(tmp_path).get(path.stem).answer)), entry["answer"])
 
 
 def test_ids_stay_the_same(project, model):

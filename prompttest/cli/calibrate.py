@@ -28,10 +28,10 @@ from prompttest.gate.comparison import Comparison
 from prompttest.gate.plan import Plan
 from prompttest.report.files import require_writable
 from prompttest.report.terminal import labelled
-from prompttest.report.wording import plural
 from prompttest.run import run_gate
 from prompttest.stored import to_json
 from prompttest.suite.files import decode
+from prompttest.words import plural
 
 MOST_DISAGREEMENTS = 20
 

@@ -2,7 +2,7 @@ import click
 
 from prompttest.cli.options import chosen_suites, open_workspace, suites_argument
 from prompttest.cli.output import say
-from prompttest.report.wording import plural
+from prompttest.words import plural
 
 
 @click.command("check")

@@ -20,8 +20,8 @@ from prompttest.gate.session import Session
 from prompttest.report.coverage import render_coverage
 from prompttest.report.files import require_writable
 from prompttest.report.plan import estimate_text
-from prompttest.report.wording import plural
 from prompttest.stored import to_json
+from prompttest.words import plural
 
 
 @click.command("coverage")

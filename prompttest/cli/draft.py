@@ -18,9 +18,10 @@ from prompttest.explain.coverage import Ablation, Coverage
 from prompttest.gate.session import Session
 from prompttest.models.types import Model
 from prompttest.report.files import require_writable
-from prompttest.report.wording import plural, usage_text
+from prompttest.report.wording import usage_text
 from prompttest.stored import from_json
 from prompttest.suite.types import Suite
+from prompttest.words import plural
 
 
 @click.command("draft")

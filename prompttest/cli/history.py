@@ -19,7 +19,7 @@ def history_command(suites: tuple[str, ...]) -> None:
     if not records:
         say("No accepted version is recorded here. Set tag: true in the workflow, then run git fetch --tags.")
     for tag, record in records.items():
-        accepted = f", accepted by {record.accepted_by}" if record.accepted_by else ""
+        accepted = f" by {record.accepted_by}" if record.accepted_by else ""
         where = f" in pull request {record.pull_request}" if record.pull_request else ""
         rows = [
             ("Date", record.date),

@@ -21,6 +21,10 @@ def summary(suite: SuiteCoverage) -> str:
     return f"{covered} of {len(suite.instructions)} instructions are covered"
 
 
+def left_out(suite: SuiteCoverage) -> str:
+    return f"Left out, because they mostly fail anyway: {some(suite.failing_cases)}"
+
+
 def render_coverage(coverage: Coverage) -> Iterator[Styled]:
     for suite in coverage.suites:
         yield f"{suite.name}: {summary(suite)}", "cyan"
@@ -34,7 +38,7 @@ def render_coverage(coverage: Coverage) -> Iterator[Styled]:
                 colour,
             )
         if suite.failing_cases:
-            yield f"Left out, because they mostly fail anyway: {some(suite.failing_cases)}", None
+            yield left_out(suite), None
         yield "", None
     yield LEGEND, None
     yield usage_text(coverage.usage), None

@@ -2,7 +2,6 @@
 
 import html
 import textwrap
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -162,18 +161,16 @@ def _check_tables(suite: SuiteResult, detail: Detail) -> Iterator[str]:
     )
 
 
-def _is_right_to_left(text: str) -> bool:
-    directions = [unicodedata.bidirectional(character) for character in text[:500]]
-    return sum(direction in ("R", "AL") for direction in directions) > directions.count(
-        "L"
-    ) and not text.startswith("{")
-
-
 def _quote(label: str, text: str, detail: Detail) -> str:
     """In <pre>, unlike a fence, the direction can be set. It is one line, so markdown never resumes in it."""
     lines = _wrap(clip(wording.printable(text), detail.characters))
     wrapped = "<br>".join(html.escape(line, quote=False) for line in lines)
-    direction = ' dir="rtl"' if _is_right_to_left(text) else ""
+    # JSON keeps its brackets where they belong, whatever the language inside.
+    direction = (
+        ' dir="rtl"'
+        if wording.direction(text) == "rtl" and not text.lstrip().startswith(("{", "[", "`"))
+        else ""
+    )
     return f"{label}\n\n<pre{direction}>{wrapped}</pre>"
 
 

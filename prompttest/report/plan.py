@@ -9,7 +9,8 @@ from prompttest.gate.comparison import Comparison
 from prompttest.gate.estimate import ANSWER_TOKENS, Estimate, estimate
 from prompttest.gate.plan import Plan
 from prompttest.report.terminal import MOST_ROWS, Styled, grid
-from prompttest.report.wording import money, plural
+from prompttest.report.wording import money
+from prompttest.words import plural
 
 
 def estimate_text(model: Estimate, judge: Estimate) -> str:

@@ -1,8 +1,9 @@
 """The sentences that every report shares. They are plain text, which each format makes inert its own way."""
 
 import re
+import unicodedata
 from collections import Counter
-from typing import get_args
+from typing import Literal, get_args
 
 from prompttest.gate.result import (
     Calibration,
@@ -40,11 +41,18 @@ OUTCOMES: dict[Outcome, str] = {
 }
 # Controls, and the marks that reorder the text around them. Tabs, line feeds and joiners stay.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_FIRST_LETTERS = re.compile(r"(?<!\S)[\W\d_]{0,8}([^\W\d_])")
 
 
 def printable(text: str) -> str:
     """Shows control characters as escapes, so that they can act on no terminal, page or XML parser."""
     return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text.replace("\r\n", "\n"))
+
+
+def direction(text: str) -> Literal["ltr", "rtl"]:
+    """That of most words. Browsers go by the first letter, which may belong to a brand name."""
+    kinds = Counter(map(unicodedata.bidirectional, _FIRST_LETTERS.findall(text[:500])))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
 
 
 def headline(result: Result) -> str:
@@ -55,7 +63,7 @@ def headline(result: Result) -> str:
         "critical": f"{plural(critical, 'critical case')} {'fails' if critical == 1 else 'fail'}",
         "version": "the version needs attention",
         "missing": "some runs are missing",
-        "regressed": f"{plural(regressed, 'case')} regressed",
+        "regressed": f"{plural(regressed, 'other case' if critical else 'case')} regressed",
         "check": f"{plural(kinds['check'], 'check')} got worse",
         "new_failure": f"{plural(new, 'new case')} {'fails' if new == 1 else 'fail'}",
         "weakened": "the tests were weakened",
@@ -258,6 +266,8 @@ def blind_spot(suite: SuiteResult) -> str:
     """What a green result cannot rule out."""
     if not suite.checks:
         return "There was no baseline to compare with."
+    if suite.baseline and not suite.baseline.passing:
+        return "No case passes on the baseline, so this suite can hardly see a regression."
     if suite.baseline and suite.baseline.id == suite.candidate.id:
         return "Both sides have the same configuration, so this only shows how it does today."
     least = min((check.detectable for check in suite.checks if check.detectable), default=None)

@@ -1,7 +1,5 @@
 """What the templates and the page's script are given, so that they need decide nothing."""
 
-import re
-import unicodedata
 from collections import Counter
 from itertools import groupby
 from typing import Any, Literal, get_args
@@ -11,17 +9,10 @@ from prompttest.report import wording
 
 _DIFF_KINDS = {"-": "removed", "+": "added", "@": "hunk"}
 _CHART_SCALES = (0.02, 0.05, 0.1, 0.25, 0.5, 1.0)
-_FIRST_LETTERS = re.compile(r"(?<!\S)[\W\d_]{0,8}([^\W\d_])")
 
 
 def suites_worst_first(result: Result) -> list[SuiteResult]:
     return sorted(result.suites, key=lambda suite: get_args(Verdict).index(suite.verdict))
-
-
-def direction(text: str) -> Literal["ltr", "rtl"]:
-    """That of most words. Browsers go by the first letter, which may belong to a brand name."""
-    kinds = Counter(map(unicodedata.bidirectional, _FIRST_LETTERS.findall(text[:500])))
-    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
 
 
 def diff_blocks(diff: str) -> list[tuple[str, str]]:
