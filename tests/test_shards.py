@@ -57,8 +57,12 @@ def test_a_shard_with_missing_runs_says_so(project, model, changed):
     assert (ran.code, "120 runs of this shard are missing" in ran.output) == (3, True)
 
 
-@pytest.mark.parametrize(
-    "arguments", [["0/3"], ["4/3"], ["1"], ["1/3", "--no-cache"], ["1/3", "--json", "r.json"]]
-)
+@pytest.mark.parametrize("arguments", [["0/3"], ["4/3"], ["1"], ["1/3", "--no-cache"]])
 def test_a_shard_that_makes_no_sense_is_refused(project, model, changed, arguments):
     assert (project.cli("run", "--shard", *arguments).code, model.calls) == (2, [])
+
+
+def test_a_shards_own_report_is_never_a_pass(project):
+    project.change_prompt(cases("a", "b"))
+    ran = project.run("--shard", "1/2")
+    assert (ran.code, ran.verdict) == (0, "undecided")

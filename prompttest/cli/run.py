@@ -11,8 +11,10 @@ from prompttest.cli.options import (
     settings_from,
 )
 from prompttest.cli.output import progress_bar, say, say_all
-from prompttest.errors import ServiceError, input_error
+from prompttest.errors import ServiceError
 from prompttest.gate.decide import EXIT_CODES
+from prompttest.gate.plan import Plan
+from prompttest.gate.result import Finding
 from prompttest.report.files import FORMATS, require_writable, write_reports
 from prompttest.report.terminal import render_terminal
 from prompttest.run import read_shard, run_gate, run_shard
@@ -32,14 +34,13 @@ def run_command(**options: Any) -> None:
     reports = {name: options[name] for name in FORMATS}
     require_writable(reports.values())
     settings, shard = settings_from(options), options["shard"] and read_shard(options["shard"])
-    if shard and any(reports.values()):
-        raise input_error(
-            "a shard has no verdict to report", "ask for reports in the last run, without --shard"
-        )
     plan = plan_from(options)
     if shard:
         with progress_bar() as progress:
             errors = run_shard(plan, settings, shard, progress)
+        # Whoever reads a shard's report must not take it for a pass.
+        partial = Finding("missing", f"Shard {options['shard']} has only its share of the runs")
+        write_reports(run_gate(Plan(plan.workspace, [], [partial]), settings), reports)
         if errors:
             raise ServiceError(f"{len(errors)} runs of this shard are missing: {errors[0]}")
         say("This shard is in the cache. For the verdict, merge the caches and run without --shard.")
