@@ -10,9 +10,12 @@ RUN apt-get update \
         /usr/share/locale/*/LC_MESSAGES/git.mo
 
 COPY requirements/runtime.txt /opt/prompttest/requirements.txt
+# Of scipy, only scipy.special is used.
 RUN python -m pip install --no-cache-dir --no-compile --no-deps --only-binary :all: --require-hashes \
         --root-user-action ignore --requirement /opt/prompttest/requirements.txt \
-    && find /usr/local/lib -type d -name tests -path '*-packages/*' -prune -exec rm -rf {} +
+    && find /usr/local/lib -type d -name tests -path '*-packages/*' -prune -exec rm -rf {} + \
+    && for part in fft integrate interpolate io ndimage optimize signal sparse spatial stats; do \
+        rm -rf /usr/local/lib/python3*/*-packages/scipy/"$part"; done
 
 COPY entrypoint.py /opt/prompttest/
 COPY prompttest /opt/prompttest/prompttest

@@ -11,6 +11,9 @@ from statistics import median
 from tabulate import tabulate
 
 from benchmarks.speed_server import StandIn
+from tests.support.github import FakeGitHub
+from tests.support.github_site import Site
+from tests.support.model import FakeModel
 from tests.support.project import Project, suite_text
 
 SIZES = {"small": 40, "large": 4_000}
@@ -18,7 +21,7 @@ PROMPT = "You answer for a shop in {city}. Be brief. Name the order. Promise no 
 LOAD = "import prompttest; prompttest.load({!r}).messages('Hello')"
 
 
-def build(project: Project, files: int, suites: int) -> None:
+def repository(files: int, suites: int) -> dict[str, str]:
     content = {f"src/m{n % 500}/p{n % 7}/f{n}.py": f"VALUE = {n}\n" for n in range(files)}
     for name, cases in {**SIZES, **{f"team{n}": SIZES["small"] for n in range(suites - len(SIZES))}}.items():
         listed = [
@@ -27,6 +30,10 @@ def build(project: Project, files: int, suites: int) -> None:
         ]
         content[f"prompts/{name}/prompt.md"] = PROMPT
         content[f"prompts/{name}/{name}.prompttest.yaml"] = suite_text(listed, vars={"city": "Oslo"})
+    return content
+
+
+def build(project: Project, content: dict[str, str]) -> None:
     project.git("config", "gc.auto", "0")
     project.commit(content)
     project.git("gc", "--quiet")
@@ -81,6 +88,17 @@ def measure(project: Project, name: str, repeats: int) -> dict[str, float]:
     return rows
 
 
+def measure_action(site: Site, name: str, env: dict[str, str]) -> dict[str, float]:
+    """Once each, from a checkout one commit deep, so the fetch of the base counts."""
+    pull = site.open({f"prompts/{name}/prompt.md": PROMPT + "Be kind.\n"})
+    rows = {}
+    for row in ("The action, instant answers", "The action, result stored"):
+        ran = pull.run(own_process=True, inputs={"max-calls": 200_000}, env=env)
+        assert ran.verdict == "pass", ran.log
+        rows[row] = ran.seconds
+    return rows
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=50_000)
@@ -94,8 +112,14 @@ def main() -> None:
         folder = options.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
         project = Project(folder, {"OPENAI_BASE_URL": f"{StandIn().url}/v1", "OPENAI_API_KEY": "stand-in"})
-        build(project, options.files, options.suites)
+        content = repository(options.files, options.suites)
+        build(project, content)
         columns = [measure(project, name, options.repeats) for name in SIZES]
+        with FakeModel() as unused, FakeGitHub(folder / "origin.git") as github:
+            site = Site(folder, github, unused)
+            site.push(content)
+            for column, name in zip(columns, SIZES, strict=True):
+                column |= measure_action(site, name, project.env)
         rows = [[name, *(f"{column[name]:.2f} s" for column in columns)] for name in columns[0]]
         print(
             tabulate(

@@ -3,10 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.fake_github import FakeGitHub
-from tests.support.hub import Hub
-from tests.support.model import FakeModel, by_rates
-from tests.support.project import OLD_PROMPT, SUITE, Project, cases, suite_text
+from tests.support.model import FakeModel
+from tests.support.project import Project
 
 
 @pytest.fixture
@@ -18,22 +16,6 @@ def model():
 @pytest.fixture
 def project(tmp_path, model):
     return Project(tmp_path, model.env)
-
-
-@pytest.fixture
-def github(project, monkeypatch):
-    with FakeGitHub(project.root) as server:
-        server.waits = []
-        monkeypatch.setattr("prompttest.github.http.sleep", server.waits.append)
-        yield server
-
-
-@pytest.fixture
-def hub(project, github, model):
-    """Main holds a suite of the cases a and b. NEW_PROMPT breaks case a."""
-    model.script = by_rates({"a": (5, 0)})
-    project.commit({"prompt.md": OLD_PROMPT, SUITE: suite_text(cases("a", "b"))})
-    return Hub(project, github, model)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.model import FakeModel, by_rates, error
-from tests.support.project import JUDGE
+from tests.support.project import JUDGE, cases
 from tests.support.providers import numbered
 
 ANSWER = by_rates({"c1": (5, 0), "c2": (0, 5), "c3": (5, 0), "c4": (0, 0)})

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from prompttest import __version__
-from tests.support.hub import DEFAULTS
+from tests.support.github_runner import DECLARED
 from tests.support.project import ROOT
 
 EXAMPLES = ROOT / "examples/workflows"
@@ -33,4 +33,4 @@ def test_each_example_is_fit_to_be_a_required_check(path):
         if "prompttest-action" in step["uses"]
     ]
     assert ours and all(step["uses"].endswith(f"@v{__version__}") for step in ours)
-    assert all(step.get("with", {}).keys() <= DEFAULTS.keys() for step in ours)
+    assert all(step.get("with", {}).keys() <= DECLARED["inputs"].keys() for step in ours)

@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,8 @@ class Ran:
     workspace: Path
     token: str
     model_calls: int
+    # For the benchmarks.
+    seconds: float
 
     @property
     def verdict(self):
@@ -110,12 +113,17 @@ def run_job(site, event, inputs=None, permissions=PERMISSIONS, env=None, own_pro
         "GITHUB_OUTPUT": str(home / "output"),
         **(env or {}),
     }
-    calls = len(site.model.calls)
+    if own_process and os.name == "posix" and os.geteuid() == 0:
+        # As in the container, where the action is root and the checkout is the runner's.
+        for path in (workspace, *workspace.rglob("*")):
+            os.lchown(path, RUNNER_UID, RUNNER_UID)
+    calls, started = len(site.model.calls), time.perf_counter()
     code, log = _in_own_process(variables, workspace) if own_process else _in_this_process(variables)
+    seconds = time.perf_counter() - started
     summary, outputs = ((home / name).read_bytes().decode() for name in ("summary", "output"))
     assert "Traceback" not in log and len(summary.encode()) < 2**20, log
     calls = len(site.model.calls) - calls
-    return Ran(event, code, log, summary, read_outputs(outputs), workspace, token, calls)
+    return Ran(event, code, log, summary, read_outputs(outputs), workspace, token, calls, seconds)
 
 
 def _in_this_process(variables):
@@ -124,10 +132,6 @@ def _in_this_process(variables):
 
 
 def _in_own_process(variables, workspace):
-    if os.name == "posix" and os.geteuid() == 0:
-        # As in the container, where the action is root and the checkout is the runner's.
-        for path in (workspace, *workspace.rglob("*")):
-            os.lchown(path, RUNNER_UID, RUNNER_UID)
     command = [sys.executable, "-I", ROOT / "entrypoint.py"]
     if ENTRY_COMMAND:
         passed = [f"--env={name}={value}" for name, value in variables.items() if name != "PATH"]
