@@ -1,8 +1,8 @@
 """What stops a run before a verdict, other than a bug of ours."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,17 @@ class Problems:
     def __init__(self) -> None:
         self.found: list[Problem] = []
 
-    @contextmanager
-    def collect(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
+    def collect(self) -> Self:
+        """For a `with` block, whose InputError is kept instead of raised."""
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, InputError):
             self.add(error)
+        return isinstance(error, InputError)
 
     def add(self, error: InputError) -> None:
         self.found += error.problems

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from prompttest import limits
@@ -132,7 +131,6 @@ class CaseReader:
         name = as_text(require(fields, "id", "a case", "DEL-004"), "an id").strip()
         if not name or len(name) > 200 or "\n" in name:
             raise error_at(fields, "an id must be one line of 1 to 200 characters", "use a short name")
-        case = Case(name, (), {}, (), path=fields.path, line=fields.line)
         what, before = f'case "{name}"', len(self._problems.found)
         self._problems.found += unknown_keys(fields, what, KEYS)
         checks = list(self._every_case or [])
@@ -162,14 +160,16 @@ class CaseReader:
         with self._problems.collect():
             _require_variables(checks, variables, fields, what)
         group = fields.get("group")
-        return replace(
-            case,
+        return Case(
+            id=name,
             turns=turns,
             variables=variables,
             checks=tuple({check.name + check.id: check for check in checks}.values()),
             critical=as_flag(fields.get("critical"), "critical"),
             held_out=as_flag(fields.get("held_out"), "held_out"),
             group=None if group is None or is_blank(group) else as_text(group, "a group").strip(),
+            path=fields.path,
+            line=fields.line,
         )
 
 

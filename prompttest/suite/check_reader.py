@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from prompttest import limits
@@ -47,15 +48,15 @@ def read_function(files: Files, suite_path: str, reference: Text) -> tuple[str, 
 class CheckReader:
     def __init__(self, named: Fields, files: Files, suite_path: str) -> None:
         self.files, self.suite_path, self._named = files, suite_path, named
-        self._known: dict[str, tuple[Check, int]] = {}
-        self._open: list[str] = []
+        self._known: dict[Hashable, tuple[Check, int]] = {}
+        self._open: list[Hashable] = []
         self._parts = 0
 
     def read(self, node: Node) -> Check:
         if not self._open:
             self._parts = 0
         # Thousands of cases may write out the same check.
-        spelling = str(node) if isinstance(node, Text) else json.dumps([node, typed(node)])
+        spelling = _spelling(node)
         if spelling in self._open or len(self._open) > limits.NESTING:
             raise error_at(node, "the check is defined through itself, or nested too deeply", "write it out")
         if spelling in self._known:
@@ -114,6 +115,14 @@ class CheckReader:
         meaning = test.files or (str(value) if isinstance(value, Text) else _sorted(typed(value)))
         function = [reference.rpartition(":")[2] for reference in test.functions]
         return Check(name, short_id(kinds[0].removeprefix("valid_"), meaning, function, ignore_case), test)
+
+
+def _spelling(node: Node) -> Hashable:
+    if isinstance(node, Text):
+        return str(node), node.plain
+    if isinstance(node, Items):
+        return "[", *map(_spelling, node)
+    return "{", *((str(key), _spelling(value)) for key, value in node.items())
 
 
 def _sorted(value: object) -> str:
