@@ -24,7 +24,7 @@ def text_of(path):
 
 
 def test_the_reference_is_current():
-    root = click.Context(main, info_name="prompttest", terminal_width=100, max_content_width=100)
+    root = click.Context(main, info_name="prompttest", terminal_width=100, **main.context_settings)
     parts = ["# Commands and inputs", "`make golden` generates this page.", "## The action"]
     action = yaml.safe_load(text_of(ROOT / "action.yml"))
     rows = ["| Input | Default | Meaning |", "|---|---|---|"]
