@@ -124,3 +124,22 @@ def test_a_new_provider_is_the_one_file_that_contributing_shows(project, model, 
         {"prompt.md": OLD_PROMPT, SUITE: suite_text(cases("a"), model={"provider": "acme", "name": "one"})}
     )
     assert project.run().cases["a"]["candidate"]["answers"][0]["text"] == "ok from /generate"
+
+
+def test_the_examples_of_own_code_run(project):
+    page = text_of(ROOT / "docs/own-code.md")
+    function, _, check = re.findall(r"^```yaml\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    app, checks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    project.commit(
+        {
+            SUITE: f"{function}{check}cases: [{{id: a, input: Hello, vars: {{name: Sam}}}}]\n",
+            "support-reply.md": OLD_PROMPT,
+            "app.py": f"from retrieval.search import reply_to\n{app}",
+            "checks.py": checks,
+            "retrieval/search.py": "def reply_to(question, top_k):\n    return 'Hello, Sam'\n",
+            "settings/app.toml": "",
+        }
+    )
+    project.write({"retrieval/search.py": "def reply_to(question, top_k):\n    return 'Hello'\n"})
+    ran = project.run("--concurrency", 1)
+    assert ran.outcomes == {"a": "regressed"} and "the name is missing" in ran.output

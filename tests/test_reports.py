@@ -120,6 +120,7 @@ def test_junit_fails_where_the_gate_does(project, hostile):
     root = ElementTree.parse(project.scratch / "junit.xml").getroot()
     assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("2", "1", "0")
     assert "Fails: 5 of 5 runs" in root.find(".//failure").text
+    assert "4,000 tokens in" in root.find(".//system-out").text
 
 
 def test_junit_is_red_for_a_reason_that_is_no_case(project):

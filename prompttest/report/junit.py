@@ -18,6 +18,9 @@ def render_junit(result: Result) -> str:
         for case in suite.cases:
             _add_case(element, case, suite)
         _add_findings(element, [finding for finding in suite.findings if finding.kind not in _ABOUT_ONE_CASE])
+    if result.suites:
+        # The format has no place for text about the whole run but inside a suite.
+        SubElement(root[-1], "system-out").text = wording.usage_text(result.usage)
     if result.findings:
         _add_findings(SubElement(root, "testsuite", name="prompttest"), result.findings)
     for element in (root, *root):
