@@ -116,11 +116,11 @@ def test_hostile_text_is_no_command_to_a_terminal_or_a_runner(hostile):
     assert not re.search(r"^\s*::|##\[|\x1b|\u202e", hostile.output, re.MULTILINE)
 
 
-def test_junit_fails_where_the_gate_does(project, hostile):
+def test_junit_fails_where_the_gate_does(project, model, hostile):
     root = ElementTree.parse(project.scratch / "junit.xml").getroot()
     assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("2", "1", "0")
     assert "Fails: 5 of 5 runs" in root.find(".//failure").text
-    assert "4,000 tokens in" in root.find(".//system-out").text
+    assert f"{100 * len(model.calls):,} tokens in" in root.find(".//system-out").text
 
 
 def test_junit_is_red_for_a_reason_that_is_no_case(project):
