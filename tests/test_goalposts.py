@@ -181,3 +181,17 @@ def test_a_model_change_in_the_prompts_file_that_the_suite_overrides_is_untested
     assert project.run().findings == [
         "The model settings in a.prompt.yml changed, but the suite's own model ran instead"
     ]
+
+
+def test_a_judge_that_fails_on_a_removed_critical_case_leaves_nothing_to_accept(project, model, no_waiting):
+    model.script = lambda asked: "ok"
+    judged = cases("c", critical=["c"], checks=[{"judge": "It is polite."}])
+    ran = changed(project, {"judge": JUDGE, "cases": CASES + judged}, {"judge": JUDGE})
+    assert (ran.verdict, ran.code) == ("undecided", 3)
+
+
+def test_removing_a_critical_case_with_its_checks_code_can_be_accepted(project):
+    project.write({"c.py": "def fine(answer, variables):\n    return True\n"})
+    coded = cases("c", critical=["c"], checks=[{"python": "c.py:fine"}])
+    ran = changed(project, {"cases": CASES + coded}, {}, {"c.py": None})
+    assert (ran.verdict, ran.findings) == ("needs_acceptance", ["Critical case removed: c"])

@@ -69,6 +69,8 @@ class Run:
     error: str | None = None
     # Asking again can never help.
     permanent: bool = False
+    # The answer arrived, and the error is that of a check's own code.
+    check_crashed: bool = False
 
 
 def tally_of(runs: list[Run]) -> Tally:

@@ -171,7 +171,7 @@ class Runner:
                     (check.name, answer.unusable or check.test.failure(subject)) for check in case.checks
                 ]
             except (CodeError, InputError) as error:
-                return Run(None, answer.text, error=str(error))
+                return Run(None, answer.text, error=str(error), check_crashed=True)
             graded[key] = {name: reason for name, reason in reasons if reason is not None}
         failures = graded[key]
         ordered = {criterion: judgements[criterion] for criterion in case.criteria if criterion in judgements}

@@ -6,7 +6,7 @@ from prompttest.gate import decide
 from prompttest.gate.across_cases import Failures, compare_checks
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.comparison import Comparison
-from prompttest.gate.result import CaseResult, CheckResult, Finding, SideName, SuiteResult, Version
+from prompttest.gate.result import CaseResult, CheckResult, Finding, Run, SideName, SuiteResult, Version
 from prompttest.words import plural, some
 
 _SIDES: tuple[SideName, ...] = ("baseline", "candidate")
@@ -83,13 +83,17 @@ def _missing(cases: list[CaseRuns], former_critical: list[CaseRuns]) -> list[Fin
     # Two versions that give no whole answer are equal, but that says nothing about the prompt.
     if all(run.defect for run in runs) and all(each.baseline for each in cases):
         return [Finding("missing", f"No answer of either version could be checked: {runs[0].defect}")]
-    # A former case runs only where it can: its request may be refused now, and its checks' code be gone.
-    runs += [run for each in former_critical for run in each.candidate if not run.permanent and not run.text]
+    runs += [run for each in former_critical for run in each.candidate if not _is_out_of_reach(run)]
     errors = Counter(run.error for run in runs if run.passed is None)
     return [
         Finding("missing", f"{plural(count, 'run')} missing: {error}")
         for error, count in errors.most_common(3)
     ]
+
+
+def _is_out_of_reach(run: Run) -> bool:
+    """A former case runs only where it can: its request may be refused now, and its checks' code be gone."""
+    return run.permanent or run.check_crashed
 
 
 def _served(side: SideName, cases: list[CaseRuns], comparison: Comparison) -> list[str]:
