@@ -12,7 +12,7 @@ from benchmarks.simulation import compare, draw_rates, read_histograms, sample, 
 from prompttest.explain import blame, noticing
 from prompttest.explain.search import RUNS_PER_ROUND, Regression, Search
 from prompttest.gate.follow_up import Draw
-from prompttest.gate.result import Tally
+from prompttest.stats.tally import Tally
 
 CASES = 40
 RUNS = 5

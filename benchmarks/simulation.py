@@ -11,8 +11,8 @@ from prompttest.gate import follow_up
 from prompttest.gate.across_cases import Failures, compare_checks
 from prompttest.gate.decide import outcome_of
 from prompttest.gate.follow_up import Suspect
-from prompttest.gate.result import Tally
-from prompttest.suite.types import Rule
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 
 # By name: how many cases passed 0, 1, ... of their samples.
 Histograms = dict[str, list[int]]

@@ -5,7 +5,8 @@ import pytest
 from prompttest.checks import KINDS
 from prompttest.checks.check import Judgement
 from prompttest.checks.judge import build_request, read_judgement
-from prompttest.models.types import Answer, CodeError, Model, ToolCall
+from prompttest.models.calls import CodeError
+from prompttest.models.types import Answer, Model, ToolCall
 from tests.suite_helpers import HEAD, JUDGE, ROOT, examples, failures, load, refusal
 
 FILES = {"c.py": "def f(answer, variables): ...", "schema.json": '{"required": ["a"]}'}

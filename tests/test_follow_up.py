@@ -3,8 +3,8 @@ import pytest
 from benchmarks import explanations, verdicts
 from benchmarks.simulation import read_histograms
 from prompttest.gate.follow_up import Suspect, investigate, is_suspect
-from prompttest.gate.result import Tally
-from prompttest.suite.types import Rule
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 from tests.support.model import by_rates, error
 from tests.support.project import cases
 

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import pytest
 
+from prompttest.models.calls import Missing
 from prompttest.models.faults import Fault, Kind, pause_from
 from prompttest.models.pace import Capacity, LatencyGuard, Pace, Trip
 from prompttest.models.retries import Health, Tries
-from prompttest.models.types import Missing
 from tests.support.model import completion, error
 from tests.support.project import JUDGE, NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
 from tests.support.providers import (

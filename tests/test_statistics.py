@@ -8,8 +8,8 @@ from scipy import stats
 
 from prompttest.gate import power, statistics
 from prompttest.gate.across_cases import Failures, compare_checks
-from prompttest.gate.result import Tally
-from prompttest.suite.types import Rule
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 
 
 def test_fisher_agrees_with_scipy():

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
+from prompttest.stats.rule import Rule
 from prompttest.suite.discovery import choose, find_suites
 from prompttest.suite.git import Repository
 from prompttest.suite.loader import load_suite
 from prompttest.suite.trees import CommitTree, WorkingTree
-from prompttest.suite.types import Rule
 from tests.suite_helpers import (
     HEAD,
     JUDGE,

@@ -46,6 +46,8 @@ class Check:
     # A hash of what it means, whatever it is called.
     id: str
     test: Test
+    # Such as `contains`. Checks of one kind are also compared together, across cases.
+    kind: str
 
 
 class Context(Protocol):

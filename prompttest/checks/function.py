@@ -1,7 +1,7 @@
 """The `python` check: a function of the user's own."""
 
 from prompttest.checks.check import Context, Kind, Subject, Test
-from prompttest.models.types import CodeError
+from prompttest.models.calls import CodeError
 from prompttest.nodes import Node, as_text, clip, well_formed
 
 

@@ -6,8 +6,10 @@ from prompttest.errors import InputError
 from prompttest.explain.edits import Edit, find_edits
 from prompttest.explain.search import NOTHING_UNDONE, RUNS_PER_ROUND, Regression, Search
 from prompttest.gate.comparison import Comparison
-from prompttest.gate.result import CaseResult, Cause, SuiteResult, Tally, tally_of
+from prompttest.gate.result import CaseResult, Cause, SuiteResult
 from prompttest.gate.runner import Batch, Runner
+from prompttest.gate.runs import tally_of
+from prompttest.stats.tally import Tally
 from prompttest.suite.types import Case, Configuration
 
 LEAST_BUDGET = 200

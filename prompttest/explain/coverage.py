@@ -10,11 +10,12 @@ from prompttest.errors import InputError, ServiceError
 from prompttest.explain import noticing
 from prompttest.explain.pieces import Piece, cut, join, splice
 from prompttest.gate.follow_up import Draw
-from prompttest.gate.result import Tally, tally_of
 from prompttest.gate.runner import Batch
+from prompttest.gate.runs import tally_of
 from prompttest.gate.session import Session, in_parallel
 from prompttest.models.cost import Usage
 from prompttest.models.types import Request
+from prompttest.stats.tally import Tally
 from prompttest.suite.types import Case, Suite
 
 SCHEMA = 1

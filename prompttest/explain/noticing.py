@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from prompttest.gate.follow_up import Draw, Sampler, Suspect, investigate
-from prompttest.gate.result import Tally
-from prompttest.suite.types import Rule
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 
 # A case that falls to 20% passes all three of these less than once in a hundred.
 WAVES = 3

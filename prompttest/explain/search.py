@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from prompttest.gate.result import Tally
 from prompttest.gate.statistics import fisher_worse
+from prompttest.stats.tally import Tally
 
 RUNS_PER_ROUND = 4
 MOST_RUNS = 48

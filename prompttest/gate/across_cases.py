@@ -5,8 +5,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from prompttest.gate import power, statistics
-from prompttest.gate.result import CheckResult, Tally
-from prompttest.suite.types import Rule
+from prompttest.gate.result import CheckResult
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,11 @@ from typing import Any
 from prompttest.gate.comparison import Pair
 from prompttest.gate.decide import outcome_of
 from prompttest.gate.follow_up import Suspect
-from prompttest.gate.result import CaseResult, FollowUp, Outcome, Run, Side, SideName, tally_of
+from prompttest.gate.result import CaseResult, FollowUp, Outcome, Side, SideName
+from prompttest.gate.runs import Run, tally_of
 from prompttest.models.types import Request
-from prompttest.suite.types import Case, Rule
+from prompttest.stats.rule import Rule
+from prompttest.suite.types import Case
 
 
 @dataclass

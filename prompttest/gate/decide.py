@@ -4,17 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from prompttest.gate.result import (
-    CaseResult,
-    CheckResult,
-    Conclusion,
-    Finding,
-    FindingKind,
-    Outcome,
-    Tally,
-    Verdict,
-)
-from prompttest.suite.types import Rule
+from prompttest.gate.result import CaseResult, CheckResult, Conclusion, Finding, FindingKind, Outcome, Verdict
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 
 EXIT_CODES: dict[Verdict, int] = {
     "blocked": 1,

@@ -7,10 +7,12 @@ from prompttest.gate import follow_up
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.comparison import Comparison, Pair
 from prompttest.gate.follow_up import Draw, Suspect
-from prompttest.gate.result import Finding, SuiteResult, Tally, tally_of
+from prompttest.gate.result import Finding, SuiteResult
 from prompttest.gate.runner import Batch, Runner
+from prompttest.gate.runs import tally_of
 from prompttest.gate.summary import check_results, summarise
-from prompttest.suite.types import Rule
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 from prompttest.words import some
 
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from prompttest.gate.result import Conclusion, SideName, Tally
+from prompttest.gate.result import Conclusion, SideName
 from prompttest.gate.statistics import fisher_worse
-from prompttest.suite.types import Rule
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 
 CLOSE_RATES = 0.15
 BUDGET_FACTOR = 3

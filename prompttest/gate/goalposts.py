@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from prompttest.checks.judge import judge_id
 from prompttest.gate.result import Finding
 from prompttest.nodes import clip, show
-from prompttest.suite.types import Case, Configuration, Rule, Suite
+from prompttest.stats.rule import Rule
+from prompttest.suite.types import Case, Configuration, Suite
 
 
 def weakenings(before: Suite, after: Suite) -> list[Finding]:

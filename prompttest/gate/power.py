@@ -4,8 +4,8 @@ import math
 from functools import lru_cache
 from itertools import count
 
-from prompttest.gate.result import Tally
 from prompttest.gate.statistics import fisher_two_sided
+from prompttest.stats.tally import Tally
 
 POWER = 0.8
 STEADY_RATE = 0.99

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from prompttest.gate.result import Run, SuiteResult
+from prompttest.gate.result import SuiteResult
+from prompttest.gate.runs import Run
 from prompttest.stored import from_json, to_json
 from prompttest.suite.git import Repository
 from prompttest.suite.types import Suite

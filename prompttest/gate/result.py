@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from prompttest.checks.check import Judgement
+from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
-from prompttest.models.types import ToolCall
-from prompttest.suite.types import Rule
+from prompttest.stats.rule import Rule
+from prompttest.stats.tally import Tally
 
 SCHEMA = 1
 
@@ -27,54 +27,6 @@ FindingKind = Literal[
     "no_baseline",
     "untested",
 ]
-
-
-@dataclass(frozen=True, slots=True)
-class Tally:
-    """Calls that gave no answer are not runs."""
-
-    passed: int = 0
-    runs: int = 0
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.passed + other.passed, self.runs + other.runs)
-
-    def __str__(self) -> str:
-        return f"{self.passed}/{self.runs}"
-
-    @property
-    def failed(self) -> int:
-        return self.runs - self.passed
-
-    @property
-    def rate(self) -> float:
-        return self.passed / self.runs if self.runs else 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """One answer with its checks. With an `error` there is nothing to score, and `passed` is None."""
-
-    passed: bool | None
-    text: str = ""
-    # The reason, by the name of each check that failed.
-    failures: dict[str, str] = field(default_factory=dict)
-    # By criterion.
-    judgements: dict[str, Judgement] = field(default_factory=dict)
-    tool_calls: tuple[ToolCall, ...] = ()
-    seconds: float = 0.0
-    served_model: str | None = None
-    # Why no check could look at the answer: it was cut off, filtered, refused or empty.
-    defect: str | None = None
-    error: str | None = None
-    # Asking again can never help.
-    permanent: bool = False
-    # The answer arrived, and the error is that of a check's own code.
-    check_crashed: bool = False
-
-
-def tally_of(runs: list[Run]) -> Tally:
-    return Tally(sum(run.passed is True for run in runs), sum(run.passed is not None for run in runs))
 
 
 @dataclass(frozen=True, slots=True)

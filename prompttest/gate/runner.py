@@ -11,9 +11,10 @@ from prompttest.checks import judge as judging
 from prompttest.checks.check import Judgement, Subject
 from prompttest.errors import InputError
 from prompttest.gate.progress import Progress
-from prompttest.gate.result import Run
+from prompttest.gate.runs import Run
+from prompttest.models.calls import Call, CodeError, Missing, Reply
 from prompttest.models.client import Client
-from prompttest.models.types import Answer, Call, CodeError, Missing, Model, Reply, Request
+from prompttest.models.types import Answer, Model, Request
 from prompttest.models.user_code import CodeHungError
 from prompttest.suite.types import Case
 

@@ -6,7 +6,8 @@ from prompttest.gate import decide
 from prompttest.gate.across_cases import Failures, compare_checks
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.comparison import Comparison
-from prompttest.gate.result import CaseResult, CheckResult, Finding, Run, SideName, SuiteResult, Version
+from prompttest.gate.result import CaseResult, CheckResult, Finding, SideName, SuiteResult, Version
+from prompttest.gate.runs import Run
 from prompttest.words import plural, some
 
 _SIDES: tuple[SideName, ...] = ("baseline", "candidate")

@@ -9,12 +9,13 @@ from math import inf
 from prompttest.errors import input_error
 from prompttest.hashing import digest
 from prompttest.models.cache import Cache
+from prompttest.models.calls import Call, Missing, Reply
 from prompttest.models.cost import Usage, spend
 from prompttest.models.lane import Job, Lane, Traffic
 from prompttest.models.providers import resolve, variable_prefix
 from prompttest.models.settings import Settings
 from prompttest.models.transport import Transport
-from prompttest.models.types import Answer, Call, Missing, Model, Reply
+from prompttest.models.types import Answer, Model
 from prompttest.models.user_code import FunctionTransport, UserCode
 
 Receiver = Callable[[Reply | BaseException], None]

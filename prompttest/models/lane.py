@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from prompttest.models.calls import Call, Missing, Reply
 from prompttest.models.faults import Fault, Kind, pause_from
 from prompttest.models.pace import Capacity, LatencyGuard, Pace, Trip
 from prompttest.models.retries import Health, Tries
 from prompttest.models.transport import Transport
-from prompttest.models.types import Answer, Call, Missing, Reply
+from prompttest.models.types import Answer
 
 FIRST_WAIT_SECONDS = 0.25
 # Some servers say 503 where they mean "too many at once". Chance seldom fails one call this often.

@@ -3,8 +3,8 @@
 import random
 from dataclasses import dataclass
 
+from prompttest.models.calls import Missing
 from prompttest.models.faults import Fault, Kind
-from prompttest.models.types import Missing
 
 ATTEMPTS = {
     Kind.TEMPORARY: 8,

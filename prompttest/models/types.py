@@ -1,9 +1,9 @@
 """What goes to a model, and what comes back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 from prompttest.hashing import digest
 
@@ -84,33 +84,3 @@ class Answer:
         if self.defect is None and not self.tool_calls and not self.text.strip():
             return "the answer is empty"
         return self.defect
-
-
-@dataclass(frozen=True, slots=True)
-class Missing:
-    """No answer, so no run. `permanent` means that asking again can never help, as with a retired model."""
-
-    reason: str
-    permanent: bool = False
-
-
-Reply = Answer | Missing
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    request: Request
-    # Tells repeats of one request apart, in the cache too.
-    run: str
-    side: Literal["baseline", "candidate"] = "candidate"
-    # Set for a judge: a reply that it rejects is asked for again, and never cached.
-    readable: Callable[[Answer], bool] | None = None
-    latency_limit_seconds: float | None = None
-
-
-class CodeError(Exception):
-    """A user's function raised, hung or ended its process. `permanent` means that it cannot be loaded."""
-
-    def __init__(self, reason: str, permanent: bool = False) -> None:
-        super().__init__(reason)
-        self.permanent = permanent

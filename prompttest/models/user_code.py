@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from prompttest.errors import input_error
+from prompttest.models.calls import CodeError
 from prompttest.models.faults import Fault, Kind
 from prompttest.models.pace import Capacity
 from prompttest.models.providers import application
 from prompttest.models.transport import cleaned
-from prompttest.models.types import Answer, CodeError, Request
+from prompttest.models.types import Answer, Request
 from prompttest.nodes import show, well_formed
 
 PROCESSES = 8

@@ -8,9 +8,9 @@ from prompttest.checks import BARE_KINDS, KINDS
 from prompttest.checks.check import SCALAR
 from prompttest.models.providers import PROVIDERS
 from prompttest.models.types import APPLICATIONS
+from prompttest.stats.rule import Rule
 from prompttest.suite import case_reader, loader, templates
 from prompttest.suite.formats.messages import ROLES
-from prompttest.suite.types import Rule
 
 Schema = dict[str, Any]
 # For each key, its schema and its description.

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prompttest.gate.decide import worst_first
-from prompttest.gate.result import CaseResult, Result, Run, SuiteResult, Verdict
+from prompttest.gate.result import CaseResult, Result, SuiteResult, Verdict
+from prompttest.gate.runs import Run
 from prompttest.nodes import clip
 from prompttest.report import wording
 from prompttest.report.gfm import block, code, folded, prose, table

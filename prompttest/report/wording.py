@@ -12,12 +12,12 @@ from prompttest.gate.result import (
     CheckResult,
     Outcome,
     Result,
-    Run,
     Side,
     SuiteResult,
     Verdict,
     Version,
 )
+from prompttest.gate.runs import Run
 from prompttest.models.cost import Spend, Usage
 from prompttest.nodes import show
 from prompttest.words import plural as plural

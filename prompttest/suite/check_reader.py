@@ -90,7 +90,7 @@ class CheckReader:
             remedy = suggest(name, [*self._named, *KINDS], "define it under the suite's checks")
             raise error_at(node, f'unknown check "{name}"', remedy)
         check = self.read(written if isinstance(written, Text | Fields) else definition)
-        return Check(str(name), check.id, check.test)
+        return Check(str(name), check.id, check.test, check.kind)
 
     def _written_out(self, node: Items | Fields) -> Check:
         if not isinstance(node, Fields):
@@ -114,7 +114,8 @@ class CheckReader:
         # Text checks read `5521` and "5521" alike; what is nested or in a file counts by its content.
         meaning = test.files or (str(value) if isinstance(value, Text) else _sorted(typed(value)))
         function = [reference.rpartition(":")[2] for reference in test.functions]
-        return Check(name, short_id(kinds[0].removeprefix("valid_"), meaning, function, ignore_case), test)
+        check_id = short_id(kinds[0].removeprefix("valid_"), meaning, function, ignore_case)
+        return Check(name, check_id, test, str(kinds[0]))
 
 
 def _spelling(node: Node) -> Hashable:

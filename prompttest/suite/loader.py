@@ -28,6 +28,7 @@ from prompttest.nodes import (
     typed,
     unknown_keys,
 )
+from prompttest.stats.rule import Rule
 from prompttest.suite import documents, templates
 from prompttest.suite.case_reader import CaseReader, read_variables
 from prompttest.suite.check_reader import CheckReader, read_function
@@ -35,7 +36,7 @@ from prompttest.suite.files import Files, Reads, relative_to
 from prompttest.suite.formats import read_prompt, wire
 from prompttest.suite.prompt import Prompt
 from prompttest.suite.trees import Tree
-from prompttest.suite.types import Case, Configuration, Rule, Suite
+from prompttest.suite.types import Case, Configuration, Suite
 from prompttest.suite.validation import find_mistakes
 
 KEYS = (

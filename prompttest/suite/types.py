@@ -3,27 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from prompttest.checks.check import Check
 from prompttest.checks.judge import judge_id
 from prompttest.hashing import short_id
 from prompttest.models.types import Message, Model, Request
+from prompttest.stats.rule import Rule
 from prompttest.suite.prompt import Prompt
 
 SUFFIXES = (".prompttest.yaml", ".prompttest.yml")
-
-
-@dataclass(frozen=True)
-class Rule:
-    runs: int = 5
-    required: int = 4
-    follow_up: int = 40
-    alpha: float = 0.05
-    decide_by: Literal["both", "cases", "checks"] = "both"
-
-    def needed(self, critical: bool) -> int:
-        return self.runs if critical else self.required
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from collections import Counter
 from itertools import groupby
 from typing import Any, Literal, get_args
 
-from prompttest.gate.result import CaseResult, CheckResult, Result, Run, SuiteResult, Verdict
+from prompttest.gate.result import CaseResult, CheckResult, Result, SuiteResult, Verdict
+from prompttest.gate.runs import Run
 from prompttest.report import wording
 
 _DIFF_KINDS = {"-": "removed", "+": "added", "@": "hunk"}

@@ -1,0 +1,1 @@
+"""Tests, power and sampling policies. Everything here is pure."""
