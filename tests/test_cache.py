@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from prompttest.models.cache import DAY_SECONDS
-from tests.support.model import FakeModel, by_rates, completion
+from tests.support.model import FakeModel, by_rates, completion, error
 from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text
 from tests.support.providers import (
     PATIENCE_SECONDS,
@@ -98,7 +98,32 @@ def test_an_entry_that_cannot_be_written_loses_no_answer(project, model):
     for path in cache_entries(project):
         path.unlink()
         path.mkdir()
-    assert runs_kept(project.run()) == 10
+    ran = project.run()
+    assert (ran.code, runs_kept(ran)) == (0, 10)
+    assert ran.output.count("cannot write to the cache") == 1
+
+
+@pytest.mark.parametrize("outage", [completion(None), error(400, code="context_length_exceeded")])
+def test_an_outage_is_not_kept_as_the_baseline(project, model, outage):
+    model.script = lambda asked: outage
+    project.change_prompt(cases("a"))
+    project.run()
+    assert cache_entries(project) == []
+    model.script = by_rates({"a": (5, 0)})
+    assert project.run().outcomes == {"a": "regressed"}
+
+
+@pytest.mark.parametrize(
+    "outage",
+    [{"text": ""}, {"text": "", "defect": "refused", "served_model": None, "tokens": None, "seconds": 0.0}],
+)
+def test_an_outage_that_an_earlier_release_cached_is_fetched_again(project, model, outage):
+    project.change_prompt(cases("a"))
+    project.run()
+    for path in cache_entries(project):
+        entry = json.loads(path.read_bytes())
+        path.write_text(json.dumps({**entry, "answer": {**entry["answer"], **outage}}))
+    assert calls_of(project, model) == 10
 
 
 def test_an_unusable_cache_directory_is_refused_before_any_call(project, model):

@@ -6,11 +6,14 @@ import subprocess
 import sys
 import threading
 import time
+from unittest import mock
 
 import pytest
 
 from tests.conftest import assert_current
+from tests.support.model import KEY
 from tests.support.project import ROOT, SUITE, cases
+from tests.support.providers import holding, numbered
 
 MISTAKES = """\
 prompt: prompt.md
@@ -69,6 +72,45 @@ def test_an_unreachable_model_is_undecided(project, no_waiting):
         project.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{unanswered.getsockname()[1]}/v1"
         ran = project.run()
     assert (ran.code, ran.outcomes) == (3, {"a": "undecided"}) and "cannot reach" in ran.output
+
+
+@pytest.mark.parametrize(
+    ("crash", "message", "has_traceback"),
+    [
+        (MemoryError(), "out of memory", False),
+        (RuntimeError("can't start new thread"), "no more threads", False),
+        (EOFError(KEY), "EOFError: [key]", True),
+    ],
+)
+def test_a_crash_in_a_call_exits_3(project, monkeypatch, crash, message, has_traceback):
+    monkeypatch.setattr("requests.adapters.HTTPAdapter.send", mock.Mock(side_effect=crash))
+    project.change_prompt(cases("a"))
+    ran = project.run()
+    assert (ran.code, "Traceback" in ran.output) == (3, has_traceback)
+    assert message in ran.output
+
+
+def run_with_ulimit(project, limit, *arguments):
+    command = ["sh", "-c", f'ulimit {limit} && exec "$@"', "sh", sys.executable, "-m", "prompttest", "run"]
+    return subprocess.run(
+        [*command, *arguments], cwd=project.root, env=project.env, capture_output=True, text=True
+    )
+
+
+def test_no_room_for_the_report_exits_3(project):
+    project.change_prompt(numbered(10))
+    done = run_with_ulimit(project, "-f 2", "--json", "../result.json")
+    assert done.returncode == 3
+    assert "File too large" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_run_fits_into_a_gigabyte_of_address_space(project, model):
+    project.change_prompt(numbered(10))
+    with holding() as hold:
+        model.script = lambda asked: "ok" if asked.number < 20 else hold.enter(until_held=64)
+        done = run_with_ulimit(project, "-v 1000000")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_outside_a_repository(project):

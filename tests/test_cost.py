@@ -28,11 +28,23 @@ def test_the_model_and_the_judge_are_counted_apart(project, model):
     assert "Judge: 10 calls" in ran.output
 
 
-def test_identical_answers_are_judged_once(project, model):
-    model.script = judged(lambda asked: f"answer {asked.repeat % 2}")
+def test_every_run_is_judged_also_where_answers_are_equal(project, model):
+    model.script = judged(lambda asked: "ok")
     project.change_prompt(cases("a", "b"), **JUDGED)
-    usage = project.run("--no-cache").result["usage"]
-    assert (usage["model"]["calls"], usage["judge"]["calls"], len(model.calls)) == (20, 4, 24)
+    usage = project.run().result["usage"]
+    assert (usage["model"]["calls"], usage["judge"]["calls"], len(model.calls)) == (20, 20, 40)
+
+
+def test_one_slip_of_the_judge_is_no_regression(project, model):
+    def script(asked):
+        if asked.model != JUDGE["name"]:
+            return "Gladly." if "NEW" in asked.system else "Of course."
+        return "FAIL" if "Gladly." in asked.input and asked.repeat == 0 else "PASS"
+
+    model.script = script
+    project.change_prompt(cases("a"), **JUDGED)
+    ran = project.run()
+    assert (ran.verdict, ran.cases["a"]["candidate"]["passed"]) == ("pass", 4)
 
 
 def test_an_unusable_answer_is_not_judged(project, model):

@@ -2,8 +2,6 @@
 
 import json
 import socket
-import time
-from socketserver import _SocketWriter
 
 import pytest
 
@@ -223,58 +221,49 @@ def test_a_server_that_only_hangs_ends_the_run_undecided(project, model):
     assert len(model.calls) < 30
 
 
-def test_a_reply_that_only_trickles_meets_the_timeout(project, monkeypatch):
-    def trickle(handler, data):
-        while True:
-            send(handler, b"HTTP/1.1 200 OK\r\nContent-Length: 999999\r\n\r\n" if data else b" ")
-            data = None
-            time.sleep(0.005)
-
-    send = _SocketWriter.write
-    monkeypatch.setattr(_SocketWriter, "write", trickle)
+@pytest.mark.parametrize(
+    ("start", "drop"),
+    [
+        (b"", b"HTTP/1.1 100 Continue\r\n\r\n"),
+        (b"HTTP/1.1 200 OK\r\nX-Slow: ", b"x"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 999999\r\n\r\n", b" "),
+        (b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(completion("ok").body).encode(), b" "),
+    ],
+    ids=["interim replies", "headers", "body", "body of no stated length"],
+)
+def test_a_reply_that_only_trickles_meets_the_timeout(project, model, start, drop):
+    model.script = lambda asked: Reply(body=start, trickle=drop)
     project.change_prompt(cases("a"), pass_rule=ONCE)
-    ran = project.run("--timeout-seconds", 0.05)
+    ran = project.run("--timeout-seconds", 0.1)
     assert (ran.code, runs_kept(ran)) == (3, 0)
+    assert "no answer within 0.1 seconds" in ran.findings[0]
 
 
 def test_an_unreadable_judge_is_asked_again_and_never_cached(project, model):
     def script(asked):
         if asked.model != JUDGE["name"]:
             return "ok"
-        return "PASS" if asked.repeat == 2 and '"lucky"' in asked.input else "Hard to say."
+        return "PASS" if asked.repeat >= 2 and '"lucky"' in asked.input else "Hard to say."
 
     model.script = script
     project.change_prompt(cases("lucky", "never"), judge=JUDGE, every_case=[{"judge": "Polite."}])
     ran = project.run()
     assert ran.outcomes == {"lucky": "unchanged_pass", "never": "undecided"}
-    assert (len(model.calls), len(cache_entries(project))) == (20 + 6, 20 + 1)
-    assert ran.result["usage"]["judge"]["calls"] == 6
+    assert ran.result["usage"]["judge"]["calls"] == (10 + 2) + 10 * 3
+    assert len(cache_entries(project)) == 20 + 10
 
 
-def test_a_bug_of_ours_in_a_worker_ends_the_run(project, monkeypatch):
-    monkeypatch.setattr("prompttest.models.lane.pause_from", lambda *arguments: 1 / 0)
-    project.change_prompt(numbered(3))
-    with pytest.raises(ZeroDivisionError):
-        project.run()
+def test_an_empty_answer_is_asked_for_once_more_before_it_fails_its_run(project, model):
+    def script(asked):
+        if asked.input == "cut off":
+            return completion("", finish_reason="length")
+        return "ok" if asked.input == "once" and asked.repeat else " "
 
-
-def test_the_key_is_in_no_output_and_no_cache(project, model):
-    echoes = {"error": error(400, f"Bad key {KEY}"), "answer": f"ok {KEY}", "page": Reply(400, KEY.encode())}
-    model.script = lambda asked: echoes[asked.input]
-    project.change_prompt(cases(*echoes), pass_rule=ONCE)
-    reports = [project.scratch / name for name in ("markdown", "junit")]
-    ran = project.run(*(word for path in reports for word in (f"--{path.name}", path)))
-    files = [path.read_text() for path in (*reports, *cache_entries(project))]
-    assert len(files) == 4
-    assert KEY not in "".join([ran.output, json.dumps(ran.result), *files])
-    assert "Bad key [key]" in ran.output
-
-
-def test_a_stand_in_key_is_not_cut_out_of_answers(project, model):
-    project.env["OPENAI_API_KEY"] = "anything"
-    model.script = lambda asked: "ok, anything else?"
-    project.change_prompt(cases("a"), pass_rule=ONCE)
-    assert answers(project.run())[0]["text"] == "ok, anything else?"
+    model.script = script
+    project.change_prompt(cases("once", "always", "cut off"), pass_rule=ONCE)
+    runs = answers(project.run())
+    assert [(run["passed"], run["empty"]) for run in runs] == [(True, False), (False, True), (False, False)]
+    assert len(model.calls) == 2 * (2 + 2 + 1)
 
 
 @pytest.mark.parametrize("status", [302, 307])

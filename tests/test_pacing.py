@@ -186,7 +186,7 @@ def test_a_judge_on_the_same_server_does_not_hold_up_timed_calls(project, model,
     assert (ran.suite["baseline"]["passing"], ran.suite["candidate"]["passing"], len(model.calls)) == (
         4,
         4,
-        44,
+        80,
     )
 
 
@@ -325,5 +325,5 @@ def test_the_header_option_tags_every_call_and_cannot_replace_the_key(project, m
     project.change_prompt(cases("a"), judge=JUDGE, every_case=[{"judge": "Polite."}])
     project.run("--header", "X-Source: prompt tests", "--header", "authorization: other")
     sent = [(asked.headers["x-source"], asked.headers["authorization"]) for asked in model.calls]
-    assert sent == [("prompt tests", f"Bearer {project.env['OPENAI_API_KEY']}")] * 11
+    assert sent == [("prompt tests", f"Bearer {project.env['OPENAI_API_KEY']}")] * 20
     assert project.run("--header", "X-Source").code == 2

@@ -47,8 +47,8 @@ def test_merged_shards_give_one_machines_result_for_the_same_calls(project, mode
     assert merged.verdict == single.verdict == "needs_acceptance"
     assert without_times(merged.result["suites"]) == without_times(single.result["suites"])
     assert len(model.calls) == len(alone.calls)
-    # 120 first runs, and 15 distinct answers to judge.
-    assert (by_shards == 135) == (len(indexes) == 3)
+    # 120 first runs, each with its judgement.
+    assert (by_shards == 240) == (len(indexes) == 3)
 
 
 def test_a_shard_with_missing_runs_says_so(project, model, changed):

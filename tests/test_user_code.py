@@ -239,3 +239,12 @@ def test_a_python_check_that_hangs_is_given_up(project, model):
     check_with(project, f"open({str(log)!r}, 'a').write('x'); time.sleep(600)", count=10)
     ran = project.run("--timeout-seconds", 0.5)
     assert (ran.code, log.read_text()) == (3, "xx")
+
+
+@pytest.mark.parametrize(
+    "how", ["print(answer)", "print(answer, end='')", "os.write(2, answer.encode())", "print(answer); 1 / 0"]
+)
+def test_what_own_code_prints_is_passed_on_and_cannot_command_the_runner(project, model, how):
+    model.script = lambda asked: "ok\n::error::from the model\x1b[2J"
+    check_with(project, f"{how}; return True")
+    assert "\n: :error::from the model\\x1b[2J" in project.run(own_process=True).output

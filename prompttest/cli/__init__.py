@@ -1,6 +1,7 @@
 """The command line. Commands are thin, and each imports only what it needs."""
 
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 import click
 
 from prompttest import __version__
+from prompttest.core.console import complain
+from prompttest.core.machine import describe_crash, fit_memory_limit
+from prompttest.core.secrets import Secrets, keys_in_environment
 from prompttest.errors import InputError, ServiceError
 
 # By name: the module that has `<name>_command`.
@@ -38,25 +42,34 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        from prompttest.cli.output import complain
-
         for stream in (sys.stdout, sys.stderr):
             # An Arabic answer must not crash a console that cannot show it.
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
         try:
+            fit_memory_limit()
             return super().invoke(ctx)
+        except (click.exceptions.Exit, click.UsageError, SystemExit):
+            raise
         except InputError as error:
-            complain(str(error))
+            _report(str(error))
             ctx.exit(2)
         except ServiceError as error:
-            complain(str(error))
+            _report(str(error))
             ctx.exit(3)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, click.Abort):
             complain(
                 "Stopped. With the cache on, the next run asks only for the answers that had not arrived."
             )
             ctx.exit(130)
+        # Not just Exception: a panic in a library written in Rust is none.
+        except BaseException as error:
+            _report(describe_crash(error))
+            ctx.exit(3)
+
+
+def _report(message: str) -> None:
+    complain(Secrets(keys_in_environment(os.environ)).hide(message))
 
 
 @click.group(

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 import click
 
+from prompttest.core.console import complain as complain
+from prompttest.core.console import inert
 from prompttest.gate.progress import Progress
-from prompttest.report.log import inert
 
 
 def say(text: str = "", colour: str | None = None) -> None:
@@ -18,10 +19,6 @@ def say(text: str = "", colour: str | None = None) -> None:
 def say_all(lines: Iterable[tuple[str, str | None]]) -> None:
     for text, colour in lines:
         say(text, colour)
-
-
-def complain(text: str) -> None:
-    click.echo(inert(text), err=True)
 
 
 class _Bar(Progress):

@@ -4,15 +4,15 @@ import queue
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from prompttest.checks import judge as judging
 from prompttest.checks.check import Judgement, Subject
 from prompttest.errors import InputError
 from prompttest.gate.progress import Progress
-from prompttest.gate.runs import Run
-from prompttest.models.calls import Call, CodeError, Missing, Reply
+from prompttest.gate.runs import Run, without_keys
+from prompttest.models.calls import Call, CodeError, Missing, Reply, is_empty
 from prompttest.models.client import Client
 from prompttest.models.types import Answer, Model, Request
 from prompttest.models.user_code import CodeHungError
@@ -97,7 +97,6 @@ class Runner:
                 if offset < batch.count:
                     ask(batch.call(offset, limits.get(batch.request.key)), row[offset], None)
 
-        graded: dict[tuple[Any, ...], dict[str, str]] = {}
         give_up_at = float("inf")
         while waiting and time.monotonic() < give_up_at:
             try:
@@ -111,19 +110,20 @@ class Runner:
             if isinstance(reply, Answer):
                 self._served[call.request.model.settings, reply.served_model] = (call, reply)
             if slot.run is None:
-                slot.run = self._receive(slot, criterion, reply, ask, graded)
+                slot.run = self._receive(call, slot, criterion, reply, ask)
                 if slot.run:
                     waiting -= 1
                     self._progress.advance()
-        return [[slot.run or Run(None, error=self._client.stop_reason) for slot in row] for row in slots]
+        stopped = Run(None, error=self._client.stop_reason)
+        return [[without_keys(slot.run or stopped, self._client.secrets) for slot in row] for row in slots]
 
     def _receive(
         self,
+        call: Call,
         slot: _Slot,
         criterion: str | None,
         reply: Reply,
         ask: Callable[[Call, _Slot, str], None],
-        graded: dict[tuple[Any, ...], dict[str, str]],
     ) -> Run | None:
         """The run, once this reply completes it."""
         case = slot.case
@@ -135,8 +135,14 @@ class Runner:
             slot.answer = reply
             for each in () if reply.unusable else case.criteria:
                 assert self._judge
-                request = judging.build_request(self._judge, each, case.turns, case.variables, reply)
-                ask(Call(request, "judge", readable=judging.is_readable), slot, each)
+                request = judging.build_request(
+                    self._judge, each, case.turns, case.variables, self._for_judge(reply)
+                )
+                ask(
+                    Call(request, f"judge {self._client.key_of(call)}", readable=judging.is_readable),
+                    slot,
+                    each,
+                )
         elif judgement := judging.read_judgement(reply):
             slot.judgements[criterion] = judgement
         else:
@@ -144,7 +150,12 @@ class Runner:
         assert slot.answer
         if not slot.answer.unusable and len(slot.judgements) < len(case.criteria):
             return None
-        return self._grade(case, slot.answer, slot.judgements, graded)
+        return self._grade(case, slot.answer, slot.judgements)
+
+    def _for_judge(self, answer: Answer) -> Answer:
+        """The judge may be at another provider, which must not be sent this one's key."""
+        shown = without_keys(Run(None, answer.text, tool_calls=answer.tool_calls), self._client.secrets)
+        return replace(answer, text=shown.text, tool_calls=shown.tool_calls)
 
     def _call_check(self, function: str, *arguments: Any) -> tuple[Any, float]:
         hangs = self._hangs[function]
@@ -161,20 +172,13 @@ class Runner:
         case: Case,
         answer: Answer,
         judgements: dict[str, Judgement],
-        graded: dict[tuple[Any, ...], dict[str, str]],
     ) -> Run:
-        is_timed = any(check.test.latency_limit_seconds is not None for check in case.checks)
-        key = (id(case), answer.text, answer.tool_calls, answer.defect, is_timed and answer.seconds)
-        if key not in graded:
-            subject = Subject(answer, case.turns, case.variables, judgements, self._call_check)
-            try:
-                reasons = [
-                    (check.name, answer.unusable or check.test.failure(subject)) for check in case.checks
-                ]
-            except (CodeError, InputError) as error:
-                return Run(None, answer.text, error=str(error), check_crashed=True)
-            graded[key] = {name: reason for name, reason in reasons if reason is not None}
-        failures = graded[key]
+        subject = Subject(answer, case.turns, case.variables, judgements, self._call_check)
+        try:
+            reasons = [(check.name, answer.unusable or check.test.failure(subject)) for check in case.checks]
+        except (CodeError, InputError) as error:
+            return Run(None, answer.text, error=str(error), check_crashed=True)
+        failures = {name: reason for name, reason in reasons if reason is not None}
         ordered = {criterion: judgements[criterion] for criterion in case.criteria if criterion in judgements}
         return Run(
             not failures,
@@ -185,4 +189,5 @@ class Runner:
             answer.seconds,
             answer.served_model,
             answer.unusable,
+            empty=is_empty(answer),
         )

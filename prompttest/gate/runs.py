@@ -1,8 +1,9 @@
 """One run of one case, with its checks applied."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from prompttest.checks.check import Judgement
+from prompttest.core.secrets import Secrets
 from prompttest.models.types import ToolCall
 from prompttest.stats.tally import Tally
 
@@ -27,6 +28,24 @@ class Run:
     permanent: bool = False
     # The answer arrived, and the error is that of a check's own code.
     check_crashed: bool = False
+    # The defect is that the answer was empty, twice. Unlike the other defects, that may be an outage.
+    empty: bool = False
+
+
+def without_keys(run: Run, secrets: Secrets) -> Run:
+    """The run as it may be shown. The checks have seen the answer as it was."""
+    hide = secrets.hide_in_answer
+    hide_reason = secrets.hide if run.defect else hide
+    return replace(
+        run,
+        text=hide(run.text),
+        failures={name: hide_reason(why) for name, why in run.failures.items()},
+        judgements={name: replace(each, reason=hide(each.reason)) for name, each in run.judgements.items()},
+        tool_calls=tuple(ToolCall(hide(call.name), hide(call.arguments)) for call in run.tool_calls),
+        served_model=run.served_model and hide(run.served_model),
+        defect=run.defect and secrets.hide(run.defect),
+        error=run.error and secrets.hide(run.error),
+    )
 
 
 def tally_of(runs: list[Run]) -> Tally:

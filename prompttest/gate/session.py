@@ -6,6 +6,8 @@ from importlib import import_module
 from types import TracebackType
 from typing import Self, TypeVar
 
+from prompttest.core.deadlines import Watchdog
+from prompttest.core.secrets import Secrets, keys_in_environment, keys_in_headers
 from prompttest.errors import Problems, input_error
 from prompttest.gate.progress import Progress
 from prompttest.gate.runner import Runner
@@ -27,14 +29,14 @@ class Session:
     def __init__(self, workspace: Workspace, settings: Settings, progress: Progress | None = None) -> None:
         self.settings, self._progress = settings, progress or Progress()
         trees = {"baseline": workspace.base_tree, "candidate": workspace.head_tree}
+        secrets = Secrets([*keys_in_environment(settings.env), *keys_in_headers(settings.headers)])
+        self._watchdog = Watchdog()
         self._code = {
-            side: UserCode(
-                tree.directory, workspace.repository.root, settings.code_refusal, settings.timeout_seconds
-            )
+            side: UserCode(tree.directory, workspace.repository.root, settings, secrets, self._watchdog)
             for side, tree in trees.items()
             if tree
         }
-        self.client = Client(settings, self._code)
+        self.client = Client(settings, self._code, secrets, self._watchdog)
         self._warm_up: threading.Timer | None = None
 
     def __enter__(self) -> Self:
@@ -46,6 +48,7 @@ class Session:
         self.client.close()
         for code in self._code.values():
             code.close()
+        self._watchdog.close()
         self.end_warm_up()
 
     def end_warm_up(self) -> None:

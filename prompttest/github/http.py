@@ -8,6 +8,7 @@ from typing import Any
 import requests
 
 from prompttest import __version__
+from prompttest.core.secrets import Secrets
 from prompttest.errors import ServiceError
 from prompttest.models.faults import seconds_until
 from prompttest.nodes import clip
@@ -31,6 +32,7 @@ class GitHubError(ServiceError):
 class Http:
     def __init__(self, api_url: str, token: str) -> None:
         self._root, self._token = api_url.rstrip("/"), token
+        self._secrets = Secrets([token])
         self._session = requests.Session()
         self._session.headers.update(
             {
@@ -95,7 +97,7 @@ class Http:
                 if response.ok:
                     return response
                 # A proxy's error page may repeat the request's headers.
-                said = response.text.replace(self._token, "[token]") if self._token else response.text
+                said = self._secrets.hide(response.text)
                 status = response.status_code
                 error = GitHubError(
                     f"GitHub answered {status} to {what}: {clip(' '.join(said.split()), 200)}"

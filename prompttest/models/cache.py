@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from prompttest.core.console import complain
+from prompttest.core.secrets import Secrets
 from prompttest.errors import input_error
 from prompttest.models.types import Answer, Tokens, ToolCall
 from prompttest.stored import to_json
@@ -25,8 +27,18 @@ class Entry:
     latency_limit: float | None = None
 
 
+def is_worth_keeping(answer: Answer) -> bool:
+    """False for an empty answer and for a refused request: both may be gone on the next try."""
+    if answer.text.strip() or answer.tool_calls:
+        return True
+    was_served = bool(answer.seconds or answer.tokens or answer.served_model)
+    return was_served and answer.defect is not None
+
+
 class Cache:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, secrets: Secrets | None = None) -> None:
+        self._secrets = secrets or Secrets()
+        self._has_complained = False
         self._root = directory / f"answers-v{FORMAT}"
         try:
             self._root.mkdir(parents=True, exist_ok=True)
@@ -49,15 +61,27 @@ class Cache:
             fields["tokens"] = fields["tokens"] and Tokens(**fields["tokens"])
             fields["seconds"] = float(fields["seconds"])
             if isinstance(fields["text"], str) and time.time() - entry["at"] < LIFETIME_SECONDS:
-                return Entry(Answer(**fields), entry["at"], entry.get("latency_limit"))
+                answer = Answer(**fields)
+                if is_worth_keeping(answer):
+                    return Entry(answer, entry["at"], entry.get("latency_limit"))
         except (OSError, ValueError, LookupError, TypeError):
             pass
         return None
 
     def put(self, key: str, answer: Answer, latency_limit: float | None = None) -> None:
         """A write that is cut short leaves broken JSON, which `get` ignores. A full disk loses no answer."""
-        with suppress(OSError, ValueError):
-            self._path(key).write_bytes(to_json(Entry(answer, time.time(), latency_limit)).encode())
+        text = to_json(Entry(answer, time.time(), latency_limit))
+        if not is_worth_keeping(answer) or self._secrets.hide_in_answer(text) != text:
+            return
+        try:
+            self._path(key).write_bytes(text.encode(errors="replace"))
+        except OSError as error:
+            if not self._has_complained:
+                self._has_complained = True
+                complain(
+                    f"warning: cannot write to the cache in {self._root.parent}: {error.strerror}. "
+                    "The answers count, but the next run pays for them again."
+                )
 
     def _sweep(self) -> None:
         """Deletes expired entries, at most once a day."""

@@ -18,6 +18,11 @@ class Missing:
 Reply = Answer | Missing
 
 
+def is_empty(answer: Answer) -> bool:
+    """Whether there is nothing in the answer, and the provider gave no reason for that."""
+    return answer.defect is None and answer.unusable is not None
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     request: Request

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from math import inf
 
+from prompttest.core.deadlines import Watchdog
+from prompttest.core.secrets import Secrets
 from prompttest.errors import input_error
 from prompttest.hashing import digest
 from prompttest.models.cache import Cache
@@ -26,9 +28,12 @@ Place = tuple[str, str]
 class Client:
     """Asks for each distinct call once. Safe to use from several threads."""
 
-    def __init__(self, settings: Settings, code: Mapping[str, UserCode]) -> None:
+    def __init__(
+        self, settings: Settings, code: Mapping[str, UserCode], secrets: Secrets, watchdog: Watchdog
+    ) -> None:
+        self.secrets, self._watchdog = secrets, watchdog
         self._settings, self._code = settings, code
-        self._cache = Cache(settings.cache_dir) if settings.cache_dir else None
+        self._cache = Cache(settings.cache_dir, secrets) if settings.cache_dir else None
         self._traffic = Traffic(settings.concurrency, settings.timeout_seconds)
         self._lock = threading.RLock()
         self._transports: dict[tuple[str, str | None, str], Transport] = {}
@@ -67,13 +72,16 @@ class Client:
                     f"the code behind {model} changed, but both versions have the same address",
                     f"point {prefix}_BASELINE_URL at a deployment of the base commit",
                 )
-        return HttpTransport(endpoint, self._settings.headers, self._settings.timeout_seconds)
+        return HttpTransport(endpoint, self._settings.headers, self._settings.timeout_seconds, self._watchdog)
 
     def _route(self, call: Call) -> tuple[Transport, Place]:
         model = call.request.model
         transport = self.prepare(model, call.side)
         name = f"{call.side} {model.name}" if model.provider == "python" else model.name
         return transport, (transport.address, name)
+
+    def key_of(self, call: Call) -> str:
+        return digest(self._route(call)[0].address, call.request.key, call.run)
 
     def submit(self, call: Call, done: Receiver) -> None:
         """Calls `done` once, from any thread: with the reply, or with the exception of a bug of ours."""

@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 import threading
 import time
 from collections.abc import Mapping
@@ -14,7 +13,9 @@ import requests
 import urllib3
 
 from prompttest import __version__, limits
+from prompttest.core.deadlines import Watchdog
 from prompttest.errors import input_error
+from prompttest.models.connection import Connection
 from prompttest.models.faults import Fault, Kind, classify
 from prompttest.models.providers import Endpoint, application
 from prompttest.models.providers.dialect import joined
@@ -24,24 +25,13 @@ from prompttest.models.types import Answer, Request
 CONNECT_SECONDS = 10
 # An answer that is still unfinished after this many parts counts as cut off.
 MOST_PARTS = 8
-# Keys such as "none" or "anything" are stand-ins, and hiding them would change answers.
-_STAND_IN = re.compile(r".{0,7}|[a-z_-]{8,18}|[A-Z_]{8,18}")
-
-
-class _Adapter(requests.adapters.HTTPAdapter):
-    """Used without a session, it follows no redirect, so a key never travels to a second address."""
-
-    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
-        # Gateways drop a connection that is silent for minutes, as it is while a model thinks.
-        keep_alive = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
-        if idle := getattr(socket, "TCP_KEEPIDLE", None):
-            keep_alive.append((socket.IPPROTO_TCP, idle, 60))
-        no_delay = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        super().init_poolmanager(*arguments, **options, socket_options=[no_delay, *keep_alive])
 
 
 class HttpTransport:
-    def __init__(self, endpoint: Endpoint, extra_headers: Mapping[str, str], timeout_seconds: float) -> None:
+    def __init__(
+        self, endpoint: Endpoint, extra_headers: Mapping[str, str], timeout_seconds: float, watchdog: Watchdog
+    ) -> None:
+        self._watchdog = watchdog
         self.address, self.capacity = endpoint.address, endpoint.capacity
         self._endpoint, self._timeout_seconds = endpoint, timeout_seconds
         self._headers = {
@@ -52,9 +42,10 @@ class HttpTransport:
         }
         parts = urlsplit(self.address)
         self._host = parts.netloc.rpartition("@")[2]
-        self._secrets = [s for s in (endpoint.key, parts.password) if s and not _STAND_IN.fullmatch(s)]
         # Read once: requests would scan the environment for proxies and certificates on every call.
-        self._settings = requests.Session().merge_environment_settings(self.address, {}, True, None, None)
+        self._settings: Any = requests.Session().merge_environment_settings(
+            self.address, {}, True, None, None
+        )
         bundle = self._settings["verify"]
         if parts.scheme == "https" and isinstance(bundle, str) and not Path(bundle).exists():
             raise input_error(f"the certificate file {bundle} does not exist", "correct REQUESTS_CA_BUNDLE")
@@ -65,11 +56,23 @@ class HttpTransport:
         return self._endpoint.dialect.caches(request)
 
     def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
+        if not hasattr(self._threads, "connection") or self._threads.connection.is_cut:
+            self._threads.connection = Connection()
+        connection = self._threads.connection
+        deadline = time.monotonic() + self._timeout_seconds
+        try:
+            with self._watchdog.limit(self._timeout_seconds, connection.cut):
+                return self._fetch_parts(request, connection)
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            is_late = connection.is_cut or time.monotonic() >= deadline
+            raise self._connection_fault(error, is_late) from None
+
+    def _fetch_parts(self, request: Request, connection: Connection) -> tuple[Answer, Mapping[str, str]]:
         dialect, started = self._endpoint.dialect, time.monotonic()
         path, body = dialect.write(request)
         answer, more = None, dict[str, Any]()
         for _ in range(MOST_PARTS):
-            response, text = self._post(path, {**body, **more})
+            response, text = self._post(connection, path, {**body, **more})
             content = self._content(response, text)
             try:
                 part = cleaned(dialect.read(content), time.monotonic() - started)
@@ -84,9 +87,6 @@ class HttpTransport:
 
     def _content(self, response: requests.Response, text: str) -> Any:
         """The parsed body, or an application's plain text. Raises Fault for an error, whatever its status."""
-        # Some servers quote the key in an error.
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]").replace(secret.replace("/", "\\/"), "[key]")
         is_success, kind = response.status_code in (200, 201), response.headers.get("content-type", "")
         content: Any = text
         if self._endpoint.dialect is not application.DIALECT or "json" in kind:
@@ -103,28 +103,22 @@ class HttpTransport:
             raise classify(response.status_code, response.headers, content, self._endpoint.key_variable)
         return content
 
-    def _post(self, path: str, body: dict[str, Any]) -> tuple[requests.Response, str]:
-        if not hasattr(self._threads, "adapter"):
-            self._threads.adapter = _Adapter(pool_connections=1, pool_maxsize=1)
-        deadline = time.monotonic() + self._timeout_seconds
-        try:
-            if path not in self._prepared:
-                self._prepared[path] = requests.Request("POST", self.address + path, self._headers).prepare()
-            prepared = self._prepared[path].copy()
-            prepared.prepare_body(json.dumps(body).encode(), None)
-            waits = (min(CONNECT_SECONDS, self._timeout_seconds), self._timeout_seconds)
-            with self._threads.adapter.send(prepared, timeout=waits, **self._settings) as response:
-                content = bytearray()
-                # read1 returns what has arrived, so a reply that only trickles still meets the deadline.
-                while chunk := response.raw.read1(65_536, decode_content=True):
-                    content += chunk
-                    if len(content) > limits.REPLY_BYTES:
-                        raise Fault(Kind.REJECTED, f"the reply is over {limits.REPLY_BYTES:,} bytes")
-                    if time.monotonic() > deadline and not response.raw.closed:
-                        raise TimeoutError
-                return response, content.decode("utf-8-sig", errors="replace")
-        except (OSError, urllib3.exceptions.HTTPError) as error:
-            raise self._connection_fault(error, is_late=time.monotonic() >= deadline) from None
+    def _post(self, connection: Connection, path: str, body: dict[str, Any]) -> tuple[requests.Response, str]:
+        if path not in self._prepared:
+            self._prepared[path] = requests.Request("POST", self.address + path, self._headers).prepare()
+        prepared = self._prepared[path].copy()
+        prepared.prepare_body(json.dumps(body).encode(), None)
+        waits = (min(CONNECT_SECONDS, self._timeout_seconds), self._timeout_seconds)
+        with connection.send(prepared, timeout=waits, **self._settings) as response:
+            content = bytearray()
+            while chunk := response.raw.read1(65_536, decode_content=True):
+                content += chunk
+                if len(content) > limits.REPLY_BYTES:
+                    raise Fault(Kind.REJECTED, f"the reply is over {limits.REPLY_BYTES:,} bytes")
+        # A reply that does not state its length looks whole wherever it is cut.
+        if connection.is_cut:
+            raise TimeoutError
+        return response, content.decode("utf-8-sig", errors="replace")
 
     def _connection_fault(self, error: Exception, is_late: bool) -> Fault:
         """The library's own message is left out, because it can quote the whole address."""

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from prompttest.models.calls import Call, Missing, Reply
+from prompttest.models.calls import Call, Missing, Reply, is_empty
 from prompttest.models.faults import Fault, Kind, pause_from
 from prompttest.models.pace import Capacity, LatencyGuard, Pace, Trip
 from prompttest.models.retries import Health, Tries
@@ -29,6 +29,7 @@ class Job:
     done: Callable[[Reply | BaseException], None]
     number: int = 0
     tries: Tries = field(default_factory=Tries)
+    was_empty: bool = False
     warms_prefix: tuple[str, str] | None = None
 
 
@@ -179,6 +180,9 @@ class Lane:
                 return None
         if job.call.readable and not job.call.readable(answer):
             raise Fault(Kind.UNREADABLE, "its reply could not be read")
+        if is_empty(answer) and not job.was_empty:
+            job.was_empty = True
+            return None
         return answer
 
     def _send(self, job: Job, health: Health) -> tuple[Answer, Mapping[str, str], Trip]:

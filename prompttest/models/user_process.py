@@ -1,69 +1,82 @@
-"""The process in which the user's functions run."""
+"""The script that runs the user's functions. It imports nothing but the standard library.
 
-import asyncio
+Its arguments are this version's root, the checkout, and the import path. Each call arrives on standard
+input as a line of JSON. It answers with a line once the function is loaded, and another with the outcome.
+"""
+
 import importlib
 import importlib.util
-import inspect
 import json
-import multiprocessing
 import os
+import queue
 import signal
 import sys
 import sysconfig
 import threading
 import time
+from collections.abc import Callable, Coroutine
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from prompttest.nodes import clip
 
-# One loop for all calls: a client that the user's module keeps is tied to the loop that first used it.
-_LOOP = asyncio.Runner()
-
-
-def serve(pipe: Any, root: Path, checkout: Path) -> None:
-    """For each call it sends None once the function is loaded, and in any case the outcome."""
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sys.dont_write_bytecode = True
-    os.chdir(root)
-    # The action's inputs hold its token.
-    for name in [name for name in os.environ if name.startswith("INPUT_")]:
-        del os.environ[name]
-    # Standard output may be carrying a report.
+def serve(root: Path, checkout: Path) -> None:
+    # The user's code gets an empty standard input, and all that it prints goes to standard error.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.path[:0] = [str(root), str(root / "src")]
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    known_variables = set(os.environ.items())
+
+    def reply(**fields: Any) -> None:
+        new_variables = set(os.environ.items()) - known_variables
+        known_variables.update(new_variables)
+        replies.write(json.dumps({**fields, "new_variables": dict(new_variables)}).encode() + b"\n")
+        replies.flush()
+
+    calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_read_calls, args=(requests, calls), daemon=True).start()
     while True:
-        try:
-            reference, arguments = pipe.recv()
-        except EOFError:
-            return
-        pipe.send(_call(pipe, root, checkout, reference, json.loads(arguments)))
+        reference, arguments = json.loads(calls.get())
+        _call(root, checkout, reference, arguments, reply)
 
 
-def _end_with_parent() -> None:
-    """A function that hangs would otherwise outlive a run that was killed."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _read_calls(requests: Any, calls: "queue.SimpleQueue[bytes]") -> None:
+    for line in requests:
+        calls.put(line)
+    # prompttest has gone, perhaps killed. A function that hangs must not outlive it.
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
 
 
-def _call(pipe: Any, root: Path, checkout: Path, reference: str, arguments: Any) -> tuple[str, Any, float]:
-    outcome = "cannot be loaded:"
+def _call(root: Path, checkout: Path, reference: str, arguments: Any, reply: Callable[..., None]) -> None:
+    outcome_of_error = "cannot be loaded:"
     try:
         function = _load(root, reference)
-        pipe.send(None)
-        outcome, started = "raised", time.monotonic()
+        reply(outcome="loaded")
+        outcome_of_error = "raised"
+        started = time.monotonic()
         value = function(*arguments)
-        if inspect.iscoroutine(value):
-            value = _LOOP.run(value)
+        if isinstance(value, Coroutine):
+            value = _event_loop().run(value)
         seconds = time.monotonic() - started
-        if root != checkout and (stray := _imported_from(checkout, root, len(sys.modules))):
-            return "cannot be run as committed:", f"it imports {stray} from the working tree", 0.0
-        return "returned", json.loads(json.dumps(value)), seconds
+        stray = root != checkout and _imported_from(checkout, root, len(sys.modules))
+        if stray:
+            reply(outcome="cannot be run as committed:", cause=f"it imports {stray} from the working tree")
+        else:
+            reply(outcome="returned", value=value, seconds=seconds)
     except (Exception, SystemExit) as error:
-        return outcome, clip(_without_secrets(f"{type(error).__name__}: {error}"), 300), 0.0
+        reply(outcome=outcome_of_error, cause=f"{type(error).__name__}: {error}")
+
+
+@cache
+def _event_loop() -> Any:
+    """One for all calls: a client that the user's module keeps is tied to the loop that first used it."""
+    import asyncio
+
+    return asyncio.Runner()
 
 
 @cache
@@ -92,15 +105,15 @@ def _imported_from(checkout: Path, root: Path, module_count: int) -> str | None:
     elsewhere = (root, Path(sysconfig.get_path("stdlib")))
     for name, module in list(sys.modules.items()):
         file = Path(getattr(module, "__file__", None) or "")
-        ours = name.partition(".")[0] in ("prompttest", "__main__", "__mp_main__")
+        ours = name.partition(".")[0] in ("prompttest", "__main__")
         installed = "site-packages" in file.parts or any(map(file.is_relative_to, elsewhere))
         if file.is_relative_to(checkout) and not installed and not ours:
             return name
     return None
 
 
-def _without_secrets(text: str) -> str:
-    for name, value in os.environ.items():
-        if len(value) >= 8 and any(word in name for word in ("KEY", "TOKEN", "SECRET", "PASSWORD")):
-            text = text.replace(value, "[key]")
-    return text
+if __name__ == "__main__":
+    _, root, checkout, *import_path = sys.argv
+    sys.path[:] = [root, str(Path(root, "src")), *import_path]
+    del sys.argv[1:]
+    serve(Path(root), Path(checkout))

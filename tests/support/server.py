@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,12 +18,16 @@ class Received:
 
 @dataclass
 class Reply:
-    """`body` is sent as JSON unless it is bytes. With `cut`, the connection closes in mid-body."""
+    """`body` is sent as JSON unless it is bytes. With `cut`, the connection closes in mid-body.
+
+    With `trickle`, `body` is the start of the raw reply, and these bytes follow it again and again.
+    """
 
     status: int = 200
     body: object = None
     headers: dict = field(default_factory=dict)
     cut: bool = False
+    trickle: bytes = b""
 
 
 class _Server(ThreadingHTTPServer):
@@ -54,6 +59,10 @@ class LoopbackServer:
                     owner.errors.append(error)
                     reply = Reply(400, {"error": {"message": repr(error)}})
                 content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+                while reply.trickle:
+                    self.wfile.write(content + reply.trickle)
+                    content = b""
+                    time.sleep(0.005)
                 self.send_response(reply.status)
                 for name, value in {"Content-Type": "application/json", **reply.headers}.items():
                     self.send_header(name, value)
