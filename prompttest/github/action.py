@@ -6,19 +6,29 @@ from contextlib import ExitStack
 from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.github import default_branch, drift, pull_request, runner
 from prompttest.github.conversation import Outdated
-from prompttest.github.ending import Ending, failure, undecided
+from prompttest.github.ending import Ending, crashed, failure, undecided
 from prompttest.github.job import Job
 from prompttest.report.gfm import prose
 
 
 def run_action(env: Mapping[str, str]) -> int:
     job = None
-    with ExitStack() as resources:
-        try:
+    try:
+        with ExitStack() as resources:
             job = Job(env, resources)
             ending = _handle(job)
-        except (InputError, ServiceError) as error:
-            ending = failure(error)
+    except (InputError, ServiceError) as error:
+        ending = failure(error)
+    except Exception as error:
+        ending = crashed(error)
+    try:
+        return _publish(env, job, ending)
+    except Exception as error:
+        # The first try may have posted a green check before it crashed.
+        return _publish(env, job, crashed(error))
+
+
+def _publish(env: Mapping[str, str], job: Job | None, ending: Ending) -> int:
     only_reports = bool(job and job.inputs.report_only) and ending.verdict != "error"
     if job and job.check_sha and not job.inputs.shard:
         conclusion = "neutral" if only_reports else "failure" if ending.exit_code else "success"

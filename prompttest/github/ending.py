@@ -1,5 +1,6 @@
 """How a run ends: what its check, its summary and its exit status say."""
 
+import traceback
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,6 +42,13 @@ def ending_of(result: Result) -> Ending:
 def undecided(why: str, *paragraphs: str) -> Ending:
     title = f"Undecided: {why}"
     return Ending("undecided", title, render_lead("undecided", title, *paragraphs))
+
+
+def crashed(error: Exception) -> Ending:
+    """Logs the traceback of a bug of ours. Its text stays out of the comment, where no secret is masked."""
+    runner.log("".join(traceback.format_exception(error)))
+    runner.annotate("error", "prompttest crashed; the traceback is in the log")
+    return undecided("prompttest crashed", "This is a bug in prompttest. The job's log has the traceback.")
 
 
 def failure(error: InputError | ServiceError) -> Ending:

@@ -9,7 +9,7 @@ from prompttest.gate.plan import Plan
 from prompttest.github import runner
 from prompttest.github.api import Pull
 from prompttest.github.conversation import Conversation, Outdated
-from prompttest.github.ending import MERGED, SHARD_DONE, Ending, ending_of, failure, undecided
+from prompttest.github.ending import MERGED, SHARD_DONE, Ending, crashed, ending_of, failure, undecided
 from prompttest.github.job import Job
 from prompttest.models.providers import resolve
 from prompttest.report.gfm import block
@@ -109,6 +109,11 @@ def _gate(job: Job, pull: Pull, base: str, head: str) -> Ending:
         return job.run_shard(plan) if job.inputs.shard else conversation.report(job.run(plan))
     except InputError as error:
         return open_conversation().report_instead(failure(error))
+    except (ServiceError, Outdated):
+        raise
+    except Exception as error:
+        # An earlier push's green comment must not be left standing.
+        return open_conversation().report_instead(crashed(error))
 
 
 def _lacks_key(job: Job, plan: Plan) -> bool:

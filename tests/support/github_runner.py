@@ -73,7 +73,7 @@ def read_outputs(text):
     return outputs
 
 
-def run_job(site, event, inputs=None, permissions=PERMISSIONS, env=None, own_process=False):
+def run_job(site, event, inputs=None, permissions=PERMISSIONS, env=None, own_process=False, crashes=False):
     event.attempt += 1
     home = Path(tempfile.mkdtemp(dir=site.directory))
     workspace = home / "workspace"
@@ -121,7 +121,7 @@ def run_job(site, event, inputs=None, permissions=PERMISSIONS, env=None, own_pro
     code, log = _in_own_process(variables, workspace) if own_process else _in_this_process(variables)
     seconds = time.perf_counter() - started
     summary, outputs = ((home / name).read_bytes().decode() for name in ("summary", "output"))
-    assert "Traceback" not in log and len(summary.encode()) < 2**20, log
+    assert ("Traceback" in log) == crashes and len(summary.encode()) < 2**20, log
     calls = len(site.model.calls) - calls
     return Ran(event, code, log, summary, read_outputs(outputs), workspace, token, calls, seconds)
 
