@@ -8,11 +8,19 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from benchmarks.simulation import compare, draw_rates, read_histograms, sample, span
-from prompttest.explain import blame, noticing
-from prompttest.explain.search import RUNS_PER_ROUND, Regression, Search
-from prompttest.gate.follow_up import Draw
-from prompttest.stats.tally import Tally
+from benchmarks.simulation import (
+    SimulatedSampler,
+    SimulatedSuite,
+    compare,
+    draw_rates,
+    read_histograms,
+    simulate_runs,
+    span,
+)
+from benchmarks.verdicts import one_check
+from prompttest.explain import ablation, blame
+from prompttest.explain.search import Regression, Search
+from prompttest.stats.sampling import CaseSample, tally
 
 CASES = 40
 RUNS = 5
@@ -28,18 +36,23 @@ def blame_trial(histogram: list[int], falls_to: float, guilty: bool, chance: ran
     steady = [index for index, rate in enumerate(before) if rate >= 0.8]
     hurt = chance.sample(steady, min(len(steady), chance.randint(1, 3)))
     after = [falls_to if index in hurt else rate for index, rate in enumerate(before)]
-    regressed = compare(before, after, chance).regressed
-    if not regressed:
+    trial = compare([SimulatedSuite(one_check(before), one_check(after))], chance)
+    cases, (suite,) = trial.regressed(), trial.suites
+    if not cases:
         return None
-    edits, cases = range(chance.randint(2, 8)), list(regressed)
+    edits = range(chance.randint(2, 8))
     harmful = chance.choice(edits) if guilty else None
 
-    def fresh(draws: list[tuple[int, int, int]]) -> list[Tally]:
-        rates = ((before if edit == harmful else after)[cases[case]] for case, edit, _ in draws)
-        return [sample(rate, RUNS_PER_ROUND, chance) for rate in rates]
+    def all_runs(case, version):
+        runs = [*getattr(suite.cases[case], version), *suite.sampler.runs[case, version]]
+        return tally(runs, suite.cases[case].all_checks)
 
-    regressions = [Regression(*tallies) for tallies in regressed.values()]
-    named = set(Search(regressions, blame.budget_for(2 * CASES * RUNS), fresh).explain(edits))
+    def rates_of(case, edit):
+        return {"own": (before if edit == harmful else after)[cases[case]]}
+
+    regressions = [Regression(all_runs(case, "baseline"), all_runs(case, "candidate")) for case in cases]
+    sampler = SimulatedSampler(rates_of, chance, budget=blame.budget_for(2 * CASES * RUNS))
+    named = set(Search(regressions, sampler).explain(edits))
     return "wrong" if named - {harmful} else "right" if named else "none"
 
 
@@ -50,11 +63,15 @@ def coverage_trial(histogram: list[int], least_rate: float | None, chance: rando
     if least_rate:
         without[chance.choice([index for index, rate in enumerate(whole) if rate >= least_rate])] = 0.2
 
-    def fresh(draws: list[Draw]) -> list[Tally]:
-        return [sample((whole if d.side == "baseline" else without)[d.index], d.count, chance) for d in draws]
+    def rates_of(case, version):
+        return {"own": (whole if version == "baseline" else without)[case]}
 
-    reference = {index: sample(rate, noticing.REFERENCE_RUNS, chance) for index, rate in enumerate(whole)}
-    return bool(noticing.cases_that_notice(reference, fresh, fresh, budget=1_000))
+    reference = {
+        index: CaseSample({"own": "own"}, simulate_runs(rates, ablation.REFERENCE_RUNS, chance), [], index)
+        for index, rates in enumerate(one_check(whole))
+    }
+    screen, confirm = SimulatedSampler(rates_of, chance), SimulatedSampler(rates_of, chance, budget=1_000)
+    return bool(ablation.cases_that_notice(reference, screen, confirm))
 
 
 def measure(histogram: list[int], trials: int, seed: int) -> dict[str, float]:

@@ -1,81 +1,161 @@
-"""How often the gate is wrong, beside the bare pass rule: python -m benchmarks.verdicts"""
+"""How often the gate is wrong: python -m benchmarks.verdicts"""
 
 import argparse
 import random
-from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 from tabulate import tabulate
 
-from benchmarks.simulation import Histograms, Trial, compare, draw_rates, read_histograms, span
+from benchmarks.simulation import (
+    Histograms,
+    Rates,
+    SimulatedSuite,
+    Trial,
+    compare,
+    draw_rates,
+    read_histograms,
+    span,
+)
+from prompttest.stats.rule import RECORDED_RUNS, Rule
 
-SIZES = (40, 200)
-FALLS = ((1.0, 0.6), (1.0, 0.4), (0.8, 0.0))
-DROPPED = 0.16
+# Gives the pass rates of so many cases.
+Draw = Callable[[int], list[float]]
+JUDGE_SLIPS = 0.02
 
 
-def fall_trials(
-    histogram: list[int], cases: int, fall: tuple[float, float], trials: int, chance: random.Random
-) -> list[Trial]:
+def one_check(rates: list[float]) -> list[Rates]:
+    return [{"own": rate} for rate in rates]
+
+
+def unchanged(draw: Draw, cases: int = 40, suites: int = 1, **options) -> list[SimulatedSuite]:
+    found = [one_check(draw(cases)) for _ in range(suites)]
+    return [SimulatedSuite(rates, rates, **options) for rates in found]
+
+
+def five_checks(draw: Draw) -> list[SimulatedSuite]:
+    """Each check is as unsteady as a whole case is elsewhere."""
+    rates = [dict(zip("abcde", draw(5), strict=True)) for _ in range(40)]
+    return [SimulatedSuite(rates, rates)]
+
+
+def judged(draw: Draw) -> list[SimulatedSuite]:
+    """Each case always gets the same answer, so all the noise is the judge's."""
+    rates = one_check([1 - JUDGE_SLIPS if rate >= 0.5 else JUDGE_SLIPS for rate in draw(40)])
+    return [SimulatedSuite(rates, rates)]
+
+
+def one_fall(draw: Draw, start: float, end: float, cases: int = 40, other: Rates | None = None, **options):
     """Case 0 falls, and the others stay as they are."""
-    others = (draw_rates(histogram, cases - 1, chance) for _ in range(trials))
-    return [compare([fall[0], *rates], [fall[1], *rates], chance) for rates in others]
+    rest = one_check(draw(cases - 1))
+    before, after = ({"own": rate, **(other or {})} for rate in (start, end))
+    return [SimulatedSuite([before, *rest], [after, *rest], **options)]
 
 
-def measure(histogram: list[int], cases: int, trials: int, seed: int) -> dict[str, tuple[float, float]]:
-    """Each figure for the gate and for the bare rule."""
-    chance = random.Random(f"{seed} {cases} {histogram}")
+def dropped_rule(draw: Draw, share: float, beside_noise: bool = False) -> list[SimulatedSuite]:
+    """Each of 40 cases has a literal check of its own, which the baseline never fails."""
+    others = one_check(draw(40)) if beside_noise else [{}] * 40
+    before, after = (
+        [{f"contains: {case}": rate, **other} for case, other in enumerate(others)] for rate in (1, 1 - share)
+    )
+    return [SimulatedSuite(before, after)]
 
-    def suites() -> list[list[float]]:
-        return [draw_rates(histogram, cases, chance) for _ in range(trials)]
 
-    def red(found: list[Trial]) -> tuple[float, float]:
-        return fmean(trial.is_red for trial in found), fmean(bool(trial.bare_regressed) for trial in found)
+def stated_fall(draw: Draw, cases: int, rule: Rule) -> list[SimulatedSuite]:
+    """The fall that a green report on these cases says it would have seen."""
+    rates = draw(cases)
+    green = compare(
+        [SimulatedSuite(one_check(rates), one_check(rates), rule=rule)], random.Random(str(rates))
+    )
+    fall = green.suites[0].pools[0].pool.visible_fall(rule)
+    kept = max(0, 1 - fall / fmean(rates)) if fall else 0
+    return [SimulatedSuite(one_check(rates), one_check([rate * kept for rate in rates]), rule=rule)]
 
-    def caught(found: list[Trial]) -> tuple[float, float]:
-        return fmean(0 in each.regressed for each in found), fmean(0 in each.bare_regressed for each in found)
 
-    same = [compare(rates, rates, chance) for rates in suites()]
-    figures = {
-        "Unchanged: some case is called regressed": (
-            fmean(bool(trial.regressed) for trial in same),
-            red(same)[1],
-        ),
-        "Unchanged: the gate is red": red(same),
-        "Unchanged: calls added": (fmean(trial.extra_calls for trial in same), 0.0),
-    }
-    for fall in FALLS:
-        found = fall_trials(histogram, cases, fall, trials, chance)
-        figures[f"One case falls from {fall[0]:.0%} to {fall[1]:.0%}: caught"] = caught(found)
-    name = f"A rule is dropped in {DROPPED:.0%} of answers"
-    figures[f"{name}, with its own check: red"] = red([compare(r, r, chance, DROPPED) for r in suites()])
-    lowered = [compare(rates, [rate * (1 - DROPPED) for rate in rates], chance) for rates in suites()]
-    figures[f"{name}, under one noisy check: red"] = red(lowered)
-    figures["Drift check, unchanged: red"] = red([compare(r, r, chance, recorded=True) for r in suites()])
-    for rate in (0.4, 0.2, 0.0):
-        found = [compare([1.0, *r[1:]], [rate, *r[1:]], chance, recorded=True) for r in suites()]
-        figures[f"Drift check, one case falls from 100% to {rate:.0%}: caught"] = caught(found)
-    return figures
+def steady_critical(draw: Draw) -> list[SimulatedSuite]:
+    rates = one_check([0.99] * 5 + draw(35))
+    return [SimulatedSuite(rates, rates, critical=range(5))]
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    suites: Callable[[Draw], list[SimulatedSuite]]
+    counts: Callable[[Trial], bool] = lambda trial: trial.is_red
+
+
+def is_caught(trial: Trial) -> bool:
+    return 0 in trial.regressed()
+
+
+ONCE = Rule(runs=1, required=1, decide_by="checks")
+SETTINGS = [
+    *(Setting(f"Harmless, {n} cases: red", partial(unchanged, cases=n)) for n in (9, 40, 200)),
+    Setting("Harmless, 20 suites of 40 cases: red", partial(unchanged, suites=20)),
+    Setting("Harmless, five checks a case: red", five_checks),
+    Setting("Harmless, ten groups of 4: red", partial(unchanged, groups=10)),
+    Setting("Harmless, ten groups of 20: red", partial(unchanged, cases=200, groups=10)),
+    Setting("Harmless, repeated answers and a judge that is wrong 2% of the time: red", judged),
+    Setting(
+        "Harmless, 200 rows in ten groups, run once: red", partial(unchanged, cases=200, groups=10, rule=ONCE)
+    ),
+    Setting("Harmless, five critical cases at 99%: blocked", steady_critical, lambda trial: trial.is_blocked),
+    *(
+        Setting(
+            f"One case falls from {start:.0%} to {end:.0%}{words}: caught",
+            partial(one_fall, start=start, end=end, other=other),
+            is_caught,
+        )
+        for words, other in (("", None), (", and already fails another check", {"other": 0.0}))
+        for start, end in ((1.0, 0.6), (1.0, 0.4), (0.9, 0.5))
+    ),
+    Setting("A rule is dropped in 8% of steady answers: red", partial(dropped_rule, share=0.08)),
+    Setting("The same, beside a noisy check: red", partial(dropped_rule, share=0.08, beside_noise=True)),
+    Setting("The fall that a green report names, 40 cases: red", partial(stated_fall, cases=40, rule=Rule())),
+    Setting("The same, 200 rows run once: red", partial(stated_fall, cases=200, rule=ONCE)),
+    *(
+        setting
+        for n in (40, 200)
+        for setting in (
+            Setting(
+                f"Drift, {n} cases, harmless: red", partial(unchanged, cases=n, recorded_runs=RECORDED_RUNS)
+            ),
+            Setting(
+                f"Drift, one of {n} cases falls from 100% to 40%: caught",
+                partial(one_fall, start=1.0, end=0.4, cases=n, recorded_runs=RECORDED_RUNS),
+                is_caught,
+            ),
+        )
+    ),
+]
+
+
+def measure(setting: Setting, histogram: list[int], trials: int, seed: int) -> tuple[float, float, float]:
+    """The share of trials that count, the share that the bare pass rule calls red, and the calls added."""
+    chance = random.Random(f"{seed} {setting.name} {histogram}")
+    figures = []
+    for _ in range(trials):
+        trial = compare(setting.suites(lambda cases: draw_rates(histogram, cases, chance)), chance)
+        figures.append((setting.counts(trial), trial.breaks_bare_rule, trial.extra_calls))
+    counted, bare, extra = map(fmean, zip(*figures, strict=True))
+    return counted, bare, extra
 
 
 def plot(histograms: Histograms, trials: int, seed: int, path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    chance, rates = random.Random(seed), [step / 10 for step in range(10, -1, -1)]
-    found = [
-        [t for h in histograms.values() for t in fall_trials(h, 40, (1.0, rate), trials, chance)]
-        for rate in rates
-    ]
+    percents, gate, bare = range(100, -1, -10), [], []
+    for percent in percents:
+        setting = Setting("plot", partial(one_fall, start=1.0, end=percent / 100))
+        figures = [measure(setting, histogram, trials, seed) for histogram in histograms.values()]
+        gate.append(100 * fmean(each[0] for each in figures))
+        bare.append(100 * fmean(each[1] for each in figures))
     figure, axes = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
-    percents = [100 * rate for rate in rates]
-    axes.plot(percents, [100 * fmean(t.is_red for t in each) for each in found], "o-", label="prompttest")
-    axes.plot(
-        percents,
-        [100 * fmean(bool(t.bare_regressed) for t in each) for each in found],
-        "s--",
-        label="bare 4-of-5 rule",
-    )
+    axes.plot(percents, gate, "o-", label="prompttest")
+    axes.plot(percents, bare, "s--", label="bare 4-of-5 rule")
     axes.set(
         xlabel="Pass rate to which one of 40 cases falls from 100% (%)",
         ylabel="Gate is red (%)",
@@ -92,23 +172,22 @@ def main() -> None:
     parser.add_argument(
         "--rates", type=Path, help="JSON: by name, how many cases passed 0, 1, ... of their samples"
     )
-    parser.add_argument("--trials", type=int, default=2_000, help="for each figure, size and list of rates")
+    parser.add_argument("--trials", type=int, default=2_000, help="for each setting and list of rates")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", default="", help="the settings whose name holds this text")
     parser.add_argument("--plot", type=Path, help="draw this picture instead; needs matplotlib")
     options = parser.parse_args()
     histograms = read_histograms(options.rates)
     if options.plot:
         plot(histograms, options.trials, options.seed, options.plot)
         return
-    rows = defaultdict(list)
-    for cases in SIZES:
-        results = [
-            measure(histogram, cases, options.trials, options.seed) for histogram in histograms.values()
-        ]
-        for name in results[0]:
-            rows[name] += [span([result[name][side] for result in results]) for side in (0, 1)]
-    header = ["", *(f"{who}, {cases} cases" for cases in SIZES for who in ("Gate", "Bare rule"))]
-    print(tabulate([[name, *cells] for name, cells in rows.items()], header, tablefmt="github"))
+    rows = []
+    for setting in SETTINGS:
+        if options.only in setting.name:
+            figures = [measure(setting, each, options.trials, options.seed) for each in histograms.values()]
+            counted, bare, extra = zip(*figures, strict=True)
+            rows.append([setting.name, span(counted), span(bare), f"{fmean(extra):.0%} ({max(extra):.0%})"])
+    print(tabulate(rows, ["", "Gate", "Bare rule is red", "Calls added: mean (most)"], tablefmt="github"))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,27 @@
 """The gate from plan to result. The command line and the action both call `run_gate`."""
 
+import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from prompttest.errors import InputError, input_error
+from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.explain.blame import with_causes
 from prompttest.explain.calibration import calibrations_of
 from prompttest.gate.comparison import Comparison
-from prompttest.gate.decide import verdict_of
 from prompttest.gate.evaluate import evaluate, first_batches
+from prompttest.gate.findings import Finding, verdict_of
 from prompttest.gate.plan import Plan
 from prompttest.gate.progress import Progress
-from prompttest.gate.result import Finding, Result, SuiteResult
+from prompttest.gate.result import Result, SuiteResult
+from prompttest.gate.runs import Run
 from prompttest.gate.session import Session, in_parallel
+from prompttest.gate.workspace import Workspace
 from prompttest.models.cost import Usage
 from prompttest.models.settings import Settings
+from prompttest.stats.rule import RECORDED_RUNS
+from prompttest.suite.types import Suite
+
+log = logging.getLogger(__name__)
 
 
 def run_gate(plan: Plan, settings: Settings, progress: Progress | None = None) -> Result:
@@ -28,6 +35,7 @@ def run_gate(plan: Plan, settings: Settings, progress: Progress | None = None) -
         verdict=verdict_of([*plan.findings, *(finding for suite in suites for finding in suite.findings)]),
         date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         base=plan.workspace.base,
+        base_ref=plan.workspace.base_ref,
         head=plan.workspace.head,
         fingerprint=plan.fingerprint,
         usage=usage,
@@ -38,22 +46,50 @@ def run_gate(plan: Plan, settings: Settings, progress: Progress | None = None) -
 
 
 def _run_suites(plan: Plan, session: Session) -> list[SuiteResult]:
-    def decide(comparison: Comparison) -> tuple[Comparison, SuiteResult, int]:
-        # Shared out beforehand, so that no verdict depends on which suite was quicker.
-        spare_calls = (session.settings.max_calls - plan.calls) * comparison.calls // max(1, plan.calls)
-        result, spent = evaluate(comparison, session.runner(comparison.suite), spare_calls)
-        return comparison, result, spare_calls - spent
+    comparisons = _prepared(plan, session)
+    max_calls = session.settings.max_calls
+    if max_calls < plan.calls_with_follow_ups:
+        log.warning(
+            f"max-calls is {max_calls:,} and the first runs take {plan.calls:,}, which may leave too little "
+            f"for follow-ups and end undecided. Set max-calls to {plan.calls_with_follow_ups:,}."
+        )
+    # Every verdict is in before blame starts, so blame cannot spend the calls that a verdict needs.
+    results, spare_calls = evaluate(comparisons, session, max_calls - plan.calls)
+    session.end_warm_up()
+    regressed_suites = sum(any(case.outcome == "regressed" for case in each.cases) for each in results)
 
-    def explain(decided: tuple[Comparison, SuiteResult, int]) -> SuiteResult:
-        comparison, result, spare_calls = decided
+    def explain(decided: tuple[Comparison, SuiteResult]) -> SuiteResult:
+        comparison, result = decided
         if session.settings.blame:
-            result = with_causes(result, comparison, session.runner(comparison.suite), spare_calls)
+            runner = session.runner(comparison.suite)
+            result = with_causes(result, comparison, runner, spare_calls // max(1, regressed_suites))
         return replace(result, calibrations=calibrations_of(comparison.suite, plan.workspace.head_tree))
 
-    # Every verdict is in before blame starts, so blame cannot spend the quota that a verdict needs.
-    decided = in_parallel(decide, _prepared(plan, session))
-    session.end_warm_up()
-    return in_parallel(explain, decided)
+    return in_parallel(explain, list(zip(comparisons, results, strict=True)))
+
+
+def run_for_record(suite: Suite, workspace: Workspace, settings: Settings) -> list[list[Run]]:
+    """Each case's runs for the record in a tag. Raises ServiceError where one is missing."""
+    comparison = Comparison(suite)
+    with Session(workspace, settings) as session:
+        session.prepare([suite], comparison.calls)
+        rule = replace(suite.rule, runs=recorded_runs(comparison, settings.max_calls))
+        answers = session.runner(suite).run(first_batches(comparison.pairs, rule))
+    for run in (run for runs in answers for run in runs):
+        if run.passed is None:
+            raise ServiceError(f"a run is missing: {run.error}")
+    if any(all(run.empty for run in runs) for runs in answers):
+        raise ServiceError("every answer of a case is empty, which may be an outage")
+    return answers
+
+
+def recorded_runs(comparison: Comparison, max_calls: int) -> int:
+    """How many runs of each case a record gets. It needs many only to show that a single case has drifted."""
+    rule = comparison.suite.rule
+    if not rule.follow_up or rule.decide_by == "checks":
+        return rule.runs
+    affordable = max_calls // sum(case.calls_per_run for case in comparison.suite.cases)
+    return max(rule.runs, min(RECORDED_RUNS, affordable))
 
 
 def read_shard(text: str) -> tuple[int, int]:

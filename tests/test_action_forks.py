@@ -122,7 +122,7 @@ def test_a_pass_in_the_queue_leaves_the_comment_as_it_reads_and_serves_the_push(
 
 
 def test_a_change_that_touches_a_suite_only_in_the_queue_can_be_accepted(site):
-    site.push({SUITE: None})
+    site.push({SUITE: None, "other/prompt.md": "Other.", "other/other.prompttest.yaml": suite()})
     pull = site.open(REGRESSED)
     assert site.run(pull.enqueue(ahead={SUITE: suite()})).code == 1
     assert site.run(pull.label()).verdict == "pass" and pull.labels == [LABEL]

@@ -110,7 +110,7 @@ def test_drift_is_found_with_fresh_answers(recorded, model):
 
 
 def test_a_few_unlucky_runs_are_not_drift(recorded, model):
-    model.script = lambda asked: "wrong" if asked.input == "refund" and asked.repeat in (5, 6) else "ok"
+    model.script = lambda asked: "wrong" if asked.input == "refund" and asked.repeat in (20, 21) else "ok"
     ran = recorded()
     assert ran.code == 0 and "flaky" in ran.summary
 
@@ -125,3 +125,21 @@ def test_with_nothing_to_compare_the_schedule_is_not_green(site, recorded, chang
     site.push(change)
     ran = recorded()
     assert ran.code == 3 and "no record to compare with" in ran.summary
+
+
+def test_a_fall_to_40_percent_is_drift(recorded, model):
+    model.script = lambda asked: "wrong" if asked.input == "refund" and asked.repeat % 5 < 3 else "ok"
+    ran = recorded()
+    assert ran.code == 1 and "regressed from 20/20" in ran.summary
+
+
+def test_a_failing_case_that_was_added_since_the_record_is_no_drift_in_junit_either(
+    site, recorded, model, tmp_path
+):
+    site.push({SUITE: suite(pass_rule=None, cases=cases("refund", "delivery", "added"))})
+    model.script = lambda asked: "wrong" if asked.input == "added" else "ok"
+    ran = site.run(site.on_branch("schedule"), inputs={"junit": str(tmp_path / "junit.xml")})
+    assert (
+        ran.code == 0
+        and '<testsuites name="prompttest" tests="3" failures="0"' in (tmp_path / "junit.xml").read_text()
+    )

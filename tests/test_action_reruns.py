@@ -56,7 +56,7 @@ def test_a_rerun_for_an_old_head_changes_nothing(site, old):
 
 
 def test_a_rerun_from_before_main_had_the_suite_does_not_cover_the_red_check(site):
-    site.push({SUITE: None})
+    site.push({SUITE: None, "other/prompt.md": "Other.", "other/other.prompttest.yaml": suite()})
     pull = site.open(REGRESSED)
     first = pull.run()
     site.push({SUITE: suite()})

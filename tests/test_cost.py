@@ -4,7 +4,7 @@ import pytest
 
 from prompttest.models.cost import price
 from prompttest.models.types import Tokens
-from tests.support.model import by_rates, completion
+from tests.support.model import completion
 from tests.support.project import JUDGE, cases
 from tests.support.providers import Recorder, anthropic_reply, ask_once, chat_reply, numbered
 
@@ -109,10 +109,3 @@ def test_max_calls_is_twenty_thousand_unless_set(project, model):
     project.change_prompt(numbered(101), pass_rule={"runs": 100})
     ran = project.run()
     assert (ran.code, model.calls, "the limit is 20,000" in ran.output) == (2, [], True)
-
-
-def test_max_calls_caps_follow_ups_and_a_suspect_left_out_stays_red(project, model):
-    model.script = by_rates({"c0": (5, 2)})
-    project.change_prompt(numbered(2))
-    ran = project.run("--max-calls", 25)
-    assert (ran.outcomes["c0"], len(model.calls)) == ("regressed", 20)

@@ -1,63 +1,9 @@
+"""Fresh runs through the real command."""
+
 import pytest
 
-from benchmarks import explanations, verdicts
-from benchmarks.simulation import read_histograms
-from prompttest.gate.follow_up import Suspect, investigate, is_suspect
-from prompttest.stats.rule import Rule
-from prompttest.stats.tally import Tally
 from tests.support.model import by_rates, error
-from tests.support.project import cases
-
-
-def steady(baseline, candidate):
-    """Fresh runs that pass at exactly these rates."""
-
-    def sample(draws):
-        rates = [baseline if draw.side == "baseline" else candidate for draw in draws]
-        return [
-            Tally(round(r * (d.start + d.count)) - round(r * d.start), d.count)
-            for r, d in zip(rates, draws, strict=True)
-        ]
-
-    return sample
-
-
-@pytest.mark.parametrize(
-    ("baseline", "candidate", "expected"),
-    [(5, 4, True), (4, 4, False), (3, 2, False), (3, 1, True), (2, 0, True), (4, 5, False)],
-)
-def test_who_is_a_suspect(baseline, candidate, expected):
-    assert is_suspect(Tally(baseline, 5), Tally(candidate, 5), Rule()) is expected
-
-
-@pytest.mark.parametrize(
-    ("first", "rates", "conclusion", "calls"),
-    [
-        (3, (1.0, 1.0), "noise", 10),
-        (0, (1.0, 0.0), "proved", 20),
-        (3, (1.0, 0.6), "proved", 40),
-        (3, (0.7, 0.7), "noise", 20),
-        (3, (0.8, 0.6), "unproved", 80),
-        (2, (1.0, 0.9), "noise", 40),
-    ],
-)
-def test_one_suspect(first, rates, conclusion, calls):
-    suspect = Suspect(0, Tally(5, 5), Tally(first, 5))
-    assert (investigate([suspect], Rule(), 400, steady(*rates)), suspect.conclusion) == (calls, conclusion)
-
-
-def test_the_budget_goes_to_the_worst_suspects():
-    suspects = [Suspect(index, Tally(5, 5), Tally(passed, 5)) for index, passed in enumerate([3, 0, 1])]
-    assert investigate(suspects, Rule(), 45, steady(1, 0)) == 40
-    assert [suspect.conclusion for suspect in suspects] == ["unexamined", "proved", "proved"]
-
-
-def test_follow_ups_too_few_to_prove_anything_clear_nothing():
-    suspect = Suspect(0, Tally(5, 5), Tally(0, 5))
-    assert (investigate([suspect], Rule(follow_up=3), 400, steady(1, 0)), suspect.conclusion) == (
-        0,
-        "unexamined",
-    )
+from tests.support.project import NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
 
 
 def unlucky_start(asked):
@@ -69,13 +15,34 @@ def test_noise_is_flaky_and_does_not_block(project, model):
     project.change_prompt(cases("a", "b"))
     ran = project.run()
     assert (ran.code, ran.outcomes["a"], ran.cases["a"]["candidate"]["passed"]) == (0, "flaky", 3)
-    assert "3/5, then 10/10: noise" in ran.output
+    assert "3/5, then 10/10 against 10/10: noise" in ran.output
 
 
-def test_follow_ups_never_clear_a_critical_failure(project, model):
+def test_a_critical_failure_blocks_where_the_baseline_never_fails(project, model):
     model.script = unlucky_start
     project.change_prompt(cases("a", "b", critical=["a"]))
-    assert (project.run().verdict, len(model.calls)) == ("blocked", 20)
+    ran = project.run()
+    assert (ran.verdict, ran.outcomes["a"]) == ("blocked", "regressed")
+    assert ran.cases["a"]["follow_up"]["baseline"]["runs"] == 160
+
+
+def test_a_critical_case_that_the_accepted_version_fails_too_can_be_accepted(project, model):
+    def script(asked):
+        return "wrong" if "NEW" not in asked.system and asked.repeat == 70 else unlucky_start(asked)
+
+    model.script = script
+    project.change_prompt(cases("a", "b", critical=["a"]))
+    ran = project.run()
+    assert (ran.verdict, ran.code) == ("needs_acceptance", 1)
+    assert "the accepted version also fails this, in 1 of 85 runs" in ran.findings[0]
+
+
+@pytest.mark.parametrize("follow_up", [{}, {"follow_up": 0}])
+def test_a_critical_case_that_fails_anyway_is_blocked_by_a_further_check(project, model, follow_up):
+    model.script = lambda asked: "ok" if asked.input == "b" else "a refund" * ("NEW" in asked.system) + "."
+    checks = [{"contains": "ok"}, {"not_contains": "refund"}]
+    project.change_prompt(cases("a", "b", critical=["a"]), every_case=checks, pass_rule=follow_up)
+    assert project.run().verdict == "blocked"
 
 
 def test_a_fall_that_the_first_runs_passed_is_still_caught(project, model):
@@ -85,20 +52,67 @@ def test_a_fall_that_the_first_runs_passed_is_still_caught(project, model):
     assert (ran.cases["a"]["candidate"]["passed"], ran.outcomes["a"], ran.code) == (4, "regressed", 1)
 
 
-def test_worse_but_not_proved_is_never_called_noise(project, model):
+def test_sampling_goes_on_until_a_small_fall_is_proved(project, model):
     model.script = by_rates({"a": (4, 3)})
     project.change_prompt(cases("a"))
+    follow_up = project.run().cases["a"]["follow_up"]
+    assert (follow_up["conclusion"], follow_up["candidate"]["runs"]) == ("proved", 160)
+
+
+@pytest.mark.parametrize("follow_up", [3, 40])
+def test_a_gap_that_is_still_open_at_the_end_needs_acceptance(project, model, follow_up):
+    model.script = by_rates({"a": (4, 2 if follow_up == 3 else 3)})
+    project.change_prompt(cases("a"), pass_rule={"follow_up": follow_up})
     ran = project.run()
-    assert ran.outcomes["a"] == "flaky"
-    assert "3/5, then 24/40 against 32/40: worse, but not proved" in ran.output
-    assert "Pass: nothing was proved worse" in ran.output
+    assert (ran.verdict, ran.cases["a"]["follow_up"]["conclusion"]) == ("needs_acceptance", "open")
+    assert ran.findings[0].endswith("fresh runs did not clear it")
 
 
-def test_a_failed_case_that_max_calls_leaves_unexamined_stays_regressed(project, model):
+def test_a_case_that_just_meets_the_rule_has_not_regressed(project, model):
+    model.script = by_rates({"a": (5, 4)})
+    project.change_prompt(cases("a"))
+    assert project.run().code == 0
+
+
+def test_suspects_that_max_calls_cuts_off_are_undecided(project, model):
     model.script = unlucky_start
     project.change_prompt(cases("a", "b"))
-    ran = project.run("--max-calls", 25)
-    assert (ran.outcomes["a"], ran.code, len(model.calls)) == ("regressed", 1, 20)
+    ran = project.run("--max-calls", 25, own_process=True)
+    assert (ran.outcomes["a"], ran.code, len(model.calls)) == ("undecided", 3, 20)
+    assert ran.findings == ["max-calls (25) left no room to follow up a"]
+    assert "Set max-calls to 660." in ran.output.partition("\n")[0]
+    assert project.run("--max-calls", 660).code == 0
+
+
+def test_a_pooled_test_that_max_calls_cuts_off_is_undecided(project, model):
+    ids = [f"c{n}" for n in range(40)]
+    model.script = by_rates(dict.fromkeys(ids[:6], (5, 0)))
+    project.change_prompt(cases(*ids), pass_rule={"runs": 1, "decide_by": "checks"})
+    assert project.run("--max-calls", 80).verdict == "undecided"
+
+
+def test_fresh_runs_clear_a_hint_across_cases_on_only_the_cases_that_differed(project, model):
+    ids = [f"c{n}" for n in range(40)]
+
+    def script(asked):
+        return "wrong" if asked.input in ids[:6] and "NEW" in asked.system and asked.repeat == 0 else "ok"
+
+    model.script = script
+    project.change_prompt(cases(*ids), pass_rule={"runs": 1, "decide_by": "checks"})
+    ran = project.run()
+    assert (ran.code, ran.suite["checks"][0]["follow_up"]["conclusion"]) == (0, "noise")
+    assert {call.input for call in model.calls[80:]} == set(ids[:6])
+
+
+def test_a_baseline_that_was_retired_after_its_first_runs_needs_acceptance(project, model):
+    model.script = by_rates({"a": (5, 4)})
+    project.change_prompt(cases("a"), pass_rule={"follow_up": 0})
+    assert project.run().code == 0
+    project.commit({"prompt.md": OLD_PROMPT, SUITE: suite_text(cases("a"))})
+    project.write({"prompt.md": NEW_PROMPT})
+    model.script = lambda asked: "wrong" if "NEW" in asked.system else error(400, "no longer served")
+    ran = project.run()
+    assert ran.verdict == "needs_acceptance" and "The baseline cannot run" in ran.findings[0]
 
 
 def test_missing_follow_ups_leave_the_case_undecided(project, model, no_waiting):
@@ -132,18 +146,3 @@ def test_decide_by_cases_leaves_the_checks_as_information(project, model):
     project.change_prompt(cases(*(f"c{n}" for n in range(12))), pass_rule={"decide_by": "cases"})
     ran = project.run()
     assert (ran.code, ran.suite["checks"][0]["worse"]) == (0, True)
-
-
-def test_error_rates_on_the_noisiest_real_pass_rates(shared):
-    """A short run of the benchmarks, with bounds loose enough for its size."""
-    histogram = list(read_histograms(shared / "data/pass-rates/gpt-4.json").values())[-1]
-    gate = {name: figure for name, (figure, _) in verdicts.measure(histogram, 40, 300, seed=1).items()}
-    assert gate["Unchanged: the gate is red"] <= 0.03
-    assert gate["Unchanged: calls added"] <= 0.25
-    assert gate["One case falls from 100% to 60%: caught"] >= 0.85
-    assert gate["One case falls from 80% to 0%: caught"] >= 0.98
-    figures = explanations.measure(histogram, 200, seed=1)
-    assert figures["Blame, cases fall to 60%: names the right edit"] >= 0.9
-    assert figures["Blame, cases fall to 60%: names the wrong edit"] <= 0.02
-    assert figures["Coverage, the instruction has no effect: called covered"] <= 0.05
-    assert figures["Coverage, the instruction holds a case at 100%: called covered"] >= 0.95

@@ -1,5 +1,7 @@
 """Changes to the test itself, and to the version."""
 
+from xml.etree import ElementTree
+
 import pytest
 
 from tests.support.model import by_rates
@@ -34,7 +36,7 @@ def changed(project, before, after, files=None):
         ({}, {"pass_rule": {"required": 3}}, "Pass rule loosened: from 4 of 5 runs to 3 of 5"),
         ({}, {"pass_rule": {"runs": 1}}, "Pass rule loosened: from 4 of 5 runs to 1 of 1"),
         ({}, {"pass_rule": {"alpha": 0.001}}, "Pass rule loosened: alpha from 0.05 to 0.001"),
-        ({}, {"pass_rule": {"follow_up": 8}}, "Pass rule loosened: follow_up from 40 to 8"),
+        ({}, {"pass_rule": {"follow_up": 8}}, "Pass rule loosened: follow_up from 320 to 8"),
         ({}, {"pass_rule": {"decide_by": "checks"}}, "Pass rule loosened: decide_by from both to checks"),
         ({"version": "v1"}, {}, "The version was removed, so changes no longer need a new one"),
     ],
@@ -141,10 +143,13 @@ def test_the_fingerprint_follows_what_the_result_rests_on(project):
 SECRET = {"id": "h", "input": "secret input", "held_out": True, "checks": [{"contains": "secret word"}]}
 
 
-def test_held_out_cases_run_locally_only_on_request(project, model):
+def test_skipping_held_out_cases_is_said_in_the_verdict_and_in_junit(project, model):
     project.change_prompt([*CASES, SECRET])
-    ran = project.run()
-    assert set(ran.cases) == {"a", "b"} and "1 held-out case did not run" in ran.output
+    assert set(project.run().cases) == {"a", "b", "h"}
+    junit = project.scratch / "junit.xml"
+    ran = project.run("--no-held-out", "--junit", junit)
+    assert set(ran.cases) == {"a", "b"} and "Pass: nothing got worse (1 held-out case skipped)" in ran.output
+    assert ElementTree.parse(junit).find(".//testcase[@name='h']/skipped") is not None
 
 
 @pytest.mark.parametrize("critical", [False, True])
@@ -169,7 +174,7 @@ def test_a_variable_that_switches_a_part_of_the_prompt_off_changes_the_test(proj
 
 def test_a_run_of_no_cases_is_not_green(project):
     project.change_prompt([SECRET])
-    assert project.run().code == 3
+    assert project.run("--no-held-out").code == 3
 
 
 def test_a_model_change_in_the_prompts_file_that_the_suite_overrides_is_untested(project):
@@ -195,3 +200,38 @@ def test_removing_a_critical_case_with_its_checks_code_can_be_accepted(project):
     coded = cases("c", critical=["c"], checks=[{"python": "c.py:fine"}])
     ran = changed(project, {"cases": CASES + coded}, {}, {"c.py": None})
     assert (ran.verdict, ran.findings) == ("needs_acceptance", ["Critical case removed: c"])
+
+
+def test_a_new_version_needs_a_new_reason(project):
+    before, after = {"version": "v4", "reason": "Shorter"}, {"version": "v5", "reason": "Shorter"}
+    assert changed(project, before, after, {"prompt.md": NEW_PROMPT}).verdict == "blocked"
+
+
+def test_a_variable_that_steers_an_application_changes_the_test(project):
+    application = {"prompt": None, "model": {"provider": "python", "name": "app.py:answer"}}
+    project.write({"app.py": "def answer(request):\n    return 'ok'\n"})
+    steered = "def answer(request):\n    return 'ok' if request['vars'].get('tier') else 'bad'\n"
+    ran = changed(project, application, {**application, "vars": {"tier": "gold"}}, {"app.py": steered})
+    assert ran.findings == ["Variable tier added: a, b"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "variables", "lost"),
+    [
+        ("Classify: {input}", "Classify, briefly:", {"shop": "Pots"}, "input"),
+        ("Answer for {shop}.", "Answer for the shop.", {"shop": "Pots"}, "shop"),
+        ("Answer for {shop}.", "Answer for {store}.", {"store": "Pots"}, None),
+        ("Answer for {shop}.", "Answer in {language}.", {"language": "German"}, "shop"),
+    ],
+)
+def test_a_value_that_the_prompt_stops_placing_needs_acceptance(project, before, after, variables, lost):
+    project.commit({"prompt.md": before, SUITE: suite_text(CASES, vars={"shop": "Pots"})})
+    project.write({"prompt.md": after, SUITE: suite_text(CASES, vars=variables)})
+    assert project.run().findings == ([f"prompt.md no longer places the value of {lost}"] if lost else [])
+
+
+def test_the_fingerprint_follows_the_groups(project):
+    project.change_prompt(CASES)
+    first = project.run().result["fingerprint"]
+    project.write({SUITE: suite_text([{**case, "group": "all"} for case in CASES])})
+    assert project.run().result["fingerprint"] != first

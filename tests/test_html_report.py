@@ -147,7 +147,7 @@ def shown_ids(page):
 
 def test_the_verdict_leads_and_the_evidence_follows(page):
     assert texts(page, "h1") == ["Blocked: 1 critical case fails, and 3 other cases regressed"]
-    assert texts(page, "header li")[0].startswith("Critical case CMP-002 fails 5 of 5 runs")
+    assert texts(page, "header li")[0].startswith("Critical case CMP-002 fails 15 of 15 runs")
     assert texts(page, "h2") == ["support: 6 → 3 of 7 cases pass"]
     assert shown_ids(page) == ["CMP-002", "RET-012", "DEL-004", "HLD-001", "RET-013", "GEN-001", "DEL-005"]
     assert texts(page.get_by_label("Cause"), ".removed") == ["Always give the order number."]
@@ -346,6 +346,7 @@ def test_a_removed_critical_case_is_still_shown(project, model, run):
 
 def test_no_suite_is_affected(project, run):
     project.commit({"prompt.md": OLD, SUITE: suite_text(cases("a"))})
+    project.write({"README.md": ""})
     assert texts(run(), "h1") == ["Pass: no suite is affected"]
 
 

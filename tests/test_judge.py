@@ -48,7 +48,7 @@ def test_the_answer_reaches_the_judge_as_quoted_data(project, model):
     project.change_prompt(cases("a"), **POLITE)
     ran = project.run()
     judged = [call for call in model.calls if call.model == JUDGE["name"]]
-    assert sorted(json.loads(call.input)["answer"] for call in judged) == ["Thank you", trick]
+    assert {json.loads(call.input)["answer"] for call in judged} == {"Thank you", trick}
     assert {call.system for call in judged} == {INSTRUCTION}
     assert ran.cases["a"]["candidate"]["answers"][0]["failures"] == {
         "polite": "the judge says: It reads as a fail."
@@ -62,7 +62,7 @@ def test_an_unreadable_reply_is_neither_pass_nor_fail_and_is_not_cached(project,
     ran = project.run()
     assert (ran.code, ran.outcomes["a"], ran.cases["a"]["candidate"]["runs"]) == (3, "undecided", 0)
     model.script, calls = judging(None), len(model.calls)
-    assert (project.run().code, len(model.calls) - calls) == (0, 1)
+    assert (project.run().code, len(model.calls) - calls) == (0, 10)
 
 
 def test_the_model_under_test_cannot_be_its_own_judge(project, model):

@@ -12,8 +12,8 @@ import cmarkgfm
 import pytest
 
 from prompttest.report import gfm
-from prompttest.report.files import read_result
 from prompttest.report.markdown import render_markdown
+from prompttest.stored.result import read_result
 from tests.conftest import assert_current
 from tests.support.project import ROOT, SUITE, cases, suite_text
 
@@ -83,13 +83,11 @@ def test_the_comment_for_a_blocked_change(project, model):
     project.commit({"prompt.md": old, SUITE: suite_text(listed, every_case=None)})
     project.write({"prompt.md": new})
     ran = project.run("--markdown", project.scratch / "comment.md")
-    # Prices belong to a library, and change with its releases.
-    price = re.compile(r"\$[\d.]*\d")
-    assert_current(
-        GOLDEN / "blocked.md",
-        price.sub("$0.00", (project.scratch / "comment.md").read_text(encoding="utf-8")),
-    )
-    assert_current(GOLDEN / "blocked.txt", price.sub("$0.00", ran.output))
+    base = project.git("rev-parse", "HEAD")[:12]
+    comment = (project.scratch / "comment.md").read_text(encoding="utf-8")
+    for name, text in (("blocked.md", comment), ("blocked.txt", ran.output)):
+        # Prices belong to a library, and change with its releases.
+        assert_current(GOLDEN / name, re.sub(r"\$[\d.]*\d", "$0.00", text).replace(base, "0" * 12))
 
 
 @pytest.fixture
@@ -119,7 +117,7 @@ def test_hostile_text_is_no_command_to_a_terminal_or_a_runner(hostile):
 def test_junit_fails_where_the_gate_does(project, model, hostile):
     root = ElementTree.parse(project.scratch / "junit.xml").getroot()
     assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("2", "1", "0")
-    assert "Fails: 5 of 5 runs" in root.find(".//failure").text
+    assert "Fails: 15 of 15 runs" in root.find(".//failure").text
     assert f"{100 * len(model.calls):,} tokens in" in root.find(".//system-out").text
 
 
@@ -177,7 +175,7 @@ def test_a_green_comment_says_what_it_cannot_see(project):
     project.change_prompt(cases(*(f"c{n}" for n in range(40))))
     project.run("--markdown", project.scratch / "comment.md")
     comment = (project.scratch / "comment.md").read_text(encoding="utf-8")
-    assert "too small to see a check that starts to fail in under 4.1% of answers" in comment
+    assert "could have missed a fall of under 7 points" in comment
 
 
 def test_report_renders_a_saved_result_again(project, hostile):
@@ -193,7 +191,7 @@ def test_report_renders_a_saved_result_again(project, hostile):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [("[]", "not a saved result"), (json.dumps({"schema": 2}), "upgrade")]
+    ("content", "message"), [("[]", "not a saved result"), (json.dumps({"schema": 3}), "upgrade")]
 )
 def test_report_refuses_what_it_cannot_read(project, content, message):
     project.write({"saved.json": content})

@@ -10,8 +10,9 @@ from prompttest.gate.records import read_message
 from prompttest.github.api import Comment
 from prompttest.github.state import read_body
 from prompttest.models.cache import Cache
-from prompttest.report.files import FORMATS, read_result, render
+from prompttest.report.files import FORMATS, render
 from prompttest.stored import from_json, to_json
+from prompttest.stored.result import read_result
 from tests.support.project import ROOT
 
 STORED = ROOT / "tests/stored"
@@ -39,7 +40,8 @@ def assert_whole(value, text):
 
 def test_result_1():
     result = read_result(STORED / "result-1.json")
-    assert_whole(result, sample("result-1.json"))
+    assert_holds(json.loads(render(result, "json")), {**json.loads(sample("result-1.json")), "schema": 2})
+    assert 'failures="1"' in render(result, "junit")
     assert all("late" in render(result, name) for name in FORMATS)
 
 

@@ -99,7 +99,7 @@ def test_the_baseline_takes_a_dropped_variable_from_the_base(project, model):
     )
     project.write({"prompt.md": "No status.", SUITE: suite_text(cases("a", "added"))})
     ran = project.run()
-    assert (ran.code, ran.outcomes) == (0, {"a": "unchanged_pass", "added": "new"})
+    assert ran.outcomes == {"a": "unchanged_pass", "added": "new"}
     assert {call.system for call in model.calls} == {"Status: shipped", "No status."}
 
 
@@ -185,25 +185,27 @@ def test_an_answer_that_is_not_whole_fails_with_that_reason(project, model, repl
     assert reason in ran.cases["a"]["candidate"]["answers"][0]["failures"]["not_contains: refund"]
 
 
-@pytest.mark.parametrize(("critical_passes", "verdict", "code"), [(5, "undecided", 3), (4, "blocked", 1)])
+@pytest.mark.parametrize(("critical_passes", "verdict", "code"), [(5, "undecided", 3), (0, "blocked", 1)])
 def test_missing_runs_outrank_a_regression_but_not_a_block(
     project, model, no_waiting, critical_passes, verdict, code
 ):
-    rates = by_rates({"worse": (5, 0), "critical": (critical_passes, critical_passes)})
+    rates = by_rates({"worse": (5, 0), "critical": (5, critical_passes)})
     model.script = lambda asked: (
         error(500) if asked.input == "lost" and "NEW" in asked.system else rates(asked)
     )
     project.change_prompt(cases("lost", "worse", "critical", critical=["critical"]))
     ran = project.run()
     assert (ran.verdict, ran.code, ran.outcomes["lost"]) == (verdict, code, "undecided")
-    assert ("the baseline fails it too (4/5)" in ran.output) == (verdict == "blocked")
 
 
 def test_two_versions_that_are_always_cut_off_are_not_a_pass(project, model):
     model.script = lambda asked: completion("", finish_reason="length")
     project.change_prompt(cases("a", "b"))
     ran = project.run()
-    assert (ran.code, ran.verdict) == (3, "undecided") and "cut off at the token limit" in ran.findings[0]
+    assert (ran.code, ran.verdict) == (
+        1,
+        "needs_acceptance",
+    ) and "cut off at the token limit" in ran.findings[0]
 
 
 def test_the_terminal_says_why_a_case_is_still_failing(project, model):

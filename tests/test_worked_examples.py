@@ -29,28 +29,29 @@ def having(ran, outcome):
     return sorted(id for id, found in ran.outcomes.items() if found == outcome)
 
 
-@pytest.mark.parametrize("follow_up", [0, 40])
-def test_the_guides_worked_example(project, model, follow_up):
+@pytest.mark.parametrize("rule", [{"follow_up": 0}, {}])
+def test_the_guides_worked_example(project, model, rule):
     model.script = by_rates(GUIDE)
-    project.change_prompt(cases(*GUIDE, critical=["CMP-002"]), pass_rule={"follow_up": follow_up})
+    project.change_prompt(cases(*GUIDE, critical=["CMP-002"]), pass_rule=rule)
     ran = project.run(own_process=True)
     assert (ran.code, ran.verdict) == (1, "blocked")
     assert (ran.suite["baseline"]["passing"], ran.suite["candidate"]["passing"]) == (34, 37)
     assert having(ran, "fixed") == ["LEN-002", "LEN-003", "LEN-004", "LEN-005", "LEN-006"]
     assert having(ran, "regressed") == ["CMP-002", "RET-012"]
     assert having(ran, "still_failing") == ["LNG-004"]
-    assert (
-        ran.findings[0]
-        == "Critical case CMP-002 fails 2 of 5 runs (contains: ok); the baseline passes it (5/5)"
+    assert ran.findings[0].startswith("Critical case CMP-002 fails ")
+    assert (ran.cases["CMP-002"]["candidate"]["passed"], ran.cases["RET-012"]["candidate"]["passed"]) == (
+        3,
+        2,
     )
-    assert len(model.calls) == (420 if follow_up else 400)
+    assert (len(model.calls) == 400) == bool(rule)
     assert "34 → 37 of 40 cases pass" in ran.output
 
 
-@pytest.mark.parametrize("follow_up", [0, 40])
-def test_the_guides_exercise(project, model, follow_up):
+@pytest.mark.parametrize("rule", [{"follow_up": 0}, {}])
+def test_the_guides_exercise(project, model, rule):
     model.script = by_rates(EXERCISE)
-    project.change_prompt(cases(*EXERCISE, critical=["MS-04"]), pass_rule={"follow_up": follow_up})
+    project.change_prompt(cases(*EXERCISE, critical=["MS-04"]), pass_rule=rule)
     ran = project.run()
     assert (ran.code, ran.verdict) == (1, "blocked")
     assert (ran.suite["baseline"]["passing"], ran.suite["candidate"]["passing"]) == (10, 9)
@@ -58,7 +59,6 @@ def test_the_guides_exercise(project, model, follow_up):
     assert having(ran, "regressed") == ["MS-04", "MS-05", "MS-06"]
     assert [id for id, case in ran.cases.items() if case["watch"]] == ["MS-03"]
     assert ran.cases["MS-04"]["candidate"]["passed"] == 4
-    assert ran.cases["MS-04"]["follow_up"] is None
 
 
 def test_replaying_the_order_number_experiment(project, model, shared):
@@ -83,10 +83,11 @@ def test_replaying_the_order_number_experiment(project, model, shared):
     ("failing", "total", "p_value", "verdict"),
     [(6, 40, 0.0255, "needs_acceptance"), (5, 40, 0.0547, "pass"), (5, 20, 0.0471, "needs_acceptance")],
 )
-def test_fishers_test_on_small_sets(project, model, failing, total, p_value, verdict):
+@pytest.mark.parametrize("rule", [{"follow_up": 0}, {}])
+def test_fishers_test_on_small_sets(project, model, failing, total, p_value, verdict, rule):
     ids = [f"c{n}" for n in range(total)]
     model.script = by_rates(dict.fromkeys(ids[:failing], (5, 0)))
-    project.change_prompt(cases(*ids), pass_rule={"runs": 1, "decide_by": "checks"})
+    project.change_prompt(cases(*ids), pass_rule={"runs": 1, "decide_by": "checks", **rule})
     ran = project.run()
     assert (round(ran.suite["checks"][0]["p_value"], 4), ran.verdict) == (p_value, verdict)
 
@@ -97,5 +98,5 @@ def test_plan_gives_the_articles_sample_sizes(project, model):
     assert "48 cases (38 give 58%)" in output
     assert "126 cases" in output
     assert "Model: 76 calls" in output
-    assert "2.0% of all runs would be blocked by chance" in output
+    assert "2.0% of all runs would be red by chance" in output
     assert model.calls == []

@@ -27,6 +27,7 @@ from prompttest.explain.calibration import (
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.plan import Plan
 from prompttest.report.files import require_writable
+from prompttest.report.findings import describe
 from prompttest.report.terminal import labelled
 from prompttest.run import run_gate
 from prompttest.stored import to_json
@@ -68,7 +69,7 @@ def _export(path: Path, options: dict[str, Any]) -> None:
     with progress_bar() as progress:
         plan = Plan(workspace, [Comparison(suite, with_held_out=False)])
         (result,) = run_gate(plan, settings_from(options), progress).suites
-    if missing := [finding.message for finding in result.findings if finding.kind == "missing"]:
+    if missing := [describe(finding) for finding in result.findings if finding.kind == "missing"]:
         raise ServiceError(missing[0])
     rows = labels.sample_rows(result, judge_id(suite.judge), options["size"])
     path.write_bytes(labels.write_sheet(rows))

@@ -14,7 +14,7 @@ from prompttest.cli.options import (
     suites_argument,
 )
 from prompttest.cli.output import progress_bar, say, say_all
-from prompttest.explain.coverage import Ablation, measure
+from prompttest.explain.coverage import Variants, measure
 from prompttest.gate.estimate import estimate
 from prompttest.gate.session import Session
 from prompttest.report.coverage import render_coverage
@@ -34,12 +34,10 @@ def coverage_command(**options: Any) -> None:
     """Find the instructions that no case would miss."""
     require_writable([options["json"], options["html"]])
     workspace = open_workspace()
-    ablations = [
-        Ablation(suite, options["held_out"]) for suite in chosen_suites(options["suites"], workspace)
-    ]
-    for each in ablations:
+    prompts = [Variants(suite, options["held_out"]) for suite in chosen_suites(options["suites"], workspace)]
+    for each in prompts:
         say(
-            f"{each.suite.name}: {plural(len(each.variants), 'instruction')}",
+            f"{each.suite.name}: {plural(len(each.without_each), 'instruction')}",
             "cyan",
         )
         say(
@@ -51,7 +49,7 @@ def coverage_command(**options: Any) -> None:
         )
         say("Stopping early saves some of these calls; confirming a fall adds 20 to 80 for a case.\n")
     with progress_bar() as progress, Session(workspace, settings_from(options), progress) as session:
-        coverage = measure(ablations, session)
+        coverage = measure(prompts, session)
     if options["json"]:
         options["json"].write_bytes(to_json(coverage).encode())
     if options["html"]:

@@ -14,7 +14,7 @@ from prompttest.cli.options import (
 from prompttest.cli.output import progress_bar, say
 from prompttest.errors import input_error
 from prompttest.explain import draft
-from prompttest.explain.coverage import Ablation, Coverage
+from prompttest.explain.coverage import Coverage, Variants
 from prompttest.gate.session import Session
 from prompttest.models.types import Model
 from prompttest.report.files import require_writable
@@ -81,7 +81,9 @@ def _drafter(written: str | None, suite: Suite) -> Model:
 def _uncovered(suite: Suite, path: Path | None) -> list[str]:
     if path is None:
         return [
-            piece.text for piece, _ in Ablation(suite, with_held_out=False).variants if piece.kind == "text"
+            piece.text
+            for piece, _ in Variants(suite, with_held_out=False).without_each
+            if piece.kind == "text"
         ]
     try:
         (measured,) = (

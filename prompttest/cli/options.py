@@ -13,8 +13,9 @@ from prompttest.gate.plan import Plan, Scope, make_plan
 from prompttest.gate.records import local_records
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.models.settings import Settings, read_headers
+from prompttest.suite.discovery import is_suite, no_suites
 from prompttest.suite.git import Repository
-from prompttest.suite.types import SUFFIXES, Suite
+from prompttest.suite.types import Suite
 
 F = TypeVar("F", bound=Callable[..., Any])
 OUTPUT_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -47,7 +48,11 @@ comparison_options = _together(
     ),
     click.option("--head", metavar="REF", help="The commit to test. [default: the working tree]"),
     click.option("--all", "everything", is_flag=True, help="Every suite, changed or not."),
-    held_out_option,
+    click.option(
+        "--held-out/--no-held-out",
+        default=True,
+        help="Run the held-out cases, with their text withheld. [default: run]",
+    ),
     click.option("--prompts", metavar="GLOB", multiple=True, help="Changed files that some suite must read."),
 )
 calling_options = _together(
@@ -99,21 +104,25 @@ def open_workspace(base: str | None = None, head: str | None = None, compare: bo
     """Closed when the command ends."""
     repository = Repository.around(Path.cwd())
     head_sha = repository.commit(head) if head else None
-    base_sha = repository.merge_base(base, head_sha or "HEAD") if compare else None
-    return click.get_current_context().with_resource(Workspace(repository, base_sha, head_sha))
+    base_ref = base_sha = None
+    # Before the first commit there is nothing to compare with.
+    if compare and (base or repository.find_commit(head_sha or "HEAD")):
+        base_ref = base or repository.default_branch()
+        base_sha = repository.merge_base(base_ref, head_sha or "HEAD")
+    return click.get_current_context().with_resource(Workspace(repository, base_sha, head_sha, base_ref))
 
 
 def from_root(words: Sequence[str], workspace: Workspace) -> list[str]:
     """A suite's path is typed from the working directory."""
     root = workspace.repository.root.resolve()
-    paths = {word: Path(word).parent.resolve() / Path(word).name for word in words if word.endswith(SUFFIXES)}
+    paths = {word: Path(word).parent.resolve() / Path(word).name for word in words if is_suite(word)}
     inside = {word: path for word, path in paths.items() if path.is_relative_to(root) and path.exists()}
     return [inside[word].relative_to(root).as_posix() if word in inside else word for word in words]
 
 
 def chosen_suites(words: Sequence[str], workspace: Workspace) -> list[Suite]:
     if not workspace.names:
-        raise input_error("this repository has no *.prompttest.yaml file", "create one with prompttest init")
+        raise no_suites(workspace.head_tree)
     return validated(workspace.load(from_root(words, workspace)))
 
 
@@ -126,7 +135,5 @@ def one_suite(word: str | None, workspace: Workspace) -> Suite:
 def plan_from(options: dict[str, Any]) -> Plan:
     workspace = open_workspace(options["base"], options["head"], compare=True)
     suites = from_root(options["suites"], workspace)
-    if options["everything"] and not workspace.names:
-        chosen_suites([], workspace)
     scope = Scope(suites, options["everything"], options["held_out"], options["prompts"])
     return make_plan(workspace, scope, lambda tag: local_records(workspace.repository, tag).get(tag))

@@ -4,8 +4,9 @@ import click
 
 from prompttest.cli.options import INPUT_FILE, report_options
 from prompttest.cli.output import say_all
-from prompttest.report.files import read_result, require_writable, write_reports
+from prompttest.report.files import require_writable, write_reports
 from prompttest.report.terminal import render_terminal
+from prompttest.stored.result import read_result
 
 
 @click.command("report")

@@ -11,10 +11,10 @@ from prompttest.cli.options import (
     settings_from,
 )
 from prompttest.cli.output import progress_bar, say, say_all
-from prompttest.errors import ServiceError
-from prompttest.gate.decide import EXIT_CODES
+from prompttest.errors import ServiceError, input_error
+from prompttest.gate.findings import EXIT_CODES, Finding
 from prompttest.gate.plan import Plan
-from prompttest.gate.result import Finding
+from prompttest.report import wording
 from prompttest.report.files import FORMATS, require_writable, write_reports
 from prompttest.report.terminal import render_terminal
 from prompttest.run import read_shard, run_gate, run_shard
@@ -35,6 +35,12 @@ def run_command(**options: Any) -> None:
     require_writable(reports.values())
     settings, shard = settings_from(options), options["shard"] and read_shard(options["shard"])
     plan = plan_from(options)
+    if plan.is_empty and not plan.workspace.changed:
+        base = wording.base_name(plan.workspace.base_ref, plan.workspace.base)
+        raise input_error(
+            f"nothing to compare: there is no change from {base}",
+            "name the accepted version with --base, such as --base HEAD~1, or run every suite with --all",
+        )
     if shard:
         with progress_bar() as progress:
             errors = run_shard(plan, settings, shard, progress)
@@ -49,6 +55,4 @@ def run_command(**options: Any) -> None:
         result = run_gate(plan, settings, progress)
     write_reports(result, reports)
     say_all(render_terminal(result))
-    if plan.is_empty and not options["base"]:
-        say("To compare with another commit, use --base; to run every suite, --all.")
     sys.exit(EXIT_CODES[result.verdict])

@@ -1,22 +1,24 @@
 """Names the edit that broke the regressed cases. It only ever adds to a result."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from prompttest.errors import InputError
 from prompttest.explain.edits import Edit, find_edits
 from prompttest.explain.search import NOTHING_UNDONE, RUNS_PER_ROUND, Regression, Search
 from prompttest.gate.comparison import Comparison
+from prompttest.gate.fresh_runs import CallBudget, FreshRuns
 from prompttest.gate.result import CaseResult, Cause, SuiteResult
-from prompttest.gate.runner import Batch, Runner
-from prompttest.gate.runs import tally_of
+from prompttest.gate.runner import Runner
+from prompttest.models.types import Request
 from prompttest.stats.tally import Tally
 from prompttest.suite.types import Case, Configuration
 
-LEAST_BUDGET = 200
+MIN_BUDGET = 200
 
 
 def budget_for(planned_calls: int) -> int:
-    return max(LEAST_BUDGET, planned_calls // 2)
+    return max(MIN_BUDGET, planned_calls // 2)
 
 
 def with_causes(result: SuiteResult, comparison: Comparison, runner: Runner, spare_calls: int) -> SuiteResult:
@@ -40,23 +42,19 @@ def _blame(result: SuiteResult, comparison: Comparison, runner: Runner, budget: 
     if len(singles) == 1:
         return result
     edits = [*singles, *blocks]
-    variants = {number: replace(candidate, prompt=edit.undone) for number, edit in enumerate(edits)}
+    variants: dict[Hashable, Configuration] = {
+        number: replace(candidate, prompt=edit.undone) for number, edit in enumerate(edits)
+    }
     variants[NOTHING_UNDONE] = candidate
     by_id = {case.id: case for case in comparison.suite.cases}
     cases = [_as_it_regressed(by_id[each.id], each) for each in regressed]
 
-    def sample(draws: list[tuple[int, int, int]]) -> list[Tally]:
-        batches = []
-        for index, edit, start in draws:
-            case = cases[index]
-            request = variants[edit].request(case.turns, _variables(case, comparison))
-            batches.append(Batch(case, request, RUNS_PER_ROUND, start, series=f"blame {comparison.id}"))
-        return [tally_of(runs) for runs in runner.run(batches)]
+    def request_of(index: int, edit: Hashable) -> Request:
+        return variants[edit].request(cases[index].turns, _variables(cases[index], comparison))
 
     usable = [number for number in range(len(edits)) if _can_run(variants[number], cases, comparison)]
-    search = Search(
-        [_regression(each, case) for each, case in zip(regressed, cases, strict=True)], budget, sample
-    )
+    sampler = FreshRuns(runner, cases, request_of, f"blame {comparison.id}", CallBudget(budget))
+    search = Search([_regression(each) for each in regressed], sampler)
     found = search.explain([n for n in usable if n < len(singles)], [n for n in usable if n >= len(singles)])
     causes = [
         _cause(
@@ -73,8 +71,10 @@ def _blame(result: SuiteResult, comparison: Comparison, runner: Runner, budget: 
 
 
 def _as_it_regressed(case: Case, result: CaseResult) -> Case:
-    """The gate may have left a case's new checks out."""
-    return replace(case, checks=tuple(c for c in case.checks if c.name in result.checks) or case.checks)
+    """Where one check regressed, the others may fail whichever edit is undone."""
+    if not result.lost_check or not result.lost_check.name:
+        return case
+    return replace(case, checks=tuple(check for check in case.checks if check.name == result.lost_check.name))
 
 
 def _variables(case: Case, comparison: Comparison) -> dict[str, object]:
@@ -91,10 +91,12 @@ def _can_run(variant: Configuration, cases: list[Case], comparison: Comparison) 
         return False
 
 
-def _regression(result: CaseResult, case: Case) -> Regression:
-    return Regression(result.all_runs("baseline"), result.all_runs("candidate"), case.calls_per_run)
+def _regression(result: CaseResult) -> Regression:
+    if result.lost_check and result.lost_check.name:
+        return Regression(result.lost_check.baseline, result.lost_check.candidate)
+    return Regression(result.baseline_total, result.candidate_total)
 
 
 def _cause(edit: Edit, cases: list[CaseResult], undone: Tally) -> Cause:
-    counts = {"undone": undone, "kept": sum((case.all_runs("candidate") for case in cases), Tally())}
+    counts = {"undone": undone, "kept": sum((_regression(case).candidate for case in cases), Tally())}
     return Cause(edit.path, edit.line, edit.removed, edit.added, [case.id for case in cases], counts)

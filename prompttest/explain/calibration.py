@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from prompttest.checks.judge import judge_id
 from prompttest.errors import InputError
 from prompttest.gate.result import Calibration
-from prompttest.gate.statistics import wilson_interval
+from prompttest.stats.significance import wilson_interval
 from prompttest.stored import from_json
+from prompttest.suite.discovery import without_suffix
 from prompttest.suite.files import Files
 from prompttest.suite.trees import Tree
 from prompttest.suite.types import Suite
@@ -75,7 +76,7 @@ def agreement_of(criterion: str, judge: str, verdicts: Iterable[tuple[bool, bool
 
 
 def calibration_path(suite_path: str) -> str:
-    return f"{suite_path.rpartition('.prompttest.')[0]}.calibration.json"
+    return f"{without_suffix(suite_path)}.calibration.json"
 
 
 def stored_agreements(suite_path: str, tree: Tree) -> list[Agreement]:

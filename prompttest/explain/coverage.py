@@ -1,22 +1,22 @@
 """Takes the prompt's instructions out one at a time, and sees whether any case notices."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal
 
 from prompttest import placeholders
 from prompttest.errors import InputError, ServiceError
-from prompttest.explain import noticing
+from prompttest.explain import ablation
 from prompttest.explain.pieces import Piece, cut, join, splice
-from prompttest.gate.follow_up import Draw
+from prompttest.gate.fresh_runs import CallBudget, FreshRuns, failed_checks
 from prompttest.gate.runner import Batch
-from prompttest.gate.runs import tally_of
 from prompttest.gate.session import Session, in_parallel
 from prompttest.models.cost import Usage
 from prompttest.models.types import Request
-from prompttest.stats.tally import Tally
-from prompttest.suite.types import Case, Suite
+from prompttest.stats.sampling import CaseSample
+from prompttest.suite.types import Suite
 
 SCHEMA = 1
 # Headings, role markers, tags and bare template syntax give the prompt its shape, and instruct nothing.
@@ -51,7 +51,7 @@ class Coverage:
     suites: list[SuiteCoverage]
 
 
-class Ablation:
+class Variants:
     """One suite's prompt, once without each of its instructions."""
 
     def __init__(self, suite: Suite, with_held_out: bool) -> None:
@@ -60,7 +60,7 @@ class Ablation:
         self.whole = [suite.configuration.request(case.turns, case.variables) for case in self.cases]
 
     @cached_property
-    def variants(self) -> list[tuple[Piece, list[Request]]]:
+    def without_each(self) -> list[tuple[Piece, list[Request]]]:
         configuration, found = self.suite.configuration, []
         pieces = cut(configuration.prompt)
         for index, piece in enumerate(pieces):
@@ -82,62 +82,66 @@ class Ablation:
 
     def runs_of_each_case(self) -> int:
         """Before any fall is confirmed, and if no instruction stops early."""
-        return noticing.REFERENCE_RUNS + noticing.WAVES * len(self.variants)
+        return ablation.REFERENCE_RUNS + ablation.WAVES * len(self.without_each)
 
     @property
     def calls(self) -> int:
         return self.runs_of_each_case() * sum(case.calls_per_run for case in self.cases)
 
 
-def measure(ablations: list[Ablation], session: Session) -> Coverage:
-    planned = sum(ablation.calls for ablation in ablations)
-    session.prepare((ablation.suite for ablation in ablations), planned)
-    spare_calls = (session.settings.max_calls - planned) // max(1, sum(len(a.variants) for a in ablations))
-    suites = [_measure_suite(ablation, session, spare_calls) for ablation in ablations]
+def measure(prompts: list[Variants], session: Session) -> Coverage:
+    planned = sum(each.calls for each in prompts)
+    session.prepare((each.suite for each in prompts), planned)
+    instructions = sum(len(each.without_each) for each in prompts)
+    spare_calls = (session.settings.max_calls - planned) // max(1, instructions)
+    suites = [_measure_suite(each, session, spare_calls) for each in prompts]
     return Coverage(usage=session.client.usage(), suites=suites)
 
 
-def _measure_suite(ablation: Ablation, session: Session, spare_calls: int) -> SuiteCoverage:
-    suite, cases = ablation.suite, ablation.cases
-    runner = session.runner(suite)
+def _reference(variants: Variants, session: Session) -> dict[int, CaseSample]:
+    """How each case does with the whole prompt."""
+    runner = session.runner(variants.suite)
     batches = [
-        Batch(case, request, noticing.REFERENCE_RUNS)
-        for case, request in zip(cases, ablation.whole, strict=True)
+        Batch(case, request, ablation.REFERENCE_RUNS)
+        for case, request in zip(variants.cases, variants.whole, strict=True)
     ]
     answers = runner.run(batches)
     while runner.take_outdated():
         answers = runner.run(batches)
     if error := next((run.error for runs in answers for run in runs if run.error), None):
         raise ServiceError(error)
-    reference = dict(enumerate(map(tally_of, answers)))
+    return {
+        index: CaseSample({check.name: check.kind for check in case.checks}, failed_checks(runs), [], index)
+        for index, (case, runs) in enumerate(zip(variants.cases, answers, strict=True))
+    }
+
+
+def _measure_suite(variants: Variants, session: Session, spare_calls: int) -> SuiteCoverage:
+    """`spare_calls` are for confirming the falls of one instruction."""
+    suite, cases = variants.suite, variants.cases
+    reference = _reference(variants, session)
 
     def examine(variant: tuple[Piece, list[Request]]) -> Instruction:
         piece, requests = variant
 
-        def sample(series: str, draws: list[Draw]) -> list[Tally]:
-            sides = {"baseline": ablation.whole, "candidate": requests}
-            wanted = [
-                Batch(cases[d.index], sides[d.side][d.index], d.count, d.start, series=series) for d in draws
-            ]
-            return [tally_of(runs) for runs in session.runner(suite).run(wanted)]
+        def request_of(index: int, version: Hashable) -> Request:
+            return variants.whole[index] if version == "baseline" else requests[index]
 
+        runner = session.runner(suite)
+        screen = FreshRuns(runner, cases, request_of, "", CallBudget(variants.calls))
+        confirm = FreshRuns(runner, cases, request_of, "coverage", CallBudget(spare_calls))
         reached = {
-            index: tally
-            for index, tally in reference.items()
-            if requests[index].key != ablation.whole[index].key
+            index: case
+            for index, case in reference.items()
+            if requests[index].key != variants.whole[index].key
         }
-        budget = spare_calls // _most_calls_per_run(cases)
-        found = noticing.cases_that_notice(reached, partial(sample, ""), partial(sample, "coverage"), budget)
+        found = ablation.cases_that_notice(reached, screen, confirm, in_parallel)
         kind: Literal["instruction", "example"] = "example" if piece.kind == "example" else "instruction"
         covered = None if found is None else bool(found)
         return Instruction(
             piece.path, piece.line, piece.text, kind, covered, [cases[i].id for i in found or []]
         )
 
-    usable = set(noticing.usable(reference))
+    usable = set(ablation.usable(reference))
     failing = [case.id for index, case in enumerate(cases) if index not in usable]
-    return SuiteCoverage(suite.name, failing, in_parallel(examine, ablation.variants))
-
-
-def _most_calls_per_run(cases: list[Case]) -> int:
-    return max((case.calls_per_run for case in cases), default=1)
+    return SuiteCoverage(suite.name, failing, in_parallel(examine, variants.without_each))

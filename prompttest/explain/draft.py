@@ -14,6 +14,7 @@ from prompttest.gate.session import Session
 from prompttest.models.types import Model, Request
 from prompttest.nodes import well_formed
 from prompttest.suite.case_reader import DRAFT_SUFFIX
+from prompttest.suite.discovery import without_suffix
 from prompttest.suite.types import Case, Suite
 
 MOST_VARIED_CASES = 10
@@ -43,7 +44,7 @@ class Task:
 
 
 def drafts_path(suite: Suite) -> str:
-    return suite.path.rpartition(".prompttest.")[0] + DRAFT_SUFFIX
+    return without_suffix(suite.path) + DRAFT_SUFFIX
 
 
 def _open_cases(suite: Suite) -> list[Case]:

@@ -1,15 +1,16 @@
-"""Finds the edit whose undoing repairs a case. Pure: the runs come from a function that it is handed."""
+"""Finds the edit whose undoing repairs a case. Pure: the runs come from a sampler."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prompttest.gate.statistics import fisher_worse
+from prompttest.stats.sampling import CannotDraw, Draw, Sampler
+from prompttest.stats.significance import fisher_worse
 from prompttest.stats.tally import Tally
 
 RUNS_PER_ROUND = 4
-MOST_RUNS = 48
+MAX_RUNS = 48
 # The chance of naming a harmless edit, shared among the edits.
 ALPHA = 0.01
 # Log odds of "as good as the baseline" over "as bad as the candidate".
@@ -25,16 +26,13 @@ class Regression:
 
     baseline: Tally
     candidate: Tally
-    calls_per_run: int = 1
-
-
-# Takes (case, edit undone, first run's number) for each batch of RUNS_PER_ROUND runs.
-Sampler = Callable[[list[tuple[int, int, int]]], list[Tally]]
 
 
 class Search:
-    def __init__(self, regressions: Sequence[Regression], budget: int, sample: Sampler) -> None:
-        self._regressions, self._budget, self._sample = regressions, budget, sample
+    """A draw's version is the number of the edit that is undone."""
+
+    def __init__(self, regressions: Sequence[Regression], sampler: Sampler) -> None:
+        self._regressions, self._sampler = regressions, sampler
         # By case and edit undone.
         self.tallies: dict[tuple[int, int], Tally] = defaultdict(Tally)
 
@@ -56,17 +54,14 @@ class Search:
         return dict(causes)
 
     def _draw(self, arms: list[tuple[int, int]]) -> bool:
-        """False once the budget is spent, or the model has stopped answering."""
-        cost = RUNS_PER_ROUND * sum(self._regressions[case].calls_per_run for case, _ in arms)
-        if cost > self._budget:
+        """Gives each case and edit another round. False where the budget is too small, or calls fail."""
+        draws = [Draw(case, edit, self.tallies[case, edit].runs + RUNS_PER_ROUND) for case, edit in arms]
+        try:
+            drawn = self._sampler.draw(draws)
+        except CannotDraw:
             return False
-        self._budget -= cost
-        for arm, tally in zip(
-            arms, self._sample([(*arm, self.tallies[arm].runs) for arm in arms]), strict=True
-        ):
-            self.tallies[arm] += tally
-            if tally.runs < RUNS_PER_ROUND:
-                self._budget = 0
+        for arm, runs in zip(arms, drawn, strict=True):
+            self.tallies[arm] = Tally(sum(not failed for failed in runs), len(runs))
         return True
 
     def _log_odds(self, case: int, edit: int) -> float:
@@ -78,33 +73,32 @@ class Search:
 
     def _cause_of(self, case: int, edits: Sequence[int]) -> int | None:
         alive = list(edits)
-        while alive and self.tallies[case, alive[0]].runs < MOST_RUNS:
+        while alive and self.tallies[case, alive[0]].runs < MAX_RUNS:
             if not self._draw([(case, edit) for edit in (*alive, NOTHING_UNDONE)]):
                 break
             alive = [edit for edit in alive if self._log_odds(case, edit) > NOT_REPAIRED]
             leaders = [edit for edit in alive if self._log_odds(case, edit) >= REPAIRED]
             if len(leaders) == 1:
                 # Only fresh runs count here: the gate's own picked this case for looking bad.
-                rest = sum(
-                    (self.tallies[case, e] for e in (*edits, NOTHING_UNDONE) if e != leaders[0]), Tally()
-                )
-                if fisher_worse(self.tallies[case, leaders[0]], rest) <= ALPHA / len(edits):
+                others = [self.tallies[case, edit] for edit in (*edits, NOTHING_UNDONE) if edit != leaders[0]]
+                if fisher_worse(self.tallies[case, leaders[0]], sum(others, Tally())) <= ALPHA / len(edits):
                     return leaders[0]
             elif leaders == alive and all(self._log_odds(case, edit) >= 4 * REPAIRED for edit in alive):
+                # Undoing any one of several edits repairs the case, so none of them is the cause alone.
                 break
         return None
 
     def _also_repaired(self, edit: int, cases: list[int]) -> list[int]:
-        unsure = cases
-        while unsure := [
-            case
-            for case in unsure
-            if NOT_REPAIRED < self._log_odds(case, edit) < REPAIRED
-            and self.tallies[case, edit].runs < MOST_RUNS / 2
-        ]:
-            affordable = self._budget // (
-                RUNS_PER_ROUND * max(self._regressions[c].calls_per_run for c in unsure)
-            )
-            if not affordable or not self._draw([(case, edit) for case in unsure[:affordable]]):
+        at_once = len(cases)
+        while at_once:
+            unsure = [case for case in cases if self._is_unsure(case, edit)]
+            if not unsure:
                 break
+            if not self._draw([(case, edit) for case in unsure[:at_once]]):
+                # What is left of the budget may still do for fewer cases.
+                at_once //= 2
         return [case for case in cases if self._log_odds(case, edit) >= REPAIRED]
+
+    def _is_unsure(self, case: int, edit: int) -> bool:
+        is_open = NOT_REPAIRED < self._log_odds(case, edit) < REPAIRED
+        return is_open and self.tallies[case, edit].runs < MAX_RUNS / 2

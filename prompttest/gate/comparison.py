@@ -6,13 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from prompttest.errors import InputError
+from prompttest.errors import InputError, input_error
+from prompttest.gate.findings import Finding
 from prompttest.gate.goalposts import case_weakenings
 from prompttest.gate.records import Record
-from prompttest.gate.result import Finding
+from prompttest.gate.runs import Run
 from prompttest.hashing import short_id
 from prompttest.models.types import Request
+from prompttest.stats.suspects import FIRST_LOOK
 from prompttest.suite.types import Case, Configuration, Suite
+
+# Of all the requests of one version of a suite. They are all held in memory, and all paid for.
+MAX_REQUEST_CHARACTERS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,8 @@ class Pair:
     candidate: Request
     # None where there is no baseline to run for this case.
     baseline: Request | None = None
+    # In a drift check: the baseline's runs, which cannot be made again.
+    recorded: list[Run] | None = None
 
     @property
     def is_shared(self) -> bool:
@@ -59,11 +66,22 @@ class Comparison:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        request = self.suite.configuration.request
-        return [
-            Pair(case, request(case.turns, case.variables), self._baseline_request(case))
-            for case in self._included(self.suite.cases)
-        ]
+        """Raises InputError where the requests are too large together."""
+        pairs, characters = [], 0
+        for case in self._included(self.suite.cases):
+            candidate = self.suite.configuration.request(case.turns, case.variables)
+            recorded = self.record.runs_of(case) if self.record else None
+            pair = Pair(case, candidate, self._baseline_request(case), recorded)
+            characters += max(_length(pair.candidate), _length(pair.baseline))
+            if characters > MAX_REQUEST_CHARACTERS:
+                raise input_error(
+                    f"the suite's requests add up to over {MAX_REQUEST_CHARACTERS:,} characters",
+                    "use fewer cases, or a shorter prompt",
+                    self.suite.path,
+                    self.suite.lines.get("cases", 1),
+                )
+            pairs.append(pair)
+        return pairs
 
     def _baseline_request(self, case: Case) -> Request | None:
         """A variable that the case no longer has comes from the base commit."""
@@ -97,7 +115,6 @@ class Comparison:
 
     @cached_property
     def judge_calls(self) -> int:
-        """At most: equal answers are judged once."""
         each_run = sum(len(p.requests) * len(p.case.criteria) for p in (*self.pairs, *self.former_critical))
         return each_run * self.suite.rule.runs
 
@@ -106,8 +123,21 @@ class Comparison:
         return self.model_calls + self.judge_calls
 
     @property
+    def calls_to_reserve(self) -> int:
+        """Enough for the follow-ups of a harmless change on a very unsteady suite."""
+        if not self.suite.rule.follow_up:
+            return 0
+        compared = [pair for pair in self.pairs if pair.recorded or len(pair.requests) == 2]
+        runs = 2 * self.suite.rule.runs if self.suite.rule.decide_by == "checks" else 2 * FIRST_LOOK
+        return runs * sum(pair.case.calls_per_run for pair in compared) // 2
+
+    @property
     def prompt_diff(self) -> str:
         if not self.baseline:
             return ""
         old, new = (side.prompt.text.split("\n") for side in (self.baseline, self.suite.configuration))
         return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=2))[2:])
+
+
+def _length(request: Request | None) -> int:
+    return sum(len(message["content"]) for message in request.messages) if request else 0

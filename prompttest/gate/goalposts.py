@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from prompttest.checks.judge import judge_id
-from prompttest.gate.result import Finding
+from prompttest.gate.findings import Finding
 from prompttest.nodes import clip, show
 from prompttest.stats.rule import Rule
 from prompttest.suite.types import Case, Configuration, Suite
@@ -13,9 +13,14 @@ from prompttest.suite.types import Case, Configuration, Suite
 def weakenings(before: Suite, after: Suite) -> list[Finding]:
     cases = {case.id: case for case in after.cases}
     affected = defaultdict(list)
-    read_by_both = before.configuration.prompt.variables & after.configuration.prompt.variables
+    placed_before, placed_now = before.configuration.prompt.variables, after.configuration.prompt.variables
     for old in before.cases:
-        for change in case_weakenings(old, cases.get(old.id), read_by_both):
+        new = cases.get(old.id)
+        in_use = placed_before & placed_now
+        if new and _code_sees_variables(after, new):
+            # A variable may still come or go with the prompt that places it.
+            in_use = frozenset({*old.variables, *new.variables} - (placed_before ^ placed_now) - {"expected"})
+        for change in case_weakenings(old, new, in_use):
             affected[change].append(old.id)
     messages = [f"{change}: {', '.join(ids)}" for change, ids in affected.items()]
     messages += [f"Pass rule loosened: {change}" for change in _rule_weakenings(before.rule, after.rule)]
@@ -28,8 +33,12 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
     return [Finding("weakened", message) for message in messages]
 
 
-def case_weakenings(old: Case, new: Case | None, read_by_both: frozenset[str] = frozenset()) -> Iterator[str]:
-    """`read_by_both` are the variables that both versions of the prompt read."""
+def _code_sees_variables(suite: Suite, case: Case) -> bool:
+    return suite.configuration.model.is_application or any(check.test.functions for check in case.checks)
+
+
+def case_weakenings(old: Case, new: Case | None, in_use: frozenset[str] = frozenset()) -> Iterator[str]:
+    """`in_use` are the variables that both versions read, so that adding or removing one changes the test."""
     if new is None:
         yield "Critical case removed" if old.critical else "Case removed"
         return
@@ -38,25 +47,19 @@ def case_weakenings(old: Case, new: Case | None, read_by_both: frozenset[str] = 
         yield "No longer critical"
     if old.turns != new.turns:
         yield "Input edited"
-    # A variable may come or go with the prompt that needs it. Anything else changes the test.
-    for name in sorted(read_by_both & (old.variables.keys() ^ new.variables.keys())):
+    for name in sorted(in_use & (old.variables.keys() ^ new.variables.keys())):
         yield f"Variable {name} {'added' if name in new.variables else 'removed'}"
-    for name, value in old.variables.items():
-        if (
-            name in new.variables
-            and show(value) != show(new.variables[name])
-            and not (name == "input" and old.turns)
-        ):
-            values = (
-                ""
-                if hidden
-                else f' from "{clip(show(value), 40)}" to "{clip(show(new.variables[name]), 40)}"'
-            )
-            yield f"{'Expected answer' if name == 'expected' else f'Variable {name}'} edited{values}"
+    for name in old.variables:
+        if name not in new.variables or (name == "input" and old.turns):
+            continue
+        was, now = show(old.variables[name]), show(new.variables[name])
+        if was != now:
+            what = "Expected answer" if name == "expected" else f"Variable {name}"
+            yield f"{what} edited" if hidden else f'{what} edited from "{clip(was, 40)}" to "{clip(now, 40)}"'
     meanings, names = {check.id for check in new.checks}, {check.name for check in new.checks}
     for check in old.checks:
         if check.id not in meanings:
-            name = check.name.partition(":")[0] if hidden else check.name
+            name = check.kind if hidden else check.name
             yield f"Check {name} {'edited' if check.name in names else 'removed'}"
 
 
@@ -94,5 +97,27 @@ def _own_model_went_untested(before: Configuration, after: Configuration) -> boo
     old, new = before.prompt.model, after.prompt.model
     if not old or not new:
         return False
-    renamed = str(old) != str(new) and str(before.model) == str(after.model) != str(new)
-    return renamed or (old.params != new.params and before.model.params == after.model.params != new.params)
+    name_is_untested = str(old) != str(new) and str(after.model) != str(new)
+    if name_is_untested and str(before.model) == str(after.model):
+        return True
+    params_are_untested = old.params != new.params and after.model.params != new.params
+    return params_are_untested and before.model.params == after.model.params
+
+
+def dropped_values(baseline: Configuration, suite: Suite, before: Suite | None) -> list[Finding]:
+    """The values that the baseline's template placed and the candidate's does not. A new name is no loss."""
+    placed_before, placed_now = baseline.prompt.variables, suite.configuration.prompt.variables
+    lost_names = placed_before - placed_now
+    old_cases = {case.id: case for case in before.cases} if before else {}
+    dropped: set[str] = set()
+    for case in suite.cases if lost_names else ():
+        old_values = {**baseline.prompt.defaults, **old_cases.get(case.id, case).variables}
+        values = {**suite.configuration.prompt.defaults, **case.variables}
+        still_placed = [values[name] for name in placed_now if name in values]
+        dropped |= {
+            name for name in lost_names if name in old_values and old_values[name] not in still_placed
+        }
+    path = suite.configuration.prompt.path
+    return [
+        Finding("dropped_value", f"{path} no longer places the value of {name}") for name in sorted(dropped)
+    ]

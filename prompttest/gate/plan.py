@@ -10,17 +10,23 @@ from pathlib import Path
 from prompttest.errors import InputError
 from prompttest.gate import goalposts
 from prompttest.gate.comparison import Comparison
+from prompttest.gate.findings import Finding
 from prompttest.gate.records import Archive
-from prompttest.gate.result import SCHEMA, Finding
 from prompttest.gate.versions import version_findings
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.hashing import digest
-from prompttest.suite.discovery import stem
+from prompttest.stats.rule import Rule
+from prompttest.suite.discovery import is_suite, misnamed_suites, no_suites, stem
 from prompttest.suite.files import Files, matches
 from prompttest.suite.formats import read_prompt
 from prompttest.suite.loader import Loaded, load_suite
 from prompttest.suite.trees import EntryKind, Tree
-from prompttest.suite.types import SUFFIXES, Configuration, Suite
+from prompttest.suite.types import Configuration, Suite
+
+# Raising it ends every open acceptance.
+FINGERPRINT_VERSION = 1
+# Enough to follow one suspect to the end.
+MIN_RESERVED_CALLS = 2 * Rule.follow_up
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,12 @@ class Plan:
     def calls(self) -> int:
         return sum(comparison.calls for comparison in self.comparisons)
 
+    @property
+    def calls_with_follow_ups(self) -> int:
+        """A `max-calls` that leaves follow-ups room."""
+        reserved = sum(comparison.calls_to_reserve for comparison in self.comparisons)
+        return self.calls + (max(reserved, MIN_RESERVED_CALLS) if reserved else 0)
+
     @cached_property
     def fingerprint(self) -> str:
         """Covers everything that a result rests on, and nothing else."""
@@ -62,16 +74,22 @@ class Plan:
                 each.id,
                 each.suite.name,
                 each.suite.configuration.prompt.model and each.suite.configuration.prompt.model.settings,
-                [finding.message for finding in each.findings],
+                [finding.detail for finding in each.findings],
+                *sorted((case.id, case.group) for case in each.suite.cases if case.group),
             ]
             for each in self.comparisons
         ]
-        return digest(SCHEMA, suites, [finding.message for finding in self.findings], self.contents)
+        return digest(
+            FINGERPRINT_VERSION, suites, [finding.detail for finding in self.findings], self.contents
+        )
 
 
 def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
     """Raises InputError with every mistake in the affected suites."""
     forced = bool(scope.suites or scope.everything)
+    gone = _gone_suites(workspace)
+    if not workspace.names and not gone:
+        raise no_suites(workspace.head_tree)
     if not forced and not workspace.changed:
         return Plan(workspace, [])
     loaded = workspace.load(scope.suites)
@@ -85,7 +103,10 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
         for each in loaded
         if each.problems
     ]
-    gone = _gone_suites(workspace)
+    notes += [
+        f"{path} is not a suite; end its name with .prompttest.yaml if it is meant to be one"
+        for path in misnamed_suites(workspace.head_tree)
+    ]
     comparisons = [
         _compare(suite, _earlier(suite, gone, workspace), workspace, scope, archive) for suite in suites
     ]
@@ -94,7 +115,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
     findings = [Finding("weakened", f"Suite {each.name} was removed ({each.path})") for each in gone]
     contents = [each.partial.test_set_id for each in gone if each.partial]
     for path in sorted(workspace.changed) if scope.prompts else []:
-        is_prompt = any(matches(path, glob) for glob in scope.prompts) and not path.endswith(SUFFIXES)
+        is_prompt = any(matches(path, glob) for glob in scope.prompts) and not is_suite(path)
         if (
             is_prompt
             and workspace.head_tree.kind(path)
@@ -107,9 +128,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
 
 def _gone_suites(workspace: Workspace) -> list[Loaded]:
     base = workspace.base_tree
-    paths = sorted(
-        path for path in workspace.changed if path.endswith(SUFFIXES) and path not in workspace.names
-    )
+    paths = sorted(path for path in workspace.changed if is_suite(path) and path not in workspace.names)
     return [load_suite(base, path, stem(path)) for path in paths if base.kind(path)] if base else []
 
 
@@ -141,7 +160,9 @@ def _compare(
     suite: Suite, old: Loaded | None, workspace: Workspace, scope: Scope, archive: Archive
 ) -> Comparison:
     before = old.partial if old and not old.problems else None
-    baseline = before.configuration if before else None if old else _configuration_at_base(suite, workspace)
+    baseline = before.configuration if before else None
+    if old is None:
+        baseline = _configuration_at_base(suite, workspace)
     findings = version_findings(before, suite, archive, workspace.repository, workspace.base)
     if old and old.problems:
         problem = old.problems[0]
@@ -151,6 +172,7 @@ def _compare(
         findings += goalposts.weakenings(before, suite) + _left_behind(before, suite, workspace.head_tree)
     if baseline:
         findings += goalposts.confounds(baseline, suite.configuration)
+        findings += goalposts.dropped_values(baseline, suite, before)
     return Comparison(suite, baseline, before, with_held_out=scope.with_held_out, findings=findings)
 
 

@@ -9,7 +9,7 @@ from prompttest.gate.result import SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.stored import from_json, to_json
 from prompttest.suite.git import Repository
-from prompttest.suite.types import Suite
+from prompttest.suite.types import Case, Suite
 
 FORMAT = 1
 TAG_PREFIX = "prompt/"
@@ -45,10 +45,12 @@ class Record:
     runs: int
     cases: dict[str, RecordedCase]
 
-    def runs_of(self, case_id: str) -> list[Run]:
-        failed = [
-            Run(False, failures=dict.fromkeys(names, "as recorded")) for names in self.cases[case_id].failures
-        ]
+    def runs_of(self, case: Case) -> list[Run] | None:
+        """None for a case that was added or edited since."""
+        recorded = self.cases.get(case.id)
+        if not recorded or recorded.content_id != case.content_id:
+            return None
+        failed = [Run(False, failures=dict.fromkeys(names, "as recorded")) for names in recorded.failures]
         return failed + [Run(True)] * (self.runs - len(failed))
 
 
@@ -62,15 +64,14 @@ def tag_name(suite: Suite) -> str:
     return TAG_PREFIX + "/".join(re.sub(r"[^\w.+-]|^$|^\.|\.(?=\.|lock$|$)", "-", part) for part in parts)
 
 
-def record_of(suite: Suite, result: SuiteResult, commit: str, date: str) -> Record:
+def record_of(suite: Suite, result: SuiteResult, runs: list[list[Run]], commit: str, date: str) -> Record:
+    """`runs` has each case's runs, in the suite's order."""
     prompt = suite.configuration.prompt
-    content_ids = {case.id: case.content_id for case in suite.cases}
     cases = {}
-    for case in result.cases:
-        failures = [list(run.failures) for run in case.candidate.answers if run.passed is False]
-        cases[case.id] = RecordedCase(
-            content_ids[case.id], [[]] * case.candidate.tally.failed if case.withheld else failures
-        )
+    for case, own in zip(suite.cases, runs, strict=True):
+        # The names of a held-out case's checks hold its text.
+        failures = [[] if case.held_out else list(run.failures) for run in own if not run.passed]
+        cases[case.id] = RecordedCase(case.content_id, failures)
     return Record(
         suite=suite.name,
         id=suite.configuration.id,
@@ -86,9 +87,8 @@ def record_of(suite: Suite, result: SuiteResult, commit: str, date: str) -> Reco
             {suite.path, *(part.path for part in (*prompt.parts, *prompt.includes)), *suite.depends_on}
         ),
         verdict=result.verdict,
-        findings=[finding.message for finding in result.findings],
         passing=result.candidate.passing,
-        runs=suite.rule.runs,
+        runs=len(runs[0]),
         cases=cases,
     )
 

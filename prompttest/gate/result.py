@@ -1,32 +1,19 @@
-"""The result of a run. Every report is made from it, and its JSON form is a stored format."""
+"""The result of a run. Every report is made from it."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from prompttest.gate.findings import Finding, Verdict
 from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
+from prompttest.stats.pooled import TestName
+from prompttest.stats.pooled_follow_up import PooledEvidence
 from prompttest.stats.rule import Rule
+from prompttest.stats.sampling import Conclusion
 from prompttest.stats.tally import Tally
 
-SCHEMA = 1
-
-SideName = Literal["baseline", "candidate"]
-Verdict = Literal["blocked", "undecided", "needs_acceptance", "accepted", "pass"]
+# Worst first.
 Outcome = Literal["regressed", "undecided", "flaky", "still_failing", "new", "fixed", "unchanged_pass"]
-Conclusion = Literal["proved", "noise", "unproved", "unexamined", "incomplete"]
-FindingKind = Literal[
-    "critical",
-    "version",
-    "missing",
-    "regressed",
-    "check",
-    "new_failure",
-    "weakened",
-    "confounded",
-    "served_model",
-    "no_baseline",
-    "untested",
-]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +22,7 @@ class Side:
 
     passed: int
     runs: int
-    messages: list[dict[str, str]] = field(default_factory=list)
+    messages: list[Any] = field(default_factory=list)
     answers: list[Run] = field(default_factory=list)
 
     @property
@@ -54,43 +41,68 @@ class FollowUp:
 
 
 @dataclass(frozen=True, slots=True)
+class LostCheck:
+    """One check of a case that regressed on its own, with its first and fresh runs together."""
+
+    # None for a held-out case.
+    name: str | None
+    baseline: Tally
+    candidate: Tally
+
+
+@dataclass(frozen=True, slots=True)
 class CaseResult:
     id: str
     critical: bool
     outcome: Outcome
     baseline: Side | None
     candidate: Side
+    # What this case alone makes of the verdict.
+    verdict: Verdict = "pass"
     follow_up: FollowUp | None = None
+    lost_check: LostCheck | None = None
     # Passes with no run to spare.
     watch: bool = False
     group: str | None = None
     held_out: bool = False
     # A held-out case: only its counts are here.
     withheld: bool = False
-    turns: list[dict[str, str]] = field(default_factory=list)
+    turns: list[Any] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     checks: list[str] = field(default_factory=list)
 
     @property
     def blocks(self) -> bool:
-        return self.critical and self.candidate.tally.failed > 0
+        return self.verdict == "blocked"
 
-    def all_runs(self, side: SideName) -> Tally:
-        """The first runs and the follow-ups together."""
-        sides = (getattr(self, side), self.follow_up and getattr(self.follow_up, side))
-        return sum((each.tally for each in sides if each), Tally())
+    @property
+    def is_red(self) -> bool:
+        return self.verdict in ("blocked", "needs_acceptance")
+
+    @property
+    def baseline_total(self) -> Tally:
+        """The first runs and the fresh ones together."""
+        first = self.baseline.tally if self.baseline else Tally()
+        return first + self.follow_up.baseline.tally if self.follow_up else first
+
+    @property
+    def candidate_total(self) -> Tally:
+        first = self.candidate.tally
+        return first + self.follow_up.candidate.tally if self.follow_up else first
 
 
 @dataclass(frozen=True)
-class CheckResult:
-    """One check over the first runs of the cases that have them for both versions."""
+class PoolResult:
+    """A check, a group or the whole suite, over the first runs of the cases that both versions ran."""
 
     name: str
     cases: int
     answers: int
+    # More than `answers` where the baseline is a record.
+    baseline_answers: int
     baseline_failed: int
     candidate_failed: int
-    test: Literal["fisher", "sign_flip"]
+    test: TestName
     p_value: float
     p_adjusted: float
     worse: bool
@@ -98,16 +110,17 @@ class CheckResult:
     # How much the share of failing answers rose, with its 95% interval.
     change: float
     interval: tuple[float, float]
-    # The least rise from no failures that is found four times in five. None where none is.
+    # The least rise that is found four times in five, given this baseline. None where none is.
     detectable: float | None
+    follow_up: PooledEvidence | None = None
 
+    @property
+    def baseline(self) -> Tally:
+        return Tally(self.baseline_answers - self.baseline_failed, self.baseline_answers)
 
-@dataclass(frozen=True)
-class Finding:
-    """One reason why the verdict is not `pass`."""
-
-    kind: FindingKind
-    message: str
+    @property
+    def candidate(self) -> Tally:
+        return Tally(self.answers - self.candidate_failed, self.answers)
 
 
 @dataclass(frozen=True)
@@ -134,7 +147,7 @@ class Calibration:
 
 
 @dataclass(frozen=True)
-class Version:
+class VersionResult:
     id: str
     passing: int
     version: str | None
@@ -150,12 +163,20 @@ class SuiteResult:
     path: str
     verdict: Verdict
     findings: list[Finding]
-    baseline: Version | None
-    candidate: Version
+    baseline: VersionResult | None
+    candidate: VersionResult
     test_set_id: str
     rule: Rule
     cases: list[CaseResult]
-    checks: list[CheckResult]
+    checks: list[PoolResult]
+    # The cases' own checks, pooled by their kind.
+    check_kinds: list[PoolResult] = field(default_factory=list)
+    groups: list[PoolResult] = field(default_factory=list)
+    overall: PoolResult | None = None
+    # Checks that no answer of either version passed.
+    never_passed: list[str] = field(default_factory=list)
+    # The ids of held-out cases that were left out.
+    skipped: list[str] = field(default_factory=list)
     prompt_diff: str = ""
     reason: str | None = None
     judge: str | None = None
@@ -170,10 +191,11 @@ class SuiteResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    schema: int = SCHEMA
     verdict: Verdict
     date: str
     base: str | None
+    # The branch or other name by which the base was found.
+    base_ref: str | None = None
     # None for the working tree.
     head: str | None
     fingerprint: str
@@ -182,16 +204,3 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     suites: list[SuiteResult] = field(default_factory=list)
-
-    @property
-    def all_findings(self) -> list[Finding]:
-        """With the suite's name in front, where there is more than one."""
-        prefix = len(self.suites) > 1
-        return [
-            *(
-                Finding(f.kind, f"{s.name}: {f.message}") if prefix else f
-                for s in self.suites
-                for f in s.findings
-            ),
-            *self.findings,
-        ]

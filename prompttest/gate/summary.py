@@ -1,129 +1,142 @@
 """From the runs of a suite's cases to its result. Pure."""
 
-from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
-from prompttest.gate import decide
-from prompttest.gate.across_cases import Failures, compare_checks
-from prompttest.gate.case_runs import CaseRuns
+from prompttest.gate import unearned
+from prompttest.gate.case_result import decide_case
+from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
-from prompttest.gate.result import CaseResult, CheckResult, Finding, SideName, SuiteResult, Version
-from prompttest.gate.runs import Run
-from prompttest.words import plural, some
-
-_SIDES: tuple[SideName, ...] = ("baseline", "candidate")
-
-
-def check_results(cases: list[CaseRuns], comparison: Comparison) -> list[CheckResult]:
-    failures, judged = defaultdict(list), set()
-    in_the_open = {check.name for each in cases if not each.case.held_out for check in each.case.checks}
-    for each in cases:
-        is_whole = each.baseline is not None and each.outcome != "undecided"
-        # A record does not name the checks that a held-out case failed.
-        if not is_whole or (comparison.record and each.case.held_out):
-            continue
-        for name, check in {check.name: check for check in each.case.checks}.items():
-            counts = [
-                sum(name in run.failures for run in runs or []) for runs in (each.baseline, each.candidate)
-            ]
-            kind, is_written_out, _ = name.partition(":")
-            if is_written_out and name not in in_the_open:
-                name = f"{kind} (held out, {check.id[:6]})"
-            failures[name].append(Failures(each.pair.candidate.key, *counts))
-            if check.test.criteria:
-                judged.add(name)
-    return compare_checks(failures, judged, comparison.suite.rule)
+from prompttest.gate.findings import Finding, by_severity, verdict_of
+from prompttest.gate.pool_result import pool_findings, pool_results
+from prompttest.gate.result import CaseResult, SuiteResult, VersionResult
+from prompttest.gate.runs import tally_of
+from prompttest.stats.decision import PoolDecision
+from prompttest.stats.rule import Rule
+from prompttest.suite.types import Configuration
+from prompttest.words import some
 
 
 def summarise(
     comparison: Comparison,
     cases: list[CaseRuns],
     former_critical: list[CaseRuns],
-    checks: list[CheckResult],
-    findings: list[Finding],
-    notes: list[str],
+    pools: list[PoolDecision],
+    earlier_findings: list[Finding],
+    max_calls: int,
 ) -> SuiteResult:
-    suite = comparison.suite
-    results, former = [each.result() for each in cases], [each.result() for each in former_critical]
-    found = decide.findings_of(results, checks, suite.rule)
-    if comparison.record:
-        # A case that was added since has nothing to have drifted from.
-        found = [finding for finding in found if finding.kind != "new_failure"]
-    found += [*_missing(cases, former_critical), *comparison.findings, *findings]
-    found += [*map(_as_it_was, (case for case in former if case.candidate.runs))]
-    found += _served_model_changes(cases, comparison)
-    if skipped := len(suite.cases) - len(cases):
-        notes = [*notes, f"{plural(skipped, 'held-out case')} did not run; add --held-out to run them"]
+    suite, rule = comparison.suite, comparison.suite.rule
+    results, findings = _decide_cases(cases, comparison)
+    pooled = pool_results(pools, [each.case for each in cases], rule)
+    if rule.decide_by != "cases":
+        findings += pool_findings(pooled)
+    findings += unearned.missing_runs(cases, former_critical)
+    findings += unearned.cut_off_follow_ups(cases, pools, max_calls)
+    findings += unearned.blind_spots(cases, rule)
+    findings += [*comparison.findings, *earlier_findings]
+
+    former = [decide_case(each, rule, new_must_pass=False)[0] for each in former_critical]
+    findings += [
+        Finding("weakened", case=case.id, candidate=case.candidate.tally)
+        for case in former
+        if case.candidate.runs
+    ]
+    baseline, candidate = _versions(cases, comparison)
+    findings += _served_model_changes(baseline, candidate, comparison)
+    ran = {each.case.id for each in cases}
     return SuiteResult(
         name=suite.name,
         path=suite.path,
-        verdict=decide.verdict_of(found),
-        findings=decide.worst_first(found),
-        baseline=_version("baseline", cases, comparison) if any(each.baseline for each in cases) else None,
-        candidate=_version("candidate", cases, comparison),
+        verdict=verdict_of(findings),
+        findings=by_severity(findings),
+        baseline=baseline,
+        candidate=candidate,
         test_set_id=suite.test_set_id,
-        rule=suite.rule,
+        rule=rule,
         cases=results,
-        checks=checks,
+        checks=pooled["check"],
+        check_kinds=pooled["kind"],
+        groups=pooled["group"],
+        overall=next(iter(pooled["suite"]), None),
+        never_passed=_never_passed(cases),
+        skipped=[case.id for case in suite.cases if case.id not in ran],
         prompt_diff=comparison.prompt_diff,
         reason=suite.reason,
         judge=str(suite.judge) if suite.uses_judge else None,
         former_critical=former,
-        notes=notes,
     )
 
 
-def _as_it_was(case: CaseResult) -> Finding:
-    message = f"As it was before, critical case {case.id} passes {case.candidate.tally} runs now"
-    return Finding("weakened", message)
+def _decide_cases(cases: list[CaseRuns], comparison: Comparison) -> tuple[list[CaseResult], list[Finding]]:
+    results, findings = [], []
+    for each in cases:
+        # In a drift check, a case that was added since the record has nothing to have drifted from.
+        result, finding = decide_case(each, comparison.suite.rule, new_must_pass=comparison.record is None)
+        if unearned.is_always_empty(each):
+            result, finding = replace(result, outcome="undecided", verdict="undecided"), None
+        results.append(result)
+        if finding:
+            findings.append(finding)
+    return results, findings
 
 
-def _missing(cases: list[CaseRuns], former_critical: list[CaseRuns]) -> list[Finding]:
-    if not cases:
-        return [Finding("missing", "No case ran, because all are held out")]
-    runs = [run for each in cases for side in _SIDES for run in each.all_of(side)]
-    # Two versions that give no whole answer are equal, but that says nothing about the prompt.
-    if all(run.defect for run in runs) and all(each.baseline for each in cases):
-        return [Finding("missing", f"No answer of either version could be checked: {runs[0].defect}")]
-    runs += [run for each in former_critical for run in each.candidate if not _is_out_of_reach(run)]
-    errors = Counter(run.error for run in runs if run.passed is None)
-    return [
-        Finding("missing", f"{plural(count, 'run')} missing: {error}")
-        for error, count in errors.most_common(3)
-    ]
+def _never_passed(cases: list[CaseRuns]) -> list[str]:
+    """The checks that no answer of either version passed. They may be written so that none can."""
+    failed: dict[str, None] = {}
+    passed: set[str] = set()
+    for each in cases:
+        names = {check.name for check in each.case.checks}
+        for run in each.first_runs:
+            if run.passed is not None and not run.defect:
+                passed |= names - run.failures.keys()
+                if not each.case.held_out:
+                    failed |= dict.fromkeys(run.failures)
+    return [name for name in failed if name not in passed]
 
 
-def _is_out_of_reach(run: Run) -> bool:
-    """A former case runs only where it can: its request may be refused now, and its checks' code be gone."""
-    return run.permanent or run.check_crashed
+def _versions(cases: list[CaseRuns], comparison: Comparison) -> tuple[VersionResult | None, VersionResult]:
+    suite = comparison.suite
+    after = [(each.candidate, each.case.critical) for each in cases]
+    candidate = _version(suite.configuration, suite.version, after, suite.rule)
+    before = [(each.baseline, each.case.critical) for each in cases if each.baseline]
+    if not before:
+        return None, candidate
+    if comparison.record:
+        baseline = _version(suite.configuration, suite.version, before, suite.rule)
+        return replace(baseline, served_models=comparison.record.served_models), candidate
+    assert comparison.baseline
+    name = comparison.before.version if comparison.before else None
+    return _version(comparison.baseline, name, before, suite.rule), candidate
 
 
-def _served(side: SideName, cases: list[CaseRuns], comparison: Comparison) -> list[str]:
-    if side == "baseline" and comparison.record:
-        return comparison.record.served_models
-    return sorted({run.served_model for each in cases for run in each.all_of(side) if run.served_model})
-
-
-def _served_model_changes(cases: list[CaseRuns], comparison: Comparison) -> list[Finding]:
-    groups = [_served(side, cases, comparison) for side in _SIDES]
-    candidate = comparison.suite.configuration
-    if str((comparison.baseline or candidate).model) == str(candidate.model):
-        groups = [sorted({*groups[0], *groups[1]})]
-    when = "since the record" if comparison.record else "in mid-run"
-    return [
-        Finding("served_model", f"The served model changed {when}: {some(g)}") for g in groups if len(g) > 1
-    ]
-
-
-def _version(side: SideName, cases: list[CaseRuns], comparison: Comparison) -> Version:
-    configuration, version = comparison.suite.configuration, comparison.suite.version
-    if side == "baseline" and comparison.baseline:
-        configuration, version = comparison.baseline, comparison.before.version if comparison.before else None
-    return Version(
+def _version(
+    configuration: Configuration, name: str | None, cases: Sequence[tuple[VersionRuns, bool]], rule: Rule
+) -> VersionResult:
+    """`cases` has each case's runs on this version, and whether the case is critical."""
+    tallies = [(tally_of(runs.first), critical) for runs, critical in cases]
+    return VersionResult(
         id=configuration.id,
-        passing=sum(each.passes(side) for each in cases),
-        version=version,
+        passing=sum(tally.runs >= rule.runs and rule.passes(tally, critical) for tally, critical in tallies),
+        version=name,
         prompt=configuration.prompt.reference,
         model=str(configuration.model),
         params=configuration.model.params,
-        served_models=_served(side, cases, comparison),
+        served_models=sorted({run.served_model for runs, _ in cases for run in runs.all if run.served_model}),
     )
+
+
+def _served_model_changes(
+    baseline: VersionResult | None, candidate: VersionResult, comparison: Comparison
+) -> list[Finding]:
+    if baseline is None:
+        served = [candidate.served_models]
+    elif baseline.model == candidate.model:
+        served = [sorted({*baseline.served_models, *candidate.served_models})]
+    else:
+        served = [baseline.served_models, candidate.served_models]
+    when = "since the record" if comparison.record else "in mid-run"
+    return [
+        Finding("served_model", f"The served model changed {when}: {some(names)}")
+        for names in served
+        if len(names) > 1
+    ]

@@ -1,13 +1,13 @@
 """Where a suite has `version`, that name must stand for one configuration."""
 
+from prompttest.gate.findings import Finding
 from prompttest.gate.records import Archive, tag_name
-from prompttest.gate.result import Finding
 from prompttest.suite.git import Repository
 from prompttest.suite.loader import load_suite
 from prompttest.suite.trees import CommitTree
 from prompttest.suite.types import Suite
 
-MOST_COMMITS = 10
+MAX_COMMITS = 10
 
 
 def version_findings(
@@ -30,8 +30,15 @@ def version_findings(
             f"Version {after.version} already named another configuration ({earlier}); choose a new version"
         )
         return [Finding("version", message)]
-    if before and before.configuration.id != after.configuration.id and not after.reason:
+    if not before or before.configuration.id == after.configuration.id:
+        return []
+    if not after.reason:
         return [Finding("version", f"Version {after.version} has no reason; say under reason why it changed")]
+    if after.reason == before.reason:
+        message = (
+            f"Version {after.version} has the reason of the version before; say under reason why it changed"
+        )
+        return [Finding("version", message)]
     return []
 
 
@@ -43,7 +50,7 @@ def _id_in_history(
         return None
     # These commits added or dropped the version's name; it was last in force just before one of them.
     commits = repository.attempt(
-        "log", f"-{MOST_COMMITS}", "--first-parent", "--format=%P", f"-S{version}", base, "--", before.path
+        "log", f"-{MAX_COMMITS}", "--first-parent", "--format=%P", f"-S{version}", base, "--", before.path
     )
     for parents in filter(None, (commits or "").split("\n")):
         tree = CommitTree(repository, parents.split()[0])

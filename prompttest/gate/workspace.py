@@ -14,9 +14,13 @@ from prompttest.suite.types import Suite
 
 
 class Workspace:
-    def __init__(self, repository: Repository, base: str | None, head: str | None) -> None:
+    def __init__(
+        self, repository: Repository, base: str | None, head: str | None, base_ref: str | None = None
+    ) -> None:
         """`base` and `head` are commit ids. No base means no accepted version; no head, the working tree."""
         self.repository, self.base, self.head = repository, base, head
+        # The branch or other name by which the base was found.
+        self.base_ref = base_ref
         self.base_tree = CommitTree(repository, base) if base else None
         self.head_tree: Tree = CommitTree(repository, head) if head else WorkingTree(repository)
 

@@ -2,19 +2,23 @@
 
 from dataclasses import dataclass, replace
 
+from prompttest.errors import ServiceError
 from prompttest.gate.comparison import Comparison
+from prompttest.gate.findings import Verdict
 from prompttest.gate.plan import Plan
 from prompttest.gate.records import Record, record_of, tag_name
-from prompttest.gate.result import Result, Verdict
+from prompttest.gate.result import Result
+from prompttest.gate.workspace import Workspace
 from prompttest.github.acceptance import weigh
 from prompttest.github.ending import Ending, ending_of, undecided
 from prompttest.github.job import Job
 from prompttest.github.lead import outline
 from prompttest.github.state import Decided, read_body
 from prompttest.report import wording
+from prompttest.report.findings import describe
 from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
-from prompttest.run import run_gate
+from prompttest.run import run_for_record, run_gate
 from prompttest.suite.types import Suite
 
 
@@ -61,7 +65,7 @@ def on_push(job: Job) -> Ending:
     if alone := {path: Comparison(suite) for path, suite in wanted.items() if path not in results}:
         results |= dict.fromkeys(alone, run_gate(Plan(plan.workspace, list(alone.values())), job.settings))
     for path, suite in untagged.items():
-        ending = _tag(job, suite, results[path], origin if path in changed else None, ending)
+        ending = _tag(job, plan.workspace, suite, results[path], origin if path in changed else None, ending)
     return ending
 
 
@@ -82,14 +86,19 @@ def _untagged(job: Job, plan: Plan) -> dict[str, Suite]:
     return {suite.path: suite for suite in suites if not job.github.tag_ref(tag_name(suite))}
 
 
-def _tag(job: Job, suite: Suite, result: Result, origin: _Origin | None, ending: Ending) -> Ending:
+def _tag(
+    job: Job, workspace: Workspace, suite: Suite, result: Result, origin: _Origin | None, ending: Ending
+) -> Ending:
     """Gives the ending with a word on the tag. There is no origin for a suite that this push left alone."""
     outcome = next(each for each in result.suites if each.path == suite.path)
-    if missing := [finding.message for finding in outcome.findings if finding.kind == "missing"]:
-        job.warn(f"{suite.name} was not recorded: {missing[0]}")
-        unrecorded = undecided("the accepted version could not be recorded", prose(missing[0]))
+    try:
+        runs = run_for_record(suite, workspace, job.settings)
+    except ServiceError as error:
+        job.warn(f"{suite.name} was not recorded: {error}")
+        unrecorded = undecided("the accepted version could not be recorded", prose(str(error)))
         return ending if ending.exit_code else unrecorded
-    record = record_of(suite, outcome, job.sha, result.date)
+    record = record_of(suite, outcome, runs, job.sha, result.date)
+    record = replace(record, findings=[describe(finding) for finding in outcome.findings])
     record = origin.noted_in(record) if origin else replace(record, verdict="first record", findings=[])
     with job.tolerating():
         job.github.write_record(tag_name(suite), record)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from prompttest.errors import input_error
 from prompttest.gate.comparison import Comparison
+from prompttest.gate.findings import Finding
 from prompttest.gate.plan import Plan
 from prompttest.gate.records import Record, tag_name
-from prompttest.gate.result import Finding
 from prompttest.gate.workspace import validated
 from prompttest.github.ending import Ending, ending_of
 from prompttest.github.job import Job
@@ -33,13 +33,11 @@ def on_schedule(job: Job) -> Ending:
     result = job.run(Plan(workspace, comparisons, findings))
     if result.verdict in ("pass", "undecided"):
         return ending_of(result)
-    title = f"Drift:{wording.headline(result).partition(':')[2]}"
+    title = f"Drift: {wording.main_reason(result)}"
     step = "The accepted prompt no longer does as it did when recorded. The model may have changed."
     return Ending(result.verdict, title, render_lead(result.verdict, title, step, render_details(result)))
 
 
 def _is_comparable(record: Record, suite: Suite) -> bool:
     """Only cases that are as they were recorded can drift, so with none of them a pass would be empty."""
-    recorded = {(case_id, case.content_id) for case_id, case in record.cases.items()}
-    shares_a_case = any((case.id, case.content_id) in recorded for case in suite.cases)
-    return shares_a_case and (record.id, record.runs) == (suite.configuration.id, suite.rule.runs)
+    return record.id == suite.configuration.id and any(record.runs_of(case) for case in suite.cases)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from prompttest.errors import InputError, ServiceError
-from prompttest.gate.decide import EXIT_CODES
-from prompttest.gate.result import Result, Verdict
+from prompttest.gate.findings import EXIT_CODES, Verdict
+from prompttest.gate.result import Result
 from prompttest.github import runner
 from prompttest.report import wording
 from prompttest.report.gfm import block

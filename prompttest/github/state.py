@@ -5,10 +5,11 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 
-from prompttest.gate.decide import worst_first
-from prompttest.gate.result import Result, Verdict
+from prompttest.gate.findings import Verdict
+from prompttest.gate.result import Result
 from prompttest.github.api import MARKER, Comment
 from prompttest.report import wording
+from prompttest.report.findings import reasons
 from prompttest.stored import from_json, to_json
 
 FORMAT = 1
@@ -38,7 +39,7 @@ class Decided:
 
     @classmethod
     def of(cls, result: Result, run_url: str) -> "Decided":
-        findings = [_clip_bytes(finding.message) for finding in worst_first(result.all_findings)]
+        findings = [_clip_bytes(reason) for reason in reasons(result)]
         if len(findings) > MOST_FINDINGS:
             findings[MOST_FINDINGS - 1 :] = [f"and {len(findings) - MOST_FINDINGS + 1} more"]
         return cls(result.fingerprint, result.verdict, wording.headline(result), findings, run_url)

@@ -1,13 +1,13 @@
 """Reports as files. The command line and the action offer the same formats."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from prompttest.errors import input_error
-from prompttest.gate.result import SCHEMA, Result
-from prompttest.stored import from_json, to_json
+from prompttest.gate.result import Result
+from prompttest.report.findings import describe
+from prompttest.stored.result import write_result
 
 FORMATS = ("json", "markdown", "html", "junit")
 
@@ -25,7 +25,7 @@ def render(result: Result, format_name: str) -> str:
         from prompttest.report.junit import render_junit
 
         return render_junit(result)
-    return to_json(result) + "\n"
+    return write_result(result, describe)
 
 
 def require_writable(paths: Iterable[Path | None]) -> None:
@@ -44,24 +44,3 @@ def write_reports(result: Result, paths: Mapping[str, Path | None]) -> None:
     for format_name in FORMATS:
         if path := paths.get(format_name):
             path.write_bytes(render(result, format_name).encode())
-
-
-def read_result(path: Path) -> Result:
-    content = path.read_bytes()
-    try:
-        result = from_json(Result, content)
-        schema = result.schema
-    except ValueError:
-        try:
-            result, schema = None, json.loads(content)["schema"]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            result, schema = None, SCHEMA
-    if schema != SCHEMA:
-        raise input_error(
-            f"the result has schema {schema}, and this release reads {SCHEMA}",
-            "upgrade prompttest",
-            str(path),
-        )
-    if result is None:
-        raise input_error("this is not a saved result", "make one with prompttest run --json", str(path))
-    return result

@@ -2,11 +2,13 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from prompttest.gate.result import CaseResult, Finding, Result, SuiteResult
+from prompttest.gate.findings import Finding, verdict_of
+from prompttest.gate.result import CaseResult, Result, SuiteResult
 from prompttest.report import wording
+from prompttest.report.findings import describe
 from prompttest.report.wording import printable
 
-_ABOUT_ONE_CASE = ("critical", "regressed", "new_failure")
+_ABOUT_ONE_CASE = ("critical", "critical_on_both", "regressed", "new_failure")
 
 
 def render_junit(result: Result) -> str:
@@ -17,6 +19,9 @@ def render_junit(result: Result) -> str:
         )
         for case in suite.cases:
             _add_case(element, case, suite)
+        for case_id in suite.skipped:
+            test = SubElement(element, "testcase", classname=printable(suite.name), name=printable(case_id))
+            SubElement(test, "skipped", message="held out, and skipped by --no-held-out")
         _add_findings(element, [finding for finding in suite.findings if finding.kind not in _ABOUT_ONE_CASE])
     if result.suites:
         # The format has no place for text about the whole run but inside a suite.
@@ -42,14 +47,13 @@ def _add_case(parent: Element, case: CaseResult, suite: SuiteResult) -> None:
     )
     counts = f"{wording.counts(case.baseline)} → {wording.counts(case.candidate)}"
     message = f"{wording.OUTCOMES[case.outcome]}: {counts} {wording.remarks(case)}".strip()
-    is_ignored = case.outcome == "regressed" and suite.rule.decide_by == "checks" and not case.blocks
-    if wording.is_defect(case, suite) and not is_ignored:
+    if case.is_red:
         run = wording.failing_example(case)
         failure = SubElement(test, "failure", message=message, type=case.outcome)
         failure.text = printable(wording.defect_report(case, suite, run)) if run else None
-    elif case.outcome == "undecided":
+    elif case.verdict == "undecided":
         SubElement(test, "error", message=message)
-    elif case.outcome in ("still_failing", "flaky", "regressed"):
+    elif case.outcome == "regressed" or not suite.rule.passes(case.candidate.tally):
         SubElement(test, "skipped", message=message)
 
 
@@ -59,5 +63,7 @@ def _add_findings(parent: Element, findings: list[Finding]) -> None:
             parent, "testcase", classname=parent.attrib["name"], name=f"gate: {finding.kind} {number}"
         )
         SubElement(
-            test, "error" if finding.kind == "missing" else "failure", message=printable(finding.message)
+            test,
+            "error" if verdict_of([finding]) == "undecided" else "failure",
+            message=printable(describe(finding)),
         )

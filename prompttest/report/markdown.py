@@ -5,11 +5,12 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prompttest.gate.decide import worst_first
-from prompttest.gate.result import CaseResult, Result, SuiteResult, Verdict
+from prompttest.gate.findings import Verdict
+from prompttest.gate.result import CaseResult, Result, SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.nodes import clip
 from prompttest.report import wording
+from prompttest.report.findings import reasons
 from prompttest.report.gfm import block, code, folded, prose, table
 
 # GitHub allows 65,536 characters. This counts bytes, and leaves room for the lead and the hidden state.
@@ -51,7 +52,7 @@ FIRST_FINDINGS = 8
 
 
 def render_markdown(result: Result) -> str:
-    lead = render_lead(result.verdict, wording.headline(result), wording.next_step(result.verdict))
+    lead = render_lead(result.verdict, wording.headline(result), wording.step_after(result))
     return f"{lead}\n\n{render_details(result)}\n"
 
 
@@ -74,9 +75,7 @@ def _more(hidden: int, noun: str) -> str:
 
 
 def _details(result: Result, detail: Detail) -> Iterator[str]:
-    findings = [
-        f"- {prose(f.message, max(300, detail.characters))}" for f in worst_first(result.all_findings)
-    ]
+    findings = [f"- {prose(reason, max(300, detail.characters))}" for reason in reasons(result)]
     yield "\n".join(findings[:FIRST_FINDINGS])
     if rest := findings[FIRST_FINDINGS:]:
         shown = rest[: detail.findings - FIRST_FINDINGS]
@@ -89,8 +88,8 @@ def _details(result: Result, detail: Detail) -> Iterator[str]:
     yield from (prose(note) for note in result.notes[:5])
     if detail is not _LEVELS[0]:
         yield "> [!NOTE]\n> Parts were left out to fit GitHub's size limit. The JSON report has everything."
-    if result.suites:
-        yield f"<sub>{html.escape(wording.usage_text(result.usage))}</sub>"
+    usage = f" {wording.usage_text(result.usage)}" if result.suites else ""
+    yield f"<sub>{prose(wording.base_text(result))}{html.escape(usage)}</sub>"
 
 
 def _suite(suite: SuiteResult, detail: Detail, with_icon: bool) -> Iterator[str]:
@@ -98,7 +97,7 @@ def _suite(suite: SuiteResult, detail: Detail, with_icon: bool) -> Iterator[str]
     yield f"### {icon}{code(suite.name)}: {wording.passing(suite)}"
     blind_spot = wording.blind_spot(suite) if suite.verdict == "pass" else ""
     yield f"{wording.outcome_counts(suite)}. {blind_spot}".strip(". ") + "."
-    yield from (prose(note) for note in suite.notes[:5])
+    yield from (prose(note) for note in wording.suite_notes(suite)[:5])
     yield from _case_tables(suite, detail)
     for cause in suite.causes[: max(1, detail.defects)]:
         yield f"**Cause:** {code(f'{cause.path}:{cause.line}')}. {prose(wording.cause_text(cause))}"
@@ -184,13 +183,10 @@ def _wrap(text: str) -> Iterator[str]:
 
 
 def _defects(suite: SuiteResult, detail: Detail) -> Iterator[str]:
-    cases = [case for case in wording.worst_first(suite.cases) if wording.is_defect(case, suite)]
-    failing_checks = {check.name for check in suite.checks if check.worse}
-    if not cases:
-        # A check that slipped a little everywhere regresses no case, and still needs its examples.
-        cases = [
-            c for c in suite.cases if any(failing_checks & run.failures.keys() for run in c.candidate.answers)
-        ][:3]
+    cases = [case for case in wording.worst_first(suite.cases) if wording.is_defect(case)]
+    if not cases and any(finding.kind in ("check", "group", "suite") for finding in suite.findings):
+        # A rule that slipped a little everywhere regresses no case, and still needs its examples.
+        cases = [case for case in wording.worst_first(suite.cases) if case.candidate.tally.failed][:3]
     now = {case.id for case in cases}
     cases += [case for case in suite.former_critical if case.blocks and case.id not in now]
     shown = [(case, run) for case in cases if (run := wording.failing_example(case))]
@@ -198,7 +194,9 @@ def _defects(suite: SuiteResult, detail: Detail) -> Iterator[str]:
         failures = "; ".join(
             f"{code(name)} {prose(reason)}" for name, reason in list(run.failures.items())[:5]
         )
-        title = f"#### {code(case.id)} fails {case.candidate.tally.failed} of {case.candidate.runs} runs"
+        title = (
+            f"#### {code(case.id)} fails {case.candidate_total.failed} of {case.candidate_total.runs} runs"
+        )
         body = _defect_body(case, suite, run, detail)
         yield f"{title}\n\nFailed check: {failures}"
         yield body if number < 3 else folded("Input and answers", body)

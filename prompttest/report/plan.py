@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from prompttest.explain import blame
-from prompttest.gate import follow_up, power
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.estimate import ANSWER_TOKENS, Estimate, estimate
 from prompttest.gate.plan import Plan
+from prompttest.models.cost import total
+from prompttest.models.settings import Settings
 from prompttest.report.terminal import MOST_ROWS, Styled, grid
 from prompttest.report.wording import money
+from prompttest.run import recorded_runs
+from prompttest.stats import power
 from prompttest.words import plural
 
 
@@ -40,11 +43,13 @@ def render_plan(plan: Plan, failure_rates: Sequence[float], as_if_changed: bool 
         model, judge = estimate(work, suite.judge, rule.runs * (2 if as_if_changed else 1))
         yield estimate_text(model, judge), None
         calls = model.calls + judge.calls
-        follow_ups = follow_up.budget_for(calls) if rule.follow_up else 0
-        yield (
-            f"Follow-ups may add up to {follow_ups:,} calls, and blame {blame.budget_for(calls):,}.\n",
-            None,
-        )
+        if rule.follow_up:
+            yield (
+                "Follow-ups add a few calls on a steady suite, and 20 or more for each case that falls.",
+                None,
+            )
+        yield f"Blame may add {blame.budget_for(calls):,} calls.", None
+        yield _record_text(comparison) + "\n", None
         yield from _power(comparison, failure_rates)
     findings = [
         *(finding for comparison in plan.comparisons for finding in comparison.findings),
@@ -52,15 +57,32 @@ def render_plan(plan: Plan, failure_rates: Sequence[float], as_if_changed: bool 
     ]
     if findings:
         yield "Whatever the answers, the gate will not pass this change:", "yellow"
-        yield from ((f"  - {finding.message}", None) for finding in findings)
+        yield from ((f"  - {finding.detail}", None) for finding in findings)
     elif not plan.comparisons:
         yield "No suite is affected.", None
+
+
+def _record_text(comparison: Comparison) -> str:
+    runs = recorded_runs(comparison, Settings.max_calls)
+    model, judge = estimate(
+        [(pair.case, pair.candidate) for pair in comparison.pairs], comparison.suite.judge, runs
+    )
+    cost = total([model.cost_usd, judge.cost_usd])
+    price = money(None) if cost is None else f"about {money(cost)}"
+    return (
+        f"With tag: true, the record for drift checks takes {plural(runs, 'run')} of each case: "
+        f"{plural(model.calls + judge.calls, 'call')}, {price}."
+    )
 
 
 def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[Styled]:
     rule, cases = comparison.suite.rule, [pair.case for pair in comparison.pairs]
     uses = Counter(check.name for case in cases for check in case.checks)
-    alpha = power.alpha_for_each(list(uses.values()), rule.runs, rule.alpha)
+    # Without fresh runs to settle a doubt, Holm's correction shares the level among the checks.
+    tests = sum(
+        power.failing_cases_needed(count, rule.runs, rule.alpha) is not None for count in uses.values()
+    )
+    alpha = rule.alpha if rule.follow_up else rule.alpha / max(1, tests)
     # With repeats, the truth lies between these two.
     columns = (
         {f"at random over {rule.runs} runs": rule.runs, "in the same cases each run": 1}
@@ -72,7 +94,10 @@ def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[S
         rate = power.smallest_detectable(count, runs, alpha)
         return f"{rate:.1%}" if rate else "too few cases"
 
-    yield f"The smallest fall in each check that is found {power.POWER:.0%} of the time:", None
+    yield (
+        f"The smallest fall from a steady baseline that is found {power.POWER:.0%} of the time:",
+        None,
+    )
     rows = [
         [name, count, *(smallest(count, runs) for runs in columns.values())]
         for name, count in uses.most_common(MOST_ROWS)
@@ -93,9 +118,9 @@ def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[S
         None,
     )
     if critical := sum(case.critical for case in cases):
-        chance = power.chance_of_false_block(critical, rule.runs)
+        chance = power.chance_of_critical_failure(critical, rule.runs)
         yield (
             f"With {plural(critical, 'critical case')} passing {power.STEADY_RATE:.0%} of the time, "
-            f"{chance:.1%} of all runs would be blocked by chance.\n",
+            f"{chance:.1%} of all runs would be red by chance.\n",
             None,
         )

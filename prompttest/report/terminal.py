@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from prompttest.gate.decide import worst_first
 from prompttest.gate.result import Result, SuiteResult
 from prompttest.nodes import clip
 from prompttest.report import wording
+from prompttest.report.findings import reasons
 
 # A line or several, and the colour for them.
 Styled = tuple[str, str | None]
@@ -38,13 +38,14 @@ def render_terminal(result: Result) -> Iterator[Styled]:
         yield from _suite(suite)
     yield from ((note, "yellow") for note in result.notes)
     if result.suites:
-        yield wording.usage_text(result.usage) + "\n", None
+        yield wording.usage_text(result.usage), None
+    yield wording.base_text(result) + "\n", None
     yield wording.headline(result), _COLOURS[result.verdict]
-    findings = worst_first(result.all_findings)
-    yield from ((f"  - {clip(finding.message, 1_000)}", None) for finding in findings[:MOST_ROWS])
+    findings = reasons(result)
+    yield from ((f"  - {clip(finding, 1_000)}", None) for finding in findings[:MOST_ROWS])
     if len(findings) > MOST_ROWS:
         yield f"  … and {len(findings) - MOST_ROWS} more; --json has them all", None
-    if step := wording.next_step(result.verdict):
+    if step := wording.step_after(result):
         yield step, None
 
 
@@ -79,11 +80,11 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
     if suite.prompt_diff:
         yield "Prompt diff", "cyan"
         yield from _diff(suite.prompt_diff + "\n")
-    for case in [case for case in cases if wording.is_defect(case, suite) or case.outcome == "still_failing"][
+    for case in [case for case in cases if wording.is_defect(case) or case.outcome == "still_failing"][
         :MOST_DEFECTS
     ]:
         if run := wording.failing_example(case):
-            yield f"{case.id} fails {case.candidate.tally.failed} of {case.candidate.runs} runs", "red"
+            yield f"{case.id} fails {case.candidate_total.failed} of {case.candidate_total.runs} runs", "red"
             yield from (
                 (labelled("Check", f"{name}: {reason}"), None) for name, reason in run.failures.items()
             )
@@ -98,6 +99,6 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
         yield wording.unexplained_text(suite) + "\n", None
     for each in suite.calibrations[:10]:
         yield f'Judge check "{clip(each.criterion, 60)}" is {wording.calibration_text(each)}.', None
-    yield from ((note, "yellow") for note in suite.notes)
+    yield from ((note, "yellow") for note in wording.suite_notes(suite))
     if suite.verdict == "pass":
         yield wording.blind_spot(suite) + "\n", None

@@ -1,25 +1,27 @@
 """The sentences that every report shares. They are plain text, which each format makes inert its own way."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
 from typing import Literal, get_args
 
+from prompttest.gate.findings import FindingKind, Verdict
 from prompttest.gate.result import (
     Calibration,
     CaseResult,
     Cause,
-    CheckResult,
     Outcome,
+    PoolResult,
     Result,
     Side,
     SuiteResult,
-    Verdict,
-    Version,
+    VersionResult,
 )
 from prompttest.gate.runs import Run
 from prompttest.models.cost import Spend, Usage
 from prompttest.nodes import show
+from prompttest.report.findings import all_findings
 from prompttest.words import plural as plural
 from prompttest.words import some
 
@@ -57,47 +59,100 @@ def direction(text: str) -> Literal["ltr", "rtl"]:
 
 def headline(result: Result) -> str:
     """The verdict and its main reason, in a few words and with no text of the user's."""
-    kinds = Counter(finding.kind for finding in result.all_findings)
-    critical, regressed, new = kinds["critical"], kinds["regressed"], kinds["new_failure"]
-    reasons = {
-        "critical": f"{plural(critical, 'critical case')} {'fails' if critical == 1 else 'fail'}",
+    return f"{TITLES[result.verdict]}: {main_reason(result)}"
+
+
+def main_reason(result: Result) -> str:
+    kinds = Counter(finding.kind for finding in all_findings(result))
+    critical, on_both, new = kinds["critical"], kinds["critical_on_both"], kinds["new_failure"]
+    reasons: dict[FindingKind, str] = {
+        "critical": f"{plural(critical, 'critical case')} {_fail(critical)}",
         "version": "the version needs attention",
         "missing": "some runs are missing",
-        "regressed": f"{plural(regressed, 'other case' if critical else 'case')} regressed",
+        "limit": "max-calls cut the follow-ups short",
+        "critical_on_both": f"{plural(on_both, 'critical case')} {_fail(on_both)} on both versions",
+        "regressed": f"{plural(kinds['regressed'], 'other case' if critical else 'case')} regressed",
         "check": f"{plural(kinds['check'], 'check')} got worse",
-        "new_failure": f"{plural(new, 'new case')} {'fails' if new == 1 else 'fail'}",
-        "weakened": "the tests were weakened",
+        "group": f"{plural(kinds['group'], 'group')} got worse",
+        "suite": "more answers fail overall",
+        "new_failure": f"{plural(new, 'new case')} {_fail(new)}",
+        "blind": "the comparison could not show a regression",
+        "dropped_value": "the prompt no longer uses a value",
+        "weakened": "the tests changed",
         "confounded": "prompt and model changed together",
         "served_model": "the served model changed",
         "no_baseline": "the baseline cannot run",
         "untested": "a change is untested",
     }
     found = [reason for kind, reason in reasons.items() if kind in kinds][:2]
+    reason = ", and ".join(found) or _why_green(result)
+    if skipped := sum(len(suite.skipped) for suite in result.suites):
+        return f"{reason} ({plural(skipped, 'held-out case')} skipped)"
+    return reason
+
+
+def _fail(count: int) -> str:
+    return "fails" if count == 1 else "fail"
+
+
+def _why_green(result: Result) -> str:
     cases = [case for suite in result.suites for case in suite.cases]
+    if not result.suites:
+        return "no suite is affected"
     if any(case.outcome == "regressed" for case in cases):
-        calm = "no check got significantly worse"
-    elif any(_is_unproved(case) for case in cases):
-        calm = "nothing was proved worse"
-    elif cases and all(case.outcome == "new" for case in cases):
-        calm = "every new case passes"
-    else:
-        calm = "nothing got worse" if result.suites else "no suite is affected"
-    return f"{TITLES[result.verdict]}: {', and '.join(found) or calm}"
+        return "no check got significantly worse"
+    if any(check.worse for suite in result.suites for check in suite.checks):
+        return "no single case regressed"
+    if any(_is_unproved(case) for case in cases):
+        return "nothing was proved worse"
+    if all(case.outcome == "new" for case in cases):
+        return "every new case passes"
+    return "nothing got worse"
+
+
+def base_name(ref: str | None, commit: str | None) -> str:
+    if not commit:
+        return "nothing, as there is no earlier commit"
+    if not ref or commit.startswith(ref):
+        return f"commit {commit[:12]}"
+    return f"{ref} at {commit[:12]}"
+
+
+def base_text(result: Result) -> str:
+    if result.base is None and any(suite.baseline for suite in result.suites):
+        return "Compared with the results that were recorded when the prompt was accepted."
+    return f"Compared with {base_name(result.base_ref, result.base)}."
+
+
+def suite_notes(suite: SuiteResult) -> list[str]:
+    if not suite.never_passed:
+        return suite.notes
+    return [
+        *suite.notes,
+        f"No answer of either version passed {some(suite.never_passed)}. Can it be passed?",
+    ]
 
 
 def _is_unproved(case: CaseResult) -> bool:
     return bool(case.follow_up and case.follow_up.conclusion == "unproved")
 
 
+def step_after(result: Result) -> str:
+    kinds = {finding.kind for finding in all_findings(result)}
+    if result.verdict == "undecided" and "missing" not in kinds:
+        return "Raise max-calls and run again. With the cache on, only the missing runs are paid for."
+    return next_step(result.verdict)
+
+
 def next_step(verdict: Verdict) -> str:
     return {
         "blocked": "Fix this and run again. No label lifts a block.",
-        "undecided": "Run again once the model answers. Nothing counts as passed until it does.",
+        "undecided": "Some runs gave no result, so nothing counts as passed. Fix that, and run again.",
         "needs_acceptance": "Fix this, or ask a maintainer to accept it on the pull request.",
     }.get(verdict, "")
 
 
-def version_name(version: Version) -> str:
+def version_name(version: VersionResult) -> str:
     return f"{version.version} ({version.id})" if version.version else version.id
 
 
@@ -125,9 +180,8 @@ def is_notable(case: CaseResult) -> bool:
     return not is_calm or case.watch or _is_unproved(case)
 
 
-def is_defect(case: CaseResult, suite: SuiteResult) -> bool:
-    fails_new = case.outcome == "new" and case.candidate.passed < suite.rule.required
-    return case.blocks or case.outcome == "regressed" or fails_new
+def is_defect(case: CaseResult) -> bool:
+    return case.is_red or case.outcome == "regressed"
 
 
 def counts(side: Side | None) -> str:
@@ -137,12 +191,15 @@ def counts(side: Side | None) -> str:
 def remarks(case: CaseResult) -> str:
     """What the outcome alone does not say, such as "3/5, then 38/40 against 39/40: noise"."""
     found = ["critical, blocks" if case.blocks else "critical"] if case.critical else []
+    if lost := case.lost_check:
+        found.append(f"one check fell from {lost.baseline} to {lost.candidate}")
     if follow_up := case.follow_up:
         conclusion = {
             "proved": "confirmed",
             "noise": "noise",
             "unproved": "worse, but not proved",
-            "unexamined": "not examined further",
+            "open": "worse, and not cleared",
+            "unexamined": "not followed up to the end",
             "incomplete": "follow-up runs are missing",
         }[follow_up.conclusion]
         against = f" against {follow_up.baseline.tally}" if follow_up.baseline.runs else ""
@@ -168,7 +225,10 @@ def example(side: Side | None, passed: bool) -> Run | None:
 
 def failing_example(case: CaseResult) -> Run | None:
     sides = [case.candidate, *([case.follow_up.candidate] if case.follow_up else [])]
-    return next((run for side in sides for run in side.answers if run.passed is False), None)
+    failed = [run for side in sides for run in side.answers if run.passed is False]
+    if case.lost_check:
+        failed = [run for run in failed if case.lost_check.name in run.failures]
+    return next(iter(failed), None)
 
 
 def input_text(case: CaseResult) -> str:
@@ -184,7 +244,7 @@ def variables_text(case: CaseResult) -> str:
     return "\n".join(f"{name}: {show(value)}" for name, value in shown.items())
 
 
-def model_text(version: Version) -> str:
+def model_text(version: VersionResult) -> str:
     served = [name for name in version.served_models if not version.model.endswith(f"/{name}")]
     parts = [
         version.model,
@@ -196,14 +256,14 @@ def model_text(version: Version) -> str:
 
 def defect_report(case: CaseResult, suite: SuiteResult, run: Run) -> str:
     """Ready to paste into a ticket."""
-    tally = case.candidate.tally
+    tally = case.candidate_total
     lines = [
         f"Case: {case.id} in {suite.name}",
         f"Prompt: {suite.candidate.prompt}, version {version_name(suite.candidate)}",
         f"Model: {model_text(suite.candidate)}",
         f"Fails: {tally.failed} of {tally.runs} runs",
         *(
-            [f"Baseline fails: {case.baseline.tally.failed} of {case.baseline.runs} runs"]
+            [f"Baseline fails: {case.baseline_total.failed} of {case.baseline_total.runs} runs"]
             if case.baseline
             else []
         ),
@@ -230,13 +290,17 @@ def unexplained_text(suite: SuiteResult) -> str:
     return f"For {some(suite.unexplained)}, no single edit was shown to be the cause."
 
 
-def changed_checks(suite: SuiteResult) -> list[CheckResult]:
+def changed_checks(suite: SuiteResult) -> list[PoolResult]:
     """Those with any failure, worst first. A check of one case says nothing that the case does not."""
-    failing = [c for c in suite.checks if c.cases > 1 and (c.baseline_failed or c.candidate_failed)]
+    failing = [
+        c
+        for c in (*suite.checks, *suite.check_kinds)
+        if c.cases > 1 and (c.baseline_failed or c.candidate_failed)
+    ]
     return checks_worst_first(failing)
 
 
-def checks_worst_first(checks: list[CheckResult]) -> list[CheckResult]:
+def checks_worst_first(checks: list[PoolResult]) -> list[PoolResult]:
     return sorted(checks, key=lambda c: (not c.worse, c.change <= 0, c.p_value, -c.candidate_failed))
 
 
@@ -250,11 +314,11 @@ CHECK_COLUMNS = (
 )
 
 
-def check_row(check: CheckResult) -> list[str]:
+def check_row(check: PoolResult) -> list[str]:
     low, high = check.interval
     return [
         check.name,
-        f"{check.baseline_failed}/{check.answers}",
+        f"{check.baseline_failed}/{check.baseline_answers}",
         f"{check.candidate_failed}/{check.answers}",
         f"{check.change * 100:+.1f} ({low * 100:+.1f} to {high * 100:+.1f})",
         f"{check.p_value:.3g}",
@@ -270,10 +334,13 @@ def blind_spot(suite: SuiteResult) -> str:
         return "No case passes on the baseline, so this suite can hardly see a regression."
     if suite.baseline and suite.baseline.id == suite.candidate.id:
         return "Both sides have the same configuration, so this only shows how it does today."
-    least = min((check.detectable for check in suite.checks if check.detectable), default=None)
-    if least is None or suite.rule.decide_by == "cases":
+    fall = suite.overall.detectable if suite.overall else None
+    if fall is None or suite.rule.decide_by == "cases":
         return "This suite sees only a case that clearly falls, not a check that slips in a few answers."
-    return f"This suite is too small to see a check that starts to fail in under {least:.1%} of answers."
+    points = math.ceil(round(fall * 100, 6))
+    return (
+        f"It could have missed a fall of under {plural(points, 'point')} in the share of answers that pass."
+    )
 
 
 def calibration_text(calibration: Calibration) -> str:

@@ -1,16 +1,38 @@
 """A suite's `pass_rule`."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from prompttest.stats.tally import Tally
+
+# The default `alpha` of 0.05 gives a level of 0.003, which keeps false alarms under 1% in all.
+LEVEL_PER_ALPHA = 0.06
+# Runs of each case in a tag's record. With fewer, a drift check cannot prove a fall to 40%.
+RECORDED_RUNS = 20
 
 
 @dataclass(frozen=True)
 class Rule:
     runs: int = 5
     required: int = 4
-    follow_up: int = 40
+    # The most fresh runs that a case gets of each version.
+    follow_up: int = 320
     alpha: float = 0.05
     decide_by: Literal["both", "cases", "checks"] = "both"
 
-    def needed(self, critical: bool) -> int:
-        return self.runs if critical else self.required
+    def passes(self, tally: Tally, critical: bool = False) -> bool:
+        """Whether enough runs passed. It goes by their share, as a record has more runs than the rule."""
+        needed = self.runs if critical else self.required
+        return tally.runs > 0 and tally.passed * self.runs >= needed * tally.runs
+
+    @property
+    def level(self) -> float:
+        """The significance level that a pull request's suspects share, and that its pooled tests share."""
+        return self.alpha * LEVEL_PER_ALPHA
+
+    def identity(self) -> dict[str, Any]:
+        """What goes into a test set's id. Stored ids hold the default `follow_up` as 40."""
+        fields = asdict(self)
+        if self.follow_up == Rule.follow_up:
+            fields["follow_up"] = 40
+        return fields

@@ -1,24 +1,47 @@
 """Finds the suites in a tree."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
-from prompttest.errors import input_error, suggest
+from prompttest.errors import InputError, input_error, suggest
 from prompttest.suite.trees import Tree
 from prompttest.suite.types import SUFFIXES
 
+_SUFFIX = re.compile(r"\.prompttest\.ya?ml$", re.IGNORECASE)
+_NEAR_MISS = re.compile(r"prompt[-_]?tests?\.ya?ml$|\.prompttest\.(json|ya?ml\.txt)$", re.IGNORECASE)
+
+
+def is_suite(path: str) -> bool:
+    return path.lower().endswith(SUFFIXES)
+
+
+def without_suffix(path: str) -> str:
+    return _SUFFIX.sub("", path)
+
 
 def stem(path: str) -> str:
-    return path.rpartition("/")[2].rpartition(".prompttest.")[0]
+    return without_suffix(path).rpartition("/")[2]
 
 
 def find_suites(tree: Tree) -> dict[str, str]:
     """Each suite's name, by its path. Suites that share a stem are named with their folders."""
-    paths = [path for path in tree.paths if path.endswith(SUFFIXES) and tree.kind(path)]
+    paths = [path for path in tree.paths if is_suite(path) and tree.kind(path)]
     uses = Counter(map(stem, paths))
-    return {
-        path: stem(path) if uses[stem(path)] == 1 else path.rpartition(".prompttest.")[0] for path in paths
-    }
+    return {path: stem(path) if uses[stem(path)] == 1 else without_suffix(path) for path in paths}
+
+
+def misnamed_suites(tree: Tree) -> list[str]:
+    """Files whose name is almost a suite's. Our own workflow is called prompttest.yml."""
+    mentions = (path for path in tree.paths if "prompt" in path.lower())
+    return [path for path in mentions if _NEAR_MISS.search(path) and not is_suite(path) and path[0] != "."]
+
+
+def no_suites(tree: Tree) -> InputError:
+    remedy = "create one with prompttest init"
+    if misnamed := misnamed_suites(tree):
+        remedy = f"if {misnamed[0]} is one, rename it to NAME.prompttest.yaml"
+    return input_error("this repository has no *.prompttest.yaml file", remedy)
 
 
 def choose(suites: dict[str, str], wanted: Iterable[str]) -> list[str]:

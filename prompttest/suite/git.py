@@ -61,17 +61,15 @@ class Repository:
         header = self.run("cat-file", "commit", sha).partition("\n\n")[0]
         return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
 
-    def merge_base(self, base_ref: str | None, head: str) -> str | None:
-        """Where `head` left `base_ref`, or the default branch. None before the first commit."""
-        if base_ref is None:
-            if not self.find_commit(head):
-                return None
-            candidates = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
-            base_ref = next((ref for ref in candidates if self.find_commit(ref)), None)
-            if base_ref is None:
-                raise input_error(
-                    "cannot tell which branch holds the accepted version", "name it with --base"
-                )
+    def default_branch(self) -> str:
+        candidates = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+        for ref in candidates:
+            if self.find_commit(ref):
+                return self.attempt("rev-parse", "--abbrev-ref", ref) or ref
+        raise input_error("cannot tell which branch holds the accepted version", "name it with --base")
+
+    def merge_base(self, base_ref: str, head: str) -> str:
+        """Where `head` left `base_ref`."""
         if not (sha := self.attempt("merge-base", self.commit(base_ref), head)):
             raise input_error(
                 f'"{base_ref}" shares no history with the head',

@@ -71,17 +71,21 @@ class DiskTree(Tree):
     def _is_foreign(folder: Path) -> bool:
         return folder.name in (".git", "node_modules", "__pycache__") or (folder / "pyvenv.cfg").exists()
 
+    def _file(self, path: str) -> Path:
+        """Git and suites write paths in UTF-8, whatever the locale takes file names to be."""
+        return self._root / os.fsdecode(path.encode())
+
     def kind(self, path: str) -> EntryKind | None:
         try:
-            mode = (self._root / path).lstat().st_mode
+            mode = self._file(path).lstat().st_mode
         except (OSError, ValueError):
             return None
         if stat.S_ISDIR(mode):
-            return "submodule" if (self._root / path / ".git").exists() else None
+            return "submodule" if (self._file(path) / ".git").exists() else None
         return "link" if stat.S_ISLNK(mode) else "file" if stat.S_ISREG(mode) else None
 
     def read(self, path: str) -> bytes:
-        file = self._root / path
+        file = self._file(path)
         try:
             if file.is_symlink():
                 return file.readlink().as_posix().encode()
@@ -112,12 +116,20 @@ class WorkingTree(DiskTree):
     def paths(self) -> list[str]:
         return sorted({entry[2:] for entry in self._listing if entry})
 
+    @cached_property
+    def _not_checked_out(self) -> set[str]:
+        return {entry[2:] for entry in self._listing if entry.startswith("S")}
+
     @property
     def untracked(self) -> set[str]:
         return {entry[2:] for entry in self._listing if entry.startswith("?")}
 
     def kind(self, path: str) -> EntryKind | None:
         kind = super().kind(path)
+        if kind is None and path in self._not_checked_out:
+            raise input_error(f"{path} is outside the sparse checkout", "check it out, or use --head HEAD")
+        if kind is None and "\ufffd" in path and self._is_listed(path):
+            raise input_error(f"the name of {path} is not UTF-8", "rename the file")
         if kind == "file" and not self._is_listed(path):
             # An ignored file, such as .env, must not reach a model; nor would the action find it.
             raise input_error(

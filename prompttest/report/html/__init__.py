@@ -1,9 +1,9 @@
 """Reports as one page that needs no other file and makes no request."""
 
 from prompttest.explain.coverage import Coverage
-from prompttest.gate.decide import worst_first
 from prompttest.gate.result import Result
 from prompttest.report import coverage as coverage_wording
+from prompttest.report.findings import reasons
 from prompttest.report.html import view
 from prompttest.report.html.page import render_page
 
@@ -13,7 +13,7 @@ def render_html(result: Result) -> str:
         "run.html",
         scripts=["words.js", "text.js", "cases.js"],
         result=result,
-        findings=worst_first(result.all_findings),
+        findings=reasons(result),
         suites=view.suites_worst_first(result),
     )
 

@@ -4,7 +4,8 @@ from collections import Counter
 from itertools import groupby
 from typing import Any, Literal, get_args
 
-from prompttest.gate.result import CaseResult, CheckResult, Result, SuiteResult, Verdict
+from prompttest.gate.findings import Verdict
+from prompttest.gate.result import CaseResult, PoolResult, Result, SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.report import wording
 
@@ -24,13 +25,15 @@ def diff_blocks(diff: str) -> list[tuple[str, str]]:
     ]
 
 
-def checks_worst_first(suite: SuiteResult, judged: bool) -> list[CheckResult]:
-    return wording.checks_worst_first([check for check in suite.checks if check.judged == judged])
+def checks_worst_first(suite: SuiteResult, judged: bool) -> list[PoolResult]:
+    return wording.checks_worst_first(
+        [check for check in (*suite.checks, *suite.check_kinds) if check.judged == judged]
+    )
 
 
-def chart_scale(checks: list[CheckResult]) -> float:
+def chart_scale(checks: list[PoolResult]) -> float:
     """The share of failing answers that fills a bar. A few in a thousand would not show against 100%."""
-    most = max(max(check.baseline_failed, check.candidate_failed) / (check.answers or 1) for check in checks)
+    most = max(1 - min(check.baseline.rate, check.candidate.rate) for check in checks)
     return next((scale for scale in _CHART_SCALES if 0 < most <= scale), 1.0)
 
 
@@ -62,7 +65,7 @@ def _details(case: CaseResult, suite: SuiteResult) -> dict[str, Any]:
         "Variables": wording.variables_text(case) if case.turns else "",
         "Checks": ", ".join(case.checks),
     }
-    is_defect = wording.is_defect(case, suite)
+    is_defect = wording.is_defect(case)
     return {
         "facts": [(name, text) for name, text in facts.items() if text],
         "sides": [

@@ -11,8 +11,9 @@ from prompttest.stats.tally import Tally
 _Z_95 = 1.959963984540054
 
 
+@lru_cache(maxsize=65_536)
 def _candidate_failure_odds(baseline: Tally, candidate: Tally) -> tuple[Any, int]:
-    """The chance of each share of the failures, the candidate's smallest first, and which was seen."""
+    """The chance of each number of candidate failures if the versions are equal, and which was seen."""
     import numpy as np
     from scipy.special import gammaln, softmax
 
@@ -28,6 +29,22 @@ def fisher_worse(baseline: Tally, candidate: Tally) -> float:
     """Fisher's exact test, one-sided: does the candidate fail more often?"""
     odds, seen = _candidate_failure_odds(baseline, candidate)
     return min(1.0, float(odds[seen:].sum()))
+
+
+@lru_cache(maxsize=65_536)
+def mid_p_worse(cases: tuple[tuple[Tally, Tally], ...]) -> float:
+    """Fisher's test, one-sided and stratified by case: does the candidate fail more often than the baseline?
+
+    Mid-p counts the observed result by half. On few runs the plain test is far too cautious.
+    """
+    import numpy as np
+
+    odds, seen = np.ones(1), 0
+    for baseline, candidate in cases:
+        own_odds, own_seen = _candidate_failure_odds(baseline, candidate)
+        odds = np.convolve(odds, own_odds)
+        seen += own_seen
+    return float(odds[seen] / 2 + odds[seen + 1 :].sum())
 
 
 @lru_cache(maxsize=4_096)

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def fields_of(value: Any) -> dict[str, Any]:
     return {name: getattr(value, name) for name in value.__dataclass_fields__}
 
 
 def to_json(value: object, indent: int | None = None) -> str:
     separators = (",", ": " if indent else ":")
-    return json.dumps(value, default=_fields, ensure_ascii=False, indent=indent, separators=separators)
+    return json.dumps(value, default=fields_of, ensure_ascii=False, indent=indent, separators=separators)
 
 
 def from_json(kind: type[T], text: str | bytes) -> T:

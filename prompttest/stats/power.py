@@ -1,13 +1,18 @@
-"""What a suite is large enough to see, against a baseline that never fails the check."""
+"""What a suite is large enough to see: before a run against a steady baseline, after it against its own."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
+from statistics import NormalDist
 
-from prompttest.gate.statistics import fisher_two_sided
+from prompttest.stats.significance import fisher_two_sided
 from prompttest.stats.tally import Tally
 
 POWER = 0.8
+# Higher than POWER, because fresh runs then fail to confirm a few real falls.
+_FIRST_RUNS_POWER = 0.9
 STEADY_RATE = 0.99
 
 
@@ -46,13 +51,31 @@ def smallest_detectable(cases: int, runs: int, alpha: float) -> float | None:
     return float(1 - (1 - share_of_cases) ** (1 / runs))
 
 
-def alpha_for_each(cases_by_check: list[int], runs: int, alpha: float) -> float:
-    """Holm's strictest level. A check on too few cases can never be significant, so it takes no share."""
-    return alpha / max(
-        1, sum(failing_cases_needed(cases, runs, alpha) is not None for cases in cases_by_check)
-    )
+def visible_fall(
+    passes: Sequence[float], differences: Sequence[float], answers: int, alpha: float
+) -> float | None:
+    """The fall in the pass rate that a pooled test finds at least POWER of the time, given this noise.
+
+    `passes` has the baseline's passing runs of each case, and `differences` how the versions differed on it.
+    It is the normal approximation of the sign-flip test. None where even a total collapse would not do.
+    """
+    passing = sum(passes)
+    noise = sum(difference**2 for difference in differences)
+    squares = sum(count**2 for count in passes)
+    z_alpha = NormalDist().inv_cdf(1 - alpha / 2)
+    z_power = NormalDist().inv_cdf(_FIRST_RUNS_POWER)
+
+    def is_found(per_mille: int) -> bool:
+        lost = per_mille / 1000
+        variance = noise + passing * lost * (1 - lost)
+        # The extra failure is the continuity correction.
+        needed = z_alpha * math.sqrt(variance + squares * lost**2) + 1
+        return passing * lost - z_power * math.sqrt(variance) >= needed
+
+    per_mille = bisect_left(range(1001), True, key=is_found)
+    return passing * per_mille / 1000 / answers if per_mille <= 1000 else None
 
 
-def chance_of_false_block(critical_cases: int, runs: int) -> float:
+def chance_of_critical_failure(critical_cases: int, runs: int) -> float:
     """How often some critical run fails by chance, if each passes STEADY_RATE of the time."""
     return 1 - STEADY_RATE ** (critical_cases * runs)

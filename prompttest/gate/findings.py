@@ -1,0 +1,72 @@
+"""The reasons why a verdict is not `pass`, and the verdict that they add up to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from prompttest.stats.sampling import Conclusion
+from prompttest.stats.tally import Tally
+
+# Both are in order, worst first.
+Verdict = Literal["blocked", "undecided", "needs_acceptance", "accepted", "pass"]
+FindingKind = Literal[
+    "critical",
+    "version",
+    "missing",
+    # `max-calls` cut follow-ups short.
+    "limit",
+    # A critical case that the accepted version fails too.
+    "critical_on_both",
+    "regressed",
+    "check",
+    "group",
+    "suite",
+    "new_failure",
+    # The comparison could not have shown a regression.
+    "blind",
+    "dropped_value",
+    "weakened",
+    "confounded",
+    "served_model",
+    "no_baseline",
+    "untested",
+]
+EXIT_CODES: dict[Verdict, int] = {
+    "blocked": 1,
+    "undecided": 3,
+    "needs_acceptance": 1,
+    "accepted": 0,
+    "pass": 0,
+}
+_VERDICTS: dict[FindingKind, Verdict] = {
+    "critical": "blocked",
+    "version": "blocked",
+    "missing": "undecided",
+    "limit": "undecided",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One about answers holds its case, checks and counts, and reports make the sentence."""
+
+    kind: FindingKind
+    # For one about files, settings or errors: what happened.
+    detail: str = ""
+    case: str | None = None
+    checks: tuple[str, ...] = ()
+    group: str | None = None
+    baseline: Tally | None = None
+    candidate: Tally | None = None
+    # What fresh runs showed, if there were any.
+    conclusion: Conclusion | None = None
+    p_value: float | None = None
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    verdicts = [_VERDICTS.get(finding.kind, "needs_acceptance") for finding in findings]
+    return min(verdicts, key=get_args(Verdict).index, default="pass")
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: get_args(FindingKind).index(finding.kind))

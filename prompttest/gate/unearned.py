@@ -1,0 +1,80 @@
+"""What keeps a suite from green although nothing was shown to be worse. Pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from prompttest.gate.case_runs import CaseRuns
+from prompttest.gate.findings import Finding
+from prompttest.gate.runs import tally_of
+from prompttest.stats.decision import PoolDecision
+from prompttest.stats.rule import Rule
+from prompttest.words import plural, some
+
+
+def missing_runs(cases: Sequence[CaseRuns], former_critical: Sequence[CaseRuns]) -> list[Finding]:
+    if not cases:
+        return [Finding("missing", "No case ran, because all are held out")]
+    runs = [run for each in cases for side in (each.baseline, each.candidate) if side for run in side.all]
+    # A former case runs only where it can: its request may be refused now, and its checks' code be gone.
+    runs += [
+        run
+        for each in former_critical
+        for run in each.candidate.all
+        if not (run.permanent or run.check_crashed)
+    ]
+    errors = Counter(run.error for run in runs if run.passed is None)
+    return [
+        Finding("missing", f"{plural(count, 'run')} missing: {error}")
+        for error, count in errors.most_common(3)
+    ]
+
+
+def cut_off_follow_ups(
+    cases: Sequence[CaseRuns], pools: Sequence[PoolDecision], max_calls: int
+) -> list[Finding]:
+    names = [each.case.id for each in cases if each.evidence and each.evidence.conclusion == "unexamined"]
+    if any(each.evidence and each.evidence.conclusion == "unexamined" for each in pools):
+        names.append("a fall across cases")
+    if not names:
+        return []
+    return [Finding("limit", f"max-calls ({max_calls:,}) left no room to follow up {some(names)}")]
+
+
+def is_always_empty(case: CaseRuns) -> bool:
+    """Empty answers from both versions may be an outage, which says nothing about either."""
+    return case.baseline is not None and all(run.empty for run in case.first_runs)
+
+
+def blind_spots(cases: Sequence[CaseRuns], rule: Rule) -> list[Finding]:
+    """Where the comparison could not have shown a regression."""
+    compared = [each for each in cases if each.baseline and each.is_complete]
+    findings = []
+    if empty := [each.case.id for each in compared if is_always_empty(each)]:
+        findings.append(Finding("missing", f"Every answer of both versions is empty for {some(empty)}"))
+    unchecked = defaultdict(list)
+    for each in compared:
+        if all(run.defect for run in each.first_runs) and not is_always_empty(each):
+            reason = next(run.defect for run in each.first_runs if not run.empty)
+            # An error's text can quote the request.
+            unchecked["it is cut off or refused" if each.case.held_out else reason].append(each.case.id)
+    for reason, ids in unchecked.items():
+        findings.append(
+            Finding("blind", f"No answer of either version could be checked for {some(ids)}: {reason}")
+        )
+    if unknown := [each.case.id for each in compared if _fails_against_empty_baseline(each)]:
+        findings.append(Finding("blind", f"The accepted version gave only empty answers for {some(unknown)}"))
+    baselines = [tally_of(each.baseline.first) for each in compared if each.baseline]
+    if baselines and not findings and not any(map(rule.passes, baselines)):
+        findings.append(
+            Finding("blind", "The accepted version passes no case, so a regression could hardly show")
+        )
+    return findings
+
+
+def _fails_against_empty_baseline(case: CaseRuns) -> bool:
+    """If only the baseline met an outage, a regression would pass for a case that was failing anyway."""
+    if not case.baseline or not all(run.empty for run in case.baseline.first):
+        return False
+    return not any(run.passed for run in case.candidate.first) and not all(
+        run.defect for run in case.candidate.first
+    )

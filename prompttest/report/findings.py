@@ -1,0 +1,64 @@
+"""A finding as a sentence."""
+
+from typing import get_args
+
+from prompttest.gate.findings import Finding, FindingKind
+from prompttest.gate.result import Result
+
+_FRESH_RUNS = {"proved": "; fresh runs confirm it", "open": "; fresh runs did not clear it"}
+
+
+def describe(finding: Finding) -> str:
+    if finding.candidate is None:
+        return finding.detail
+    case, before, after = finding.case, finding.baseline, finding.candidate
+    checks = f" ({', '.join(finding.checks)})" if finding.checks else ""
+    fresh_runs = _FRESH_RUNS.get(finding.conclusion or "", "")
+    if finding.kind == "weakened":
+        return f"As it was before, critical case {case} passes {after} runs now"
+    if finding.kind == "new_failure":
+        return f"New case {case} fails: {after} runs pass{checks}"
+    if finding.kind == "regressed":
+        return f"Case {case} regressed from {before} to {after}{checks}{fresh_runs}"
+    if finding.kind in ("critical", "critical_on_both"):
+        baseline = _critical_baseline(finding)
+        return f"Critical case {case} fails {after.failed} of {after.runs} runs{checks}{baseline}"
+    assert before
+    earlier = f"{before.failed}" if before.runs == after.runs else f"{before.failed} of {before.runs}"
+    counts = (
+        f"{after.failed} of {after.runs} answers fail, against {earlier} before (p = {finding.p_value:.3g})"
+    )
+    return f"{_pool_name(finding)} got worse: {counts}{fresh_runs}"
+
+
+def _critical_baseline(finding: Finding) -> str:
+    before = finding.baseline
+    if not before or not before.runs:
+        return ""
+    if finding.kind == "critical_on_both":
+        return f"; the accepted version also fails this, in {before.failed} of {before.runs} runs"
+    if before.failed:
+        return f"; the accepted version failed {before.failed} of {before.runs}"
+    return f"; the accepted version passed all {before.runs}"
+
+
+def _pool_name(finding: Finding) -> str:
+    if finding.kind == "check":
+        return f"Check {finding.checks[0]}"
+    if finding.kind == "group":
+        return f"Group {finding.group}"
+    return "The suite as a whole"
+
+
+def all_findings(result: Result) -> list[Finding]:
+    return [*(finding for suite in result.suites for finding in suite.findings), *result.findings]
+
+
+def reasons(result: Result) -> list[str]:
+    """Every finding, worst first. Where there are several suites, each has its suite's name in front."""
+    found = [(finding, "") for finding in result.findings]
+    for suite in reversed(result.suites):
+        prefix = f"{suite.name}: " if len(result.suites) > 1 else ""
+        found[:0] = [(finding, prefix) for finding in suite.findings]
+    found.sort(key=lambda each: get_args(FindingKind).index(each[0].kind))
+    return [prefix + describe(finding) for finding, prefix in found]

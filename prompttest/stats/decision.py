@@ -1,0 +1,120 @@
+"""Decides what got worse in a whole pull request, with one error budget for all its suites."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from prompttest.stats import critical, pooled_follow_up, suspects
+from prompttest.stats.pooled import Member, Pool, holm_adjusted, pools_of
+from prompttest.stats.pooled_follow_up import PooledEvidence
+from prompttest.stats.rule import Rule
+from prompttest.stats.sampling import CaseSample, Sampler, tally
+from prompttest.stats.suspects import Evidence
+
+Task = Callable[[], None]
+
+
+@dataclass
+class PoolDecision:
+    pool: Pool
+    p_adjusted: float
+    worse: bool = False
+    evidence: PooledEvidence | None = None
+
+
+@dataclass
+class SuiteDecision:
+    """One suite's first runs, and what `decide` makes of them."""
+
+    rule: Rule
+    # The cases that have all their first runs on both versions, by index.
+    cases: dict[int, CaseSample]
+    sampler: Sampler
+    evidence: dict[int, Evidence] = field(default_factory=dict)
+    pools: list[PoolDecision] = field(default_factory=list)
+
+
+def needs_follow_up(case: CaseSample, rule: Rule) -> bool:
+    if not rule.follow_up or case.is_shared:
+        return False
+    if case.critical:
+        return any(case.candidate)
+    return rule.decide_by != "checks" and bool(suspects.suspected_checks(case, rule))
+
+
+def _one_by_one(tasks: Iterable[Task]) -> None:
+    for task in tasks:
+        task()
+
+
+def decide(suites: Sequence[SuiteDecision], run_all: Callable[[list[Task]], object] = _one_by_one) -> None:
+    """Fills in each suite's `evidence` and `pools`. `run_all` may overlap the follow-ups."""
+    run_all([*_case_tasks(suites), *_pool_tasks(suites)])
+
+
+def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
+    chosen = [
+        (suite, index)
+        for suite in suites
+        for index, case in suite.cases.items()
+        if needs_follow_up(case, suite.rule)
+    ]
+    # A record both picks a suspect and is the evidence against it. So the level is also shared among
+    # the cases whose record may have been lucky, and the unsteady ones are the measure of that.
+    recorded = [
+        case for suite in suites if not suite.sampler.can_draw("baseline") for case in suite.cases.values()
+    ]
+    shares = max(len(chosen), sum(map(_has_unsteady_baseline, recorded)))
+
+    def follow_up(suite: SuiteDecision, index: int) -> None:
+        case = suite.cases[index]
+        policy = critical.follow_up if case.critical else suspects.follow_up
+        # Halved, because a suspect is tested again at every look.
+        level = suite.rule.level / shares / 2
+        suite.evidence[index] = policy(index, case, suite.rule, level, suite.sampler)
+
+    def urgency(suspect: tuple[SuiteDecision, int]) -> tuple[bool, int]:
+        case = suspect[0].cases[suspect[1]]
+        return not case.critical, sum(map(bool, case.baseline)) - sum(map(bool, case.candidate))
+
+    # The worst go first, in case `max-calls` leaves no room for all.
+    return [partial(follow_up, suite, index) for suite, index in sorted(chosen, key=urgency)]
+
+
+def _has_unsteady_baseline(case: CaseSample) -> bool:
+    tallies = (tally(case.baseline, checks) for checks in suspects.ways_to_fail(case))
+    return any(0 < each.passed < each.runs for each in tallies)
+
+
+def _pool_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
+    tests: list[tuple[SuiteDecision, list[PoolDecision]]] = []
+    for suite in suites:
+        pools = pools_of(suite.cases)
+        suite.pools = list(map(PoolDecision, pools, holm_adjusted(pools, suite.rule)))
+        # With one check for all cases, that check's pool and the suite's are the same test.
+        by_members: dict[tuple[Member, ...], list[PoolDecision]] = {}
+        for decision in suite.pools:
+            if decision.pool.can_be_significant(suite.rule):
+                by_members.setdefault(decision.pool.members, []).append(decision)
+        tests += [(suite, same) for same in by_members.values()]
+
+    def follow_up(suite: SuiteDecision, same: list[PoolDecision], level: float) -> None:
+        evidence = pooled_follow_up.follow_up(same[0].pool, suite.rule, level, suite.sampler)
+        for decision in same:
+            decision.evidence, decision.worse = evidence, evidence.conclusion in ("proved", "open")
+
+    tasks: list[Task] = []
+    for suite, same in tests:
+        rule, pool = suite.rule, same[0].pool
+        level = rule.level / len(tests)
+        if not pool.looks_worse or pool.p_value > rule.alpha:
+            continue
+        if not rule.follow_up:
+            for decision in same:
+                decision.worse = decision.p_adjusted <= rule.alpha
+        elif pool.p_value <= level:
+            for decision in same:
+                decision.worse = True
+        elif rule.decide_by != "cases" and suite.sampler.can_draw("baseline"):
+            tasks.append(partial(follow_up, suite, same, level))
+    return tasks

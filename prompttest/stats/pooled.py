@@ -1,0 +1,138 @@
+"""Tests that pool many cases. A rule that is dropped now and then may flip no single case."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from prompttest.stats import power, significance
+from prompttest.stats.rule import Rule
+from prompttest.stats.sampling import CaseSample, Checks, tally
+from prompttest.stats.tally import Tally
+
+# What is pooled: one check, the cases' own checks of one kind, all checks of one group, or everything.
+Scope = Literal["check", "kind", "group", "suite"]
+TestName = Literal["fisher", "sign_flip", "stratified_fisher"]
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """One case's part in a pool."""
+
+    case: int
+    checks: Checks
+    request: Hashable
+    baseline: Tally
+    candidate: Tally
+
+    @property
+    def difference(self) -> int:
+        """How many more runs the candidate failed."""
+        return self.candidate.failed - self.baseline.failed
+
+
+@dataclass(frozen=True)
+class Pool:
+    scope: Scope
+    name: str
+    members: tuple[Member, ...]
+
+    @cached_property
+    def baseline(self) -> Tally:
+        return sum((member.baseline for member in self.members), Tally())
+
+    @cached_property
+    def candidate(self) -> Tally:
+        return sum((member.candidate for member in self.members), Tally())
+
+    @cached_property
+    def clusters(self) -> list[list[Member]]:
+        """The members by request: cases that share their answers count as one."""
+        by_request = defaultdict(list)
+        for member in self.members:
+            by_request[member.request].append(member)
+        return list(by_request.values())
+
+    @property
+    def differences(self) -> list[int]:
+        return [sum(member.difference for member in cluster) for cluster in self.clusters]
+
+    @property
+    def looks_worse(self) -> bool:
+        return self.candidate.rate < self.baseline.rate
+
+    @property
+    def test(self) -> TestName:
+        if self.baseline.runs != self.candidate.runs:
+            # Only a record has more runs than the candidate.
+            return "stratified_fisher"
+        is_run_once = self.candidate.runs == len(self.members)
+        return "fisher" if is_run_once and not self.baseline.failed else "sign_flip"
+
+    @cached_property
+    def p_value(self) -> float:
+        """Of the first runs, two-sided. The sign-flip test on single runs is McNemar's exact test."""
+        if self.test == "sign_flip":
+            return significance.sign_flip(self.differences)
+        if self.test == "fisher":
+            cases = len(self.clusters)
+            passed = sum(not difference for difference in self.differences)
+            return significance.fisher_two_sided(Tally(cases, cases), Tally(passed, cases))
+        pairs = tuple((cluster[0].baseline, cluster[0].candidate) for cluster in self.clusters)
+        return min(1.0, 2 * significance.mid_p_worse(pairs))
+
+    def can_be_significant(self, rule: Rule) -> bool:
+        """A pool of too few cases never is, so it takes no share of the error budget."""
+        return power.failing_cases_needed(len(self.clusters), rule.runs, rule.alpha) is not None
+
+    def visible_fall(self, rule: Rule) -> float | None:
+        if self.test == "stratified_fisher":
+            # The noise of as many runs as the candidate has, which understates what a record can show.
+            scale = self.candidate.runs / self.baseline.runs
+        else:
+            scale = 1
+        passes = [scale * sum(member.baseline.passed for member in cluster) for cluster in self.clusters]
+        now = [sum(member.candidate.passed for member in cluster) for cluster in self.clusters]
+        differences = [before - after for before, after in zip(passes, now, strict=True)]
+        return power.visible_fall(passes, differences, self.candidate.runs, rule.alpha)
+
+
+def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
+    """Every pool of a suite. `cases` are those that have all their runs on both versions, by index."""
+    members: dict[tuple[Scope, str], list[Member]] = defaultdict(list)
+    uses = Counter(name for case in cases.values() for name in case.checks)
+    shared = {name for name, count in uses.items() if count == len(cases)}
+    for index, case in cases.items():
+        whole = _member(index, case, case.all_checks)
+        members["suite", ""].append(whole)
+        if case.group is not None:
+            members["group", case.group].append(whole)
+        # Forty cases that each look for their own order number must show what one templated check would.
+        # So each case's first `contains` is pooled with the others' first, its second with their second.
+        positions: Counter[str] = Counter()
+        for name, kind in case.checks.items() if case.names_failures else ():
+            member = _member(index, case, frozenset([name]))
+            members["check", name].append(member)
+            if name not in shared:
+                positions[kind] += 1
+                place = "" if positions[kind] == 1 else f" no. {positions[kind]}"
+                members["kind", f"{kind} (each case's own{place})"].append(member)
+    pools = [Pool(scope, name, tuple(found)) for (scope, name), found in members.items()]
+    return [pool for pool in pools if pool.scope != "kind" or len({m.checks for m in pool.members}) > 1]
+
+
+def _member(index: int, case: CaseSample, checks: Checks) -> Member:
+    return Member(index, checks, case.request, tally(case.baseline, checks), tally(case.candidate, checks))
+
+
+def holm_adjusted(pools: Sequence[Pool], rule: Rule) -> list[float]:
+    """Each pool's p-value, corrected among the suite's pools of the same scope."""
+    adjusted = [1.0] * len(pools)
+    for scope in {pool.scope for pool in pools}:
+        family = [n for n, pool in enumerate(pools) if pool.scope == scope and pool.can_be_significant(rule)]
+        for number, p_value in zip(
+            family, significance.holm([pools[n].p_value for n in family]), strict=True
+        ):
+            adjusted[number] = p_value
+    return adjusted

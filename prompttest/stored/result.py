@@ -1,0 +1,81 @@
+"""The JSON result, in every version. docs/reports.md describes it."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from prompttest.errors import input_error
+from prompttest.gate.findings import Finding
+from prompttest.gate.result import Result, Side
+from prompttest.stored import fields_of, from_json
+from prompttest.stored.shared_text import SharedText, unpack
+
+SCHEMA = 2
+
+
+def write_result(result: Result, describe: Callable[[Finding], str]) -> str:
+    """`describe` gives each finding's `message`."""
+    shared = SharedText()
+
+    def stored_form(value: Any) -> dict[str, Any]:
+        fields = fields_of(value)
+        if isinstance(value, Finding):
+            return {"kind": value.kind, "message": describe(value), **fields}
+        if isinstance(value, Side):
+            return {**fields, "messages": [shared.pack(message) for message in value.messages]}
+        return fields
+
+    # The shared text comes last, because writing the cases is what fills it.
+    document = {"schema": SCHEMA, **fields_of(result), "shared_text": shared.sentences}
+    return json.dumps(document, default=stored_form, ensure_ascii=False, separators=(",", ":")) + "\n"
+
+
+def read_result(path: Path) -> Result:
+    """Raises InputError."""
+    try:
+        document = json.loads(path.read_bytes())
+        schema = document["schema"]
+        if schema not in (1, SCHEMA):
+            message = f"the result has schema {schema}, and this release reads up to {SCHEMA}"
+            raise input_error(message, "upgrade prompttest", str(path))
+        if schema == 1:
+            _migrate_from_1(document)
+        for side in _sides(document):
+            side["messages"] = [unpack(message, document["shared_text"]) for message in side["messages"]]
+        return from_json(Result, json.dumps(document))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise input_error(
+            "this is not a saved result", "make one with prompttest run --json", str(path)
+        ) from None
+
+
+def _sides(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for suite in document["suites"]:
+        for case in (*suite["cases"], *suite["former_critical"]):
+            yield from filter(None, (case["baseline"], case["candidate"]))
+
+
+def _migrate_from_1(document: dict[str, Any]) -> None:
+    """Schema 1 held findings as sentences alone, and left it to each report to say which cases were red."""
+    document["shared_text"] = []
+    for holder in (document, *document["suites"]):
+        for finding in holder["findings"]:
+            finding["detail"] = finding["message"]
+    for suite in document["suites"]:
+        for check in suite["checks"]:
+            check["baseline_answers"] = check["answers"]
+        for case in (*suite["cases"], *suite["former_critical"]):
+            case["verdict"] = _case_verdict_in_1(case, suite)
+
+
+def _case_verdict_in_1(case: dict[str, Any], suite: dict[str, Any]) -> str:
+    kinds = {finding["kind"] for finding in suite["findings"]}
+    passed, runs = case["candidate"]["passed"], case["candidate"]["runs"]
+    if case["critical"] and passed < runs:
+        return "blocked"
+    if case["outcome"] == "regressed" and "regressed" in kinds:
+        return "needs_acceptance"
+    if case["outcome"] == "new" and "new_failure" in kinds and passed < suite["rule"]["required"]:
+        return "needs_acceptance"
+    return "undecided" if case["outcome"] == "undecided" else "pass"
