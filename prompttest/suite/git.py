@@ -9,9 +9,10 @@ from prompttest.errors import input_error
 
 
 class Repository:
-    def __init__(self, root: Path, trust: bool = False) -> None:
+    def __init__(self, root: Path, trust: bool = False, env: Mapping[str, str] | None = None) -> None:
         """`trust` is for the action, which runs as root in a checkout that root does not own."""
         self.root = root
+        self._env = env or {}
         self._options = ["-c", f"safe.directory={root.as_posix()}"] if trust else []
 
     @classmethod
@@ -25,7 +26,8 @@ class Repository:
 
     def start(self, *arguments: str, env: Mapping[str, str] | None = None) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
-        variables = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})}
+        variables = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        variables |= {**self._env, **(env or {})}
         try:
             command = ["git", *self._options, *arguments]
             return subprocess.Popen(
