@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from prompttest.github.state import MOST_EARLIER, MOST_FINDINGS, Decided, State, write_body
+from prompttest.github.state import MAX_EARLIER, MAX_FINDINGS, Decided, State, write_body
 from prompttest.report.markdown import SIZE_LIMIT_BYTES
 from tests.support.github import Token
 from tests.support.github_runner import PERMISSIONS
@@ -150,9 +150,9 @@ def test_the_fullest_state_fits_beside_the_longest_details():
     rng = random.Random(2)
 
     def decided():
-        findings = [base64.b85encode(rng.randbytes(128)).decode() + "…" for _ in range(MOST_FINDINGS)]
+        findings = [base64.b85encode(rng.randbytes(128)).decode() + "…" for _ in range(MAX_FINDINGS)]
         return Decided(rng.randbytes(32).hex(), "blocked", "h" * 120, findings, noise(rng, 100))
 
-    earlier = tuple(decided() for _ in range(MOST_EARLIER))
+    earlier = tuple(decided() for _ in range(MAX_EARLIER))
     state = State(own=decided(), queue=decided(), earlier=earlier, refusal=noise(rng, 100))
     assert len(write_body(state, "l" * 2_000, "d" * SIZE_LIMIT_BYTES).encode()) <= 65_536

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from prompttest.github.api import Label
+from prompttest.github.api import AcceptLabel
 from prompttest.github.state import Decided, State
 from prompttest.report.gfm import code
 
@@ -18,7 +18,7 @@ class Acceptance:
         return self.login if decided.fingerprint in self.fingerprints else None
 
 
-def weigh(label: Label | None, state: State) -> Acceptance:
+def weigh(label: AcceptLabel | None, state: State) -> Acceptance:
     # A label that the queue's result cannot use has to go, or nobody could apply it to that result.
     awaited = state.queue if state.queue and state.queue.verdict == "needs_acceptance" else state.own
     awaited = awaited or state.queue
@@ -30,7 +30,7 @@ def weigh(label: Label | None, state: State) -> Acceptance:
     return Acceptance(label.login, accepted)
 
 
-def _refusal(label: Label, decided: Decided) -> str | None:
+def _refusal(label: AcceptLabel, decided: Decided) -> str | None:
     if decided.verdict == "pass":
         return "there was nothing to accept"
     if decided.verdict == "blocked":

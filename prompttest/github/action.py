@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 
 from prompttest.errors import InputError, ServiceError, input_error
-from prompttest.github import default_branch, drift, pull_request, runner
-from prompttest.github.conversation import Outdated
-from prompttest.github.ending import Ending, crashed, failure, undecided
-from prompttest.github.job import Job
+from prompttest.github import default_branch, drift, job_output, pull_request
+from prompttest.github.job import WorkflowJob
+from prompttest.github.job_result import JobResult, crashed, failure, undecided
+from prompttest.github.pull_comment import Outdated
 from prompttest.report.gfm import prose
 
 
@@ -15,7 +15,7 @@ def run_action(env: Mapping[str, str]) -> int:
     job = None
     try:
         with ExitStack() as resources:
-            job = Job(env, resources)
+            job = WorkflowJob(env, resources)
             ending = _handle(job)
     except (InputError, ServiceError) as error:
         ending = failure(error)
@@ -28,20 +28,20 @@ def run_action(env: Mapping[str, str]) -> int:
         return _publish(env, job, crashed(error))
 
 
-def _publish(env: Mapping[str, str], job: Job | None, ending: Ending) -> int:
+def _publish(env: Mapping[str, str], job: WorkflowJob | None, ending: JobResult) -> int:
     only_reports = bool(job and job.inputs.report_only) and ending.verdict != "error"
     if job and job.check_sha and not job.inputs.shard:
         conclusion = "neutral" if only_reports else "failure" if ending.exit_code else "success"
         with job.tolerating():
             job.github.post_check(job.check_sha, conclusion, ending.title, ending.markdown)
-    runner.log(ending.title)
+    job_output.log(ending.title)
     warnings = "".join(f"\n\n> [!WARNING]\n> {prose(warning)}" for warning in (job.warnings if job else []))
-    runner.write_summary(env, ending.markdown + warnings)
-    runner.write_outputs(env, verdict=ending.verdict, report=ending.markdown)
+    job_output.write_summary(env, ending.markdown + warnings)
+    job_output.write_outputs(env, verdict=ending.verdict, report=ending.markdown)
     return 0 if only_reports else ending.exit_code
 
 
-def _handle(job: Job) -> Ending:
+def _handle(job: WorkflowJob) -> JobResult:
     try:
         return _by_event(job)
     except Outdated:
@@ -49,7 +49,7 @@ def _handle(job: Job) -> Ending:
         return undecided("a newer run has taken over", "The pull request has changed since this run began.")
 
 
-def _by_event(job: Job) -> Ending:
+def _by_event(job: WorkflowJob) -> JobResult:
     match job.event_name:
         case "pull_request":
             return pull_request.on_pull_request(job)

@@ -51,7 +51,7 @@ class Comment:
 
 
 @dataclass(frozen=True)
-class Label:
+class AcceptLabel:
     """The accept label, while it is on the pull request."""
 
     # How often it has been applied. The rest is about the last time, and empty where that is not known.
@@ -121,7 +121,7 @@ class GitHub:
     def count_labellings(self, number: int) -> int:
         return sum(event["event"] == "labeled" for event in self._label_events(number))
 
-    def label(self, number: int) -> Label | None:
+    def label(self, number: int) -> AcceptLabel | None:
         """None while the label is off."""
         if not self.has_label(number):
             return None
@@ -129,11 +129,11 @@ class GitHub:
         count = sum(event["event"] == "labeled" for event in events)
         # Where the events lag behind the labels, an earlier labeller must not get the credit.
         if not events or events[-1]["event"] != "labeled" or not (actor := events[-1].get("actor")):
-            return Label(count)
+            return AcceptLabel(count)
         login = actor["login"]
         is_person = actor.get("type") != "Bot" and not login.endswith("[bot]")
         lacking_role = None if is_person and self._may_accept(login) else self._inputs.role
-        return Label(count, login, events[-1]["created_at"], is_person, lacking_role)
+        return AcceptLabel(count, login, events[-1]["created_at"], is_person, lacking_role)
 
     def remove_label(self, number: int) -> None:
         try:

@@ -7,9 +7,9 @@ from prompttest.gate.plan import Plan
 from prompttest.gate.records import Record, record_of, tag_name
 from prompttest.gate.result import Result, Verdict
 from prompttest.github.acceptance import weigh
-from prompttest.github.ending import Ending, ending_of, undecided
-from prompttest.github.job import Job
-from prompttest.github.lead import outline
+from prompttest.github.comment_text import outline
+from prompttest.github.job import WorkflowJob
+from prompttest.github.job_result import JobResult, job_result_of, undecided
 from prompttest.github.state import Decided, read_body
 from prompttest.report import wording
 from prompttest.report.gfm import code, prose
@@ -36,7 +36,7 @@ class _Origin:
         return replace(record, verdict=self.verdict_of(self.decided), findings=self.decided.findings)
 
 
-def on_push(job: Job) -> Ending:
+def on_push(job: WorkflowJob) -> JobResult:
     job.require_default_branch("limit push to that branch")
     before = job.event.get("before") or ""
     plan = job.plan(before if before.strip("0") else None, job.sha)
@@ -50,10 +50,10 @@ def on_push(job: Job) -> Ending:
         # Fresh runs must not reopen what was decided and accepted.
         verdict = origin.verdict_of(origin.decided)
         title = f"{wording.TITLES[verdict]}: as decided on the pull request"
-        ending = Ending(verdict, title, render_lead(verdict, title, outline(origin.decided)))
+        ending = JobResult(verdict, title, render_lead(verdict, title, outline(origin.decided)))
     else:
         result = job.run(plan)
-        ending, results = ending_of(result), dict.fromkeys(changed, result)
+        ending, results = job_result_of(result), dict.fromkeys(changed, result)
 
     # Answers are still needed for each tag, and to warm the cache for the next pull request.
     untagged = _untagged(job, plan) if job.inputs.tag else {}
@@ -65,7 +65,7 @@ def on_push(job: Job) -> Ending:
     return ending
 
 
-def _origin(job: Job, plan: Plan) -> _Origin:
+def _origin(job: WorkflowJob, plan: Plan) -> _Origin:
     with job.tolerating(outages=False):
         if pull := job.github.merged_pull(job.sha):
             state = read_body(job.github.our_comment(pull.number))[0]
@@ -77,12 +77,14 @@ def _origin(job: Job, plan: Plan) -> _Origin:
     return _Origin()
 
 
-def _untagged(job: Job, plan: Plan) -> dict[str, Suite]:
+def _untagged(job: WorkflowJob, plan: Plan) -> dict[str, Suite]:
     suites = [each.partial for each in plan.workspace.load() if each.partial and not each.problems]
     return {suite.path: suite for suite in suites if not job.github.tag_ref(tag_name(suite))}
 
 
-def _tag(job: Job, suite: Suite, result: Result, origin: _Origin | None, ending: Ending) -> Ending:
+def _tag(
+    job: WorkflowJob, suite: Suite, result: Result, origin: _Origin | None, ending: JobResult
+) -> JobResult:
     """Gives the ending with a word on the tag. There is no origin for a suite that this push left alone."""
     outcome = next(each for each in result.suites if each.path == suite.path)
     if missing := [finding.message for finding in outcome.findings if finding.kind == "missing"]:

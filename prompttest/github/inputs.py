@@ -50,7 +50,7 @@ def read_inputs(env: Mapping[str, str], workspace: Path) -> Inputs:
     ):
         raise input_error(
             "the cache lies in the checkout, where a pull request could plant answers",
-            "use cache-dir: ${{ runner.temp }}/prompttest",
+            "use cache-dir: ${{ job_output.temp }}/prompttest",
         )
     refusal = "set allow-code: true in the workflow, if you trust everyone who can push a branch"
     return Inputs(

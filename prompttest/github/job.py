@@ -12,19 +12,19 @@ from prompttest.errors import ServiceError, input_error
 from prompttest.gate.plan import Plan, Scope, make_plan
 from prompttest.gate.result import Result
 from prompttest.gate.workspace import Workspace
-from prompttest.github import runner
+from prompttest.github import job_output
 from prompttest.github.api import GitHub
 from prompttest.github.checkout import Checkout
-from prompttest.github.ending import SHARD_DONE, Ending
 from prompttest.github.http import GitHubError, Http
 from prompttest.github.inputs import read_inputs
+from prompttest.github.job_result import SHARD_DONE, JobResult
 from prompttest.report import wording
 from prompttest.report.files import require_writable, write_reports
 from prompttest.report.terminal import render_terminal
 from prompttest.run import run_gate, run_shard
 
 
-class Job:
+class WorkflowJob:
     def __init__(self, env: Mapping[str, str], resources: ExitStack) -> None:
         """Raises InputError."""
         for name in ("GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH", "GITHUB_REPOSITORY", "GITHUB_SHA"):
@@ -55,7 +55,7 @@ class Job:
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
-            runner.annotate("warning", message)
+            job_output.annotate("warning", message)
 
     @contextmanager
     def tolerating(self, outages: bool = True) -> Iterator[None]:
@@ -95,13 +95,15 @@ class Job:
         write_reports(result, reports)
         for path in reports.values():
             self.checkout.hand_back(path)
-        runner.log_all(render_terminal(result))
-        for cause in [cause for suite in result.suites for cause in suite.causes][: runner.MOST_ANNOTATIONS]:
+        job_output.log_all(render_terminal(result))
+        for cause in [cause for suite in result.suites for cause in suite.causes][
+            : job_output.MAX_ANNOTATIONS
+        ]:
             message = f"{wording.cause_text(cause)}\n{wording.cause_diff(cause)}"
-            runner.annotate("error", message, cause.path, cause.line)
+            job_output.annotate("error", message, cause.path, cause.line)
         return result
 
-    def run_shard(self, plan: Plan) -> Ending:
+    def run_shard(self, plan: Plan) -> JobResult:
         assert self.inputs.shard
         if errors := run_shard(plan, self.settings, self.inputs.shard):
             raise ServiceError(f"{len(errors)} runs of this shard are missing: {errors[0]}")

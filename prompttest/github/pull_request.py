@@ -6,18 +6,26 @@ from functools import partial
 
 from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.gate.plan import Plan
-from prompttest.github import runner
+from prompttest.github import job_output
 from prompttest.github.api import Pull
-from prompttest.github.conversation import Conversation, Outdated
-from prompttest.github.ending import MERGED, SHARD_DONE, Ending, crashed, ending_of, failure, undecided
-from prompttest.github.job import Job
+from prompttest.github.job import WorkflowJob
+from prompttest.github.job_result import (
+    MERGED,
+    SHARD_DONE,
+    JobResult,
+    crashed,
+    failure,
+    job_result_of,
+    undecided,
+)
+from prompttest.github.pull_comment import Outdated, PullComment
 from prompttest.models.providers import resolve
 from prompttest.report.gfm import block
 
 DEPENDABOT = "dependabot[bot]"
 
 
-def on_pull_request(job: Job) -> Ending:
+def on_pull_request(job: WorkflowJob) -> JobResult:
     # Labels and edits start runs after the close too.
     if job.event["pull_request"].get("merged"):
         return MERGED
@@ -47,13 +55,13 @@ def on_pull_request(job: Job) -> Ending:
     return _gate(job, pull, base, merge)
 
 
-def _base_of(job: Job, merge: str, pull: Pull) -> str | None:
+def _base_of(job: WorkflowJob, merge: str, pull: Pull) -> str | None:
     """None unless the commit merges the pull request's head. The event's own base can lag."""
     parents = job.checkout.parents(job.checkout.fetch(merge))
     return parents[0] if parents[1:] == [pull.head_sha] else None
 
 
-def on_dispatch(job: Job, number: int) -> Ending:
+def on_dispatch(job: WorkflowJob, number: int) -> JobResult:
     """The fork's files are only ever read from git's objects: the checkout is the maintainer's branch."""
     pull = job.github.pull(number)
     if job.sha != pull.head_sha:
@@ -72,7 +80,7 @@ def on_dispatch(job: Job, number: int) -> Ending:
     return _gate(job, pull, base, merge)
 
 
-def on_merge_group(job: Job) -> Ending:
+def on_merge_group(job: WorkflowJob) -> JobResult:
     group = job.event["merge_group"]
     base, head = group["base_sha"], group["head_sha"]
     job.check_sha = head
@@ -80,7 +88,7 @@ def on_merge_group(job: Job) -> Ending:
         # With no pull request to ask, nothing carries over, and its files may be a fork's.
         job.refuse_code("the queue's branch names no pull request")
         plan = job.plan(base, head)
-        return job.run_shard(plan) if job.inputs.shard else ending_of(job.run(plan))
+        return job.run_shard(plan) if job.inputs.shard else job_result_of(job.run(plan))
     pull = job.github.pull(int(match[1]))
     # A squashed or rebased entry does not say which head it holds.
     if job.attempt > 1 and job.checkout.parents(job.checkout.fetch(head))[1:] not in ([], [pull.head_sha]):
@@ -88,21 +96,21 @@ def on_merge_group(job: Job) -> Ending:
     return _gate(job, pull, base, head)
 
 
-def _gate(job: Job, pull: Pull, base: str, head: str) -> Ending:
+def _gate(job: WorkflowJob, pull: Pull, base: str, head: str) -> JobResult:
     if pull.is_foreign:
         job.refuse_code("a fork's code never runs; push its commits to a branch here")
     is_authors_run = job.event_name == "pull_request"
     may_write = not (is_authors_run and pull.is_foreign) and not job.inputs.shard
     # Opened after planning, which leaves other runs the least time to write before this one does.
-    open_conversation = partial(Conversation, job, pull, may_write, job.event_name == "merge_group")
+    open_conversation = partial(PullComment, job, pull, may_write, job.event_name == "merge_group")
     try:
         plan = job.plan(base, head)
         if plan.is_empty:
-            nothing = SHARD_DONE if job.inputs.shard else ending_of(job.run(plan))
+            nothing = SHARD_DONE if job.inputs.shard else job_result_of(job.run(plan))
             return open_conversation().report_nothing(nothing)
         conversation = open_conversation()
         if decided := conversation.recall(plan.fingerprint):
-            runner.log("Nothing that the result rests on has changed, so no model is called.")
+            job_output.log("Nothing that the result rests on has changed, so no model is called.")
             return SHARD_DONE if job.inputs.shard else conversation.repeat(decided)
         if is_authors_run and (pull.is_foreign or (pull.author == DEPENDABOT and _lacks_key(job, plan))):
             return conversation.report_instead(_ask_maintainer(job, pull))
@@ -116,7 +124,7 @@ def _gate(job: Job, pull: Pull, base: str, head: str) -> Ending:
         return open_conversation().report_instead(crashed(error))
 
 
-def _lacks_key(job: Job, plan: Plan) -> bool:
+def _lacks_key(job: WorkflowJob, plan: Plan) -> bool:
     try:
         for suite in (comparison.suite for comparison in plan.comparisons):
             for model in (suite.configuration.model, suite.judge if suite.uses_judge else None):
@@ -127,7 +135,7 @@ def _lacks_key(job: Job, plan: Plan) -> bool:
     return False
 
 
-def _ask_maintainer(job: Job, pull: Pull) -> Ending:
+def _ask_maintainer(job: WorkflowJob, pull: Pull) -> JobResult:
     workflow = job.env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2] or "prompttest.yml"
     fields = f"-f pull-request={pull.number} -f commit={pull.head_sha}"
     command = f"gh workflow run {shlex.quote(workflow)} --repo {job.repository_name} {fields}"

@@ -13,12 +13,12 @@ from prompttest.stored import from_json, to_json
 
 FORMAT = 1
 DIVIDER = "\n\n<!-- prompttest details -->\n\n"
-MOST_FINDINGS = 12
+MAX_FINDINGS = 12
 FINDING_BYTES = 160
-MOST_EARLIER = 20
+MAX_EARLIER = 20
 # With the details at their largest and the lead, this stays under GitHub's 65,536.
-MOST_PACKED_CHARACTERS = 11_000
-MOST_UNPACKED_BYTES = 300_000
+MAX_PACKED_CHARACTERS = 11_000
+MAX_UNPACKED_BYTES = 300_000
 _STATE = re.compile(re.escape(MARKER) + r"<!-- state ([A-Za-z0-9+/=]+) -->")
 
 
@@ -39,8 +39,8 @@ class Decided:
     @classmethod
     def of(cls, result: Result, run_url: str) -> "Decided":
         findings = [_clip_bytes(finding.message) for finding in worst_first(result.all_findings)]
-        if len(findings) > MOST_FINDINGS:
-            findings[MOST_FINDINGS - 1 :] = [f"and {len(findings) - MOST_FINDINGS + 1} more"]
+        if len(findings) > MAX_FINDINGS:
+            findings[MAX_FINDINGS - 1 :] = [f"and {len(findings) - MAX_FINDINGS + 1} more"]
         return cls(result.fingerprint, result.verdict, wording.headline(result), findings, run_url)
 
 
@@ -92,12 +92,12 @@ class State:
             if each.fingerprint not in held and each.verdict in ("blocked", "needs_acceptance")
         ]
         refusal = self.refusal if (own, queue) == (self.own, self.queue) else ""
-        return replace(self, own=own, queue=queue, earlier=tuple(earlier[:MOST_EARLIER]), refusal=refusal)
+        return replace(self, own=own, queue=queue, earlier=tuple(earlier[:MAX_EARLIER]), refusal=refusal)
 
 
 def write_body(state: State, lead: str, details: str) -> str:
     packed = base64.b64encode(zlib.compress(to_json(state).encode())).decode()
-    if len(packed) > MOST_PACKED_CHARACTERS and state.earlier:
+    if len(packed) > MAX_PACKED_CHARACTERS and state.earlier:
         return write_body(replace(state, earlier=state.earlier[:-1]), lead, details)
     return f"{MARKER}<!-- state {packed} -->\n{lead}{DIVIDER}{details}"
 
@@ -110,7 +110,7 @@ def read_body(comment: Comment | None) -> tuple[State, str, str]:
     try:
         unpacker = zlib.decompressobj()
         packed = base64.b64decode(match[1], validate=True)
-        state = from_json(State, unpacker.decompress(packed, MOST_UNPACKED_BYTES))
+        state = from_json(State, unpacker.decompress(packed, MAX_UNPACKED_BYTES))
     except (ValueError, zlib.error):
         return nothing
     if not unpacker.eof or state.format != FORMAT:

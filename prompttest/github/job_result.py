@@ -7,14 +7,14 @@ from typing import Literal
 from prompttest.errors import InputError, ServiceError
 from prompttest.gate.decide import EXIT_CODES
 from prompttest.gate.result import Result, Verdict
-from prompttest.github import runner
+from prompttest.github import job_output
 from prompttest.report import wording
 from prompttest.report.gfm import block
 from prompttest.report.markdown import render_lead, render_markdown
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobResult:
     # "error" is a mistake in the files or settings. "shard" and "merged" had no verdict to give.
     verdict: Verdict | Literal["error", "shard", "merged"]
     title: str
@@ -31,33 +31,33 @@ class Ending:
                 return EXIT_CODES[verdict]
 
 
-SHARD_DONE = Ending("shard", "This shard is done", "This shard is done. The last job gives the verdict.")
-MERGED = Ending("merged", "Already merged", "This pull request is merged, so there is nothing to decide.")
+SHARD_DONE = JobResult("shard", "This shard is done", "This shard is done. The last job gives the verdict.")
+MERGED = JobResult("merged", "Already merged", "This pull request is merged, so there is nothing to decide.")
 
 
-def ending_of(result: Result) -> Ending:
-    return Ending(result.verdict, wording.headline(result), render_markdown(result))
+def job_result_of(result: Result) -> JobResult:
+    return JobResult(result.verdict, wording.headline(result), render_markdown(result))
 
 
-def undecided(why: str, *paragraphs: str) -> Ending:
+def undecided(why: str, *paragraphs: str) -> JobResult:
     title = f"Undecided: {why}"
-    return Ending("undecided", title, render_lead("undecided", title, *paragraphs))
+    return JobResult("undecided", title, render_lead("undecided", title, *paragraphs))
 
 
-def crashed(error: Exception) -> Ending:
+def crashed(error: Exception) -> JobResult:
     """Logs the traceback of a bug of ours. Its text stays out of the comment, where no secret is masked."""
-    runner.log("".join(traceback.format_exception(error)))
-    runner.annotate("error", "prompttest crashed; the traceback is in the log")
+    job_output.log("".join(traceback.format_exception(error)))
+    job_output.annotate("error", "prompttest crashed; the traceback is in the log")
     return undecided("prompttest crashed", "This is a bug in prompttest. The job's log has the traceback.")
 
 
-def failure(error: InputError | ServiceError) -> Ending:
+def failure(error: InputError | ServiceError) -> JobResult:
     """Also puts the error in the log, on its line where it has one."""
-    runner.log(str(error))
+    job_output.log(str(error))
     if isinstance(error, ServiceError):
-        runner.annotate("error", str(error))
+        job_output.annotate("error", str(error))
         return undecided("the gate could not run", block(str(error)), "Run this job again.")
-    for problem in error.problems[: runner.MOST_ANNOTATIONS]:
-        runner.annotate("error", f"{problem.message}\nhelp: {problem.help}", problem.path, problem.line)
+    for problem in error.problems[: job_output.MAX_ANNOTATIONS]:
+        job_output.annotate("error", f"{problem.message}\nhelp: {problem.help}", problem.path, problem.line)
     title = f"Not run: {wording.plural(len(error.problems), 'mistake')} in the files or settings"
-    return Ending("error", title, render_lead("blocked", title, block(str(error), limit=10_000)))
+    return JobResult("error", title, render_lead("blocked", title, block(str(error), limit=10_000)))

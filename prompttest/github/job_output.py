@@ -9,7 +9,7 @@ from prompttest.report.log import inert
 from prompttest.report.wording import printable
 
 ANNOTATION_CHARACTERS = 4_000
-MOST_ANNOTATIONS = 10
+MAX_ANNOTATIONS = 10
 
 
 def log(text: str) -> None:

@@ -1,15 +1,17 @@
 """The top of the comment: the verdict, and what to do next."""
 
 from prompttest.github.acceptance import Acceptance
-from prompttest.github.ending import Ending
 from prompttest.github.inputs import Inputs
+from prompttest.github.job_result import JobResult
 from prompttest.github.state import Decided, State
 from prompttest.report import wording
 from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
 
 
-def lead_for(decided: Decided, state: State, acceptance: Acceptance, inputs: Inputs, removes: bool) -> Ending:
+def lead_for(
+    decided: Decided, state: State, acceptance: Acceptance, inputs: Inputs, removes: bool
+) -> JobResult:
     """`removes` says whether a label that accepts nothing is taken off."""
     verdict, title, label = decided.verdict, decided.headline, code(inputs.label)
     step = wording.next_step(verdict)
@@ -34,7 +36,7 @@ def lead_for(decided: Decided, state: State, acceptance: Acceptance, inputs: Inp
         stays = acceptance.refusal and not removes
         fate = "accepts nothing until it is removed and added again" if stays else "was removed"
         paragraphs.append(f"> [!WARNING]\n> The {label} label {fate}: {state.refusal}.")
-    return Ending(verdict, title, render_lead(verdict, title, *paragraphs))
+    return JobResult(verdict, title, render_lead(verdict, title, *paragraphs))
 
 
 def outline(decided: Decided) -> str:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from prompttest.gate.result import Result
 from prompttest.github.acceptance import Acceptance, weigh
 from prompttest.github.api import Comment, Pull
-from prompttest.github.ending import Ending
-from prompttest.github.job import Job
-from prompttest.github.lead import lead_for, outline
+from prompttest.github.comment_text import lead_for, outline
+from prompttest.github.job import WorkflowJob
+from prompttest.github.job_result import JobResult
 from prompttest.github.state import Decided, State, read_body, write_body
 from prompttest.report.markdown import render_details, render_lead
 
@@ -16,8 +16,8 @@ class Outdated(Exception):
     """The pull request has moved on, so this run must not speak for it."""
 
 
-class Conversation:
-    def __init__(self, job: Job, pull: Pull, may_write: bool, in_queue: bool = False) -> None:
+class PullComment:
+    def __init__(self, job: WorkflowJob, pull: Pull, may_write: bool, in_queue: bool = False) -> None:
         """Reads the comment. Raises GitHubError in an outage."""
         self._job, self._github, self._pull = job, job.github, pull
         self._may_write, self._in_queue = may_write, in_queue
@@ -36,7 +36,7 @@ class Conversation:
         # An earlier result has to be shown again before anyone can accept it.
         return decided if self._may_write or decided in self._state.current else None
 
-    def report(self, result: Result) -> Ending:
+    def report(self, result: Result) -> JobResult:
         """A new result. If another run has decided the same thing meanwhile, that one stands."""
         before = self._comment
         self._read(outages=True)
@@ -45,7 +45,7 @@ class Conversation:
             return self.repeat(decided)
         return self._announce(Decided.of(result, self._job.url), render_details(result))
 
-    def repeat(self, decided: Decided) -> Ending:
+    def repeat(self, decided: Decided) -> JobResult:
         if decided not in self._state.current:
             return self._announce(decided, outline(decided))
         label = None
@@ -54,7 +54,7 @@ class Conversation:
         state = self._state.with_result(decided, self._in_queue)
         return self._publish(state, decided, self._details_of(decided), weigh(label, state))
 
-    def _announce(self, decided: Decided, details: str) -> Ending:
+    def _announce(self, decided: Decided, details: str) -> JobResult:
         """Shows a result that the comment does not hold yet. Only a later label can accept it."""
         label, labellings = None, 0
         with self._job.tolerating():
@@ -73,7 +73,7 @@ class Conversation:
     def _details_of(self, decided: Decided) -> str:
         return self._details if self._state.detailed == decided.fingerprint else outline(decided)
 
-    def _publish(self, state: State, decided: Decided, details: str, acceptance: Acceptance) -> Ending:
+    def _publish(self, state: State, decided: Decided, details: str, acceptance: Acceptance) -> JobResult:
         """Brings the comment up to date. The ending is for `decided`, whichever result the comment shows."""
         shown, inputs = state.shown or decided, self._job.inputs
         refusal = acceptance.refusal or ("" if acceptance.login else state.refusal)
@@ -84,7 +84,7 @@ class Conversation:
         ending = lead_for(decided, state, acceptance, inputs, self._may_write)
         return replace(ending, markdown=f"{ending.markdown}\n\n{details}")
 
-    def report_nothing(self, ending: Ending) -> Ending:
+    def report_nothing(self, ending: JobResult) -> JobResult:
         """No suite is affected. That earns no comment, but an earlier one must not be left standing."""
         if self._in_queue:
             return ending
@@ -97,7 +97,7 @@ class Conversation:
         self._withdraw(render_lead("pass", ending.title, note) if self._comment else "")
         return ending
 
-    def report_instead(self, ending: Ending) -> Ending:
+    def report_instead(self, ending: JobResult) -> JobResult:
         """There is no result, and the ending says why."""
         if not self._in_queue:
             self._withdraw(ending.markdown)
