@@ -8,14 +8,14 @@ from prompttest.gate.plan import Plan
 from prompttest.gate.records import Record, tag_name
 from prompttest.gate.result import Finding
 from prompttest.gate.workspace import validated
-from prompttest.github.ending import Ending, ending_of
-from prompttest.github.job import Job
+from prompttest.github.job import WorkflowJob
+from prompttest.github.job_result import JobResult, job_result_of
 from prompttest.report import wording
 from prompttest.report.markdown import render_details, render_lead
 from prompttest.suite.types import Suite
 
 
-def on_schedule(job: Job) -> Ending:
+def on_schedule(job: WorkflowJob) -> JobResult:
     job.require_default_branch("start it from that branch, or give the input pull-request")
     if job.inputs.shard:
         raise input_error("a drift check cannot be sharded", "run it in a job without the input shard")
@@ -32,10 +32,10 @@ def on_schedule(job: Job) -> Ending:
     job.settings = replace(job.settings, cache_dir=None)
     result = job.run(Plan(workspace, comparisons, findings))
     if result.verdict in ("pass", "undecided"):
-        return ending_of(result)
+        return job_result_of(result)
     title = f"Drift:{wording.headline(result).partition(':')[2]}"
     step = "The accepted prompt no longer does as it did when recorded. The model may have changed."
-    return Ending(result.verdict, title, render_lead(result.verdict, title, step, render_details(result)))
+    return JobResult(result.verdict, title, render_lead(result.verdict, title, step, render_details(result)))
 
 
 def _is_comparable(record: Record, suite: Suite) -> bool:
