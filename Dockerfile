@@ -25,5 +25,7 @@ RUN python -m compileall -q prompttest \
     && python -c "import prompttest.github.action, prompttest.models.client, genai_prices, jinja2.sandbox, \
 jmespath, jsonschema, py3langid, re2, requests, scipy.special, tabulate; from pydantic import TypeAdapter"
 
+# Tells the action that files outside the runner's mounts are lost.
+ENV PROMPTTEST_IN_CONTAINER=1
 # No shell, which would drop the inputs whose names have hyphens. -I keeps the checkout off the import path.
 ENTRYPOINT ["python", "-I", "/opt/prompttest/entrypoint.py"]

@@ -5,13 +5,13 @@ branding:
   color: green
 inputs:
   github-token:
-    description: Posts the comment and the check, and fetches the base commit.
+    description: Posts the comment and the check, fetches the base commit, and re-runs older red runs.
     default: ${{ github.token }}
   accept-label:
     description: The label with which a maintainer accepts a result.
     default: prompt-regression-accepted
   accept-role:
-    description: The least role that may accept. One of triage, write, maintain and admin.
+    description: The lowest role that may accept. One of triage, write, maintain and admin.
     default: write
   report-only:
     description: Post the same comment, but a neutral check, and let the job succeed.
@@ -26,13 +26,15 @@ inputs:
     description: On a push to the default branch, record each accepted version in an annotated tag.
     default: "false"
   allow-code:
-    description: Run the Python functions that suites name. A fork's are never run.
+    description: Run the functions and applications that suites name. A fork's are never run.
     default: "false"
   blame:
     description: Search for the edit that caused a regression.
     default: "true"
   cache-dir:
-    description: Where to keep answers, outside the checkout. Without it there is no cache.
+    description: Where to keep answers, outside the checkout. The default is the folder prompttest in the runner's temp folder.
+  checkout-path:
+    description: The path that actions/checkout was given, if any.
   concurrency:
     description: The most model calls at once.
     default: "64"
@@ -61,6 +63,8 @@ outputs:
     description: pass, accepted, needs_acceptance, blocked or undecided; error for a mistake in the files; shard for a shard; merged after the merge.
   report:
     description: The report, as markdown.
+  ran-suites:
+    description: true if any suite was run. With false, the cache has nothing new to save.
 runs:
   using: docker
   image: Dockerfile

@@ -18,7 +18,8 @@ def test_a_regression_is_red_and_a_fixing_commit_rewrites_the_comment_to_green(s
         assert "1 case regressed" in text and "`refund`" in text and LABEL in text
     assert json.loads((red.workspace / "out/result.json").read_bytes())["base"] == site.branches["main"]
     # The runner has to be able to delete what root wrote.
-    assert {path.lstat().st_uid for path in red.workspace.rglob("*")} == {red.workspace.stat().st_uid}
+    written = [*red.workspace.rglob("*"), *red.workspace.with_name("temp").rglob("*")]
+    assert {path.lstat().st_uid for path in written} == {red.workspace.stat().st_uid}
 
     green = site.run(pull.push(GOOD), own_process=True)
     assert (green.code, green.verdict, pull.check) == (0, "pass", "success")

@@ -2,15 +2,18 @@
 
 import base64
 import json
+import logging
 import random
 import shutil
 
 import pytest
 
+from prompttest.github.folders import read_folders
+from prompttest.github.inputs import read_inputs
 from prompttest.github.state import MAX_EARLIER, MAX_FINDINGS, Decided, State, write_body
 from prompttest.report.markdown import SIZE_LIMIT_BYTES
 from tests.support.github import Token
-from tests.support.github_runner import PERMISSIONS
+from tests.support.github_runner import DECLARED, PERMISSIONS
 from tests.support.github_site import BLOCKED, GOOD, REGRESSED, prompt, suite
 from tests.support.model import KEY, error
 from tests.support.project import SUITE, cases
@@ -156,3 +159,19 @@ def test_the_fullest_state_fits_beside_the_longest_details():
     earlier = tuple(decided() for _ in range(MAX_EARLIER))
     state = State(own=decided(), queue=decided(), earlier=earlier, refusal=noise(rng, 100))
     assert len(write_body(state, "l" * 2_000, "d" * SIZE_LIMIT_BYTES).encode()) <= 65_536
+
+
+@pytest.mark.parametrize("env", [{}, {"RUNNER_DEBUG": "1"}])
+def test_a_debug_run_turns_on_our_logging(site, caplog, env):
+    # Through caplog, which restores the level afterwards.
+    caplog.set_level(logging.WARNING, "prompttest")
+    site.open({"README.md": "More.\n"}).run(env=env)
+    assert logging.getLogger("prompttest").isEnabledFor(logging.DEBUG) == bool(env)
+
+
+def test_the_defaults_in_action_yml_are_those_of_the_code(tmp_path):
+    declared = {f"INPUT_{name.upper()}": spec.get("default", "") for name, spec in DECLARED["inputs"].items()}
+    env, folders = {}, read_folders({"GITHUB_WORKSPACE": str(tmp_path)})
+    from_code = read_inputs(env, folders)
+    env |= declared | {"INPUT_GITHUB-TOKEN": ""}
+    assert read_inputs(env, folders) == from_code

@@ -1,10 +1,13 @@
 """The label accepts exactly the result that a maintainer saw, and nothing else."""
 
+import re
+
 import pytest
 
 from tests.support.github_site import BLOCKED, GOOD, LABEL, REGRESSED, prompt, suite
 from tests.support.model import error
 from tests.support.project import SUITE, cases
+from tests.test_action_faults import repack
 
 pytest_plugins = ["tests.support.github_site"]
 
@@ -139,3 +142,11 @@ def test_another_label_name_is_matched_in_any_case_and_on_any_page(site, red):
     inputs = {"accept-label": "ok / ship it?"}
     assert site.run(red.label("tria", "OK / Ship it?"), inputs=inputs).code == 1 and len(red.labels) == 120
     assert site.run(red.label("wren", "OK / Ship it?"), inputs=inputs).verdict == "accepted"
+
+
+def test_the_accepted_title_keeps_the_reason_and_an_older_comment_can_be_accepted(site, red):
+    older = repack(red.comment, lambda text: re.sub(rb',"accepted_headline":"[^"]*"', b"", text))
+    assert "Accepted: 1 case regressed" in site.run(red.label()).summary
+    red.comments[0]["body"] = older
+    again = red.run()
+    assert (again.verdict, again.model_calls) == ("accepted", 0) and "Accepted\n" in red.comment

@@ -8,6 +8,7 @@ import random
 
 import pytest
 
+from tests.support.github import RULES
 from tests.support.github_site import LABEL, obey, prompt, suite
 from tests.support.project import OLD_PROMPT, SUITE, cases
 
@@ -57,6 +58,8 @@ class Life:
                 self.start(pull.label("tria", on=False))
             case "rerun":
                 self.run(rng.choice(self.events))
+            case "late" if site.github.queued_runs:
+                self.run(site.github.queued_runs.pop(0).event)
             case "late":
                 self.run(self.events[-1])
             case "queue":
@@ -104,5 +107,11 @@ def test_nothing_is_green_without_a_pass_or_an_acceptance_of_that_result(site, s
     # A gate that never accepts would pass all of the above.
     life.pull.push(prompt("breaks refund", "at last"))
     site.model.script = obey
+    life.pull.run()
     life.pull.dispatch()
     assert site.run(life.pull.label()).verdict == "accepted"
+    # Whatever went before, the label clears it. A fork's own runs cannot re-run the older ones.
+    if life.fork:
+        life.pull.dispatch()
+    site.finish_reruns()
+    assert all(site.github.is_green(life.pull.head, rule) for rule in RULES)

@@ -18,14 +18,18 @@ class Acceptance:
         return self.login if decided.fingerprint in self.fingerprints else None
 
 
-def weigh(label: AcceptLabel | None, state: State) -> Acceptance:
-    # A label that the queue's result cannot use has to go, or nobody could apply it to that result.
-    awaited = state.queue if state.queue and state.queue.verdict == "needs_acceptance" else state.own
-    awaited = awaited or state.queue
-    if not label or not awaited:
+def acceptance_of(label: AcceptLabel | None, state: State) -> Acceptance:
+    """Says which of the comment's current results the label accepts, or why it accepts none."""
+    # The queue's result comes first: a label that it cannot use has to go, or nobody could add it for that.
+    if state.queue and state.queue.verdict == "needs_acceptance":
+        waiting: Decided | None = state.queue
+    else:
+        waiting = state.own or state.queue
+    if not label or not waiting:
         return Acceptance()
-    if reason := _refusal(label, awaited):
-        return Acceptance(refusal=reason)
+    refusal = _refusal(label, waiting)
+    if refusal:
+        return Acceptance(refusal=refusal)
     accepted = tuple(each.fingerprint for each in state.current if not _refusal(label, each))
     return Acceptance(label.login, accepted)
 
@@ -39,7 +43,7 @@ def _refusal(label: AcceptLabel, decided: Decided) -> str | None:
         return "only a decided result can be accepted"
     if not label.login:
         return "GitHub does not say who applied it"
-    # The count settles what happened within one second, which is all that GitHub's times can tell apart.
+    # GitHub's times are in whole seconds. Within one second, the count of labellings tells the order.
     if label.labellings <= decided.labellings or not decided.reported_at or label.at < decided.reported_at:
         return "it was applied before this result was reported"
     if not label.is_person:

@@ -1,10 +1,17 @@
 """The action from start to exit status."""
 
+import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import closing
 
 from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.github import default_branch, drift, job_output, pull_request
+from prompttest.github.api import GitHub
+from prompttest.github.checkout import open_checkout
+from prompttest.github.event import read_event
+from prompttest.github.folders import read_folders
+from prompttest.github.http import Http
+from prompttest.github.inputs import read_inputs
 from prompttest.github.job import WorkflowJob
 from prompttest.github.job_result import JobResult, crashed, failure, undecided
 from prompttest.github.pull_comment import Outdated
@@ -12,45 +19,43 @@ from prompttest.report.gfm import prose
 
 
 def run_action(env: Mapping[str, str]) -> int:
+    """Handles the job's event, publishes the result, and gives the exit status."""
+    if env.get("RUNNER_DEBUG") == "1":
+        logging.getLogger("prompttest").setLevel(logging.DEBUG)
     job = None
     try:
-        with ExitStack() as resources:
-            job = WorkflowJob(env, resources)
-            ending = _handle(job)
+        with closing(_open_job(env)) as job:
+            result = _handle(job)
     except (InputError, ServiceError) as error:
-        ending = failure(error)
+        result = failure(error)
     except Exception as error:
-        ending = crashed(error)
+        result = crashed(error)
     try:
-        return _publish(env, job, ending)
+        return _publish(env, job, result)
     except Exception as error:
         # The first try may have posted a green check before it crashed.
         return _publish(env, job, crashed(error))
 
 
-def _publish(env: Mapping[str, str], job: WorkflowJob | None, ending: JobResult) -> int:
-    only_reports = bool(job and job.inputs.report_only) and ending.verdict != "error"
-    if job and job.check_sha and not job.inputs.shard:
-        conclusion = "neutral" if only_reports else "failure" if ending.exit_code else "success"
-        with job.tolerating():
-            job.github.post_check(job.check_sha, conclusion, ending.title, ending.markdown)
-    job_output.log(ending.title)
-    warnings = "".join(f"\n\n> [!WARNING]\n> {prose(warning)}" for warning in (job.warnings if job else []))
-    job_output.write_summary(env, ending.markdown + warnings)
-    job_output.write_outputs(env, verdict=ending.verdict, report=ending.markdown)
-    return 0 if only_reports else ending.exit_code
+def _open_job(env: Mapping[str, str]) -> WorkflowJob:
+    event = read_event(env)
+    folders = read_folders(env)
+    inputs = read_inputs(env, folders)
+    github = GitHub(Http(event.api_url, inputs.token), event.repository, inputs)
+    checkout = open_checkout(inputs.checkout_path, event.server_url, inputs.token)
+    return WorkflowJob(event, inputs, folders, github, checkout)
 
 
 def _handle(job: WorkflowJob) -> JobResult:
     try:
-        return _by_event(job)
+        return _handle_event(job)
     except Outdated:
         job.check_sha = None
         return undecided("a newer run has taken over", "The pull request has changed since this run began.")
 
 
-def _by_event(job: WorkflowJob) -> JobResult:
-    match job.event_name:
+def _handle_event(job: WorkflowJob) -> JobResult:
+    match job.event.name:
         case "pull_request":
             return pull_request.on_pull_request(job)
         case "merge_group":
@@ -62,6 +67,27 @@ def _by_event(job: WorkflowJob) -> JobResult:
         case "schedule" | "workflow_dispatch":
             return drift.on_schedule(job)
     raise input_error(
-        f"the gate does not run on {job.event_name}",
+        f"the gate does not run on {job.event.name}",
         "use pull_request, merge_group, push, schedule or workflow_dispatch",
     )
+
+
+def _publish(env: Mapping[str, str], job: WorkflowJob | None, result: JobResult) -> int:
+    """Writes the check, the summary and the outputs, and gives the exit status."""
+    exit_code, summary = result.exit_code, result.markdown
+    if job:
+        conclusion = "failure" if exit_code else "success"
+        if job.inputs.report_only and result.verdict != "error":
+            exit_code, conclusion = 0, "neutral"
+        if job.check_sha and not job.inputs.shard:
+            with job.tolerating_errors():
+                job.github.post_check(job.check_sha, conclusion, result.title, result.markdown)
+        for warning in job.warnings:
+            summary += f"\n\n> [!WARNING]\n> {prose(warning)}"
+    job_output.log(result.title)
+    job_output.write_summary(env, summary)
+    ran_suites = "true" if job and job.ran_suites else "false"
+    job_output.write_outputs(
+        env, {"verdict": result.verdict, "report": result.markdown, "ran-suites": ran_suites}
+    )
+    return exit_code

@@ -16,6 +16,8 @@ CHECK_NAME = "prompttest"
 MARKER = "<!-- prompttest -->"
 ACTIONS_BOT = "github-actions[bot]"
 READ_PULLS, WRITE_PULLS = "pull-requests: read", "pull-requests: write"
+PERSONAL_TOKEN_PREFIXES = ("ghp_", "github_pat_", "gho_", "ghu_")
+RED_CONCLUSIONS = ("failure", "cancelled", "timed_out")
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,22 @@ class Pull:
     # From a fork, or from a repository that has been deleted since.
     is_foreign: bool
     author: str
+    is_open: bool
+    is_merged: bool
 
     @classmethod
     def of(cls, data: Any, repository: str) -> "Pull":
         origin = (data["head"].get("repo") or {}).get("full_name", "")
         author = (data.get("user") or {}).get("login", "")
         return cls(
-            data["number"],
-            data["head"]["sha"],
-            data["base"]["ref"],
-            data.get("merge_commit_sha"),
-            origin.lower() != repository.lower(),
-            author,
+            number=data["number"],
+            head_sha=data["head"]["sha"],
+            base_ref=data["base"]["ref"],
+            merge_sha=data.get("merge_commit_sha"),
+            is_foreign=origin.lower() != repository.lower(),
+            author=author,
+            is_open=data.get("state") != "closed",
+            is_merged=bool(data.get("merged_at")),
         )
 
 
@@ -69,22 +75,23 @@ class GitHub:
 
     @cached_property
     def author(self) -> str:
-        """Whose comments are ours. An app's token, as the workflow's is, cannot ask who it is."""
-        if not self._inputs.comment_author and self._inputs.token.startswith(
-            ("ghp_", "github_pat_", "gho_", "ghu_")
-        ):
+        """The login that the token posts as. An app's token, as the workflow's is, cannot ask for it."""
+        if self._inputs.comment_author:
+            return self._inputs.comment_author
+        if self._inputs.token.startswith(PERSONAL_TOKEN_PREFIXES):
             return str(self._http.call("GET", "/user", "a valid token")["login"])
-        return self._inputs.comment_author or ACTIONS_BOT
+        return ACTIONS_BOT
 
     def pull(self, number: int) -> Pull:
         return Pull.of(self._http.call("GET", f"{self._root}/pulls/{number}", READ_PULLS), self._repository)
 
-    def merged_pull(self, sha: str) -> Pull | None:
+    def merged_pull_number(self, sha: str) -> int | None:
+        """The pull request that brought this commit into the default branch."""
         pulls = self._http.pages(f"{self._root}/commits/{sha}/pulls", READ_PULLS)
-        return next((Pull.of(pull, self._repository) for pull in pulls if pull.get("merged_at")), None)
+        return next((pull["number"] for pull in pulls if pull.get("merged_at")), None)
 
     def our_comment(self, number: int) -> Comment | None:
-        """Anyone can paste the marker, so the author has to match too."""
+        """Finds the action's comment. Anyone can paste the marker, so the author has to match too."""
         for comment in self._http.pages(f"{self._root}/issues/{number}/comments", READ_PULLS):
             login = (comment.get("user") or {}).get("login", "")
             if login.lower() == self.author.lower() and (comment.get("body") or "").startswith(MARKER):
@@ -103,7 +110,9 @@ class GitHub:
                     raise
         path = f"{self._root}/issues/{number}/comments"
         posted = self._http.call("POST", path, WRITE_PULLS, {"body": body}, lambda: self.our_comment(number))
-        if isinstance(posted, dict) and (login := posted["user"]["login"]).lower() != self.author.lower():
+        # After a retry that found the comment, `posted` is that Comment, whose author is known to match.
+        login = posted["user"]["login"] if isinstance(posted, dict) else self.author
+        if login.lower() != self.author.lower():
             raise GitHubError(f"the next run will not find this comment; set comment-author: {login}")
 
     def has_label(self, number: int) -> bool:
@@ -122,14 +131,15 @@ class GitHub:
         return sum(event["event"] == "labeled" for event in self._label_events(number))
 
     def label(self, number: int) -> AcceptLabel | None:
-        """None while the label is off."""
+        """The accept label and who added it, or None while it is off."""
         if not self.has_label(number):
             return None
         events = self._label_events(number)
         count = sum(event["event"] == "labeled" for event in events)
         # Where the events lag behind the labels, an earlier labeller must not get the credit.
-        if not events or events[-1]["event"] != "labeled" or not (actor := events[-1].get("actor")):
+        if not events or events[-1]["event"] != "labeled" or not events[-1].get("actor"):
             return AcceptLabel(count)
+        actor = events[-1]["actor"]
         login = actor["login"]
         is_person = actor.get("type") != "Bot" and not login.endswith("[bot]")
         lacking_role = None if is_person and self._may_accept(login) else self._inputs.role
@@ -153,7 +163,7 @@ class GitHub:
         return max(held, default=-1) >= ROLES.index(self._inputs.role)
 
     def post_check(self, sha: str, conclusion: str, title: str, summary: str) -> None:
-        """Always a new one: the token cannot change the conclusion of an earlier run's."""
+        """Posts a new check run: the token cannot change the conclusion of an earlier run's."""
         external_id = secrets.token_hex(8)
         output = {"title": clip(title, 200), "summary": summary}
         body = {
@@ -167,14 +177,28 @@ class GitHub:
 
         def went_through() -> bool:
             with suppress(GitHubError):
-                path = (
-                    f"{self._root}/commits/{sha}/check-runs?check_name={CHECK_NAME}&filter=all&per_page=100"
-                )
-                runs = self._http.call("GET", path, "checks: read")["check_runs"]
-                return any(run.get("external_id") == external_id for run in runs)
+                return any(check.get("external_id") == external_id for check in self._checks(sha))
             return False
 
         self._http.call("POST", f"{self._root}/check-runs", "checks: write", body, went_through)
+
+    def _checks(self, sha: str) -> Any:
+        """The commit's check runs of our name: those that we posted, and the jobs' own."""
+        path = f"{self._root}/commits/{sha}/check-runs?check_name={CHECK_NAME}&filter=all&per_page=100"
+        return self._http.call("GET", path, "checks: write")["check_runs"]
+
+    def has_red_check(self, sha: str) -> bool:
+        return any(check["conclusion"] in RED_CONCLUSIONS for check in self._checks(sha))
+
+    def red_runs(self, workflow_file: str, head_sha: str) -> list[int]:
+        """The ids of the workflow's runs for a pull request's head that ended red, oldest first."""
+        query = f"head_sha={head_sha}&event=pull_request&per_page=100"
+        path = f"{self._root}/actions/workflows/{quote(workflow_file, safe='')}/runs?{query}"
+        runs = self._http.call("GET", path, "actions: write")["workflow_runs"]
+        return sorted(run["id"] for run in runs if run["conclusion"] in RED_CONCLUSIONS)
+
+    def rerun(self, run_id: int) -> None:
+        self._http.call("POST", f"{self._root}/actions/runs/{run_id}/rerun-failed-jobs", "actions: write", {})
 
     def tag_ref(self, tag: str) -> Any:
         return self._http.find(f"{self._root}/git/ref/tags/{quote(tag)}", "contents: read")
@@ -190,4 +214,17 @@ class GitHub:
         body = {"tag": tag, "message": write_message(record), "object": record.commit, "type": "commit"}
         annotation = self._http.call("POST", f"{self._root}/git/tags", "contents: write", body)
         ref = {"ref": f"refs/tags/{tag}", "sha": annotation["sha"]}
-        self._http.call("POST", f"{self._root}/git/refs", "contents: write", ref, lambda: self.tag_ref(tag))
+        try:
+            self._http.call(
+                "POST", f"{self._root}/git/refs", "contents: write", ref, lambda: self.tag_ref(tag)
+            )
+        except GitHubError as error:
+            if error.refused_with != 403:
+                raise
+            # The annotation was written, so the token does have "contents: write".
+            raise GitHubError(
+                f"GitHub refused the tag {tag}, as it does if a workflow changed after the commit; "
+                'run this job again with a github-token that has the "workflows" permission, '
+                "or let the next push make the tag",
+                403,
+            ) from None

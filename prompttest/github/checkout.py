@@ -1,63 +1,56 @@
-"""The runner's checkout: one commit deep, perhaps without a token, and not ours."""
+"""The runner's checkout: one commit deep, perhaps sparse, and usually left without a token."""
 
 import base64
-import os
+import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.suite.git import Repository
 
 
 class Checkout(Repository):
-    def __init__(self, root: Path, server_url: str, token: str) -> None:
-        super().__init__(root, trust=True)
-        self._server_url, self._token = server_url, token
-
     def fetch(self, what: str) -> str:
-        """The commit that an id or a remote ref names."""
+        """Gives the id of the commit that an id or a remote ref names, fetching it if need be."""
         if not (self.root / ".git").exists():
-            raise input_error("there is no checkout", "add an actions/checkout step before this one")
+            remedy = (
+                "add an actions/checkout step before this one; if it has a path, repeat it as checkout-path"
+            )
+            raise input_error("there is no checkout", remedy)
         if not what.startswith("refs/") and self.find_commit(what):
             return what
         options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc"]
-        # A depth would cut a full clone short for the steps that follow.
+        # In a full clone, a depth would cut the history short for the steps that follow.
         if self.attempt("rev-parse", "--is-shallow-repository") == "true":
             options.append("--depth=1")
         try:
-            self.run("fetch", *options, "--", "origin", what, env=self._credentials())
+            self.run("fetch", *options, "--", "origin", what)
             return self.commit("FETCH_HEAD")
         except InputError as error:
             remedy = 'check that the job has "contents: read", and that the pull request has no conflict'
             raise ServiceError(f"cannot fetch {what}; {remedy} ({error.problems[0].message})") from None
-        finally:
-            self.hand_back(self.root / ".git")
 
-    def _credentials(self) -> dict[str, str]:
-        """In the environment, where no process listing shows them."""
-        if not self._token:
-            return {}
-        header = f"http.{self._server_url}/.extraheader"
-        encoded = base64.b64encode(f"x-access-token:{self._token}".encode()).decode()
-        return {
-            "GIT_CONFIG_COUNT": "2",
-            # An empty value drops the header that actions/checkout may have left.
-            "GIT_CONFIG_KEY_0": header,
-            "GIT_CONFIG_VALUE_0": "",
-            "GIT_CONFIG_KEY_1": header,
-            "GIT_CONFIG_VALUE_1": f"AUTHORIZATION: basic {encoded}",
-        }
 
-    def hand_back(self, path: Path) -> None:
-        """The container writes as root, and the runner's own user must be able to clean up after it."""
-        owner = self.root.stat()
-        if hasattr(os, "geteuid") and os.geteuid() == 0 and owner.st_uid != 0 and path.exists():
-            folders = [folder for folder in path.resolve().parents if folder.is_relative_to(self.root)]
-            for each in (*folders, path, *path.rglob("*")):
-                os.lchown(each, owner.st_uid, owner.st_gid)
+def open_checkout(root: Path, server_url: str, token: str) -> Checkout:
+    """Signs in every git process, since in a sparse checkout even reading a file fetches it.
 
-    def report_path(self, written: Path) -> Path:
-        path = self.root / written
-        # A pull request could commit a link there, and have us write wherever it points.
-        if any(step.is_symlink() for step in (path, *path.parents) if step.is_relative_to(self.root)):
-            raise input_error(f"{written} is a symbolic link", "remove it, or write the report elsewhere")
-        return path
+    The token travels in the environment, where no process listing shows it.
+    """
+    if not token or not (root / ".git").exists():
+        return Checkout(root, trust=True)
+    header = f"http.{server_url}/.extraheader"
+    credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    # The empty value drops the header that actions/checkout may have left.
+    config = [(header, ""), (header, f"AUTHORIZATION: basic {credentials}")]
+
+    # With ssh-key, actions/checkout makes origin an SSH address. We have neither that key nor ssh.
+    origin = Repository(root, trust=True).attempt("config", "remote.origin.url") or ""
+    ssh_prefix = re.match(r"[^@/]+@([^:/]+):", origin)
+    if ssh_prefix and ssh_prefix[1] == urlsplit(server_url).hostname:
+        config.append((f"url.{server_url}/.insteadOf", ssh_prefix[0]))
+
+    env = {"GIT_CONFIG_COUNT": str(len(config))}
+    for index, (key, value) in enumerate(config):
+        env[f"GIT_CONFIG_KEY_{index}"] = key
+        env[f"GIT_CONFIG_VALUE_{index}"] = value
+    return Checkout(root, trust=True, env=env)

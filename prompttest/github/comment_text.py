@@ -1,4 +1,4 @@
-"""The top of the comment: the verdict, and what to do next."""
+"""The parts of the comment that are written from a stored result."""
 
 from prompttest.github.acceptance import Acceptance
 from prompttest.github.inputs import Inputs
@@ -9,38 +9,44 @@ from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
 
 
-def lead_for(
-    decided: Decided, state: State, acceptance: Acceptance, inputs: Inputs, removes: bool
+def verdict_section(
+    decided: Decided, state: State, acceptance: Acceptance, inputs: Inputs, may_remove_label: bool
 ) -> JobResult:
-    """`removes` says whether a label that accepts nothing is taken off."""
-    verdict, title, label = decided.verdict, decided.headline, code(inputs.label)
-    step = wording.next_step(verdict)
-    if login := acceptance.accepter_of(decided):
-        verdict, title = "accepted", f"{wording.TITLES['accepted']}:{title.partition(':')[2]}"
-        step = (
-            f"{code(login)} accepted what is listed here, so this can merge. "
+    """Writes the top of the comment: the verdict, and what to do next."""
+    verdict, title = decided.verdict, decided.headline
+    label = code(inputs.label)
+    paragraphs = []
+    if decided == state.queue:
+        paragraphs.append("This is the merge queue's result, with the changes that were ahead of this one.")
+
+    accepter = acceptance.accepter_of(decided)
+    if accepter:
+        verdict, title = "accepted", decided.accepted_headline
+        paragraphs.append(
+            f"{code(accepter)} accepted what is listed here, so this can merge. "
             f"Removing the {label} label, or changing what was tested, ends the acceptance."
         )
     elif verdict == "needs_acceptance":
-        step = f"Fix this, or have someone with {inputs.role} access accept it by adding the {label} label."
-    paragraphs = [step]
-    if decided == state.queue:
-        paragraphs.insert(
-            0, "This is the merge queue's result, with the changes that were ahead of this one."
+        paragraphs.append(
+            f"Fix this, or have someone with {inputs.role} access accept it by adding the {label} label."
         )
-        if state.own and state.own.verdict == decided.verdict == "needs_acceptance":
-            paragraphs.append(f"The label also covers [this pull request's own result]({state.own.run_url}).")
+    else:
+        paragraphs.append(wording.next_step(verdict))
+
+    if decided == state.queue and state.own and state.own.verdict == decided.verdict == "needs_acceptance":
+        paragraphs.append(f"The label also covers [this pull request's own result]({state.own.run_url}).")
     if inputs.report_only:
         paragraphs.append("This gate only reports: it does not hold up the merge.")
     if state.refusal:
-        stays = acceptance.refusal and not removes
-        fate = "accepts nothing until it is removed and added again" if stays else "was removed"
+        fate = "was removed"
+        if acceptance.refusal and not may_remove_label:
+            fate = "accepts nothing until it is removed and added again"
         paragraphs.append(f"> [!WARNING]\n> The {label} label {fate}: {state.refusal}.")
     return JobResult(verdict, title, render_lead(verdict, title, *paragraphs))
 
 
 def outline(decided: Decided) -> str:
-    """In place of the details, for a result whose details the comment does not hold."""
+    """Lists a result's findings, for when the comment no longer holds its details."""
     findings = "\n".join(f"- {prose(finding)}" for finding in decided.findings)
     source = f"This very change was tested before, and [that run]({decided.run_url}) has the whole report."
     return f"{findings}\n\n{source}".strip()

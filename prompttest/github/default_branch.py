@@ -1,99 +1,109 @@
 """A push to the default branch: the merged configuration becomes the accepted version."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.plan import Plan
 from prompttest.gate.records import Record, record_of, tag_name
-from prompttest.gate.result import Result, Verdict
-from prompttest.github.acceptance import weigh
+from prompttest.gate.result import Result, SuiteResult
 from prompttest.github.comment_text import outline
 from prompttest.github.job import WorkflowJob
 from prompttest.github.job_result import JobResult, job_result_of, undecided
-from prompttest.github.state import Decided, read_body
+from prompttest.github.pushed_changes import PushedChange, pushed_changes
+from prompttest.github.state import Decided
 from prompttest.report import wording
 from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
-from prompttest.run import run_gate
 from prompttest.suite.types import Suite
 
-
-@dataclass(frozen=True)
-class _Origin:
-    """The pull request that a push merged, and what was decided there about this very change."""
-
-    number: int | None = None
-    decided: Decided | None = None
-    accepted_by: str | None = None
-
-    def verdict_of(self, decided: Decided) -> Verdict:
-        return "accepted" if self.accepted_by else decided.verdict
-
-    def noted_in(self, record: Record) -> Record:
-        record = replace(record, pull_request=self.number, accepted_by=self.accepted_by)
-        if not self.decided:
-            return record
-        return replace(record, verdict=self.verdict_of(self.decided), findings=self.decided.findings)
+_WORST_FIRST = ("blocked", "undecided", "needs_acceptance", "accepted", "pass")
 
 
 def on_push(job: WorkflowJob) -> JobResult:
     job.require_default_branch("limit push to that branch")
-    before = job.event.get("before") or ""
-    plan = job.plan(before if before.strip("0") else None, job.sha)
+    before = job.event.payload.get("before")
+    # All zeros stands for a new branch.
+    if not before or not before.strip("0"):
+        before = None
+    whole = job.plan(before, job.sha)
     if job.inputs.shard:
-        return job.run_shard(plan)
+        return job.run_shard(whole)
 
-    changed = {comparison.suite.path: comparison.suite for comparison in plan.comparisons}
-    origin = _Origin() if plan.is_empty else _origin(job, plan)
+    changes = pushed_changes(job, before, whole)
+    # Fresh runs must not reopen what was decided and accepted on a pull request.
+    verdicts = [_as_decided(change, change.decided) for change in changes if change.decided]
     results: dict[str, Result] = {}
-    if origin.decided:
-        # Fresh runs must not reopen what was decided and accepted.
-        verdict = origin.verdict_of(origin.decided)
-        title = f"{wording.TITLES[verdict]}: as decided on the pull request"
-        ending = JobResult(verdict, title, render_lead(verdict, title, outline(origin.decided)))
-    else:
+    if not changes or not all(change.decided for change in changes):
+        plan = _undecided_part(job, changes) if verdicts else whole
         result = job.run(plan)
-        ending, results = job_result_of(result), dict.fromkeys(changed, result)
+        verdicts.append(job_result_of(result))
+        results = {comparison.suite.path: result for comparison in plan.comparisons}
+    job_result = min(verdicts, key=lambda each: _WORST_FIRST.index(each.verdict))
 
-    # Answers are still needed for each tag, and to warm the cache for the next pull request.
-    untagged = _untagged(job, plan) if job.inputs.tag else {}
-    wanted = untagged | (changed if job.settings.cache_dir else {})
-    if alone := {path: Comparison(suite) for path, suite in wanted.items() if path not in results}:
-        results |= dict.fromkeys(alone, run_gate(Plan(plan.workspace, list(alone.values())), job.settings))
+    # A tag and a warm cache both need the accepted version's answers.
+    untagged = _untagged_suites(job, whole) if job.inputs.tag else {}
+    wanted = dict(untagged)
+    if job.inputs.warms_cache:
+        wanted |= {comparison.suite.path: comparison.suite for comparison in whole.comparisons}
+    alone = {path: Comparison(suite) for path, suite in wanted.items() if path not in results}
+    if alone:
+        results |= dict.fromkeys(alone, job.run_quietly(Plan(whole.workspace, list(alone.values()))))
     for path, suite in untagged.items():
-        ending = _tag(job, suite, results[path], origin if path in changed else None, ending)
-    return ending
+        job_result = _tag(job, suite, results[path], _change_behind(suite, changes), job_result)
+    return job_result
 
 
-def _origin(job: WorkflowJob, plan: Plan) -> _Origin:
-    with job.tolerating(outages=False):
-        if pull := job.github.merged_pull(job.sha):
-            state = read_body(job.github.our_comment(pull.number))[0]
-            if not (decided := state.find(plan.fingerprint)):
-                return _Origin(pull.number)
-            # From the label itself: a fork's runs cannot write an acceptance into the comment.
-            acceptance = weigh(job.github.label(pull.number), state)
-            return _Origin(pull.number, decided, acceptance.accepter_of(decided))
-    return _Origin()
+def _as_decided(change: PushedChange, decided: Decided) -> JobResult:
+    title = f"{wording.TITLES[change.verdict]}: as decided on pull request {change.pull_number}"
+    return JobResult(change.verdict, title, render_lead(change.verdict, title, outline(decided)))
 
 
-def _untagged(job: WorkflowJob, plan: Plan) -> dict[str, Suite]:
+def _undecided_part(job: WorkflowJob, changes: list[PushedChange]) -> Plan:
+    """The plan from the first undecided change on, without the suites that only decided changes touch."""
+    undecided_changes = [change for change in changes if not change.decided]
+    settled = {path for change in changes if change.decided for path in change.suite_paths}
+    for change in undecided_changes:
+        settled -= change.suite_paths
+    plan = job.plan(undecided_changes[0].base, job.sha)
+    return replace(plan, comparisons=[each for each in plan.comparisons if each.suite.path not in settled])
+
+
+def _change_behind(suite: Suite, changes: list[PushedChange]) -> PushedChange | None:
+    """The change that the suite's tag names. Of several it is the worst, so that no acceptance is hidden."""
+    newest_first = [change for change in reversed(changes) if suite.path in change.suite_paths]
+    return min(newest_first, key=lambda change: _WORST_FIRST.index(change.verdict), default=None)
+
+
+def _untagged_suites(job: WorkflowJob, plan: Plan) -> dict[str, Suite]:
     suites = [each.partial for each in plan.workspace.load() if each.partial and not each.problems]
     return {suite.path: suite for suite in suites if not job.github.tag_ref(tag_name(suite))}
 
 
 def _tag(
-    job: WorkflowJob, suite: Suite, result: Result, origin: _Origin | None, ending: JobResult
+    job: WorkflowJob, suite: Suite, result: Result, change: PushedChange | None, job_result: JobResult
 ) -> JobResult:
-    """Gives the ending with a word on the tag. There is no origin for a suite that this push left alone."""
-    outcome = next(each for each in result.suites if each.path == suite.path)
-    if missing := [finding.message for finding in outcome.findings if finding.kind == "missing"]:
+    """Tags the suite, and gives the job's result with a word on that."""
+    suite_result = next(each for each in result.suites if each.path == suite.path)
+    missing = [finding.message for finding in suite_result.findings if finding.kind == "missing"]
+    if missing:
         job.warn(f"{suite.name} was not recorded: {missing[0]}")
-        unrecorded = undecided("the accepted version could not be recorded", prose(missing[0]))
-        return ending if ending.exit_code else unrecorded
-    record = record_of(suite, outcome, job.sha, result.date)
-    record = origin.noted_in(record) if origin else replace(record, verdict="first record", findings=[])
-    with job.tolerating():
-        job.github.write_record(tag_name(suite), record)
-        return replace(ending, markdown=f"{ending.markdown}\n\nTagged {code(tag_name(suite))}.")
-    return ending
+        if job_result.exit_code:
+            return job_result
+        return undecided("the accepted version could not be recorded", prose(missing[0]))
+    with job.tolerating_errors():
+        job.github.write_record(tag_name(suite), _make_record(job, suite, suite_result, result.date, change))
+        return replace(job_result, markdown=f"{job_result.markdown}\n\nTagged {code(tag_name(suite))}.")
+    return job_result
+
+
+def _make_record(
+    job: WorkflowJob, suite: Suite, result: SuiteResult, date: str, change: PushedChange | None
+) -> Record:
+    """The record for a tag. There is no change behind a suite that this push left alone."""
+    record = record_of(suite, result, job.sha, date)
+    if not change:
+        return replace(record, verdict="first record", findings=[])
+    record = replace(record, pull_request=change.pull_number, accepted_by=change.accepted_by)
+    if change.decided:
+        return replace(record, verdict=change.verdict, findings=change.decided.findings)
+    return record

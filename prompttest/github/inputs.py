@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prompttest import limits
 from prompttest.errors import input_error
+from prompttest.github.folders import Folders
 from prompttest.models.settings import Settings, read_headers
 from prompttest.nodes import Text, as_choice, as_count, as_flag, as_number
 from prompttest.report.files import FORMATS
@@ -28,64 +29,76 @@ class Inputs:
     prompts: list[str]
     tag: bool
     shard: tuple[int, int] | None
-    # By format, from the workspace.
-    reports: dict[str, Path]
+    checkout_path: Path
+    # Whether a push pays for answers only to cache them. That is wasted unless the workflow saves the
+    # cache, and a cache-dir of the user's own is our only sign that it does.
+    warms_cache: bool
+    # Each report's path as it was written, by format.
+    reports: dict[str, str]
     settings: Settings
 
 
-def read_inputs(env: Mapping[str, str], workspace: Path) -> Inputs:
-    def given(name: str, default: object = "") -> Text:
-        return Text(env.get(f"INPUT_{name.upper()}", "").strip() or str(default))
-
-    def flag(name: str, default: bool = False) -> bool:
-        return as_flag(given(name, default), f"the input {name}")
-
-    commit = given("commit").lower()
-    if commit and not re.fullmatch(r"[0-9a-f]{40}", commit):
-        raise input_error("the input commit is not a full commit id", "give all 40 characters of it")
-    number = Text(given("pull-request").removeprefix("#"))
-    cache_dir = workspace / given("cache-dir") if given("cache-dir") else None
-    if cache_dir and (
-        cache_dir.resolve().is_relative_to(workspace.resolve()) or _starts_in(cache_dir, workspace)
-    ):
-        raise input_error(
-            "the cache lies in the checkout, where a pull request could plant answers",
-            "use cache-dir: ${{ job_output.temp }}/prompttest",
-        )
-    refusal = "set allow-code: true in the workflow, if you trust everyone who can push a branch"
+def read_inputs(env: Mapping[str, str], folders: Folders) -> Inputs:
+    """Raises InputError."""
+    shard = _text(env, "shard")
     return Inputs(
-        token=given("github-token"),
-        label=given("accept-label", DEFAULT_LABEL),
-        role=as_choice(given("accept-role", "write"), "the input accept-role", ROLES),
-        comment_author=given("comment-author") or None,
-        report_only=flag("report-only"),
-        pull_request=as_count(number, "the input pull-request", 1) if number else None,
-        commit=commit or None,
-        prompts=[
-            glob.strip().removeprefix("- ").removeprefix("./")
-            for glob in re.split(r"[\n,]", given("prompts"))
-            if glob.strip()
-        ],
-        tag=flag("tag"),
-        shard=read_shard(given("shard")) if given("shard") else None,
-        reports={name: Path(given(name)) for name in FORMATS if given(name)},
-        settings=Settings(
-            env=env,
-            cache_dir=cache_dir,
-            concurrency=as_count(
-                given("concurrency", Settings.concurrency), "the input concurrency", 1, limits.CONCURRENCY
-            ),
-            max_calls=as_count(given("max-calls", Settings.max_calls), "the input max-calls"),
-            timeout_seconds=as_number(
-                given("timeout-seconds", Settings.timeout_seconds), "the input timeout-seconds", 0.01, 3600
-            ),
-            headers=read_headers(given("header").split("\n")),
-            code_refusal=None if flag("allow-code") else refusal,
-            blame=flag("blame", True),
-        ),
+        token=_text(env, "github-token"),
+        label=_text(env, "accept-label", DEFAULT_LABEL),
+        role=as_choice(_text(env, "accept-role", "write"), "the input accept-role", ROLES),
+        comment_author=_text(env, "comment-author") or None,
+        report_only=_flag(env, "report-only"),
+        pull_request=_pull_number(_text(env, "pull-request")),
+        commit=_commit_id(_text(env, "commit")),
+        prompts=_globs(_text(env, "prompts")),
+        tag=_flag(env, "tag"),
+        shard=read_shard(shard) if shard else None,
+        checkout_path=(folders.workspace / _text(env, "checkout-path")).resolve(),
+        warms_cache=bool(_text(env, "cache-dir")),
+        reports={name: _text(env, name) for name in FORMATS if _text(env, name)},
+        settings=_settings(env, folders),
     )
 
 
-def _starts_in(path: Path, workspace: Path) -> bool:
-    """A link in the checkout could lead anywhere."""
-    return path.is_relative_to(workspace) and path.relative_to(workspace).parts[:1] != ("..",)
+def _text(env: Mapping[str, str], name: str, default: object = "") -> Text:
+    return Text(env.get(f"INPUT_{name.upper()}", "").strip() or str(default))
+
+
+def _flag(env: Mapping[str, str], name: str, default: bool = False) -> bool:
+    return as_flag(_text(env, name, default), f"the input {name}")
+
+
+def _pull_number(text: str) -> int | None:
+    if not text:
+        return None
+    return as_count(Text(text.removeprefix("#")), "the input pull-request", 1)
+
+
+def _commit_id(text: str) -> str | None:
+    if text and not re.fullmatch(r"[0-9a-fA-F]{40}", text):
+        raise input_error("the input commit is not a full commit id", "give all 40 characters of it")
+    return text.lower() or None
+
+
+def _globs(text: str) -> list[str]:
+    """Takes lines, commas, or a YAML list written inside the text."""
+    entries = [entry.strip() for entry in re.split(r"[\n,]", text)]
+    return [entry.removeprefix("- ").removeprefix("./") for entry in entries if entry]
+
+
+def _settings(env: Mapping[str, str], folders: Folders) -> Settings:
+    concurrency = _text(env, "concurrency", Settings.concurrency)
+    max_calls = _text(env, "max-calls", Settings.max_calls)
+    timeout = _text(env, "timeout-seconds", Settings.timeout_seconds)
+    code_refusal = None
+    if not _flag(env, "allow-code"):
+        code_refusal = "set allow-code: true in the workflow, if you trust everyone who can push a branch"
+    return Settings(
+        env=env,
+        cache_dir=folders.cache_dir(_text(env, "cache-dir")),
+        concurrency=as_count(concurrency, "the input concurrency", 1, limits.CONCURRENCY),
+        max_calls=as_count(max_calls, "the input max-calls"),
+        timeout_seconds=as_number(timeout, "the input timeout-seconds", 0.01, 3600),
+        headers=read_headers(_text(env, "header").split("\n")),
+        code_refusal=code_refusal,
+        blame=_flag(env, "blame", True),
+    )

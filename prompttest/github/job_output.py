@@ -8,7 +8,7 @@ from prompttest.nodes import clip
 from prompttest.report.log import inert
 from prompttest.report.wording import printable
 
-ANNOTATION_CHARACTERS = 4_000
+MAX_ANNOTATION_CHARACTERS = 4_000
 MAX_ANNOTATIONS = 10
 
 
@@ -28,7 +28,7 @@ def _escape(text: str, is_property: bool = False) -> str:
 def annotate(level: str, message: str, path: str | None = None, line: int | None = None) -> None:
     properties = {"file": path, "line": line if path else None, "title": "prompttest"}
     written = ",".join(f"{name}={_escape(str(value), True)}" for name, value in properties.items() if value)
-    print(f"::{level} {written}::{_escape(clip(message, ANNOTATION_CHARACTERS))}", flush=True)
+    print(f"::{level} {written}::{_escape(clip(message, MAX_ANNOTATION_CHARACTERS))}", flush=True)
 
 
 def _append(env: Mapping[str, str], variable: str, text: str) -> None:
@@ -41,7 +41,7 @@ def write_summary(env: Mapping[str, str], markdown: str) -> None:
     _append(env, "GITHUB_STEP_SUMMARY", f"{markdown}\n")
 
 
-def write_outputs(env: Mapping[str, str], **outputs: str) -> None:
+def write_outputs(env: Mapping[str, str], outputs: Mapping[str, str]) -> None:
     for name, value in outputs.items():
         delimiter = secrets.token_hex(16)
         written = f"{name}<<{delimiter}\n{value}\n{delimiter}" if "\n" in value else f"{name}={value}"

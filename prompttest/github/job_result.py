@@ -1,4 +1,4 @@
-"""How a run ends: what its check, its summary and its exit status say."""
+"""The result of the job: what its check, its summary and its exit status say."""
 
 import traceback
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ def crashed(error: Exception) -> JobResult:
 
 
 def failure(error: InputError | ServiceError) -> JobResult:
-    """Also puts the error in the log, on its line where it has one."""
+    """The result for an error. Also logs it, and annotates its line where it has one."""
     job_output.log(str(error))
     if isinstance(error, ServiceError):
         job_output.annotate("error", str(error))

@@ -2,12 +2,12 @@
 
 import re
 import shlex
-from functools import partial
 
 from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.gate.plan import Plan
 from prompttest.github import job_output
 from prompttest.github.api import Pull
+from prompttest.github.event import DEPENDABOT
 from prompttest.github.job import WorkflowJob
 from prompttest.github.job_result import (
     MERGED,
@@ -18,51 +18,63 @@ from prompttest.github.job_result import (
     job_result_of,
     undecided,
 )
+from prompttest.github.older_runs import rerun_red_runs
 from prompttest.github.pull_comment import Outdated, PullComment
 from prompttest.models.providers import resolve
 from prompttest.report.gfm import block
 
-DEPENDABOT = "dependabot[bot]"
-
 
 def on_pull_request(job: WorkflowJob) -> JobResult:
-    # Labels and edits start runs after the close too.
-    if job.event["pull_request"].get("merged"):
+    # Labels and edits start runs after the merge too.
+    if job.event.payload["pull_request"].get("merged"):
         return MERGED
-    if job.event["pull_request"].get("state") == "closed":
-        return undecided("the pull request is closed", "Reopen it to have it tested.")
-    pull = then = Pull.of(job.event["pull_request"], job.repository_name)
-    # A fork's token cannot write. Its job's own check, which has the same name, carries the verdict.
-    job.check_sha = None if pull.is_foreign else pull.head_sha
+    at_event = Pull.of(job.event.payload["pull_request"], job.event.repository)
+    # A fork's token cannot post a check. The job's own check, which has the same name, carries the verdict.
+    if not at_event.is_foreign:
+        job.check_sha = at_event.head_sha
+
     # A re-run replays its old event, so only the API knows where the pull request is now.
-    with job.tolerating(outages=False):
-        pull = job.github.pull(pull.number)
-    if pull.head_sha != then.head_sha:
+    current = None
+    with job.tolerating_refusals():
+        current = job.github.pull(at_event.number)
+    pull = current or at_event
+    if pull.head_sha != at_event.head_sha:
         raise Outdated
-    # The check lands on the head, whatever the base was. A pass on an old base must not cover a newer red.
-    merge = job.sha
+    if not pull.is_open:
+        job.check_sha = None
+        if pull.is_merged:
+            return MERGED
+        return undecided("the pull request is closed", "Reopen it to have it tested.")
+
+    merge = _newest_merge(job, current) if current else job.sha
+    if merge == job.sha and pull.base_ref != at_event.base_ref:
+        raise Outdated
+    base = _base_of(job, merge, pull)
+    if not base:
+        raise input_error("GITHUB_SHA is not this pull request's merge commit", "push to it again")
+    return _gate_head(job, pull, base, merge)
+
+
+def _newest_merge(job: WorkflowJob, pull: Pull) -> str:
+    """The test merge with today's base, so that a pass on an old base cannot cover a newer red check."""
     try:
-        if pull is not then and pull.merge_sha and _base_of(job, pull.merge_sha, pull):
-            merge = pull.merge_sha
+        if pull.merge_sha and _base_of(job, pull.merge_sha, pull):
+            return pull.merge_sha
     except ServiceError:
         # GitHub replaces its test merges as the base moves. A first attempt's own is recent enough.
-        if job.attempt > 1:
+        if job.event.attempt > 1:
             raise
-    if merge == job.sha and pull.base_ref != then.base_ref:
-        raise Outdated
-    if not (base := _base_of(job, merge, pull)):
-        raise input_error("GITHUB_SHA is not this pull request's merge commit", "push to it again")
-    return _gate(job, pull, base, merge)
+    return job.sha
 
 
 def _base_of(job: WorkflowJob, merge: str, pull: Pull) -> str | None:
-    """None unless the commit merges the pull request's head. The event's own base can lag."""
+    """The commit that `merge` joins the pull request's head to, if it does. The event's own base can lag."""
     parents = job.checkout.parents(job.checkout.fetch(merge))
     return parents[0] if parents[1:] == [pull.head_sha] else None
 
 
 def on_dispatch(job: WorkflowJob, number: int) -> JobResult:
-    """The fork's files are only ever read from git's objects: the checkout is the maintainer's branch."""
+    """Gates the commit that a maintainer reviewed. A fork's files are read from git, never checked out."""
     pull = job.github.pull(number)
     if job.sha != pull.head_sha:
         job.require_default_branch("start the workflow from that branch")
@@ -74,54 +86,78 @@ def on_dispatch(job: WorkflowJob, number: int) -> JobResult:
             "review what is new, and start the workflow again",
         )
     merge = job.checkout.fetch(f"refs/pull/{number}/merge")
-    if not (base := _base_of(job, merge, pull)):
+    base = _base_of(job, merge, pull)
+    if not base:
         raise ServiceError("GitHub has no merge of this commit yet; resolve any conflict, and try again")
     job.check_sha = pull.head_sha
-    return _gate(job, pull, base, merge)
+    return _gate_head(job, pull, base, merge)
 
 
 def on_merge_group(job: WorkflowJob) -> JobResult:
-    group = job.event["merge_group"]
+    group = job.event.payload["merge_group"]
     base, head = group["base_sha"], group["head_sha"]
     job.check_sha = head
-    if not (match := re.search(r"/pr-(\d+)-[0-9a-f]+$", group["head_ref"])):
+    number = re.search(r"/pr-(\d+)-[0-9a-f]+$", group["head_ref"])
+    if not number:
         # With no pull request to ask, nothing carries over, and its files may be a fork's.
         job.refuse_code("the queue's branch names no pull request")
         plan = job.plan(base, head)
         return job.run_shard(plan) if job.inputs.shard else job_result_of(job.run(plan))
-    pull = job.github.pull(int(match[1]))
-    # A squashed or rebased entry does not say which head it holds.
-    if job.attempt > 1 and job.checkout.parents(job.checkout.fetch(head))[1:] not in ([], [pull.head_sha]):
-        raise Outdated
+    pull = job.github.pull(int(number[1]))
+    if job.event.attempt > 1:
+        # A squashed or rebased entry has no second parent, so it does not say which head it holds.
+        merged_heads = job.checkout.parents(job.checkout.fetch(head))[1:]
+        if merged_heads and merged_heads != [pull.head_sha]:
+            raise Outdated
     return _gate(job, pull, base, head)
+
+
+def _gate_head(job: WorkflowJob, pull: Pull, base: str, merge: str) -> JobResult:
+    """Gates the pull request's own head, where earlier runs may have left red checks."""
+    result = _gate(job, pull, base, merge)
+    if result.verdict in ("pass", "accepted"):
+        rerun_red_runs(job, pull)
+    return result
 
 
 def _gate(job: WorkflowJob, pull: Pull, base: str, head: str) -> JobResult:
     if pull.is_foreign:
         job.refuse_code("a fork's code never runs; push its commits to a branch here")
-    is_authors_run = job.event_name == "pull_request"
-    may_write = not (is_authors_run and pull.is_foreign) and not job.inputs.shard
-    # Opened after planning, which leaves other runs the least time to write before this one does.
-    open_conversation = partial(PullComment, job, pull, may_write, job.event_name == "merge_group")
     try:
-        plan = job.plan(base, head)
-        if plan.is_empty:
-            nothing = SHARD_DONE if job.inputs.shard else job_result_of(job.run(plan))
-            return open_conversation().report_nothing(nothing)
-        conversation = open_conversation()
-        if decided := conversation.recall(plan.fingerprint):
-            job_output.log("Nothing that the result rests on has changed, so no model is called.")
-            return SHARD_DONE if job.inputs.shard else conversation.repeat(decided)
-        if is_authors_run and (pull.is_foreign or (pull.author == DEPENDABOT and _lacks_key(job, plan))):
-            return conversation.report_instead(_ask_maintainer(job, pull))
-        return job.run_shard(plan) if job.inputs.shard else conversation.report(job.run(plan))
+        return _decide(job, pull, job.plan(base, head))
     except InputError as error:
-        return open_conversation().report_instead(failure(error))
+        return PullComment(job, pull).report_problem(failure(error))
     except (ServiceError, Outdated):
         raise
     except Exception as error:
         # An earlier push's green comment must not be left standing.
-        return open_conversation().report_instead(crashed(error))
+        return PullComment(job, pull).report_problem(crashed(error))
+
+
+def _decide(job: WorkflowJob, pull: Pull, plan: Plan) -> JobResult:
+    """Repeats the result that the comment holds for this plan, or runs the plan."""
+    if plan.is_empty:
+        nothing = SHARD_DONE if job.inputs.shard else job_result_of(job.run(plan))
+        return PullComment(job, pull).report_nothing(nothing)
+    comment = PullComment(job, pull)
+    decided = comment.recall(plan.fingerprint)
+    if decided:
+        job_output.log("Nothing that the result rests on has changed, so no model is called.")
+        return SHARD_DONE if job.inputs.shard else comment.repeat(decided)
+    if _needs_maintainer(job, pull, plan):
+        return comment.report_problem(_ask_maintainer(job, pull))
+    if job.inputs.shard:
+        return job.run_shard(plan)
+    return comment.report(job.run(plan))
+
+
+def _needs_maintainer(job: WorkflowJob, pull: Pull, plan: Plan) -> bool:
+    """Whether GitHub keeps the model's key from this run. Dependabot may have secrets of its own."""
+    if job.event.name != "pull_request":
+        return False
+    if pull.is_foreign:
+        return True
+    return DEPENDABOT in (job.event.actor, pull.author) and _lacks_key(job, plan)
 
 
 def _lacks_key(job: WorkflowJob, plan: Plan) -> bool:
@@ -129,21 +165,22 @@ def _lacks_key(job: WorkflowJob, plan: Plan) -> bool:
         for suite in (comparison.suite for comparison in plan.comparisons):
             for model in (suite.configuration.model, suite.judge if suite.uses_judge else None):
                 if model and model.provider != "python":
-                    resolve(model, "candidate", job.env)
+                    resolve(model, "candidate", job.settings.env)
     except InputError:
         return True
     return False
 
 
 def _ask_maintainer(job: WorkflowJob, pull: Pull) -> JobResult:
-    workflow = job.env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2] or "prompttest.yml"
+    workflow = shlex.quote(job.event.workflow_file)
     fields = f"-f pull-request={pull.number} -f commit={pull.head_sha}"
-    command = f"gh workflow run {shlex.quote(workflow)} --repo {job.repository_name} {fields}"
     return undecided(
         "a maintainer has to start the gate",
         "This pull request changes what a suite tests, and runs for forks and Dependabot get no model key.",
-        "Maintainers: review the change, then start this workflow's `workflow_dispatch` with `pull-request` "
-        "and the `commit` that you reviewed. It reads the files as data, and runs none of a fork's code.",
-        block(command, "sh"),
+        "Maintainers: review the change, then run this command. "
+        "The gate reads the files as data, and runs none of a fork's code.",
+        block(f"gh workflow run {workflow} --repo {job.event.repository} {fields}", "sh"),
+        "The workflow on the default branch needs a `workflow_dispatch` trigger that passes `pull-request` "
+        "and `commit` to the action, as the one from `prompttest init` has.",
         "If this job is still red after that, run it again: it reads the result from the comment.",
     )

@@ -14,9 +14,9 @@ from prompttest.stored import from_json, to_json
 FORMAT = 1
 DIVIDER = "\n\n<!-- prompttest details -->\n\n"
 MAX_FINDINGS = 12
-FINDING_BYTES = 160
+MAX_FINDING_BYTES = 160
 MAX_EARLIER = 20
-# With the details at their largest and the lead, this stays under GitHub's 65,536.
+# With the longest details and the verdict's section, this stays under GitHub's 65,536.
 MAX_PACKED_CHARACTERS = 11_000
 MAX_UNPACKED_BYTES = 300_000
 _STATE = re.compile(re.escape(MARKER) + r"<!-- state ([A-Za-z0-9+/=]+) -->")
@@ -35,18 +35,29 @@ class Decided:
     # The time is known only afterwards, so until the next edit it is the comment's own.
     labellings: int = 0
     reported_at: str | None = None
+    # The headline once the label accepts it. The default is for comments that do not store one.
+    accepted_headline: str = "Accepted"
 
     @classmethod
     def of(cls, result: Result, run_url: str) -> "Decided":
         findings = [_clip_bytes(finding.message) for finding in worst_first(result.all_findings)]
         if len(findings) > MAX_FINDINGS:
             findings[MAX_FINDINGS - 1 :] = [f"and {len(findings) - MAX_FINDINGS + 1} more"]
-        return cls(result.fingerprint, result.verdict, wording.headline(result), findings, run_url)
+        return cls(
+            result.fingerprint,
+            result.verdict,
+            wording.headline(result),
+            findings,
+            run_url,
+            accepted_headline=wording.headline(replace(result, verdict="accepted")),
+        )
 
 
 def _clip_bytes(text: str) -> str:
     encoded = wording.printable(text).encode()
-    return encoded[:FINDING_BYTES].decode(errors="ignore") + "…" * (len(encoded) > FINDING_BYTES)
+    if len(encoded) <= MAX_FINDING_BYTES:
+        return encoded.decode()
+    return encoded[:MAX_FINDING_BYTES].decode(errors="ignore") + "…"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,23 +79,29 @@ class State:
 
     @property
     def shown(self) -> Decided | None:
-        return self.queue if self.queue and self.queue.verdict != "pass" else self.own or self.queue
+        """The result that the comment describes: the queue's if that is red, and otherwise its own."""
+        if self.queue and self.queue.verdict != "pass":
+            return self.queue
+        return self.own or self.queue
 
     def find(self, fingerprint: str) -> Decided | None:
-        """An undecided result is not found, so that it runs again."""
+        """The result with this fingerprint. An undecided one is left out, so that it runs again."""
         known = (each for each in (*self.current, *self.earlier) if each.verdict != "undecided")
         return next((each for each in known if each.fingerprint == fingerprint), None)
 
     def with_result(self, decided: Decided, in_queue: bool) -> "State":
-        is_own = self.own is not None and self.own.fingerprint == decided.fingerprint
+        """Adds a result. A new result of the pull request's own makes the queue's out of date."""
+        if self.own and self.own.fingerprint == decided.fingerprint:
+            return self._holding(decided, None if in_queue else self.queue)
         if in_queue:
-            return self._holding(decided, None) if is_own else self._holding(self.own, decided)
-        return self._holding(decided, self.queue if is_own else None)
+            return self._holding(self.own, decided)
+        return self._holding(decided, None)
 
     def without_result(self) -> "State":
         return self._holding(None, None)
 
     def _holding(self, own: Decided | None, queue: Decided | None) -> "State":
+        """Makes these the current results, and remembers the red ones that they replace."""
         held = {each.fingerprint for each in (own, queue) if each}
         earlier = [
             each
@@ -95,17 +112,19 @@ class State:
         return replace(self, own=own, queue=queue, earlier=tuple(earlier[:MAX_EARLIER]), refusal=refusal)
 
 
-def write_body(state: State, lead: str, details: str) -> str:
+def write_body(state: State, top: str, details: str) -> str:
+    """The comment's text. Where the state would not fit, its oldest results are dropped."""
     packed = base64.b64encode(zlib.compress(to_json(state).encode())).decode()
     if len(packed) > MAX_PACKED_CHARACTERS and state.earlier:
-        return write_body(replace(state, earlier=state.earlier[:-1]), lead, details)
-    return f"{MARKER}<!-- state {packed} -->\n{lead}{DIVIDER}{details}"
+        return write_body(replace(state, earlier=state.earlier[:-1]), top, details)
+    return f"{MARKER}<!-- state {packed} -->\n{top}{DIVIDER}{details}"
 
 
 def read_body(comment: Comment | None) -> tuple[State, str, str]:
-    """The state, the lead and the details. A state that is damaged in any way is no state."""
+    """The comment's state, top and details. A comment whose state is damaged counts as empty."""
     nothing = State(), "", ""
-    if not comment or not (match := _STATE.match(comment.body)):
+    match = _STATE.match(comment.body) if comment else None
+    if not comment or not match:
         return nothing
     try:
         unpacker = zlib.decompressobj()
@@ -115,9 +134,13 @@ def read_body(comment: Comment | None) -> tuple[State, str, str]:
         return nothing
     if not unpacker.eof or state.format != FORMAT:
         return nothing
-    own, queue = (
-        each and replace(each, reported_at=each.reported_at or comment.updated_at)
-        for each in (state.own, state.queue)
-    )
-    lead, _, details = comment.body[match.end() :].replace("\r\n", "\n").partition(DIVIDER.rstrip())
-    return replace(state, own=own, queue=queue), lead.strip(), details.strip()
+    state = replace(state, own=_dated(state.own, comment), queue=_dated(state.queue, comment))
+    top, _, details = comment.body[match.end() :].replace("\r\n", "\n").partition(DIVIDER.rstrip())
+    return state, top.strip(), details.strip()
+
+
+def _dated(decided: Decided | None, comment: Comment) -> Decided | None:
+    """A result without a time was reported by the comment's last edit."""
+    if decided and not decided.reported_at:
+        return replace(decided, reported_at=comment.updated_at)
+    return decided

@@ -19,6 +19,8 @@ BASE_ROLES = {
     "triage": "read",
     "release-captain": "write",
 }
+# How GitHub may judge several checks of one name on a commit. Public reports support each.
+RULES = ("newest check", "newest run", "every run")
 ROUTES = {}
 
 
@@ -71,6 +73,18 @@ class Exchange:
 
 
 @dataclass
+class WorkflowRun:
+    """The latest attempt. Its one job is called prompttest, and so has a check of that name."""
+
+    event: object
+    head_sha: str
+    rerun: object
+    conclusion: str | None = None
+    created: int = 0
+    workflow_file: str = "prompts.yml"
+
+
+@dataclass
 class PullData:
     number: int
     author: str
@@ -80,6 +94,8 @@ class PullData:
     merge: str | None = None
     state: str = "open"
     merged_at: str | None = None
+    # The commits that it brought to its base branch.
+    landed: list = field(default_factory=list)
     labels: list = field(default_factory=list)
     events: list = field(default_factory=list)
     comments: list = field(default_factory=list)
@@ -102,6 +118,10 @@ class FakeGitHub(LoopbackServer):
         self.origin, self.prefix = origin, ""
         self.tokens, self.pulls, self.roles = {}, {}, dict(ROLES)
         self.checks, self.faults, self.exchanges, self.strays = [], [], [], []
+        # `checks` are those that were posted; the jobs' own are only in `all_checks`. Both are oldest first.
+        self.all_checks, self.runs, self.queued_runs = [], {}, []
+        # Folders, by ref and key.
+        self.caches = {}
         # Called with each request before it is answered, to stage a race.
         self.before = lambda line: None
         self.seconds = 1_800_000_000
@@ -125,6 +145,22 @@ class FakeGitHub(LoopbackServer):
             kind = "labeled" if on else "unlabeled"
             event = {"event": kind, "actor": user(login), "label": {"name": name}, "created_at": self.now}
             pull.events.append(event)
+
+    def finish_run(self, run, conclusion):
+        run.conclusion = conclusion
+        check = {"id": next(self._ids), "head_sha": run.head_sha, "conclusion": conclusion}
+        self.all_checks.append({**check, "check_suite": {"id": run.event.run_id}})
+
+    def is_green(self, sha, rule):
+        """Whether the required check is met, under one of RULES."""
+        checks = [check for check in self.all_checks if check["head_sha"] == sha]
+        latest_by_run = {check["check_suite"]["id"]: check for check in checks}
+        deciding = {
+            "newest check": checks[-1:],
+            "newest run": [latest_by_run[max(latest_by_run)]],
+            "every run": latest_by_run.values(),
+        }[rule]
+        return all(check["conclusion"] in ("success", "neutral") for check in deciding)
 
     def respond(self, received):
         address = urlsplit(received.path)
@@ -178,7 +214,7 @@ class FakeGitHub(LoopbackServer):
 
     @route("GET", "/commits/{commit_sha}/pulls", "pull-requests:read")
     def _pulls_of(self, asked, sha):
-        return self._page(asked, [p.as_json() for p in self.pulls.values() if p.merged_at and p.merge == sha])
+        return self._page(asked, [p.as_json() for p in self.pulls.values() if sha in p.landed])
 
     @route("GET", "/issues/{issue_number}/comments", "pull-requests:read")
     def _comments(self, asked, number):
@@ -228,13 +264,36 @@ class FakeGitHub(LoopbackServer):
         output = asked.body["output"]
         if not output["title"] or not 0 < len(output["summary"].encode()) <= 65_535:
             return refuse(422, "Validation Failed")
-        self.checks.append({"id": next(self._ids), **asked.body})
+        # It joins the commit's first workflow run. At worst that is another workflow's, and clears no job.
+        self.checks.append({"id": next(self._ids), "check_suite": {"id": 0}, **asked.body})
+        self.all_checks.append(self.checks[-1])
         return Reply(201, self.checks[-1])
 
     @route("GET", "/commits/{ref}/check-runs", "checks:read")
     def _checks_of(self, asked, sha):
-        runs = [check for check in reversed(self.checks) if check["head_sha"] == sha]
+        runs = [check for check in reversed(self.all_checks) if check["head_sha"] == sha]
         return Reply(200, {"total_count": len(runs), "check_runs": self._page(asked, runs).body})
+
+    @route("GET", "/actions/workflows/{workflow_id}/runs", "actions:read")
+    def _runs(self, asked, file):
+        wanted = (file, asked.query["head_sha"], asked.query["event"])
+        runs = [
+            {"id": id, "conclusion": run.conclusion}
+            for id, run in sorted(self.runs.items(), reverse=True)
+            if (run.workflow_file, run.head_sha, run.event.name) == wanted
+        ]
+        return Reply(200, {"total_count": len(runs), "workflow_runs": self._page(asked, runs).body})
+
+    @route("POST", "/actions/runs/{run_id}/rerun-failed-jobs", "actions:write")
+    def _rerun(self, asked, run_id):
+        run = self.runs[int(run_id)]
+        if not run.conclusion:
+            return refuse(403, "This workflow is already running")
+        if self.seconds - run.created > 30 * 86_400:
+            return refuse(403, "Unable to retry this workflow run because it was created over a month ago")
+        run.conclusion, run.event.triggering_actor = None, asked.token.login
+        self.queued_runs.append(run)
+        return Reply(201, {})
 
     @route("GET", "/git/ref/{ref*}", "contents:read")
     def _ref(self, asked, ref):
@@ -248,6 +307,10 @@ class FakeGitHub(LoopbackServer):
     def _post_ref(self, asked):
         if self._ref(asked, asked.body["ref"].removeprefix("refs/")).status == 200:
             return refuse(422, "Reference already exists")
+        commit = f"{asked.body['sha']}^{{commit}}"
+        workflows_differ = git(self.origin, "diff", commit, "main", "--", ".github/workflows")
+        if workflows_differ and not asked.token.allows("workflows:write"):
+            return refuse(403, "Resource not accessible by integration")
         git(self.origin, "update-ref", asked.body["ref"], asked.body["sha"])
         return Reply(201, {"ref": asked.body["ref"]})
 

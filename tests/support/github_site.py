@@ -90,6 +90,19 @@ class Site:
     def run(self, event, **options):
         return run_job(self, event, **options)
 
+    def finish_reruns(self):
+        """Runs what the action has asked GitHub to run again, and whatever those runs ask for."""
+        finished = []
+        while self.github.queued_runs:
+            finished.append(self.github.queued_runs.pop(0).rerun())
+        return finished
+
+    def land_together(self, pulls, method="merge"):
+        """One push for several pull requests, as the merge queue makes."""
+        events = [pull.land(method) for pull in pulls]
+        events[-1].payload["before"] = events[0].payload["before"]
+        return events[-1]
+
     def check(self, sha):
         """The conclusion of the newest check that the action posted on the commit."""
         return next((c["conclusion"] for c in reversed(self.github.checks) if c["head_sha"] == sha), None)
@@ -106,18 +119,17 @@ class Pull(PullData):
         parents = [self.site.branches[self.base_ref], self.head]
         self.merge = self.site.commit(f"refs/pull/{self.number}/merge", parents, self.changes)
 
-    def event(self):
+    def event(self, actor=None):
         payload = {**self.as_json(), "merged": bool(self.merged_at)}
         # It lags on GitHub too.
         payload["base"]["sha"] = self.first_base
-        is_trusted = self.origin == REPOSITORY and self.author != "dependabot[bot]"
         return self.site.event(
             "pull_request",
             self.merge,
             f"refs/pull/{self.number}/merge",
             {"pull_request": payload},
-            has_secrets=is_trusted,
-            may_write=self.origin == REPOSITORY,
+            actor=actor or self.author,
+            is_from_fork=self.origin != REPOSITORY,
         )
 
     def run(self, **options):
@@ -125,7 +137,7 @@ class Pull(PullData):
 
     def label(self, by="wren", name=LABEL, on=True):
         self.site.github.set_label(self, name, by, on)
-        return self.event()
+        return self.event(by)
 
     def dispatch(self, commit=None, **inputs):
         inputs |= {"pull-request": self.number, "commit": self.head if commit is None else commit}
@@ -145,11 +157,18 @@ class Pull(PullData):
         }
         return self.site.event("merge_group", head, ref, {"merge_group": group})
 
-    def land(self):
+    def land(self, method="merge"):
+        """With "rebase", each changed file comes in a commit of its own."""
         self.state, self.merged_at = "closed", self.site.github.now
-        event = self.site.push(self.changes, self.base_ref, merging=self.head)
-        self.merge = event.sha
-        return event
+        commits = (
+            [dict([change]) for change in self.changes.items()] if method == "rebase" else [self.changes]
+        )
+        merging = self.head if method == "merge" else None
+        events = [self.site.push(changes, self.base_ref, merging) for changes in commits]
+        self.landed = [event.sha for event in events]
+        self.merge = self.landed[-1]
+        events[-1].payload["before"] = events[0].payload["before"]
+        return events[-1]
 
     @property
     def comment(self):
