@@ -2,6 +2,9 @@ rules:
   unpinned-uses:
     config:
       policies:
-        # GitHub's own actions, and this one in the examples, are named by tag.
+        # For the examples, which users copy. tests/test_workflows.py requires a hash in all that we run.
         "actions/*": ref-pin
-        "OWNER/prompttest-action": ref-pin
+        "OWNER/*": ref-pin
+  secrets-outside-env:
+    # Every pull request needs the model's key, so an environment would add no protection.
+    ignore: [application.yml, full.yml, least.yml, sharded.yml]

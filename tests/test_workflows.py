@@ -1,11 +1,15 @@
-"""The workflows that users paste agree with the action."""
+"""The workflows that users paste agree with the action, and our own are pinned and release rightly."""
+
+import re
+import subprocess
 
 import pytest
-import yaml
 
 from prompttest import __version__
-from tests.support.github_runner import DECLARED
-from tests.support.project import ROOT
+from prompttest.github.inputs import DEFAULT_LABEL
+from tests.support.github_runner import DECLARED, PERMISSIONS
+from tests.support.github_workflow import read_yaml
+from tests.support.project import CLEAN_ENV, ROOT
 
 EXAMPLES = ROOT / "examples/workflows"
 
@@ -14,23 +18,81 @@ def test_init_writes_the_least_workflow():
     assert (EXAMPLES / "least.yml").read_bytes() == (ROOT / "prompttest/onboard/workflow.yml").read_bytes()
 
 
+def test_init_ends_with_the_steps_that_are_left(project):
+    project.write({"prompt.md": "You are a support assistant for a shop. Be brief."})
+    steps = project.cli("init").output.partition("Next:")[2]
+    for words in (
+        "OWNER",
+        "private",
+        "OPENAI_API_KEY",
+        DEFAULT_LABEL,
+        "required check",
+        "up to date",
+        "queue",
+    ):
+        assert words in steps
+
+
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yml")), ids=lambda path: path.name)
 def test_each_example_is_fit_to_be_a_required_check(path):
-    workflow = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    workflow = read_yaml(path)
     assert {"synchronize", "edited", "labeled", "unlabeled"} <= set(workflow["on"]["pull_request"]["types"])
+    assert workflow["on"]["workflow_dispatch"]["inputs"].keys() == {"pull-request", "commit"}
     assert workflow["permissions"] == {}
-    assert (workflow["concurrency"]["cancel-in-progress"], workflow["concurrency"]["queue"]) == (
-        "false",
-        "max",
-    )
+    assert workflow["concurrency"].items() >= {"cancel-in-progress": "false", "queue": "max"}.items()
     job = workflow["jobs"]["prompttest"]
     assert job["name"] == "prompttest"
-    assert job["permissions"] == {"contents": "read", "pull-requests": "write", "checks": "write"}
-    ours = [
-        step
-        for job in workflow["jobs"].values()
-        for step in job["steps"]
-        if "prompttest-action" in step["uses"]
-    ]
-    assert ours and all(step["uses"].endswith(f"@v{__version__}") for step in ours)
+    assert job["permissions"].items() >= PERMISSIONS.items() and job["permissions"]["contents"] == "read"
+    steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
+    ours = [step for step in steps if "prompttest-action" in step.get("uses", "")]
+    # A plain copy of this repository has no release, and its branch builds the Dockerfile.
+    assert ours and all(step["uses"].endswith("@main") for step in ours)
+    assert DECLARED["runs"]["image"] == "Dockerfile"
     assert all(step.get("with", {}).keys() <= DECLARED["inputs"].keys() for step in ours)
+
+
+def test_every_action_that_we_run_is_pinned_by_hash():
+    files = [*ROOT.glob(".github/workflows/*.yml"), ROOT / "native/action.yml"]
+    used = [action for file in files for action in re.findall(r"uses: (?!\./)(.*)", file.read_text())]
+    assert (
+        used and [action for action in used if not re.fullmatch(r"\S+@[0-9a-f]{40} # v[\d.]+", action)] == []
+    )
+
+
+# Shell functions in the place of the real programs. They print their arguments.
+STAND_INS = """
+gh() { echo gh "$@"; }
+jq() { echo sha256:index; }
+docker() { echo docker "$@"; [ "${2-}" != imagetools ] || "$IS_PUBLIC"; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("prebuilt", "is_public", "image"),
+    [
+        (True, "true", "docker://ghcr.io/acme/gate@sha256:index"),
+        (True, "false", None),
+        (False, "", "Dockerfile"),
+    ],
+)
+def test_a_release_names_only_an_image_that_every_runner_can_pull(project, prebuilt, is_public, image):
+    project.commit({"action.yml": (ROOT / "action.yml").read_bytes(), "CHANGELOG.md": ""})
+    project.write({".venv/bin/python": f"#!/bin/sh\necho {__version__}\n"})
+    (project.root / ".venv/bin/python").chmod(0o755)
+    project.git("init", "-q", "--bare", "../origin.git")
+    project.git("remote", "add", "origin", "../origin.git")
+    steps = read_yaml(ROOT / ".github/workflows/release.yml")["jobs"]["release"]["steps"]
+    scripts = [step["run"] for step in steps if "env" in step and (prebuilt or "if" not in step)]
+    env = {
+        **CLEAN_ENV,
+        "GITHUB_REPOSITORY": "Acme/gate",
+        "RUNNER_TEMP": project.scratch,
+        "IS_PUBLIC": is_public,
+    }
+    command = ["bash", "-ec", "\n".join([STAND_INS, *scripts])]
+    done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True)
+    assert ("--platform linux/amd64,linux/arm64" in done.stdout) == prebuilt
+    if image:
+        assert done.returncode == 0 and f"image: {image}" in project.git("show", f"v{__version__}:action.yml")
+    else:
+        assert done.returncode == 1 and "public" in done.stdout and not project.git("tag")

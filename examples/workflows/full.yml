@@ -36,6 +36,7 @@ jobs:
       contents: read
       pull-requests: write # for the comment and the label
       checks: write # for the verdict
+      actions: write # to re-run older red runs once the label is on
     steps:
       - uses: actions/checkout@v7
         with:
@@ -45,17 +46,17 @@ jobs:
           path: ${{ runner.temp }}/prompttest
           key: prompttest-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: prompttest-
-      - uses: OWNER/prompttest-action@v0.1.0
+      - uses: OWNER/prompttest-action@main
+        id: gate
         with:
-          cache-dir: ${{ runner.temp }}/prompttest
           pull-request: ${{ inputs.pull-request }}
           commit: ${{ inputs.commit }}
           prompts: prompts/**
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
-      # Also after a red result, so that the fix pays only for its own answers.
+      # Also after a red run. Only on pull_request, whose cache no other pull request can read.
       - uses: actions/cache/save@v6
-        if: always() && github.event_name == 'pull_request'
+        if: always() && github.event_name == 'pull_request' && steps.gate.outputs.ran-suites != 'false'
         with:
           path: ${{ runner.temp }}/prompttest
           key: prompttest-${{ github.run_id }}-${{ github.run_attempt }}
@@ -72,15 +73,21 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/cache@v6
+      - uses: actions/cache/restore@v6
         with:
           path: ${{ runner.temp }}/prompttest
           key: prompttest-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: prompttest-
-      - uses: OWNER/prompttest-action@v0.1.0
+      - uses: OWNER/prompttest-action@main
+        id: gate
         with:
-          cache-dir: ${{ runner.temp }}/prompttest
           prompts: prompts/**
           tag: true
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      # Every pull request can read this one.
+      - uses: actions/cache/save@v6
+        if: always() && steps.gate.outputs.ran-suites != 'false'
+        with:
+          path: ${{ runner.temp }}/prompttest
+          key: prompttest-${{ github.run_id }}-${{ github.run_attempt }}

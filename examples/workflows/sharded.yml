@@ -3,11 +3,17 @@ name: prompttest
 on:
   pull_request:
     types: [opened, synchronize, reopened, edited, labeled, unlabeled]
+  merge_group:
+  # For forks and Dependabot, whose own runs get no key.
+  workflow_dispatch:
+    inputs:
+      pull-request: {description: The pull request's number., required: true}
+      commit: {description: The full id of the head commit that you reviewed.}
 
 permissions: {}
 
 concurrency:
-  group: prompttest-${{ github.event.pull_request.number }}
+  group: prompttest-${{ github.event.pull_request.number || inputs.pull-request || github.run_id }}
   cancel-in-progress: false
   queue: max
 
@@ -28,10 +34,11 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: OWNER/prompttest-action@v0.1.0
+      - uses: OWNER/prompttest-action@main
         with:
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
-          cache-dir: ${{ runner.temp }}/prompttest
+          pull-request: ${{ inputs.pull-request }}
+          commit: ${{ inputs.commit }}
           max-calls: 200000
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
@@ -54,6 +61,7 @@ jobs:
       contents: read
       pull-requests: write # for the comment and the label
       checks: write # for the verdict
+      actions: write # to re-run older red runs once the label is on
     steps:
       - uses: actions/checkout@v7
         with:
@@ -63,9 +71,10 @@ jobs:
           pattern: prompttest-answers-*
           merge-multiple: true
           path: ${{ runner.temp }}/prompttest
-      - uses: OWNER/prompttest-action@v0.1.0
+      - uses: OWNER/prompttest-action@main
         with:
-          cache-dir: ${{ runner.temp }}/prompttest
+          pull-request: ${{ inputs.pull-request }}
+          commit: ${{ inputs.commit }}
           max-calls: 200000
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

@@ -8,11 +8,11 @@ import click
 if TYPE_CHECKING:
     from prompttest.onboard.workspace import Outcome
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 _NAME = click.option("--name", help="The new suite's name, instead of one taken from the file's.")
 
 
-def _tell(outcome: "Outcome") -> None:
+def _print_outcome(outcome: "Outcome") -> None:
     from prompttest.onboard.layout import describe
 
     for path in outcome.written:
@@ -32,7 +32,7 @@ def import_command(file: Path, name: str | None) -> None:
     """Write suites for a promptfoo config, .prompt.yml, .prompty or Dotprompt FILE."""
     from prompttest.onboard.importer import import_file
 
-    _tell(import_file(file, name))
+    _print_outcome(import_file(file, name))
 
 
 @click.command("init")
@@ -45,19 +45,31 @@ def init_command(prompt: str | None, provider: str | None, model: str | None, na
     from prompttest.onboard.starter import WORKFLOW, start
 
     started = start(Path.cwd(), prompt, name, provider, model)
-    _tell(started.outcome)
+    _print_outcome(started.outcome)
     if not started.outcome.written:
         click.echo("There is a suite and a workflow already, so nothing was written.")
-    if others := started.other_prompts:
+    if started.other_prompts:
         click.echo("\nThese look like prompts too. Run prompttest init with one to give it a suite:")
-        click.echo("\n".join(f"  {ascii(o) if not o.isprintable() else o}" for o in others[:MOST_LISTED]))
+        for path in started.other_prompts[:MAX_LISTED]:
+            click.echo(f"  {path if path.isprintable() else ascii(path)}")
     steps = []
     if set(started.outcome.written) - {WORKFLOW}:
         steps += ["Check the suite's model, and give it real cases.", "Try it: prompttest run --all"]
-    if started.secrets:
-        steps += [
-            f"In {WORKFLOW}, replace OWNER with the account that holds your copy of the action.",
-            f"Add {' and '.join(started.secrets)} to the repository's Actions secrets.",
-        ]
+    if WORKFLOW in started.outcome.written:
+        steps += _steps_on_github(WORKFLOW, started.secrets)
     if steps:
-        click.echo("\n".join(["", "Next:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))]))
+        click.echo("\nNext:")
+    for number, step in enumerate(steps, 1):
+        click.echo(f"  {number}. {step}")
+
+
+def _steps_on_github(workflow: str, secrets: tuple[str, ...]) -> list[str]:
+    return [
+        f"In {workflow}, replace OWNER with the account that holds your copy of the action. "
+        "If that copy is private, share it under its Settings > Actions > General > Access.",
+        f"Add {' and '.join(secrets)} to the repository's Actions secrets.",
+        "Create the label: gh label create prompt-regression-accepted",
+        "Make prompttest a required check of the default branch.",
+        "In the same rule, require branches to be up to date, or use the merge queue. "
+        "Otherwise two changes that each pass can merge without being tested together.",
+    ]
