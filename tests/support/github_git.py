@@ -2,19 +2,19 @@
 
 import base64
 import subprocess
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.github import REPOSITORY
 from tests.support.project import CLEAN_ENV, git
+from tests.support.server import LoopbackServer
 
 
 def basic(token):
     return "basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
-class GitServer:
-    """Serves fetches, but only to one of the fake GitHub's tokens."""
+class GitServer(LoopbackServer):
+    """Serves fetches, but only to one of the fake GitHub's tokens. Its own handler reads bytes, not JSON."""
 
     def __init__(self, github):
         class Handler(BaseHTTPRequestHandler):
@@ -37,16 +37,9 @@ class GitServer:
                 pass
 
         git(github.origin, "config", "uploadpack.allowFilter", "true")
+        self.errors = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self._server.shutdown()
-        self._server.server_close()
 
     def check_out(self, workspace, sha, token, options):
         """`options` are the inputs of actions/checkout."""
