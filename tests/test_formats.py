@@ -2,6 +2,7 @@ import pytest
 
 from prompttest.models.types import Model
 from tests.suite_helpers import MODEL, ONE_CASE, examples, load, loaded, refusal, sent
+from tests.support.prompt_samples import DOTPROMPT, GITHUB, NEWER, OLDER
 
 NO_INPUT = "cases: [{id: a, checks: [valid_json]}]\n"
 
@@ -57,17 +58,6 @@ def test_a_prompt_that_cannot_be_read_says_why(reference, text, message):
     assert message in refusal(suite_of, reference, text)
 
 
-GITHUB = """model: openai/gpt-6-luna
-modelParameters: {maxTokens: 50, topP: 0.9, max_tokens: 7}
-responseFormat: json_schema
-jsonSchema: '{"name": "r", "strict": true, "schema": {"type": "object"}}'
-messages:
-  - {role: system, content: 'Keep {braces}.'}
-  - {role: user, content: 'Say: {{input}}'}
-testData: [{input: a}]
-"""
-
-
 def test_a_github_prompt_brings_its_model():
     suite = suite_of("p.prompt.yml", GITHUB, ONE_CASE)
     assert sent(suite) == [("system", "Keep {braces}."), ("user", "Say: Hi")]
@@ -99,24 +89,6 @@ def test_a_suite_that_only_renames_the_model_keeps_the_files_parameters(model, i
     assert ("top_p" in params) is inherits
 
 
-OLDER = """---
-model:
-  api: chat
-  configuration: {type: azure_openai, azure_deployment: '${env:NAME:shop}', azure_endpoint: '${env:URL}'}
-  parameters: {max_tokens: 9, seed: '${env:HOME}', tools: '${file:tools.json}'}
-inputs: {tone: {type: string, default: calm}, history: {type: list}}
-sample: ${file:absent.json}
----
-Be {{ tone }}.
-{% for turn in history %}
-{{ turn.role }}:
-{{ turn.content }}
-{% endfor %}
-# User[name="x"]:
-Note: {{ input }}
-"""
-
-
 def test_an_older_prompty_is_cut_into_messages_after_its_loops():
     more = "vars: {history: [{role: user, content: A}, {role: assistant, content: B}]}\n" + ONE_CASE
     result = loaded(
@@ -135,17 +107,6 @@ def test_a_prompty_never_reads_the_environment(monkeypatch):
     assert 'has no "model"' in refusal(suite_of, "p.prompty", "---\nmodel: ${env:NAME}\n---\nHi", ONE_CASE)
 
 
-NEWER = """---
-model: {id: claude-haiku-5-5, provider: anthropic, options: {maxOutputTokens: 9, stopSequences: [END]}}
-inputs: [{name: city, kind: string, default: Oslo}]
-outputs: [{name: degrees, kind: float, required: true}]
-tools: [{name: look, kind: function, parameters: [{name: city, kind: string}]}]
----
-system:
-Weather in {{city}}?
-"""
-
-
 def test_a_newer_prompty_speaks_its_providers_names():
     suite = suite_of("p.prompty", NEWER, NO_INPUT)
     params = suite.configuration.model.params
@@ -153,24 +114,6 @@ def test_a_newer_prompty_speaks_its_providers_names():
     assert (params["max_tokens"], params["stop_sequences"]) == (9, ["END"])
     assert params["output_config"]["format"]["schema"]["properties"] == {"degrees": {"type": "number"}}
     assert params["tools"][0]["input_schema"]["properties"] == {"city": {"type": "string"}}
-
-
-DOTPROMPT = """# A comment
----
-model: googleai/gemini-3.8-flash
-config: {maxOutputTokens: 9}
-input: {schema: {name: string, 'age?': number}, default: {name: Sam}}
-output:
-  schema:
-    title: string, what it is, in short
-    'size?(enum, how big)': [S, M]
-    tags(array): string
-    'by?(object)': {id: integer, (*): any}
----
-{{role "system"}}Rules:
-  {{> rules}}
-{{role "user"}}I am {{name}}{{age}}.{{role "model"}}Hello.
-"""
 
 
 def test_a_dotprompt_has_roles_partials_defaults_and_a_schema():

@@ -4,6 +4,7 @@ import pytest
 
 from prompttest.suite.prompt import TEXT, Part, Prompt
 from tests.suite_helpers import MODEL, ONE_CASE, load, loaded, refusal, sent
+from tests.support.prompt_samples import FILLED, JINJA_FILES, VALUES
 
 
 def messages(engine, text, **values):
@@ -15,68 +16,7 @@ def fill(engine, text, **values):
     return "".join(content for _, content in messages(engine, text, **values))
 
 
-VALUES = {
-    "a": "x",
-    "yes": True,
-    "no": "FALSE",
-    "price": "1.10",
-    "n": 2,
-    "user": {"name": "Sam"},
-    "l": [1, "b"],
-}
-
-
-@pytest.mark.parametrize(
-    ("engine", "text", "filled"),
-    [
-        ("default", '{a} {{ a }} {{a}} {"k": {}} { a } {1}', 'x x x {"k": {}} { a } {1}'),
-        ("default", "{yes} {no} {price} {l}", 'true FALSE 1.10 [1, "b"]'),
-        ("none", "{a} {{a}}", "{a} {{a}}"),
-        ("github", "{{a}} {{ a }} {a}", "x {{ a }} {a}"),
-        ("format", "{a} {{a}} {yes} {price} {a!r} {a:>{n}}", "x {a} true 1.10 'x'  x"),
-        ("format", "{user[name]} {user.name} {l[1]} {price:.3f} {n:03d}", "Sam Sam b 1.100 002"),
-        ("jinja", "{{ yes }} {{ no }} {{ price }} {{ l }} {{ a ~ yes }}", 'true FALSE 1.10 [1, "b"] xtrue'),
-        ("jinja", "{% if no %}A{% endif %}{% if no == false and yes %}B{% endif %}", "B"),
-        ("jinja", "{{ price > 1 }} {{ price * 2 }} {{ price == '1.10' }} {{ n + 1 }}", "true 2.2 true 3"),
-        (
-            "jinja",
-            "{% if gone %}A{% endif %}{{ gone | default('B') }}{{ gone or 'C' }}{{ 'D' if gone }}",
-            "BC",
-        ),
-        ("jinja", "{{ gone is defined }} {% if user.age %}A{% endif %}{{ user.get('age', 0) }}", "false 0"),
-        (
-            "jinja",
-            "{% for k, v in user.items() %}{{ loop.index }}{{ k.upper() }}{{ v }}{% endfor %}",
-            "1NAMESam",
-        ),
-        (
-            "jinja",
-            "{{ [yes, a] | join(', ') }} {{ '-'.join([a, a]) }} {{ '%s!' | format(a) }}",
-            "true, x x-x x!",
-        ),
-        (
-            "jinja",
-            "{% for i in l %}{{ '-'.join([a, a]) }}{{ a.replace('x', 'y') }}{% break %}{% endfor %}",
-            "x-xy",
-        ),
-        ("jinja", "{{ user | dump }} {{ user | tojson }} <{{ '&' }}>", '{"name":"Sam"} {"name": "Sam"} <&>'),
-        (
-            "jinja",
-            "{% set s = namespace(n=0) %}{% for i in l %}{% set s.n = s.n + 1 %}{% endfor %}{{ s.n }}",
-            "2",
-        ),
-        ("jinja", "{% macro m(v) %}[{{ v }}]{% endmacro %}{{ m(a) }}{{ l[1:] | first }}", "[x]b"),
-        ("jinja", "{{ [user] | map(attribute='name') | select('string') | sort | join }}", "Sam"),
-        ("jinja", "{% raw %}{{ a }}{% endraw %}{% filter upper %}{{ a }}{% endfilter %}", "{{ a }}X"),
-        (
-            "dotprompt",
-            "{{a}} {{yes}} {{price}} {{user.name}} {{json l}} \\{{a}}",
-            'x true 1.10 Sam [1,"b"] {{a}}',
-        ),
-        ("dotprompt", "{{#if no}}A{{else}}B{{/if}}{{#if gone}}C{{/if}}{{#ifEquals n 2}}D{{/ifEquals}}", "BD"),
-        ("dotprompt", "{{#each l}}{{@index}}{{this}}{{../a}}{{/each}}{{log a}}", "01x1bx"),
-    ],
-)
+@pytest.mark.parametrize(("engine", "text", "filled"), FILLED)
 def test_a_template_is_filled_in(engine, text, filled, capsys):
     assert fill(engine, text, **VALUES) == filled
     assert not capsys.readouterr().out
@@ -148,26 +88,20 @@ def test_a_prompt_knows_its_variables(engine, text, variables):
 
 
 JINJA = f"prompt: t/mail/p.j2\n{MODEL}vars: {{name: Sam}}\n{ONE_CASE}"
-FILES = {
-    "t/mail/p.j2": "{% extends 'base.j2' %}{% block b %}"
-    "{% from 'm.j2' import hi %}{{ hi(name) }}{% endblock %}",
-    "t/mail/m.j2": "{% macro hi(n) %}Hi {{ n }}{% endmacro %}",
-    "t/base.j2": "{% include ['no.j2', 'parts/tone.md'] %} {% block b %}{% endblock %}"
-    "{% include 'x' ignore missing %}",
-    "t/parts/tone.md": "Be kind, {{ name }}.\n",
-}
 
 
 def test_includes_are_part_of_the_prompt():
-    result = loaded(JINJA, FILES)
+    result = loaded(JINJA, JINJA_FILES)
     suite = result.validated()
     assert sent(suite)[0] == ("system", "Be kind, Sam. Hi Sam")
-    assert {*FILES, "t/mail/x"} <= result.reads.paths
-    assert load(JINJA, {**FILES, "t/parts/tone.md": "Be curt."}).configuration.id != suite.configuration.id
+    assert {*JINJA_FILES, "t/mail/x"} <= result.reads.paths
+    assert (
+        load(JINJA, {**JINJA_FILES, "t/parts/tone.md": "Be curt."}).configuration.id != suite.configuration.id
+    )
 
 
 def test_a_variant_of_a_prompt_renders_its_own_includes():
-    prompt = load(JINJA, FILES).configuration.prompt
+    prompt = load(JINJA, JINJA_FILES).configuration.prompt
     includes = tuple(replace(part, text=part.text.replace("kind", "calm")) for part in prompt.includes)
     assert replace(prompt, includes=includes).render((), {"name": "Al"})[0]["content"] == "Be calm, Al. Hi Al"
     assert prompt.render((), {"name": "Al"})[0]["content"] == "Be kind, Al. Hi Al"
@@ -184,4 +118,4 @@ def test_a_variant_of_a_prompt_renders_its_own_includes():
     ],
 )
 def test_a_mistake_in_an_include_is_found_in_its_own_file(text, message):
-    assert message in refusal(load, JINJA, {**FILES, "t/parts/tone.md": text})
+    assert message in refusal(load, JINJA, {**JINJA_FILES, "t/parts/tone.md": text})
