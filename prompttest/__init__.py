@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prompttest.errors import InputError
-    from prompttest.suite.application import LoadedPrompt, load
+    from prompttest.suite.loaded_prompt import LoadedPrompt, load
 
 __all__ = ["InputError", "LoadedPrompt", "__version__", "load"]
 __version__ = "0.1.0"
@@ -14,6 +14,6 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `import prompttest` costs nothing."""
     if name not in __all__:
         raise AttributeError(f"module 'prompttest' has no attribute {name!r}")
-    from prompttest.suite import application
+    from prompttest.suite import loaded_prompt
 
-    return getattr(application, name)
+    return getattr(loaded_prompt, name)

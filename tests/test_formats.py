@@ -38,7 +38,7 @@ def test_a_prompt_is_read_in_place(reference, text):
         ("p.py:P", "\nP = os.environ['P']", "p.py:2: P cannot be read without running"),
         ("p.py:P", "P = 'x'\nif DEBUG:\n    P = 'y'", "cannot be read without running"),
         ("p.py:PROMT", "PROMPT = 'x'", 'has no constant "PROMT"'),
-        ("p.yaml", "system: x\nuser: y", "name its key"),
+        ("p.yaml", "name: x\ntext: Be kind.", "name its key, as in p.yaml:text"),
         ("p.yaml:sytem", "system: x", 'did you mean "system"'),
         ("p.yaml", "- {role: tool, content: x}", "a role cannot be"),
         ("p.prompty", "---\nname: x\n", "p.prompty:1: the front matter is not closed"),

@@ -52,4 +52,4 @@ IDS = {
 @pytest.mark.parametrize("name", SUITES)
 def test_a_configuration_keeps_the_id_that_the_first_release_gave_it(name):
     head, files = SUITES[name]
-    assert loaded(head + ONE_CASE, files).partial.configuration.id == IDS[name]
+    assert loaded(head + ONE_CASE, files).suite.configuration.id == IDS[name]

@@ -16,6 +16,7 @@ _NO_SENTENCE_END = re.compile(r"(^|\n)\s*(\d+|[a-z])\.$|\b(e\.g|i\.e|vs|Mr|Mrs|M
 @dataclass(frozen=True)
 class Piece:
     # A "message" or an "include" starts a part, and "text" goes on with it. An "example" is whole turns.
+    # The file behind a variable counts as an include.
     kind: Literal["message", "include", "text", "example"]
     text: str
     # The white space that follows.
@@ -34,7 +35,7 @@ class Piece:
 
 
 def _sentences(text: str) -> Iterator[tuple[str, str]]:
-    """Each sentence or list item with the white space after it."""
+    """Yields each sentence or list item with the white space after it."""
     start = 0
     for gap in _GAP.finditer(text):
         tail, following = text[max(start, gap.start() - 12) : gap.start()], text[gap.end() : gap.end() + 1]
@@ -75,7 +76,7 @@ def cut(prompt: Prompt) -> list[Piece]:
     locators = {path: _Locator(source) for path, source in prompt.sources.items()}
     pieces: list[Piece] = []
     roles = [*(part.role for part in prompt.parts), ""]
-    for index, part in enumerate((*prompt.parts, *prompt.includes)):
+    for index, part in enumerate((*prompt.parts, *prompt.includes, *prompt.variable_files)):
         is_message = index < len(prompt.parts)
         locator = locators.get(part.path) or _Locator(part.text)
         locator.go_to(part.line)
@@ -119,7 +120,7 @@ def splice(
 
 
 def join(prompt: Prompt, pieces: Sequence[Piece]) -> Prompt:
-    """The prompt with these pieces in the place of its own."""
+    """Gives the prompt with these pieces in the place of its own."""
     parts: list[Part] = []
     includes: list[Part] = []
     target = parts
@@ -133,4 +134,9 @@ def join(prompt: Prompt, pieces: Sequence[Piece]) -> Prompt:
         else:
             target[-1] = replace(target[-1], text=target[-1].text + piece.text + piece.gap)
     # Providers refuse an empty message.
-    return replace(prompt, parts=tuple(part for part in parts if part.text.strip()), includes=tuple(includes))
+    return replace(
+        prompt,
+        parts=tuple(part for part in parts if part.text.strip()),
+        includes=tuple(part for part in includes if not part.variable),
+        variable_files=tuple(part for part in includes if part.variable),
+    )

@@ -1,60 +1,75 @@
 """Gives a draft what a suite cannot do without: a case, a check for each case, and every variable."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 
 from prompttest.errors import InputError
-from prompttest.models.types import Message
-from prompttest.onboard.draft import STAND_IN, Draft, DraftCase, Notes
+from prompttest.onboard.new_suite import STAND_IN, Draft, DraftCase, Notes
 from prompttest.suite.files import Files
 from prompttest.suite.formats import read_prompt
-from prompttest.suite.prompt import Prompt
-from prompttest.suite.trees import DiskTree, EntryKind
+from prompttest.suite.one_file_tree import OneFileTree
+from prompttest.suite.prompt import TEXT, MissingVariableError, Prompt
+from prompttest.suite.templates.template import EACH, ValuePath
 
 STARTER_ID = "replace-me"
 STARTER_INPUT = "Replace this with a message from a real user."
-
-
-class _OneFile(DiskTree):
-    """A prompt that is not on the disk yet."""
-
-    def __init__(self, path: str, text: str) -> None:
-        self.paths, self._text = [path], text
-
-    def kind(self, path: str) -> EntryKind | None:
-        return "file" if path in self.paths else None
-
-    def read(self, path: str) -> bytes:
-        return self._text.encode()
+_QUESTION = re.compile(r"input|question|query|message|text", re.IGNORECASE)
 
 
 def prompt_of(draft: Draft, files: Files) -> Prompt:
     if draft.copied_prompt is not None:
-        files = Files(_OneFile(draft.prompt, draft.copied_prompt))
+        files = Files(OneFileTree(draft.prompt, draft.copied_prompt))
     return read_prompt(files, "", draft.prompt, draft.template)
 
 
-def _messages(prompt: Prompt, values: dict[str, object]) -> list[Message] | str:
-    """The messages, or the name of a variable that is missing. Other mistakes are left to validation."""
-    try:
-        return prompt.render((), values)
-    except InputError as error:
-        missing = re.search(r'needs the variable "(.+)"$', error.problems[0].message)
-        return missing[1] if missing else []
+def _sample_value(name: str, paths: Collection[ValuePath]) -> object:
+    """Makes up a value that has these paths below it."""
+    keys = sorted({path[0] for path in paths if path})
+
+    def below(*steps: str) -> list[ValuePath]:
+        return [path[1:] for path in paths if path and path[0] in steps]
+
+    indexes = [key for key in keys if key == EACH or key.isdecimal()]
+    if indexes:
+        return [_sample_value(name, below(*indexes))]
+    if keys:
+        return {key: _sample_value(key, below(key)) for key in keys}
+    return "user" if name == "role" else f"your {name} here"
+
+
+def _ends_with_user(prompt: Prompt, values: dict[str, object]) -> bool:
+    with suppress(InputError):
+        return [message["role"] for message in prompt.render((), values)][-1:] == ["user"]
+    return False
 
 
 def starter_case(prompt: Prompt) -> DraftCase:
-    values: dict[str, object] = {
-        name: f"your {name} here" for name in sorted(prompt.variables) if name not in prompt.defaults
+    names = sorted({path[0] for path in prompt.value_paths} - prompt.defaults.keys())
+    values = {
+        name: _sample_value(name, [path[1:] for path in prompt.value_paths if path[0] == name])
+        for name in names
     }
-    messages = _messages(prompt, values)
-    is_one_text = prompt.engine not in ("prompty", "dotprompt") and prompt.parts[0].role == "text"
-    # A text with a place for the question is the user's message; any other is the system's.
-    has_question = any(re.search(r"input|question|query|message|text", name.lower()) for name in values)
-    ends_with_user = isinstance(messages, list) and [m["role"] for m in messages[-1:]] == ["user"]
-    needs_input = not has_question if is_one_text else not ends_with_user
-    return DraftCase(
-        STARTER_ID, values, input=STARTER_INPUT if needs_input and "input" not in values else None
-    )
+    if values.get("input") == _sample_value("input", []):
+        del values["input"]
+        return DraftCase(STARTER_ID, values, input=STARTER_INPUT)
+    if prompt.engine not in ("prompty", "dotprompt") and prompt.parts[0].role == TEXT:
+        # A text with a place for the question is the user's message; any other is the system's.
+        has_question = any(map(_QUESTION.search, names)) and "system" not in prompt.reference.lower()
+    else:
+        has_question = _ends_with_user(prompt, values)
+    return DraftCase(STARTER_ID, values, input=None if has_question or "input" in values else STARTER_INPUT)
+
+
+def _missing_variable(prompt: Prompt, values: dict[str, object]) -> str | None:
+    """Names the first variable that the values lack. Other mistakes are left to validation."""
+    try:
+        prompt.render((), values)
+    except MissingVariableError as error:
+        return error.name
+    except InputError:
+        pass
+    return None
 
 
 def complete(draft: Draft, files: Files, origin: object, notes: Notes) -> None:
@@ -70,8 +85,8 @@ def complete(draft: Draft, files: Files, origin: object, notes: Notes) -> None:
                 place, f"the case has no check, so it only gets {STAND_IN}", "say what a good answer does"
             )
         for _ in prompt.variables:
-            name = _messages(prompt, {**draft.variables, **case.variables})
-            if not isinstance(name, str):
+            name = _missing_variable(prompt, {**draft.variables, **case.variables})
+            if name is None:
                 break
             # What the other tool sent: GitHub leaves the placeholder, and the rest print nothing.
             case.variables[name] = value = f"{{{{{name}}}}}" if prompt.engine == "github" else ""

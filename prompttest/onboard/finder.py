@@ -1,29 +1,34 @@
 """Guesses which files of a repository are prompts, and which provider it calls."""
 
-import ast
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from prompttest.errors import InputError
 from prompttest.suite.files import Files
-from prompttest.suite.formats import read_prompt
-from prompttest.suite.formats.python_constant import parse_module
+from prompttest.suite.formats import JAVASCRIPT_ENDINGS, read_prompt
+from prompttest.suite.formats.source_files import constants_in
+from prompttest.suite.formats.structured import prompts_in
 from prompttest.suite.trees import Tree
 
-MOST_FILES_READ = 3_000
+MAX_FILES_READ = 3_000
+MAX_KEYS_READ = 2_000
 _SKIPPED = re.compile(
-    r"(^|/)(node_modules|vendor|site-packages|\.claude|\.cursor|\.github/(prompts|instructions|workflows))/"
-    r"|(^|/)(readme|changelog|contributing|license|agents|claude)\b[^/]*$|\.(prompttest|cases|drafts)\.ya?ml$|/_[^/]*$"
+    r"(^|/)(node_modules|vendor|site-packages|dist|\.cursor|\.github/(prompts|instructions|workflows))/"
+    r"|(^|/)\.claude/(?!skills/.*skill\.md$)|\.(min|d)\.[jt]s$|lock\.(json|yaml)$"
+    r"|(^|/)(readme|changelog|contributing|license|agents|claude)\b[^/]*\.(md|txt)$|\.(prompttest|cases|drafts)\.ya?ml$|/_[^_/][^/]*$"
 )
 _CONFIG = re.compile(r"promptfooconfig[^/]*\.(ya?ml|json)$")
 _OWN_FORMAT = re.compile(r"\.(prompty?|prompt\.ya?ml)$")
-_TEXT = (".md", ".txt", ".j2", ".jinja", ".jinja2", ".tmpl")
-_STRUCTURED = (".yaml", ".yml", ".json")
-_PROMPT_NAME = re.compile(r"prompt|instruction|system|persona", re.IGNORECASE)
+_TEXT = (".md", ".txt", ".j2", ".jinja", ".jinja2", ".njk", ".tmpl", ".hbs", ".handlebars", ".mustache")
+_READABLE = (*_TEXT, ".yaml", ".yml", ".json", ".toml", ".py", *JAVASCRIPT_ENDINGS, ".prompt", ".prompty")
+_ABOUT_A_PROMPT = re.compile(r"(^|\.)(description|title|label|help|placeholder)$", re.IGNORECASE)
+_PROMPT_WORD = re.compile(r"prompt|instruction|system|persona", re.IGNORECASE)
 _SOUNDS_LIKE_PROMPT = re.compile(r"\b(you are|you're an?|your task|your job|act as)\b", re.IGNORECASE)
-_ASIDE = re.compile(r"(^|/)(tests?|docs?|examples?|fixtures)/")
+_ASIDE = re.compile(r"(^|/)(tests?|__tests__|docs?|examples?|fixtures|locales?|\.claude)/|\.(test|spec)\.")
 _MANIFESTS = re.compile(
     r"(^|/)(requirements[^/]*\.txt|pyproject\.toml|package\.json|go\.mod|gemfile|\.env\.example)$"
 )
@@ -34,64 +39,61 @@ def is_promptfoo_config(path: str) -> bool:
     return bool(_CONFIG.search(path.lower()))
 
 
-def _references(files: Files, path: str) -> Iterator[str]:
-    name = path.lower()
-    if name.endswith(".py"):
-        if _PROMPT_NAME.search(source := files.text(path)):
-            for statement in parse_module(source, path).body:
-                match statement:
-                    case (
-                        ast.Assign(targets=[ast.Name(id=target)]) | ast.AnnAssign(target=ast.Name(id=target))
-                    ):
-                        if _PROMPT_NAME.search(target):
-                            yield f"{path}:{target}"
-    elif name.endswith(_STRUCTURED):
-        if "prompt" in name:
-            yield path
-            keys = re.findall(r'^(?:  ")?([\w-]+)"?:', files.text(path), re.MULTILINE)
-            yield from (f"{path}:{key}" for key in keys[:20])
-    elif (
-        _OWN_FORMAT.search(name)
-        or _PROMPT_NAME.search(name)
-        or _SOUNDS_LIKE_PROMPT.search(files.text(path)[:200])
-    ):
-        yield path
+def is_skill(path: str) -> bool:
+    return posixpath.basename(path).lower() == "skill.md"
 
 
-def _score(files: Files, reference: str) -> int:
-    """Nothing for what is too short to be a prompt, such as a file's name in PROMPT_PATH."""
-    text, name = read_prompt(files, "", reference, None).text, reference.lower()
+def own_paths(tree: Tree) -> list[str]:
+    """Lists the files that may be the application's: no libraries, no documents for contributors."""
+    return [path for path in tree.paths if not _SKIPPED.search(path.lower())]
+
+
+def _candidates(files: Files, path: str) -> Iterator[tuple[str, str]]:
+    """Yields the reference and the text of each prompt that a file may hold."""
+    name, source = path.lower(), files.text(path)
+    if _OWN_FORMAT.search(name):
+        yield path, read_prompt(files, "", path, None).text
+    elif name.endswith(_TEXT):
+        if is_skill(path) or _PROMPT_WORD.search(name) or _SOUNDS_LIKE_PROMPT.search(source[:400]):
+            yield path, source
+    elif "prompt" in name or _PROMPT_WORD.search(source) or _SOUNDS_LIKE_PROMPT.search(source):
+        for key, text in islice(prompts_in(constants_in(files, path)), MAX_KEYS_READ):
+            is_named = _PROMPT_WORD.search(key) or "prompt" in posixpath.basename(name)
+            if (is_named and not _ABOUT_A_PROMPT.search(key)) or _SOUNDS_LIKE_PROMPT.match(text.lstrip()):
+                yield f"{path}:{key}" if key else path, text
+
+
+def _score(reference: str, text: str) -> int:
+    """Gives 0 to what is too short to be a prompt, such as a file's name in PROMPT_PATH."""
+    name = reference.lower()
     if _OWN_FORMAT.search(name):
         score = 8
-    elif len(text.split()) < 4:
+    elif len(text.split()) < 4 and (text.isascii() or len(text) < 20):
         return 0
     else:
-        score = (
-            1 + 3 * bool(_SOUNDS_LIKE_PROMPT.search(text[:500])) + 2 * ("prompt" in name) + ("system" in name)
-        )
+        score = 1 + 2 * ("prompt" in name) + ("system" in name)
+        score += 3 * bool(_SOUNDS_LIKE_PROMPT.search(text[:500]))
     return score + name.endswith(_TEXT) + 5 * (not _ASIDE.search(name))
 
 
 def find_prompts(tree: Tree) -> list[str]:
-    """Paths from the root, the likeliest first. A promptfoo config leads, as it has cases too."""
+    """Lists references from the root, the likeliest first. A promptfoo config leads, as it has cases too."""
     files, scores = Files(tree), dict[str, int]()
-    paths = [path for path in tree.paths if not _SKIPPED.search(path.lower())]
-    readable = [p for p in paths if p.lower().endswith((*_TEXT, *_STRUCTURED, ".py", ".prompt", ".prompty"))]
-    for path in sorted(readable, key=lambda path: "prompt" not in path.lower())[:MOST_FILES_READ]:
+    readable = [path for path in own_paths(tree) if path.lower().endswith(_READABLE)]
+    for path in sorted(readable, key=lambda path: "prompt" not in path.lower())[:MAX_FILES_READ]:
         if is_promptfoo_config(path):
             scores[path] = 100
             continue
         with suppress(InputError):
-            for reference in _references(files, path):
-                with suppress(InputError):
-                    scores[reference] = _score(files, reference)
-                if scores.get(path):
-                    break
-    return sorted(filter(scores.get, scores), key=lambda reference: (-scores[reference], reference))
+            scores.update(
+                (reference, _score(reference, text)) for reference, text in _candidates(files, path)
+            )
+    # Among equals, the first in its file leads.
+    return sorted(filter(scores.get, scores), key=lambda reference: -scores[reference])
 
 
 def guess_provider(tree: Tree) -> str | None:
-    """From the libraries that the repository depends on."""
+    """Guesses from the libraries that the repository depends on."""
     files, mentions = Files(tree), Counter[str]()
     for path in [path for path in tree.paths if _MANIFESTS.search(path.lower())][:50]:
         with suppress(InputError):

@@ -6,11 +6,11 @@ from pathlib import Path
 from prompttest.errors import InputError, input_error
 from prompttest.nodes import Fields, Text
 from prompttest.onboard.completion import complete
-from prompttest.onboard.draft import Draft, Notes, name_for, slug
+from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.layout import describe, lay_out
+from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
 from prompttest.onboard.prompt_files import draft_prompt_file
 from prompttest.onboard.promptfoo import draft_config
-from prompttest.onboard.workspace import Outcome, Workspace
 from prompttest.suite import documents
 from prompttest.suite.files import Files
 from prompttest.suite.formats import read_prompt_file
@@ -29,10 +29,10 @@ def read_drafts(files: Files, path: str, name: str, notes: Notes) -> list[Draft]
     )
 
 
-def import_file(file: Path, name: str | None = None) -> Outcome:
+def import_file(file: Path, name: str | None = None) -> WriteReport:
     """The suites go beside `file`. Raises InputError where none can be written."""
-    workspace, path = Workspace.holding(file)
-    files, notes, name = Files(workspace.tree()), Notes(), slug(name or "") or name_for(path)
+    destination, path = Destination.holding(file)
+    files, notes, name = Files(destination.tree()), Notes(), slug(name or "") or name_for(path)
     drafts = read_drafts(files, path, name, notes)
     if not drafts:
         nothing = input_error("no prompt could be carried over", "see the notes above", path)
@@ -47,4 +47,4 @@ def import_file(file: Path, name: str | None = None) -> Outcome:
             *describe(notes.found),
         ]
     new = lay_out(drafts, posixpath.dirname(path), name, comment)
-    return Outcome(tuple(new), counts, tuple(notes.found), workspace.create(new))
+    return WriteReport(tuple(new), counts, tuple(notes.found), destination.create(new))

@@ -13,7 +13,7 @@ from prompttest.checks import KINDS
 from prompttest.errors import Problem
 from prompttest.models.types import Model
 from prompttest.nodes import Text, typed
-from prompttest.onboard.draft import STAND_IN, Draft, Written, slug, unused
+from prompttest.onboard.new_suite import STAND_IN, Draft, Written, slug, unused
 
 
 class _Dumper(yaml.SafeDumper):

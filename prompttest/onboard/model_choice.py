@@ -5,7 +5,7 @@ from dataclasses import replace
 from prompttest.models.pinning import pinned_name
 from prompttest.models.providers import PROVIDERS
 from prompttest.models.types import Model
-from prompttest.onboard.draft import Notes
+from prompttest.onboard.new_suite import Notes
 
 # A cheap model to start with, and a stronger one to judge it.
 USUAL = {

@@ -9,15 +9,17 @@ from prompttest.errors import input_error
 from prompttest.models.providers import PROVIDERS
 from prompttest.models.types import Model
 from prompttest.onboard.completion import starter_case
-from prompttest.onboard.draft import Draft, Notes, name_for, slug
+from prompttest.onboard.destination import Destination, WriteReport
+from prompttest.onboard.engine_choice import choose_engine
 from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
 from prompttest.onboard.importer import import_file
 from prompttest.onboard.layout import lay_out
 from prompttest.onboard.model_choice import USUAL, pinned, usual_model, variable_prefix
-from prompttest.onboard.workspace import Outcome, Workspace
+from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
 from prompttest.suite.discovery import find_suites
 from prompttest.suite.files import Files
 from prompttest.suite.formats import read_prompt, read_prompt_file, split_reference, wire
+from prompttest.suite.formats.source_files import whole_source_file
 from prompttest.suite.loader import load_suite
 from prompttest.suite.types import Suite
 
@@ -31,7 +33,7 @@ _COMMENT = [
 
 @dataclass(frozen=True)
 class Start:
-    outcome: Outcome
+    outcome: WriteReport
     # What the workflow takes from the repository's secrets. Empty if the workflow was there already.
     secrets: tuple[str, ...]
     other_prompts: tuple[str, ...]
@@ -49,21 +51,19 @@ def _variables(model: Model) -> list[str]:
 
 def workflow_text(secrets: tuple[str, ...]) -> str:
     text = package_files(__package__).joinpath("workflow.yml").read_text(encoding="utf-8")
-    return (
-        text.replace(_SECRET.format("OPENAI_API_KEY"), "".join(map(_SECRET.format, secrets)))
-        if secrets
-        else text
-    )
+    if not secrets:
+        return text
+    return text.replace(_SECRET.format("OPENAI_API_KEY"), "".join(map(_SECRET.format, secrets)))
 
 
-def _suites(workspace: Workspace) -> list[Suite]:
-    tree = workspace.tree()
+def _suites(destination: Destination) -> list[Suite]:
+    tree = destination.tree()
     loaded = (load_suite(tree, path, name, with_cases=False) for path, name in find_suites(tree).items())
-    return [each.partial for each in loaded if each.partial]
+    return [each.suite for each in loaded if each.suite]
 
 
-def _model(workspace: Workspace, provider: str | None, name: str | None) -> Model:
-    provider = provider or wire.provider_of(name or "") or guess_provider(workspace.tree()) or "openai"
+def _model(destination: Destination, provider: str | None, name: str | None) -> Model:
+    provider = provider or wire.provider_of(name or "") or guess_provider(destination.tree()) or "openai"
     if not (known := wire.provider_named(provider)):
         raise input_error(f'"{provider}" is no provider of models', f"use one of: {', '.join(PROVIDERS)}")
     if not name and known not in USUAL:
@@ -72,26 +72,26 @@ def _model(workspace: Workspace, provider: str | None, name: str | None) -> Mode
 
 
 def _write_suite(
-    workspace: Workspace, reference: str, name: str | None, provider: str | None, model: str | None
-) -> Outcome:
+    destination: Destination, reference: str, name: str | None, provider: str | None, model: str | None
+) -> WriteReport:
     path, key = split_reference(reference)
-    files, notes = Files(workspace.tree()), Notes()
+    files, notes = Files(destination.tree()), Notes()
     if not key and (is_promptfoo_config(path) or read_prompt_file(files, path)):
         if provider or model:
             raise input_error(
                 f"{path} names its own model", "leave out --provider and --model, and edit the suite"
             )
-        return import_file(workspace.root / path, name)
+        return import_file(destination.root / path, name)
     prompt = read_prompt(files, "", reference, None)
-    has_logic = prompt.engine == "default" and any("{%" in part.text for part in prompt.parts)
-    template = "jinja" if has_logic else None
+    if source_file := whole_source_file(prompt, path):
+        raise input_error(*source_file)
+    template = choose_engine(destination.tree(), prompt)
     case = starter_case(read_prompt(files, "", reference, template))
     name = slug(name or (key or "").replace("_", " ")) or name_for(path)
-    draft = Draft(
-        name, reference, [case], pinned(_model(workspace, provider, model), prompt, notes), template=template
-    )
+    chosen_model = pinned(_model(destination, provider, model), prompt, notes)
+    draft = Draft(name, reference, [case], chosen_model, template=template)
     new = lay_out([draft], posixpath.dirname(path), name, _COMMENT)
-    return Outcome(tuple(new), (), tuple(notes.found), workspace.create(new))
+    return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new))
 
 
 def start(
@@ -101,27 +101,29 @@ def start(
     provider: str | None = None,
     model: str | None = None,
 ) -> Start:
-    """`prompt` is a path from `folder`. Without it, the likeliest prompt is taken unless a suite exists."""
-    workspace, outcome = Workspace(folder), Outcome()
-    tested = {suite.configuration.prompt.reference for suite in _suites(workspace)}
-    others = [] if prompt else [each for each in find_prompts(workspace.tree()) if each not in tested]
+    """Writes a suite for `prompt`, a path from `folder`, and the workflow.
+
+    Without `prompt`, the likeliest one is taken unless a suite exists.
+    """
+    destination, outcome = Destination(folder), WriteReport()
+    tested = {suite.configuration.prompt.reference for suite in _suites(destination)}
+    others = [] if prompt else [each for each in find_prompts(destination.tree()) if each not in tested]
     if prompt:
         written, key = split_reference(prompt)
-        workspace, path = Workspace.holding(folder / written)
-        outcome = _write_suite(workspace, f"{path}:{key}" if key else path, name, provider, model)
-    elif not find_suites(workspace.tree()):
+        destination, path = Destination.holding(folder / written)
+        outcome = _write_suite(destination, f"{path}:{key}" if key else path, name, provider, model)
+    elif not find_suites(destination.tree()):
         if not others:
             remedy = "name it, as in prompttest init prompts/reply.md or prompttest init app.py:SYSTEM_PROMPT"
             raise input_error("no file here looks like a prompt", remedy)
-        outcome = _write_suite(workspace, others.pop(0), name, provider, model)
-    suites = _suites(workspace)
+        outcome = _write_suite(destination, others.pop(0), name, provider, model)
+    suites = _suites(destination)
     tested = {suite.configuration.prompt.reference for suite in suites}
     others = [each for each in others if each not in tested and not is_promptfoo_config(each)]
-    if workspace.has(WORKFLOW) or workspace.has(WORKFLOW.replace(".yml", ".yaml")):
+    if destination.has(WORKFLOW) or destination.has(WORKFLOW.replace(".yml", ".yaml")):
         return Start(outcome, (), tuple(others))
     models = [each for suite in suites for each in (suite.configuration.model, suite.judge) if each]
-    secrets = tuple(dict.fromkeys(name for each in models for name in _variables(each))) or (
-        "OPENAI_API_KEY",
-    )
-    workspace.create({WORKFLOW: workflow_text(secrets)})
+    names = [name for each in models for name in _variables(each)]
+    secrets = tuple(dict.fromkeys(names or ["OPENAI_API_KEY"]))
+    destination.create({WORKFLOW: workflow_text(secrets)})
     return Start(replace(outcome, written=(*outcome.written, WORKFLOW)), secrets, tuple(others))

@@ -79,17 +79,17 @@ FILLED = [
     ("default", "{yes} {no} {price} {l}", 'true FALSE 1.10 [1, "b"]'),
     ("none", "{a} {{a}}", "{a} {{a}}"),
     ("github", "{{a}} {{ a }} {a}", "x {{ a }} {a}"),
-    ("format", "{a} {{a}} {yes} {price} {a!r} {a:>{n}}", "x {a} true 1.10 'x'  x"),
+    ("format", "{a} {{a}} {yes} {price} {a!r} {a:>{n}}", "x {a} True 1.10 'x'  x"),
     ("format", "{user[name]} {user.name} {l[1]} {price:.3f} {n:03d}", "Sam Sam b 1.100 002"),
-    ("jinja", "{{ yes }} {{ no }} {{ price }} {{ l }} {{ a ~ yes }}", 'true FALSE 1.10 [1, "b"] xtrue'),
+    ("jinja", "{{ yes }} {{ no }} {{ price }} {{ l }} {{ a ~ yes }}", "True FALSE 1.10 [1, 'b'] xTrue"),
     ("jinja", "{% if no %}A{% endif %}{% if no == false and yes %}B{% endif %}", "B"),
-    ("jinja", "{{ price > 1 }} {{ price * 2 }} {{ price == '1.10' }} {{ n + 1 }}", "true 2.2 true 3"),
+    ("jinja", "{{ price > 1 }} {{ price * 2 }} {{ price == '1.10' }} {{ n + 1 }}", "True 2.2 True 3"),
     (
         "jinja",
         "{% if gone %}A{% endif %}{{ gone | default('B') }}{{ gone or 'C' }}{{ 'D' if gone }}",
         "BC",
     ),
-    ("jinja", "{{ gone is defined }} {% if user.age %}A{% endif %}{{ user.get('age', 0) }}", "false 0"),
+    ("jinja", "{{ gone is defined }} {% if user.age %}A{% endif %}{{ user.get('age', 0) }}", "False 0"),
     (
         "jinja",
         "{% for k, v in user.items() %}{{ loop.index }}{{ k.upper() }}{{ v }}{% endfor %}",
@@ -98,7 +98,7 @@ FILLED = [
     (
         "jinja",
         "{{ [yes, a] | join(', ') }} {{ '-'.join([a, a]) }} {{ '%s!' | format(a) }}",
-        "true, x x-x x!",
+        "True, x x-x x!",
     ),
     (
         "jinja",

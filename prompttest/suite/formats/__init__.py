@@ -1,31 +1,36 @@
 """Prompts are read in place, in the form in which people keep them."""
 
 import re
+from dataclasses import replace
 
-from prompttest.errors import input_error, suggest
+from prompttest.errors import input_error
 from prompttest.models.types import Model
-from prompttest.nodes import Fields, Items, Node, Text, error_at
+from prompttest.nodes import Fields
 from prompttest.suite import documents
 from prompttest.suite.files import Files, relative_to
-from prompttest.suite.formats import dotprompt, github, prompty
+from prompttest.suite.formats import dotprompt, github, prompty, structured
 from prompttest.suite.formats.includes import read_includes
-from prompttest.suite.formats.messages import read_message
 from prompttest.suite.formats.prompt_file import PromptFile
 from prompttest.suite.formats.wire import is_reserved
 from prompttest.suite.prompt import TEXT, Part, Prompt
 
-_WITH_KEY = re.compile(r"(.+?\.(?:py|ya?ml|json)):(.+)", re.IGNORECASE)
+JAVASCRIPT_ENDINGS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+_WITH_KEY = re.compile(r"(.+?\.(?:py|ya?ml|json|toml|[cm]?[jt]sx?)):(.+)", re.IGNORECASE)
 _JINJA_ENDING = re.compile(r"\.(j2|jinja2?|njk)(\.\w+)?$", re.IGNORECASE)
-_STRUCTURED = (".yaml", ".yml", ".json")
+_MARKDOWN_ENDINGS = (".md", ".mdx", ".mdc", ".markdown")
+# It is not parsed, as many skills have a description that is not valid YAML. Its first key is in lower
+# case, which tells it from a prompt that only starts with a rule.
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[ \t]*(?:#.*)?\n)*+[a-z$][\w-]*:(?:.*\n)+?---[ \t]*(?:\n|\Z)\n*")
 
 
 def split_reference(reference: str) -> tuple[str, str | None]:
+    """Splits `app.py:NAME` into the path and the key."""
     match = _WITH_KEY.fullmatch(reference.strip())
     return (match[1], match[2]) if match else (reference.strip(), None)
 
 
 def read_prompt_file(files: Files, path: str) -> PromptFile | None:
-    """None unless the file is a `.prompt.yml`, a `.prompty` or a Dotprompt."""
+    """Reads a `.prompt.yml`, a `.prompty` or a Dotprompt. Gives None for any other file."""
     source, real_path, name = files.text(path), files.resolve(path), path.lower()
     if name.endswith(".prompty"):
         return prompty.read_prompty(files, source, real_path)
@@ -38,73 +43,86 @@ def read_prompt_file(files: Files, path: str) -> PromptFile | None:
     return None
 
 
-def read_prompt(files: Files, suite_path: str, reference: str, engine: str | None) -> Prompt:
-    """`reference` is a path from the suite, perhaps with `:key`. `engine` is the suite's `template`."""
+def read_prompt(
+    files: Files, suite_path: str, reference: str, engine: str | None, trusted: bool = False
+) -> Prompt:
+    """Reads a prompt and compiles its templates. Raises InputError.
+
+    `reference` is a path from the suite, perhaps with `:key`. `engine` is the suite's `template`.
+    """
     written, key = split_reference(reference)
     path = relative_to(suite_path, written)
-    source, real_path = files.text(path), files.resolve(path)
+    real_path = files.resolve(path)
+    prompt = Prompt(
+        reference=f"{path}:{key}" if key else path,
+        path=path,
+        parts=(),
+        engine=engine or _engine_by_ending(path),
+        sources={real_path: files.text(path)},
+        engine_is_named=engine is not None,
+        trusted=trusted,
+    )
     file = None if key else read_prompt_file(files, path)
-    parts = file.parts if file else parts_of(_read_node(source, real_path, written, key))
-    if not any(part.text.strip() for part in parts):
+    prompt = _with_prompt_file(prompt, file) if file else _with_text(prompt, files, written, key)
+    if not any(part.text.strip() for part in prompt.parts):
         remedy = "write the prompt, or point the suite at the right file"
-        raise input_error("the prompt is empty", remedy, real_path, parts[0].line if parts else 1)
-    if file and file.engine != "github":
+        raise input_error(
+            "the prompt is empty", remedy, real_path, prompt.parts[0].line if prompt.parts else 1
+        )
+    includes = read_includes(files, prompt)
+    sources = {**{part.path: part.text for part in includes}, **prompt.sources}
+    prompt = replace(prompt, includes=includes, sources=sources)
+    prompt.compile()
+    return prompt
+
+
+def _engine_by_ending(path: str) -> str:
+    ending = _JINJA_ENDING.search(path)
+    if not ending:
+        return "default"
+    return "nunjucks" if ending[1].lower() == "njk" else "jinja"
+
+
+def _with_prompt_file(prompt: Prompt, file: PromptFile) -> Prompt:
+    engine = file.engine
+    if prompt.engine_is_named and file.engine == "github":
+        engine = prompt.engine
+    elif prompt.engine_is_named and (prompt.engine, file.engine) != ("jinja", "prompty"):
         # Its template is what cuts it into messages.
-        if engine and (engine, file.engine) != ("jinja", "prompty"):
-            raise input_error(f"{path} has a template language of its own", "remove template from the suite")
-        engine = file.engine
-    engine = engine or ("github" if file else "jinja" if _JINJA_ENDING.search(path) else "default")
-    includes = read_includes(files, engine, parts)
+        raise input_error(
+            f"{prompt.path} has a template language of its own", "remove template from the suite"
+        )
     model = None
-    if file and file.provider and file.model_name:
+    if file.provider and file.model_name:
         params = {name: value for name, value in file.params.items() if not is_reserved(name, value)}
         model = Model(file.provider, file.model_name, params, file.api)
-    return Prompt(
-        f"{path}:{key}" if key else path,
-        path,
-        parts,
-        engine,
-        includes,
-        file.defaults if file else {},
-        model,
-        sources={**{part.path: part.text for part in includes}, real_path: source},
-    )
+    return replace(prompt, parts=file.parts, engine=engine, defaults=file.defaults, model=model)
 
 
-def _read_node(source: str, path: str, written: str, key: str | None) -> Node:
-    if written.lower().endswith(".py"):
-        from prompttest.suite.formats.python_constant import read_constant
+def _with_text(prompt: Prompt, files: Files, written: str, key: str | None) -> Prompt:
+    """Takes the prompt's parts from a file that holds no model: source code, data or plain text."""
+    ((path, source),) = prompt.sources.items()
+    name = written.lower()
+    if name.endswith(".py"):
+        from prompttest.suite.formats import python_constant
 
         if key is None:
-            raise input_error(f"which constant in {path} is the prompt?", f"name it, as in {written}:PROMPT")
-        return read_constant(source, path, key)
-    if not written.lower().endswith(_STRUCTURED):
-        return Text(source, path, 1)
-    node = documents.parse(source, path)
-    return _descend(node, key) if key else node
-
-
-def _descend(node: Node, key: str) -> Node:
-    """Follows `a.b.0`. A key that itself holds dots is tried whole first."""
-    for step in [key] if isinstance(node, Fields) and key in node else re.findall(r"[^.\[\]]+", key):
-        if isinstance(node, Items) and step in map(str, range(len(node))):
-            node = node[int(step)]
-        elif isinstance(node, Fields) and step in node:
-            node = node[step]
-        else:
-            known = node if isinstance(node, Fields) else ()
-            raise error_at(
-                node, f'there is no "{step}" here', suggest(step, known, "join nested keys with dots")
+            example = structured.likeliest_key(python_constant.constants_in(source, path)) or "PROMPT"
+            raise input_error(
+                f"which constant in {path} is the prompt?", f"name it, as in {written}:{example}"
             )
-    return node
+        return replace(
+            prompt, parts=structured.parts_of(python_constant.read_constant(source, path, key), written, key)
+        )
+    if name.endswith(JAVASCRIPT_ENDINGS) and key:
+        from prompttest.suite.formats import javascript_constant
 
-
-def parts_of(node: Node) -> tuple[Part, ...]:
-    if isinstance(node, Fields) and list(node) == ["messages"]:
-        node = node["messages"]
-    if isinstance(node, Fields):
-        example = next(iter(node), "system")
-        raise error_at(node, "this is a mapping, not a prompt", f"name its key, as in {node.path}:{example}")
-    if isinstance(node, Text):
-        return (Part(TEXT, str(node), node.path, node.line),)
-    return tuple(Part(role, str(text), text.path, text.line) for role, text in map(read_message, node))
+        parts = structured.parts_of(javascript_constant.read_constant(files, path, key), written, key)
+        return javascript_constant.with_placeholders(prompt, parts)
+    if name.endswith((".yaml", ".yml", ".json")) or (name.endswith(".toml") and key):
+        return replace(prompt, parts=structured.read_parts(source, path, written, key))
+    front_matter = _FRONT_MATTER.match(source) if name.endswith(_MARKDOWN_ENDINGS) else None
+    if front_matter:
+        body = Part(TEXT, source[front_matter.end() :], path, front_matter[0].count("\n") + 1)
+        return replace(prompt, parts=(body,), front_matter=front_matter[0])
+    return replace(prompt, parts=(Part(TEXT, source, path),))

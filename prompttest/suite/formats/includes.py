@@ -3,17 +3,27 @@
 import posixpath
 from collections.abc import Iterator
 
+from prompttest import limits
 from prompttest.errors import input_error
 from prompttest.nodes import Text, blaming
 from prompttest.suite.files import Files, relative_to
-from prompttest.suite.prompt import Part
-from prompttest.suite.templates import budget, find_includes
+from prompttest.suite.prompt import Part, Prompt
+from prompttest.suite.templates import check_source_size, find_includes
 
-MOST_FILES = 200
+
+def _file_names(name: str, prompt: Prompt) -> list[str]:
+    """Lists the names that the file of an include or a partial may have."""
+    if prompt.engine == "dotprompt":
+        folder, stem = posixpath.split(name)
+        return [posixpath.join(folder, f"_{stem}.prompt")]
+    if prompt.engine in ("handlebars", "mustache"):
+        endings = (posixpath.splitext(prompt.path)[1], ".hbs", f".{prompt.engine}", "")
+        return [f"{folder}{name}{ending}" for folder in ("", "partials/") for ending in endings]
+    return [name]
 
 
 def _places(name: str, prompt_path: str, including_path: str) -> Iterator[str]:
-    """Applications give their engine a root folder, which is the prompt's own or one above it."""
+    """Yields where to look. Applications give their engine a root folder: the prompt's, or one above it."""
     yield relative_to(prompt_path, name)
     if ".." not in name:
         folder = posixpath.dirname(prompt_path)
@@ -23,26 +33,27 @@ def _places(name: str, prompt_path: str, including_path: str) -> Iterator[str]:
         yield relative_to(including_path, name)
 
 
-def read_includes(files: Files, engine: str, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+def read_includes(files: Files, prompt: Prompt) -> tuple[Part, ...]:
     found: dict[str, Part] = {}
-    waiting = list(parts)
+    waiting = list(prompt.parts)
     while waiting:
         part = waiting.pop(0)
-        for include in find_includes(engine, part.text, part.path, part.line):
+        for include in find_includes(prompt.engine, part.text, part.path, part.line, prompt.trusted):
             if include.name in found:
                 continue
-            folder, name = posixpath.split(include.name)
-            wanted = posixpath.join(folder, f"_{name}.prompt") if engine == "dotprompt" else include.name
+            names = _file_names(include.name, prompt)
             with blaming(Text("", part.path, part.line + include.line - 1)):
-                path = next(filter(files.exists, _places(wanted, parts[0].path, part.path)), None)
+                places = (place for name in names for place in _places(name, prompt.parts[0].path, part.path))
+                path = next(filter(files.exists, places), None)
                 if path is None and include.optional:
                     continue
                 if path is None:
                     remedy = "put it in the prompt's folder, or give its path from there"
-                    raise input_error(f"the included file {wanted} does not exist", remedy)
-                if len(found) >= MOST_FILES:
-                    raise input_error(f"the prompt includes over {MOST_FILES} files", "join some of them")
+                    raise input_error(f"the included file {names[0]} does not exist", remedy)
+                if len(found) >= limits.INCLUDED_FILES:
+                    message = f"the prompt includes over {limits.INCLUDED_FILES} files"
+                    raise input_error(message, "join some of them")
                 found[include.name] = Part(include.name, files.text(path), files.resolve(path))
-                budget.check_source([each.text for each in (*parts, *found.values())])
+                check_source_size([each.text for each in (*prompt.parts, *found.values())])
             waiting.append(found[include.name])
     return tuple(found.values())

@@ -31,7 +31,7 @@ _KEYS = (
 _MODEL_KEYS = ("id", "provider", "api", "apiType", "connection", "configuration", "options", "parameters")
 _REFERENCE = re.compile(r"\$\{(env|file):([^}]*)\}", re.IGNORECASE)
 _TYPES = {"float": "number", "int": "integer", "bool": "boolean", "list": "array"}
-MOST_REFERENCES = 20
+MAX_REFERENCES = 20
 
 
 class _References:
@@ -42,8 +42,8 @@ class _References:
 
     def document(self, name: str, node: Node) -> Node:
         self._count += 1
-        if self._count > MOST_REFERENCES:
-            raise error_at(node, f"the file refers to over {MOST_REFERENCES} others", "join some of them")
+        if self._count > MAX_REFERENCES:
+            raise error_at(node, f"the file refers to over {MAX_REFERENCES} others", "join some of them")
         with blaming(node):
             path = relative_to(node.path, name)
             text = self._files.text(path)

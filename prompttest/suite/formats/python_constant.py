@@ -9,6 +9,8 @@ from collections.abc import Callable
 from prompttest import limits
 from prompttest.errors import input_error, suggest
 from prompttest.nodes import Fields, Items, Node, Text, well_formed
+from prompttest.suite.formats.code_usage import engine_of_function
+from prompttest.suite.formats.structured import descend
 from prompttest.suite.templates import too_long
 
 _TIDIERS: dict[str, Callable[[str], str]] = {
@@ -30,31 +32,48 @@ def parse_module(source: str, path: str) -> ast.Module:
 
 
 def read_constant(source: str, path: str, name: str) -> Node:
-    """Text, or a list of messages. `name` may be `Class.NAME`."""
-    body = parse_module(source, path).body
-    *classes, name = name.split(".")
-    for wanted in classes:
-        body = next((s.body for s in body if isinstance(s, ast.ClassDef) and s.name == wanted), [])
-    values: dict[str, Node | int] = {}
-    for statement in body:
-        _follow(statement, values, path)
-    if name not in values:
+    """Reads a text or a list of messages. `name` may be `Class.NAME`, and go on with a dict's keys."""
+    values = _values_in(parse_module(source, path).body, path)
+    constant = next((known for known in values if f"{name}.".startswith(f"{known}.")), None)
+    if constant is None:
         raise input_error(
             f'{path} has no constant "{name}"', suggest(name, values, "assign it at the top level")
         )
-    if isinstance(value := values[name], int):
+    value = values[constant]
+    if isinstance(value, int):
         raise input_error(
             f"{name} cannot be read without running the file",
             "make it a plain string with {placeholders}, or test the code itself with provider: python",
             path,
             value,
         )
-    return value
+    return descend(value, name.removeprefix(constant))
+
+
+def constants_in(source: str, path: str) -> Fields:
+    """Gives the file's constants that can be read, by name."""
+    values, found = _values_in(parse_module(source, path).body, path), Fields(path, 1)
+    found.update((name, value) for name, value in values.items() if not isinstance(value, int))
+    return found
+
+
+def _values_in(
+    body: list[ast.stmt], path: str, outer: dict[str, Node | int] | None = None
+) -> dict[str, Node | int]:
+    """Gives the value of each name that a module or class assigns, and of those of the classes in it."""
+    values = dict(outer or {})
+    for statement in body:
+        if isinstance(statement, ast.ClassDef):
+            members = _values_in(statement.body, path, values)
+            values.update((f"{statement.name}.{name}", value) for name, value in members.items())
+        else:
+            _follow(statement, values, path)
+    return {name: value for name, value in values.items() if not outer or outer.get(name) is not value}
 
 
 def _follow(statement: ast.stmt, values: dict[str, Node | int], path: str) -> None:
     """Applies one statement. A name whose value only running could tell gets the statement's line."""
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
         return
     value: Node | int = statement.lineno
     try:
@@ -79,6 +98,12 @@ def _follow(statement: ast.stmt, values: dict[str, Node | int], path: str) -> No
                 # A list may be changed in place.
                 if isinstance(values.get(name), Items | Fields):
                     values[name] = statement.lineno
+
+
+def _takes_template(function: ast.expr) -> bool:
+    """Tells whether it only wraps a text, as LangChain's `PromptTemplate.from_template` does."""
+    name = ast.unparse(function)
+    return name == "Template" or bool(engine_of_function(name))
 
 
 def _evaluate(expression: ast.expr | None, values: dict[str, Node | int], path: str) -> Node:
@@ -110,6 +135,9 @@ def _evaluate(expression: ast.expr | None, values: dict[str, Node | int], path: 
         ):
             untidy = text(inner)
             return Text(_TIDIERS[tidy](untidy), path, untidy.line)
+        case ast.Call(func=function, args=arguments, keywords=keywords) if _takes_template(function):
+            named = [keyword.value for keyword in keywords if keyword.arg in ("template", "messages")]
+            return _evaluate(next(iter([*arguments, *named]), None), values, path)
         case ast.List(elts=elements) | ast.Tuple(elts=elements):
             items = Items(path, expression.lineno)
             items.extend(_evaluate(element, values, path) for element in elements)

@@ -1,35 +1,23 @@
-"""Template engines. Each is imported only when a prompt uses it."""
+"""Turns a prompt's text into a Template, with the engine that the suite chose."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 
 from prompttest import limits
-from prompttest.errors import InputError
+from prompttest.errors import InputError, input_error
+from prompttest.suite.templates import engines, substitution
 from prompttest.suite.templates.template import Include, MissingVariable, Template, too_long
 
 __all__ = ["CHOICES", "MissingVariable", "Template", "compile_template", "find_includes", "too_long"]
 
 # What `template:` may name. A prompt format may use an engine of its own.
-CHOICES = ("default", "format", "jinja", "none")
-# The module that has `compile_<engine>(text, includes)`.
-ENGINES = {
-    "default": "default",
-    "none": "default",
-    "github": "default",
-    "format": "python_format",
-    "jinja": "jinja",
-    "prompty": "prompty",
-    "dotprompt": "handlebars",
-}
-# The module that has `find_includes(text)`.
-_INCLUDING = {"jinja": "jinja", "prompty": "jinja", "dotprompt": "handlebars"}
+CHOICES = ("default", "format", "jinja", "nunjucks", "handlebars", "mustache", "dollar", "none")
 
 
 @contextmanager
 def _in_file(path: str, line: int) -> Iterator[None]:
-    """An engine gives a problem's line within the text; this makes it the line in the file."""
+    """Turns a problem's line within the text into its line in the file."""
     try:
         yield
     except InputError as error:
@@ -39,17 +27,41 @@ def _in_file(path: str, line: int) -> Iterator[None]:
         ) from None
 
 
-def compile_template(engine: str, text: str, includes: Mapping[str, str], path: str, line: int) -> Template:
+def check_source_size(texts: list[str]) -> None:
+    """Refuses a template that is too long to parse, counting its includes."""
+    if sum(map(len, texts)) > limits.SOURCE_CHARACTERS:
+        raise input_error(
+            f"the template is over {limits.SOURCE_CHARACTERS:,} characters", "pass long text in a variable"
+        )
+
+
+def compile_template(
+    engine: str, text: str, includes: Mapping[str, str], path: str, line: int, trusted: bool = False
+) -> Template:
+    """Compiles a text that starts on `line` of `path`. Raises InputError.
+
+    A template that is a program runs in a child process with limits, unless it is `trusted`.
+    """
     with _in_file(path, line):
         if len(text) > limits.TEMPLATE_CHARACTERS:
             raise too_long()
-        module = import_module(f"{__name__}.{ENGINES[engine]}")
-        template: Template = getattr(module, f"compile_{engine}")(text, includes)
-    return template
+        if engine in substitution.ENGINES:
+            return substitution.compile_text(engine, text)
+        if trusted:
+            return engines.compile_text(engine, text, includes)
+        from prompttest.suite.templates import isolation
+
+        return isolation.compile_text(engine, text, includes)
 
 
-def find_includes(engine: str, text: str, path: str, line: int) -> tuple[Include, ...]:
-    if engine not in _INCLUDING:
-        return ()
+def find_includes(engine: str, text: str, path: str, line: int, trusted: bool = False) -> list[Include]:
+    """Lists the other files that a text asks for. Raises InputError."""
+    if engine not in engines.WITH_INCLUDES:
+        return []
     with _in_file(path, line):
-        return tuple(import_module(f"{__name__}.{_INCLUDING[engine]}").find_includes(text))
+        check_source_size([text])
+        if trusted:
+            return engines.find_includes(engine, text)
+        from prompttest.suite.templates import isolation
+
+        return isolation.find_includes(engine, text)

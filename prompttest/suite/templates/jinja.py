@@ -1,193 +1,159 @@
-"""`template: jinja`. Includes come from the prompt, never from the disk."""
+"""`template: jinja` and `nunjucks`, in Jinja's sandbox. Includes come from the prompt, not the disk."""
 
-import re
+import json
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from types import CodeType
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import jinja2
-from jinja2 import nodes
-from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
-from jinja2.ext import Extension, loopcontrols
-from jinja2.lexer import Token, TokenStream
-from jinja2.visitor import NodeTransformer
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from prompttest import limits
 from prompttest.errors import InputError, input_error
 from prompttest.models.types import Message
 from prompttest.nodes import clip, well_formed
-from prompttest.suite.templates import budget
-from prompttest.suite.templates.jinja_sandbox import Sandbox
-from prompttest.suite.templates.template import Include, MissingVariable, Template, too_long
-from prompttest.suite.templates.values import prepared
-
-TOKENS = 10_000
-
-
-class _TokenLimit(Extension):
-    def filter_stream(self, stream: TokenStream) -> Iterable[Token]:
-        for number, token in enumerate(stream):
-            if number > TOKENS:
-                raise jinja2.TemplateSyntaxError(
-                    f"its tags hold over {TOKENS:,} words and signs", token.lineno
-                )
-            yield token
+from prompttest.suite.templates import jinja_names
+from prompttest.suite.templates.template import EACH, Include, MissingVariable, Template, cannot_fill
+from prompttest.suite.templates.values import (
+    as_compact_json,
+    as_javascript_prints,
+    map_scalars,
+    meaning,
+    not_a_list,
+    spelled,
+)
 
 
-def _through(name: str, node: nodes.Node) -> nodes.Filter:
-    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
+class _Absent(jinja2.StrictUndefined):
+    """A value that is not there: false in a condition, and an error anywhere else."""
+
+    __slots__ = ()
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        # For a variable Jinja passes only the name. For a key it passes the mapping too.
+        if not arguments and list(named) == ["name"]:
+            named["exc"] = lambda message: MissingVariable(named["name"])
+        super().__init__(*arguments, **named)
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return False
+
+    def __repr__(self) -> str:
+        # Raises, so that a list that holds it is not printed either.
+        return str(self)
 
 
-class _Meter(NodeTransformer):
-    """Routes all that prints, repeats or builds a value through the sandbox's counting filters."""
+class _TextForList(str):
+    """Text in the place of a list. Jinja would loop over its letters."""
 
-    def visit(self, node: nodes.Node, *arguments: Any, **named: Any) -> nodes.Node:
-        node = self.generic_visit(node)
-        if isinstance(node, nodes.Output):
-            node.nodes = [_through("<print>", child) for child in node.nodes]
-        elif isinstance(node, nodes.For | nodes.Block | nodes.Template):
-            step = _through("<made>", nodes.Const(0, lineno=node.lineno))
-            node.body.insert(0, nodes.ExprStmt(step, lineno=node.lineno))
-            if isinstance(node, nodes.For):
-                node.iter = _through("<loop>", node.iter)
-        elif isinstance(node, nodes.Concat):
-            return _through("<concat>", _through("<made>", nodes.List(node.nodes, lineno=node.lineno)))
-        elif (
-            isinstance(node, nodes.List | nodes.Dict | nodes.Compare)
-            or (isinstance(node, nodes.Tuple) and node.ctx == "load")
-            or (isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice))
-        ):
-            return _through("<made>", node)
-        return node
+    variable: str
+
+    def __iter__(self) -> Iterator[str]:
+        raise not_a_list(self.variable)
 
 
-class _Generator(CodeGenerator):
-    """Notes the variables while it writes the code. `jinja2.meta` would generate the code a second time."""
-
-    def __init__(self, environment: jinja2.Environment) -> None:
-        super().__init__(environment, None, None, defer_init=False, optimized=False)
-        self.variables: set[str] = set()
-
-    def enter_frame(self, frame: Frame) -> None:
-        super().enter_frame(frame)
-        self.variables |= {
-            name for action, name in frame.symbols.loads.values() if action == "resolve" and name
-        }
+def _printable(value: Any) -> Any:
+    """Refuses what Python would print with its address, which differs from run to run."""
+    if isinstance(value, jinja2.Undefined):
+        return value
+    if isinstance(value, Iterator):
+        raise TypeError("it prints an unfinished list; add | list or | join")
+    if callable(value):
+        raise TypeError("it prints a function; for a key such as items, write value['items']")
+    return value
 
 
-@cache
-def _environment() -> Sandbox:
-    environment = Sandbox()
-    environment.add_extension(_TokenLimit)
-    environment.add_extension(loopcontrols)
-    return environment
+def _not_json(value: Any) -> str:
+    if isinstance(value, jinja2.Undefined):
+        # Raises the error that names the variable.
+        return str(value)
+    raise TypeError("it writes something as JSON that is not data")
 
 
-@dataclass(frozen=True)
-class _Compiled:
-    code: CodeType
-    variables: frozenset[str]
-    includes: tuple[Include, ...]
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("+", "-", "*", "/", "//", "%", "**"))
 
-
-def _named(expression: nodes.Node, line: int, optional: bool) -> Iterator[Include]:
-    if isinstance(expression, nodes.Const) and isinstance(expression.value, str):
-        yield Include(expression.value, line, optional)
-    elif isinstance(expression, nodes.List | nodes.Tuple):
-        for item in expression.items:
-            yield from _named(item, line, optional=True)
-    elif isinstance(expression, nodes.CondExpr) and expression.expr2:
-        yield from _named(expression.expr1, line, optional)
-        yield from _named(expression.expr2, line, optional)
-    else:
-        raise input_error(
-            "the name of an included file is computed, so its changes could not be seen",
-            "name each file in quotes, and choose between them with {% if %}",
-            line=line,
+    def __init__(self, includes: Mapping[str, str], finalize: Callable[[Any], Any] = _printable) -> None:
+        super().__init__(
+            loader=jinja2.DictLoader(includes),
+            undefined=_Absent,
+            finalize=finalize,
+            extensions=["jinja2.ext.loopcontrols"],
+            auto_reload=False,
         )
+        self.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": _not_json}
+        # These two would change the request from run to run.
+        del self.globals["lipsum"], self.filters["random"]
+        # Nunjucks' filters, which prompts written for promptfoo use.
+        self.filters["dump"] = lambda value, indent=None: as_compact_json(value, indent, default=_not_json)
+        self.filters["load"] = lambda text: json.loads(text)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Lets `1.10`, which is kept as text, take part in arithmetic."""
+        if all(isinstance(meaning(side), int | float) for side in (left, right)):
+            left, right = meaning(left), meaning(right)
+        return super().call_binop(context, operator, left, right)
 
 
-@lru_cache(maxsize=128)
-def _compile(text: str) -> _Compiled:
-    budget.check_source([text])
-    environment = _environment()
+@contextmanager
+def _syntax_errors() -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"), budget.metered():
-            tree = environment.parse(text)
-            uses: Iterator[Any] = tree.find_all(
-                (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
-            )
-            includes = tuple(
-                include
-                for use in uses
-                for include in _named(use.template, use.lineno, getattr(use, "ignore_missing", False))
-            )
-            generator = _Generator(environment)
-            generator.visit(_Meter().visit(tree).set_environment(environment))
-            code = compile(generator.stream.getvalue(), "<template>", "exec")  # type: ignore[attr-defined]
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except jinja2.TemplateSyntaxError as error:
         remedy = "fix the tag, or put literal {{ and {% between {% raw %} and {% endraw %}"
-        raise input_error(
-            f"not valid Jinja: {clip(str(error.message), 200)}", remedy, line=error.lineno
-        ) from None
-    except (RecursionError, SyntaxError, MemoryError, ValueError, TypeError):
+        cause = clip(str(error.message), 200)
+        raise input_error(f"not valid Jinja: {cause}", remedy, line=error.lineno) from None
+    except (RecursionError, SyntaxError, ValueError, TypeError):
         raise input_error("not valid Jinja: a tag is misplaced or nested too deeply", "simplify it") from None
-    return _Compiled(code, frozenset(generator.variables - environment.globals.keys()), includes)
 
 
-class _Loader(jinja2.BaseLoader):
-    def __init__(self, compiled: Mapping[str, _Compiled]) -> None:
-        self._compiled = compiled
-
-    def load(
-        self, environment: jinja2.Environment, name: str, globals: MutableMapping[str, Any] | None = None
-    ) -> jinja2.Template:
-        if name not in self._compiled:
-            raise jinja2.TemplateNotFound(name, f"{name} is not among the prompt's files")
-        return jinja2.Template.from_code(environment, self._compiled[name].code, globals or {})
+def find_includes(text: str) -> list[Include]:
+    environment = _Sandbox({})
+    with _syntax_errors():
+        tree = environment.parse(text)
+        includes = jinja_names.includes_in(tree)
+        # Finds unknown filters now, while the error can still be given this file's name.
+        environment.compile(tree, raw=True)
+    return includes
 
 
-def find_includes(text: str) -> tuple[Include, ...]:
-    return _compile(text).includes
+def _compile(environment: _Sandbox, text: str, includes: Mapping[str, str]) -> Template:
+    with _syntax_errors():
+        template = environment.from_string(text)
+        for name in includes:
+            environment.get_template(name)
+        paths = jinja_names.paths_in([text, *includes.values()], _Sandbox({}))
+    lists = {path[0] for path in paths if path[1:2] == (EACH,)}
 
+    def render(values: Mapping[str, Any], role: str) -> list[Message]:
+        context = map_scalars(dict(values), spelled)
+        for name in lists:
+            if isinstance(context.get(name), str) and context[name] != "":
+                context[name] = _TextForList(context[name])
+                context[name].variable = name
+        try:
+            return [{"role": role, "content": template.render(context)}]
+        except (InputError, MissingVariable, MemoryError):
+            raise
+        except SecurityError as error:
+            cause = clip(well_formed(str(error)), 200)
+            remedy = "templates cannot change values or reach Python's objects; use a filter"
+            raise input_error(f"the template is not allowed this: {cause}", remedy) from None
+        except Exception as error:
+            # A template is the user's program, and can raise anything.
+            raise cannot_fill(error) from None
 
-def _failure(error: Exception) -> Exception:
-    said = clip(well_formed(str(error)), 200)
-    if isinstance(error, jinja2.UndefinedError) and (name := re.fullmatch(r"'(.+)' is undefined", said)):
-        return MissingVariable(name[1])
-    if isinstance(error, RecursionError):
-        return input_error("the template includes or calls itself without end", "end the recursion")
-    if isinstance(error, SecurityError):
-        remedy = "templates cannot change values or reach Python's objects; use a filter, such as format"
-        return input_error(f"the template is not allowed this: {said}", remedy)
-    return input_error(f"the template cannot be filled in: {said}", "check the tag and the case's values")
+    return Template(render, paths)
 
 
 def compile_jinja(text: str, includes: Mapping[str, str]) -> Template:
-    budget.check_source([text, *includes.values()])
-    main, compiled = _compile(text), {name: _compile(source) for name, source in includes.items()}
-    environment = _environment().overlay(loader=_Loader(compiled), cache_size=len(compiled) + 1)
-    template = jinja2.Template.from_code(environment, main.code, environment.make_globals(None))
-    variables = main.variables.union(*(each.variables for each in compiled.values()))
+    return _compile(_Sandbox(includes), text, includes)
 
-    def render(values: Mapping[str, Any], role: str) -> list[Message]:
-        pieces, length = [], 0
-        context = template.new_context({name: prepared(values[name]) for name in variables if name in values})
-        try:
-            with budget.metered():
-                for piece in template.root_render_func(context):
-                    pieces.append(piece)
-                    if (length := length + len(piece)) > limits.TEMPLATE_CHARACTERS:
-                        raise too_long()
-            return [{"role": role, "content": well_formed("".join(pieces))}]
-        except InputError:
-            raise
-        except Exception as error:
-            # A template is the user's program, and can raise anything.
-            raise _failure(error) from None
 
-    return Template(variables, render)
+def compile_nunjucks(text: str, includes: Mapping[str, str]) -> Template:
+    """Nunjucks copies Jinja, but prints values as JavaScript does."""
+    environment = _Sandbox(includes, lambda value: as_javascript_prints(_printable(value)))
+    return _compile(environment, text, includes)

@@ -29,7 +29,7 @@ class LoadedPrompt:
     def messages(
         self, input: str | Sequence[Message] | None = None, vars: Mapping[str, Any] | None = None, **more: Any
     ) -> list[Message]:
-        """The messages that the gate sends for a case with this input and these variables.
+        """Gives the messages that the gate sends for a case with this input and these variables.
 
         The suite's `vars` are the defaults. Raises InputError for a missing variable.
         """
@@ -42,19 +42,25 @@ class LoadedPrompt:
         return self._suite.configuration.prompt.render(tuple(turns), variables)
 
 
+def _repository_around(folder: Path) -> Path:
+    for each in (folder, *folder.parents):
+        if (each / ".git").exists():
+            return each
+    return folder
+
+
 def load(name: str, root: str | PathLike[str] | None = None) -> LoadedPrompt:
     """Reads a suite by its name or its path from `root`. Needs no git, and does not read the cases.
 
     `root` defaults to the repository around the working directory or, outside one, to that directory.
     Raises InputError.
     """
-    here = Path.cwd()
-    tree = DiskTree(Path(root or next((d for d in (here, *here.parents) if (d / ".git").exists()), here)))
+    tree = DiskTree(Path(root or _repository_around(Path.cwd())))
     path = name if name.endswith(SUFFIXES) else choose(find_suites(tree), [name])[0]
-    loaded = load_suite(tree, path, stem(path), with_cases=False)
-    if loaded.problems or not loaded.partial:
+    loaded = load_suite(tree, path, stem(path), with_cases=False, trusted=True)
+    if loaded.problems or not loaded.suite:
         raise InputError(loaded.problems)
-    suite = loaded.partial
+    suite = loaded.suite
     model = suite.configuration.model
     params = copy.deepcopy(model.params)
     return LoadedPrompt(

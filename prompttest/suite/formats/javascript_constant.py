@@ -1,0 +1,261 @@
+"""A constant in a TypeScript or JavaScript file, read without running the file."""
+
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from prompttest import limits
+from prompttest.errors import InputError, input_error, suggest
+from prompttest.nodes import Fields, Items, Node, Text, clip, well_formed
+from prompttest.suite.files import Files, relative_to
+from prompttest.suite.formats import javascript_syntax as js
+from prompttest.suite.formats.code_usage import engine_of_function
+from prompttest.suite.formats.javascript_syntax import Syntax, children, field, line_of, text_of
+from prompttest.suite.prompt import Part, Prompt
+from prompttest.suite.templates import too_long
+from prompttest.suite.templates.template import MARK
+
+_FUNCTIONS = ("arrow_function", "function_declaration", "function_expression", "method_definition")
+_WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression")
+_TRIMS = {"trim": str.strip, "trimStart": str.lstrip, "trimEnd": str.rstrip}
+_MODULE_ENDINGS = (".ts", ".tsx", ".js", ".mjs", "/index.ts", "/index.js")
+_VARIABLE = re.compile(r"[^\W\d][\w$]*(\.[\w$]+)*")
+
+
+class _Computed(Exception):
+    """Only running the file could tell this expression's value."""
+
+    def __init__(self, expression: Syntax, path: str) -> None:
+        self.expression, self.path = expression, path
+
+
+class _Scope:
+    """The names of one file or function. A value that a template literal needs stands between MARKs."""
+
+    def __init__(self, block: Syntax, path: str, modules: "_Modules", parent: "_Scope | None" = None) -> None:
+        self._path, self._modules, self._parent = path, modules, parent
+        statements = children(block)
+        self.declared = dict(js.declarations(statements))
+        self._imported = {name: (module, original) for name, module, original in js.imports(statements)}
+        self._variables = js.changed_names(block)
+        self._values: dict[int, Node] = {}
+
+    def _find(self, dotted_name: str) -> "tuple[_Scope, Syntax] | None":
+        """Finds the expression behind `NAME` or `NAME.key`, and the scope that it stands in."""
+        name, *keys = dotted_name.split(".")
+        if name in self._variables:
+            return None
+        if name in self.declared:
+            expression: Syntax | None = self.declared[name]
+            for key in keys:
+                expression = _members(expression).get(key) if expression else None
+            return (self, expression) if expression else None
+        if name in self._imported:
+            module, original = self._imported[name]
+            scope = self._modules.imported(module, self._path)
+            return scope._find(".".join([original, *keys])) if scope else None
+        return self._parent._find(dotted_name) if self._parent else None
+
+    def value_of(self, dotted_name: str) -> Node | None:
+        """Gives None for a name that is no constant. Raises _Computed."""
+        found = self._find(dotted_name)
+        if found is None:
+            return None
+        scope, expression = found
+        if expression.id not in scope._values:
+            scope._values[expression.id] = scope._evaluate(expression)
+        return scope._values[expression.id]
+
+    def _evaluate(self, expression: Syntax) -> Node:
+        expression = _unwrapped(expression)
+        value: Node | None = None
+        if expression.has_error:
+            raise _Computed(expression, self._path)
+        if expression.type in ("string", "template_string"):
+            value = self._joined([self._piece(piece) for piece in children(expression)], expression)
+        elif expression.type == "number":
+            value = Text(text_of(expression), self._path, line_of(expression))
+        elif expression.type in ("identifier", "member_expression", "shorthand_property_identifier"):
+            value = self.value_of(text_of(expression))
+        elif expression.type == "binary_expression" and text_of(field(expression, "operator")) == "+":
+            value = self._sum(expression)
+        elif expression.type == "array":
+            value = Items(self._path, line_of(expression))
+            value.extend(map(self._evaluate, children(expression)))
+        elif expression.type == "object" and len(_members(expression)) == len(children(expression)):
+            value = Fields(self._path, line_of(expression))
+            value.update((key, self._evaluate(member)) for key, member in _members(expression).items())
+        elif expression.type == "call_expression":
+            value = self._call(field(expression, "function"), field(expression, "arguments"))
+        elif expression.type in _FUNCTIONS:
+            value = self._returned(expression)
+        if value is None:
+            raise _Computed(expression, self._path)
+        return value
+
+    def _text(self, expression: Syntax) -> str:
+        """Gives an expression's text. A name whose value only the application knows becomes a variable."""
+        is_name = _VARIABLE.fullmatch(text_of(expression))
+        try:
+            value = self._evaluate(expression)
+        except _Computed:
+            if is_name:
+                return f"{MARK}{is_name[0]}{MARK}"
+            raise
+        if not isinstance(value, Text):
+            raise _Computed(expression, self._path)
+        return value
+
+    def _piece(self, piece: Syntax) -> str:
+        if piece.type == "template_substitution":
+            return self._text(children(piece)[0])
+        return js.unescape(text_of(piece)) if piece.type == "escape_sequence" else text_of(piece)
+
+    def _joined(self, texts: list[str], expression: Syntax, separator: str = "") -> Text:
+        if sum(len(text) + len(separator) for text in texts) > limits.TEMPLATE_CHARACTERS:
+            raise too_long()
+        return Text(well_formed(separator.join(texts)), self._path, line_of(expression))
+
+    def _sum(self, expression: Syntax) -> Text:
+        """Joins `a + b + c`. Without a string among them it may be arithmetic."""
+        terms, rest = [], expression
+        while rest.type == "binary_expression" and text_of(field(rest, "operator")) == "+":
+            terms.append(field(rest, "right"))
+            rest = field(rest, "left")
+        texts = [self._text(term) for term in (rest, *reversed(terms))]
+        if all(re.fullmatch(rf"[\d._]+|{MARK}[^\0]+{MARK}", text) for text in texts[:2]):
+            raise _Computed(expression, self._path)
+        return self._joined(texts, expression)
+
+    def _call(self, function: Syntax, arguments: Syntax) -> Node | None:
+        given = [arguments] if arguments.type == "template_string" else children(arguments)
+        if text_of(function) in ("dedent", "stripIndent") and len(given) == 1:
+            return self._joined([_dedented(self._text(given[0]))], given[0])
+        if given and (engine_of_function(text_of(function)) or text_of(function) == "Object.freeze"):
+            return self._evaluate(given[0])
+        if function.type != "member_expression":
+            return None
+        owner, method = field(function, "object"), text_of(field(function, "property"))
+        if method in _TRIMS:
+            return self._joined([_TRIMS[method](self._text(owner))], owner)
+        if method == "join" and len(given) == 1:
+            lines = self._evaluate(owner)
+            if isinstance(lines, Items) and all(isinstance(line, Text) for line in lines):
+                return self._joined(list(map(str, lines)), owner, self._text(given[0]))
+        return None
+
+    def _returned(self, function: Syntax) -> Node | None:
+        """Reads a function that always returns the same expression. Its parameters are variables."""
+        body = field(function, "body")
+        scope = _Scope(body, self._path, self._modules, parent=self)
+        parameters = function.child_by_field_name("parameters") or field(function, "parameter")
+        names = js.descendants(parameters, "identifier", "shorthand_property_identifier_pattern")
+        scope._variables.update(map(text_of, names))
+        if body.type != "statement_block":
+            return scope._evaluate(body)
+        returns = list(js.descendants(body, "return_statement"))
+        if returns and returns == children(body)[-1:] and children(returns[0]):
+            return scope._evaluate(children(returns[0])[0])
+        return None
+
+
+class _Modules:
+    """Reads each file once. Those that the prompt's constants come from are thereby watched."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._scopes: dict[str, _Scope] = {}
+
+    def scope(self, path: str) -> _Scope:
+        if path not in self._scopes:
+            self._scopes[path] = _Scope(js.parse(self._files.text(path), path), path, self)
+        return self._scopes[path]
+
+    def imported(self, module: str, importer: str) -> _Scope | None:
+        """Follows a relative import. TypeScript may name `a.ts` as `./a` or as `./a.js`."""
+        if not module.startswith("."):
+            return None
+        stem = re.sub(r"\.m?[jt]sx?$", "", relative_to(importer, module))
+        paths = (posixpath.normpath(stem + ending) for ending in _MODULE_ENDINGS)
+        path = next(filter(self._files.exists, paths), None)
+        return self.scope(path) if path else None
+
+
+def _unwrapped(expression: Syntax) -> Syntax:
+    while expression.type in _WRAPPERS:
+        expression = children(expression)[0]
+    return expression
+
+
+def _members(expression: Syntax) -> dict[str, Syntax]:
+    """Gives what an object, an array or a class holds, by key."""
+    expression = _unwrapped(expression)
+    if expression.type == "class_declaration":
+        return dict(js.declarations(children(field(expression, "body"))))
+    if expression.type == "array":
+        return {str(index): item for index, item in enumerate(children(expression))}
+    members = {}
+    for entry in children(expression) if expression.type == "object" else ():
+        if entry.type == "pair":
+            members[js.name_of(field(entry, "key"))] = field(entry, "value")
+        elif entry.type == "shorthand_property_identifier":
+            members[text_of(entry)] = entry
+        elif entry.type == "method_definition":
+            members[text_of(field(entry, "name"))] = entry
+    return members
+
+
+def _dedented(text: str) -> str:
+    """Does what npm's `dedent` does: lines that are not indented do not count."""
+    indent = min(map(len, re.findall(r"(?m)^[ \t]+(?=\S)", text)), default=0)
+    return re.sub(rf"(?m)^[ \t]{{0,{indent}}}", "", text).strip()
+
+
+def _names(declared: dict[str, Syntax]) -> list[str]:
+    return [*declared, *(f"{name}.{key}" for name, value in declared.items() for key in _members(value))]
+
+
+def read_constant(files: Files, path: str, name: str) -> Node:
+    """Reads a text or a list of messages. `name` may be `NAME.key`. Pass its parts to `with_placeholders`."""
+    scope = _Modules(files).scope(path)
+    remedy = "give the computed part a name, as in ${name}, or test the code itself as an application"
+    try:
+        value = scope.value_of(name)
+    except _Computed as computed:
+        code = clip(" ".join(text_of(computed.expression).split()), 60)
+        message = f"{name} cannot be read without running the file, because of {code}"
+        raise input_error(message, remedy, computed.path, line_of(computed.expression)) from None
+    except (RecursionError, LookupError, ValueError):
+        raise input_error(f"{name} in {path} cannot be read without running the file", remedy) from None
+    if value is not None:
+        return value
+    if name in _names(scope.declared):
+        raise input_error(f"{name} in {path} is changed after it is declared", "make it one const")
+    known = _names(scope.declared)
+    raise input_error(f'{path} has no constant "{name}"', suggest(name, known, "declare it at the top level"))
+
+
+def constants_in(files: Files, path: str) -> Fields:
+    """Gives the file's constants that can be read, by name."""
+    scope, found = _Modules(files).scope(path), Fields(path, 1)
+    for name in _names(scope.declared):
+        with suppress(InputError, _Computed, RecursionError, LookupError, ValueError):
+            if name.partition(".")[0] not in found and (value := scope.value_of(name)) is not None:
+                found[name] = value
+    return found
+
+
+def with_placeholders(prompt: Prompt, parts: tuple[Part, ...]) -> Prompt:
+    """Gives the prompt these parts, with their variables written as its engine writes them."""
+    engine = prompt.engine
+    has_variables = any(MARK in part.text for part in parts)
+    if has_variables and (engine in ("dollar", "none") or not prompt.engine_is_named):
+        engine = "javascript"
+    placeholder = {"javascript": "${%s}", "format": "{%s}"}.get(engine, "{{%s}}")
+    written = []
+    for part in parts:
+        text = part.text.replace("${", '${"${"}') if engine == "javascript" else part.text
+        text = re.sub(f"{MARK}(.*?){MARK}", lambda variable: placeholder % variable[1], text)
+        written.append(replace(part, text=text))
+    return replace(prompt, parts=tuple(written), engine=engine)

@@ -1,0 +1,63 @@
+"""Reads a suite's `model` and `judge`."""
+
+import re
+from dataclasses import replace
+
+from prompttest.models.types import APPLICATIONS, Model
+from prompttest.nodes import Fields, Node, as_choice, as_fields, as_text, error_at, is_blank, require, typed
+from prompttest.suite.formats import wire
+from prompttest.suite.prompt import Prompt
+
+KEYS = ("model", "judge")
+MODEL_KEYS = ("provider", "name", "params", "api")
+
+
+def read_model(fields: Fields, prompt: Prompt | None) -> Model | None:
+    """Gives the suite's model, or else the one in the prompt's file.
+
+    `prompt` is None where it could not be read. It might have named a model, so none is then asked for.
+    """
+    if "model" not in fields and prompt is None:
+        return None
+    in_prompt_file = prompt.model if prompt else None
+    if "model" not in fields and in_prompt_file:
+        return in_prompt_file
+    node = require(fields, "model", "the suite", "{provider: openai, name: gpt-6-luna}")
+    model = _read(node, "model")
+    if in_prompt_file and "params" not in node and _takes_same_params(model, in_prompt_file):
+        # A suite that only pins or swaps the name keeps testing the file's parameters.
+        return replace(model, params=in_prompt_file.params, api=in_prompt_file.api)
+    return model
+
+
+def read_judge(fields: Fields) -> Model | None:
+    if "judge" not in fields:
+        return None
+    judge = _read(fields["judge"], "judge")
+    if judge.is_application:
+        raise error_at(
+            fields["judge"], "the judge must be a model", "use a python check for code of your own"
+        )
+    return judge
+
+
+def _takes_same_params(model: Model, other: Model) -> bool:
+    if model.is_application or model.api not in (None, other.api):
+        return False
+    return wire.dialect(model.provider) == wire.dialect(other.provider)
+
+
+def _read(node: Node, what: str) -> Model:
+    fields = as_fields(node, what, MODEL_KEYS)
+    provider = as_text(require(fields, "provider", what, "openai"), "the provider").strip().lower()
+    if not re.fullmatch(r"[a-z][a-z0-9_.-]{0,40}", provider):
+        raise error_at(node, f'"{provider}" is no provider\'s name', "its address belongs in NAME_BASE_URL")
+    name = as_text(require(fields, "name", what, "gpt-6-luna"), "the model's name")
+    params = Fields(node.path, node.line)
+    if not is_blank(fields.get("params")):
+        params = as_fields(fields["params"], "params")
+    for key in params:
+        if provider not in APPLICATIONS and wire.is_reserved(key, params[key]):
+            raise error_at(key, f'params cannot set "{key}"', "remove it; the gate sets it itself")
+    api = as_choice(fields["api"], "api", ("chat", "responses")) if "api" in fields else None
+    return Model(provider, name.strip(), typed(params), api)

@@ -1,0 +1,128 @@
+"""Finds where the gate would send another prompt than the application does.
+
+Only a candidate is refused for it. A baseline is spared, so that its repair can be compared with it.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from prompttest.errors import Problem
+from prompttest.nodes import clip
+from prompttest.suite.formats import split_reference
+from prompttest.suite.formats.source_files import whole_source_file
+from prompttest.suite.prompt import Part
+from prompttest.suite.templates import substitution
+from prompttest.suite.templates.foreign_syntax import CodeSpans, ForeignTag, foreign_tags
+from prompttest.suite.templates.template import line_at
+from prompttest.suite.types import Suite
+
+_AMOUNT = re.compile(r"\s*-?[\d.,]+\s*\w{0,8}\s*|")
+_OWN_SPELLING = {"format": "{%s}", "dollar": "${%s}"}
+_IF_TEXT = "if it is meant as text, put it between backticks"
+
+
+def find_prompt_mistakes(suite: Suite) -> list[Problem]:
+    """Gives at most one mistake, as its remedy changes how all the rest is read."""
+    return list(islice(_PromptChecker(suite).mistakes(), 1))
+
+
+class _PromptChecker:
+    def __init__(self, suite: Suite) -> None:
+        self._suite, self._prompt = suite, suite.configuration.prompt
+        self._values: list[Mapping[str, Any]] = [case.variables for case in suite.cases]
+        checked = {name for case in suite.cases for check in case.checks for name in check.test.variables}
+        self._given = {name for values in self._values for name in values} - {"expected"}
+        self._unused = self._given - checked - self._prompt.variables
+        # With `template: default`, the user has said that other engines' tags are text.
+        self._expects_tags = self._prompt.engine == "default" and self._prompt.engine_is_named
+
+    def mistakes(self) -> Iterator[Problem]:
+        prompt, suite = self._prompt, self._suite
+        written = posixpath.relpath(f"/{prompt.path}", f"/{posixpath.dirname(suite.path)}")
+        if source_file := whole_source_file(prompt, written):
+            yield Problem(*source_file, suite.path, suite.lines.get("prompt", 1))
+        if prompt.engine == "none":
+            return
+        yield from self._formatted_by_the_code()
+        for part in (*prompt.parts, *prompt.includes):
+            code = CodeSpans(part.text)
+            for tag in foreign_tags(prompt.engine, part.text):
+                if self._is_meant_as_tag(tag, tag.position in code):
+                    message = f"{clip(' '.join(tag.written.split()), 60)} would be sent as it stands"
+                    yield _at(part, tag.position, message, self._remedy(tag))
+            if prompt.engine in substitution.ENGINES:
+                yield from self._unfilled(part, code)
+
+    def _formatted_by_the_code(self) -> Iterator[Problem]:
+        """Finds braces that str.format reads in its own way, in a constant whose file calls it."""
+        prompt = self._prompt
+        path, constant = split_reference(prompt.reference)
+        if prompt.engine != "default" or prompt.engine_is_named or not constant or not path.endswith(".py"):
+            return
+        from prompttest.suite.formats.code_usage import engines_in_code
+
+        for part in prompt.parts:
+            without_names = re.sub(rf"\{{{substitution.WORD}\}}", lambda name: " " * len(name[0]), part.text)
+            brace = re.search(r"[{}]", without_names)
+            name = constant.rpartition(".")[2]
+            if brace and engines_in_code(prompt.sources[part.path], path, name) == {"format"}:
+                message = (
+                    f"the code fills in {constant} with str.format, which reads this brace in another way"
+                )
+                yield _at(part, brace.start(), message, f"add template: format to {self._suite.path}")
+
+    def _is_meant_as_tag(self, tag: ForeignTag, is_in_code: bool) -> bool:
+        if tag.is_certain:
+            # Prompts for str.format often have their JSON sample in a code block.
+            is_example = self._expects_tags or (is_in_code and tag.engine != "format")
+            return not is_example or bool(tag.names & self._unused - {"input"})
+        if tag.engine == "dollar" and tag.written.startswith("${") and self._prompt.engine == "default":
+            return not self._expects_tags and self._is_no_price(tag.written[2:-1])
+        return bool(tag.names & self._unused) and not (is_in_code and "input" in tag.names)
+
+    def _is_no_price(self, name: str) -> bool:
+        """Tells whether `${name}` gets values that are no amounts, so that its $ is no currency sign."""
+        values = [substitution.look_up(name, each) for each in self._values]
+        texts = [str(value) for value in values if value is not substitution.ABSENT]
+        return bool(texts) and not any(text and _AMOUNT.fullmatch(text) for text in texts)
+
+    def _remedy(self, tag: ForeignTag) -> str:
+        prompt = self._prompt
+        if tag.engine is None:
+            return "no template engine here reads it; test the code that fills it in, as an application"
+        if prompt.engine == "default":
+            otherwise = "or template: default if it is meant as text"
+            return f"add template: {tag.engine} to {self._suite.path}, {otherwise}"
+        if tag.is_certain:
+            return f"write it in the prompt's own template language; {_IF_TEXT}"
+        name = min(tag.names & self._unused)
+        spelling = _OWN_SPELLING.get(prompt.engine, "{{%s}}") % name
+        return f"write {spelling}, which this prompt's template language fills in"
+
+    def _unfilled(self, part: Part, code: CodeSpans) -> Iterator[Problem]:
+        """Finds placeholders such as `{{user.name}}` that stay text for want of a value."""
+        placeholders = substitution.find_placeholders(self._prompt.engine, part.text)
+        for placeholder in dict.fromkeys(placeholders):
+            name, first = placeholder.name, placeholder.name.partition(".")[0]
+            if placeholder.kind not in ("likely", "possible"):
+                continue
+            is_meant = placeholder.kind == "likely" and placeholder.position not in code
+            is_meant = is_meant and not self._prompt.engine_is_named
+            if not is_meant and not self._given & {name, first}:
+                continue
+            cases = self._suite.cases
+            lacking = [
+                case for case in cases if substitution.look_up(name, case.variables) is substitution.ABSENT
+            ]
+            has_keys = any(isinstance(values.get(first), dict) for values in self._values)
+            if lacking and (is_meant or has_keys or len(lacking) < len(cases)):
+                cause = f'case "{lacking[0].id}" has no "{name}"'
+                message = f"{placeholder.written} would be sent as it stands, as {cause}"
+                yield _at(part, placeholder.position, message, f"add it under vars; {_IF_TEXT}")
+
+
+def _at(part: Part, position: int, message: str, remedy: str) -> Problem:
+    return Problem(message, remedy, part.path, part.line + line_at(part.text, position) - 1)

@@ -1,0 +1,82 @@
+"""Reads a suite's `prompt` and `template`, and the files behind its `vars`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from prompttest.errors import InputError
+from prompttest.nodes import Fields, Items, Node, Text, as_choice, as_text, blaming, error_at, require
+from prompttest.suite import templates
+from prompttest.suite.application_reader import tests_an_application
+from prompttest.suite.case_reader import read_variables
+from prompttest.suite.files import Files, relative_to
+from prompttest.suite.formats import read_prompt
+from prompttest.suite.prompt import FileText, Part, Prompt
+
+KEYS = ("prompt", "template", "vars")
+_FILE = "file://"
+
+
+def read_suite_prompt(fields: Fields, files: Files, trusted: bool) -> Prompt:
+    """Reads the prompt and compiles its templates. An application may go without one."""
+    if "prompt" not in fields and tests_an_application(fields):
+        return Prompt("", "", ())
+    reference = as_text(require(fields, "prompt", "the suite", "support-reply.md"), "the prompt's path")
+    engine = None
+    if "template" in fields:
+        engine = as_choice(fields["template"], "template", templates.CHOICES)
+    with blaming(reference):
+        return read_prompt(files, fields.path, reference, engine, trusted)
+
+
+def read_suite_variables(
+    fields: Fields, files: Files, prompt: Prompt | None
+) -> tuple[dict[str, Any], tuple[Part, ...]]:
+    """Gives the suite's variables, and those of their files that are part of the prompt.
+
+    A file that only checks read belongs to the tests, so that an edit of it is reported as one.
+    """
+    written = fields.get("vars")
+    variables, prompt_files = read_variables(written), []
+    if not isinstance(written, Fields):
+        return variables, ()
+    for key, node in written.items():
+        name = str(key)
+        if not isinstance(node, Text):
+            _refuse_nested_files(node, files)
+        elif node.startswith(_FILE) and name not in ("input", "expected"):
+            with blaming(node):
+                path = _path_of(node)
+                variables[name] = text = files.text(path)
+            if tests_an_application(fields) or (prompt and _reads(prompt, name)):
+                variables[name] = FileText(text)
+                variables[name].reference = str(node)
+                prompt_files.append(Part(f"vars.{name}", text, files.resolve(path), variable=name))
+    return variables, tuple(sorted(prompt_files, key=lambda part: part.role))
+
+
+def _reads(prompt: Prompt, name: str) -> bool:
+    return name in prompt.variables or prompt.reads_all_variables
+
+
+def _path_of(reference: Text) -> str:
+    return relative_to(reference.path, reference.removeprefix(_FILE))
+
+
+def _texts_in(node: Node) -> Iterator[Text]:
+    if isinstance(node, Text):
+        yield node
+    else:
+        for item in node if isinstance(node, Items) else node.values():
+            yield from _texts_in(item)
+
+
+def _refuse_nested_files(node: Node, files: Files) -> None:
+    """Refuses a file's name where its text was surely meant. An address of no file here is just data."""
+    for text in _texts_in(node):
+        is_file = False
+        with suppress(InputError):
+            is_file = text.startswith(_FILE) and files.exists(_path_of(text))
+        if is_file:
+            message = f"{text} is inside a list or mapping, where it would be sent as a name"
+            raise error_at(text, message, f"give the file a variable of its own, as in document: {text}")
