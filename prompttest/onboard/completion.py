@@ -55,7 +55,9 @@ def starter_case(prompt: Prompt) -> DraftCase:
         return DraftCase(STARTER_ID, values, input=STARTER_INPUT)
     if prompt.engine not in ("prompty", "dotprompt") and prompt.parts[0].role == TEXT:
         # A text with a place for the question is the user's message; any other is the system's.
-        has_question = any(map(_QUESTION.search, names)) and "system" not in prompt.reference.lower()
+        title = prompt.reference.rpartition("/")[2].lower()
+        has_question = "system" not in title and any(map(_QUESTION.search, names))
+        has_question = has_question or bool(names and re.search("user|human", title))
     else:
         has_question = _ends_with_user(prompt, values)
     return DraftCase(STARTER_ID, values, input=None if has_question or "input" in values else STARTER_INPUT)

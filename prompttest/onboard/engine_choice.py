@@ -8,62 +8,90 @@ from prompttest.errors import InputError
 from prompttest.onboard.finder import MAX_FILES_READ, is_skill, own_paths
 from prompttest.suite.files import Files
 from prompttest.suite.formats import JAVASCRIPT_ENDINGS, read_prompt, split_reference
-from prompttest.suite.formats.code_usage import engines_in_code
+from prompttest.suite.formats.code_usage import engines_in_code, formatted_names
 from prompttest.suite.prompt import Prompt
 from prompttest.suite.templates.foreign_syntax import CodeSpans, foreign_tags
-from prompttest.suite.templates.substitution import find_placeholders
+from prompttest.suite.templates.substitution import DOLLAR_WORD, find_placeholders
 from prompttest.suite.trees import Tree
 
 _CODE_ENDINGS = (".py", *JAVASCRIPT_ENDINGS)
 _ENGINE_BY_ENDING = {".hbs": "handlebars", ".handlebars": "handlebars", ".mustache": "mustache"}
+# The engine whose tags an engine's own can be mistaken for.
+_SIMILAR_ENGINES = {"nunjucks": "jinja", "handlebars": "mustache"}
 
 
 def choose_engine(tree: Tree, prompt: Prompt) -> str | None:
-    """Gives None where the prompt's file or the default engine will do."""
+    """Goes by the surest sign there is. Gives None where the prompt's file or the default engine will do."""
     path, key = split_reference(prompt.reference)
+    ending = posixpath.splitext(path)[1].lower()
     if is_skill(path):
         return "none"
-    if prompt.engine not in ("default", "javascript"):
+    if prompt.engine not in ("default", "javascript", "format"):
         return None
-    if posixpath.splitext(path)[1] in _ENGINE_BY_ENDING:
-        return _ENGINE_BY_ENDING[posixpath.splitext(path)[1]]
-    files = Files(tree)
-    if key and path.lower().endswith(_CODE_ENDINGS):
+    if ending in _ENGINE_BY_ENDING:
+        return _ENGINE_BY_ENDING[ending]
+    code = _read_code(tree)
+    if key and ending in _CODE_ENDINGS:
         constant = key.rpartition(".")[2]
-        certain = _engines_in_files_that_mention(tree, constant, constant)
-        if len(certain) == 1:
-            return certain.pop()
-        likely = set()
-    else:
-        # A file that names the prompt's file may use an engine on something else.
-        likely = _engines_in_files_that_mention(tree, posixpath.basename(path), None)
-    if prompt.engine == "javascript":
+        used_on_it = _engines_near(code, constant, constant)
+        if len(used_on_it) == 1:
+            return used_on_it.pop()
+    if prompt.engine != "default":
         return None
+    files = Files(tree)
+    if _is_formatted_somewhere(code, _variables(files, prompt, "format")):
+        return "format"
+    if _is_replaced_somewhere(code, prompt):
+        return "dollar"
+    # A file that names the prompt's file may use an engine on something else, so the text must fit it.
+    nearby = _engines_near(code, posixpath.basename(path), None)
+    fitting = [engine for engine in nearby if _variables(files, prompt, engine)]
     by_syntax = _engine_by_syntax(prompt)
-    fitting = [engine for engine in sorted(likely) if _fills_something(files, prompt.reference, engine)]
-    if (
-        len(fitting) == 1
-        and by_syntax in (None, "mustache", "jinja")
-        and (by_syntax is None or fitting != ["format"])
-    ):
+    if len(fitting) == 1 and by_syntax in (None, _SIMILAR_ENGINES.get(fitting[0])):
         return fitting[0]
     return by_syntax
 
 
-def _engines_in_files_that_mention(tree: Tree, word: str, constant: str | None) -> set[str]:
-    files, engines = Files(tree), set[str]()
-    for path in [path for path in own_paths(tree) if path.lower().endswith(_CODE_ENDINGS)][:MAX_FILES_READ]:
+def _read_code(tree: Tree) -> dict[str, str]:
+    files, sources = Files(tree), {}
+    paths = [path for path in own_paths(tree) if path.lower().endswith(_CODE_ENDINGS)]
+    for path in paths[:MAX_FILES_READ]:
         with suppress(InputError):
-            source = files.text(path)
-            if word in source:
-                engines |= engines_in_code(source, path, constant)
+            sources[path] = files.text(path)
+    return sources
+
+
+def _engines_near(code: dict[str, str], word: str, constant: str | None) -> set[str]:
+    """Lists the engines that the files which mention `word` use on the constant, or on anything."""
+    engines: set[str] = set()
+    for path, source in code.items():
+        if word in source:
+            engines |= engines_in_code(source, path, constant)
     return engines
 
 
-def _fills_something(files: Files, reference: str, engine: str) -> bool:
+def _variables(files: Files, prompt: Prompt, engine: str) -> set[str]:
+    """Lists what the prompt would place under this engine: nothing, if the engine cannot read it."""
     with suppress(InputError):
-        return bool(read_prompt(files, "", reference, engine).value_paths)
+        return {path[0] for path in read_prompt(files, "", prompt.reference, engine).value_paths}
+    return set()
+
+
+def _is_formatted_somewhere(code: dict[str, str], names: set[str]) -> bool:
+    """Tells whether some call of str.format gives just these names, however the prompt gets there."""
+    for path, source in code.items():
+        if names and path.endswith(".py") and ".format(" in source:
+            with suppress(InputError):
+                if names in formatted_names(source, path):
+                    return True
     return False
+
+
+def _is_replaced_somewhere(code: dict[str, str], prompt: Prompt) -> bool:
+    """Tells whether the code has a `$name` of the prompt as a string of its own, as `replace` takes it."""
+    names = set(re.findall(rf"\${DOLLAR_WORD}", prompt.text))
+    quoted = [f"{quote}{name}{quote}" for name in sorted(names)[:20] for quote in "'\""]
+    return any(text in source for text in quoted for source in code.values())
 
 
 def _engine_by_syntax(prompt: Prompt) -> str | None:
@@ -75,7 +103,10 @@ def _engine_by_syntax(prompt: Prompt) -> str | None:
         if tag.is_certain and (tag.position not in code or tag.engine == "format"):
             return tag.engine
     names = [each for each in find_placeholders("default", text) if each.kind == "required"]
-    after_dollar = [each for each in names if text[each.position - 1 : each.position] == "$"]
-    if names and len(after_dollar) == len(names) and re.search(r"\$\{\w", text):
+    after_dollar = [
+        each for each in names if text.endswith("$", 0, each.position) and "{{" not in each.written
+    ]
+    bare = [each for each in find_placeholders("dollar", text) if each.kind == "likely"]
+    if len(after_dollar) == len(names) and (names or any(each.position not in code for each in bare)):
         return "dollar"
     return next((tag.engine for tag in tags if tag.engine == "format" and tag.position not in code), None)

@@ -11,7 +11,7 @@ from typing import Any
 
 from prompttest.errors import Problem
 from prompttest.nodes import clip
-from prompttest.suite.formats import split_reference
+from prompttest.suite.formats import interpolation, split_reference
 from prompttest.suite.formats.source_files import whole_source_file
 from prompttest.suite.prompt import Part
 from prompttest.suite.templates import substitution
@@ -20,7 +20,6 @@ from prompttest.suite.templates.template import line_at
 from prompttest.suite.types import Suite
 
 _AMOUNT = re.compile(r"\s*-?[\d.,]+\s*\w{0,8}\s*|")
-_OWN_SPELLING = {"format": "{%s}", "dollar": "${%s}"}
 _IF_TEXT = "if it is meant as text, put it between backticks"
 
 
@@ -99,8 +98,7 @@ class _PromptChecker:
         if tag.is_certain:
             return f"write it in the prompt's own template language; {_IF_TEXT}"
         name = min(tag.names & self._unused)
-        spelling = _OWN_SPELLING.get(prompt.engine, "{{%s}}") % name
-        return f"write {spelling}, which this prompt's template language fills in"
+        return f"write {interpolation.placeholder(prompt.engine, name)}, which this prompt's template language fills in"
 
     def _unfilled(self, part: Part, code: CodeSpans) -> Iterator[Problem]:
         """Finds placeholders such as `{{user.name}}` that stay text for want of a value."""
@@ -110,7 +108,7 @@ class _PromptChecker:
             if placeholder.kind not in ("likely", "possible"):
                 continue
             is_meant = placeholder.kind == "likely" and placeholder.position not in code
-            is_meant = is_meant and not self._prompt.engine_is_named
+            is_meant = is_meant and not self._expects_tags
             if not is_meant and not self._given & {name, first}:
                 continue
             cases = self._suite.cases

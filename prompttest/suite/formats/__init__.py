@@ -8,7 +8,7 @@ from prompttest.models.types import Model
 from prompttest.nodes import Fields
 from prompttest.suite import documents
 from prompttest.suite.files import Files, relative_to
-from prompttest.suite.formats import dotprompt, github, prompty, structured
+from prompttest.suite.formats import dotprompt, github, interpolation, prompty, structured
 from prompttest.suite.formats.includes import read_includes
 from prompttest.suite.formats.prompt_file import PromptFile
 from prompttest.suite.formats.wire import is_reserved
@@ -108,17 +108,15 @@ def _with_text(prompt: Prompt, files: Files, written: str, key: str | None) -> P
 
         if key is None:
             example = structured.likeliest_key(python_constant.constants_in(source, path)) or "PROMPT"
-            raise input_error(
-                f"which constant in {path} is the prompt?", f"name it, as in {written}:{example}"
-            )
-        return replace(
-            prompt, parts=structured.parts_of(python_constant.read_constant(source, path, key), written, key)
-        )
+            remedy = f"name it, as in {written}:{example}"
+            raise input_error(f"which constant in {path} is the prompt?", remedy)
+        parts = structured.parts_of(python_constant.read_constant(source, path, key), written, key)
+        return interpolation.with_parts(prompt, parts, "format")
     if name.endswith(JAVASCRIPT_ENDINGS) and key:
         from prompttest.suite.formats import javascript_constant
 
         parts = structured.parts_of(javascript_constant.read_constant(files, path, key), written, key)
-        return javascript_constant.with_placeholders(prompt, parts)
+        return interpolation.with_parts(prompt, parts, "javascript")
     if name.endswith((".yaml", ".yml", ".json")) or (name.endswith(".toml") and key):
         return replace(prompt, parts=structured.read_parts(source, path, written, key))
     front_matter = _FRONT_MATTER.match(source) if name.endswith(_MARKDOWN_ENDINGS) else None

@@ -34,6 +34,18 @@ def engines_in_code(source: str, path: str, constant: str | None = None) -> set[
         return set()
 
 
+def formatted_names(source: str, path: str) -> Iterator[set[str]]:
+    """Yields the names that each `something.format(...)` in a Python file gives values to."""
+    from prompttest.suite.formats.python_constant import parse_module
+
+    for node in ast.walk(parse_module(source, path)):
+        match node:
+            case ast.Call(func=ast.Attribute(attr="format", value=owner)) if not isinstance(
+                owner, ast.Constant
+            ):
+                yield {keyword.arg for keyword in node.keywords if keyword.arg}
+
+
 def _in_python(source: str, path: str, constant: str | None) -> Iterator[str]:
     from prompttest.suite.formats.python_constant import parse_module
 

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from contextlib import suppress
-from dataclasses import replace
 
 from prompttest import limits
 from prompttest.errors import InputError, input_error, suggest
@@ -11,13 +10,10 @@ from prompttest.nodes import Fields, Items, Node, Text, clip, well_formed
 from prompttest.suite.files import Files, relative_to
 from prompttest.suite.formats import javascript_syntax as js
 from prompttest.suite.formats.code_usage import engine_of_function
+from prompttest.suite.formats.interpolation import INTERPOLATED, interpolated
 from prompttest.suite.formats.javascript_syntax import Syntax, children, field, line_of, text_of
-from prompttest.suite.prompt import Part, Prompt
 from prompttest.suite.templates import too_long
-from prompttest.suite.templates.template import MARK
 
-_FUNCTIONS = ("arrow_function", "function_declaration", "function_expression", "method_definition")
-_WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression")
 _TRIMS = {"trim": str.strip, "trimStart": str.lstrip, "trimEnd": str.rstrip}
 _MODULE_ENDINGS = (".ts", ".tsx", ".js", ".mjs", "/index.ts", "/index.js")
 _VARIABLE = re.compile(r"[^\W\d][\w$]*(\.[\w$]+)*")
@@ -31,7 +27,7 @@ class _Computed(Exception):
 
 
 class _Scope:
-    """The names of one file or function. A value that a template literal needs stands between MARKs."""
+    """The names of one file or function."""
 
     def __init__(self, block: Syntax, path: str, modules: "_Modules", parent: "_Scope | None" = None) -> None:
         self._path, self._modules, self._parent = path, modules, parent
@@ -47,15 +43,22 @@ class _Scope:
         if name in self._variables:
             return None
         if name in self.declared:
-            expression: Syntax | None = self.declared[name]
-            for key in keys:
-                expression = _members(expression).get(key) if expression else None
-            return (self, expression) if expression else None
+            return self._follow(self.declared[name], keys)
         if name in self._imported:
             module, original = self._imported[name]
             scope = self._modules.imported(module, self._path)
             return scope._find(".".join([original, *keys])) if scope else None
         return self._parent._find(dotted_name) if self._parent else None
+
+    def _follow(self, expression: Syntax, keys: list[str]) -> "tuple[_Scope, Syntax] | None":
+        """Follows keys into an object, or into the one that a function returns."""
+        if not keys:
+            return self, expression
+        member = js.members(expression).get(keys[0])
+        if member is None:
+            return None
+        scope = self._inside(expression) if expression.type in js.FUNCTIONS else self
+        return scope._follow(member, keys[1:])
 
     def value_of(self, dotted_name: str) -> Node | None:
         """Gives None for a name that is no constant. Raises _Computed."""
@@ -68,7 +71,7 @@ class _Scope:
         return scope._values[expression.id]
 
     def _evaluate(self, expression: Syntax) -> Node:
-        expression = _unwrapped(expression)
+        expression = js.unwrapped(expression)
         value: Node | None = None
         if expression.has_error:
             raise _Computed(expression, self._path)
@@ -83,13 +86,13 @@ class _Scope:
         elif expression.type == "array":
             value = Items(self._path, line_of(expression))
             value.extend(map(self._evaluate, children(expression)))
-        elif expression.type == "object" and len(_members(expression)) == len(children(expression)):
+        elif expression.type == "object" and len(js.members(expression)) == len(children(expression)):
             value = Fields(self._path, line_of(expression))
-            value.update((key, self._evaluate(member)) for key, member in _members(expression).items())
+            value.update((key, self._evaluate(member)) for key, member in js.members(expression).items())
         elif expression.type == "call_expression":
             value = self._call(field(expression, "function"), field(expression, "arguments"))
-        elif expression.type in _FUNCTIONS:
-            value = self._returned(expression)
+        elif expression.type in js.FUNCTIONS and (returned := js.returned_by(expression)):
+            value = self._inside(expression)._evaluate(returned)
         if value is None:
             raise _Computed(expression, self._path)
         return value
@@ -101,7 +104,7 @@ class _Scope:
             value = self._evaluate(expression)
         except _Computed:
             if is_name:
-                return f"{MARK}{is_name[0]}{MARK}"
+                return interpolated(is_name[0])
             raise
         if not isinstance(value, Text):
             raise _Computed(expression, self._path)
@@ -124,7 +127,7 @@ class _Scope:
             terms.append(field(rest, "right"))
             rest = field(rest, "left")
         texts = [self._text(term) for term in (rest, *reversed(terms))]
-        if all(re.fullmatch(rf"[\d._]+|{MARK}[^\0]+{MARK}", text) for text in texts[:2]):
+        if all(re.fullmatch(r"[\d._]+", text) or INTERPOLATED.fullmatch(text) for text in texts[:2]):
             raise _Computed(expression, self._path)
         return self._joined(texts, expression)
 
@@ -145,19 +148,13 @@ class _Scope:
                 return self._joined(list(map(str, lines)), owner, self._text(given[0]))
         return None
 
-    def _returned(self, function: Syntax) -> Node | None:
-        """Reads a function that always returns the same expression. Its parameters are variables."""
-        body = field(function, "body")
-        scope = _Scope(body, self._path, self._modules, parent=self)
+    def _inside(self, function: Syntax) -> "_Scope":
+        """Gives a function's scope, in which its parameters are variables."""
+        scope = _Scope(field(function, "body"), self._path, self._modules, parent=self)
         parameters = function.child_by_field_name("parameters") or field(function, "parameter")
         names = js.descendants(parameters, "identifier", "shorthand_property_identifier_pattern")
         scope._variables.update(map(text_of, names))
-        if body.type != "statement_block":
-            return scope._evaluate(body)
-        returns = list(js.descendants(body, "return_statement"))
-        if returns and returns == children(body)[-1:] and children(returns[0]):
-            return scope._evaluate(children(returns[0])[0])
-        return None
+        return scope
 
 
 class _Modules:
@@ -182,30 +179,6 @@ class _Modules:
         return self.scope(path) if path else None
 
 
-def _unwrapped(expression: Syntax) -> Syntax:
-    while expression.type in _WRAPPERS:
-        expression = children(expression)[0]
-    return expression
-
-
-def _members(expression: Syntax) -> dict[str, Syntax]:
-    """Gives what an object, an array or a class holds, by key."""
-    expression = _unwrapped(expression)
-    if expression.type == "class_declaration":
-        return dict(js.declarations(children(field(expression, "body"))))
-    if expression.type == "array":
-        return {str(index): item for index, item in enumerate(children(expression))}
-    members = {}
-    for entry in children(expression) if expression.type == "object" else ():
-        if entry.type == "pair":
-            members[js.name_of(field(entry, "key"))] = field(entry, "value")
-        elif entry.type == "shorthand_property_identifier":
-            members[text_of(entry)] = entry
-        elif entry.type == "method_definition":
-            members[text_of(field(entry, "name"))] = entry
-    return members
-
-
 def _dedented(text: str) -> str:
     """Does what npm's `dedent` does: lines that are not indented do not count."""
     indent = min(map(len, re.findall(r"(?m)^[ \t]+(?=\S)", text)), default=0)
@@ -213,11 +186,11 @@ def _dedented(text: str) -> str:
 
 
 def _names(declared: dict[str, Syntax]) -> list[str]:
-    return [*declared, *(f"{name}.{key}" for name, value in declared.items() for key in _members(value))]
+    return [*declared, *(f"{name}.{key}" for name, value in declared.items() for key in js.members(value))]
 
 
 def read_constant(files: Files, path: str, name: str) -> Node:
-    """Reads a text or a list of messages. `name` may be `NAME.key`. Pass its parts to `with_placeholders`."""
+    """Reads a text or a list of messages. `name` may be `NAME.key`. See `interpolation` for `${name}`."""
     scope = _Modules(files).scope(path)
     remedy = "give the computed part a name, as in ${name}, or test the code itself as an application"
     try:
@@ -244,18 +217,3 @@ def constants_in(files: Files, path: str) -> Fields:
             if name.partition(".")[0] not in found and (value := scope.value_of(name)) is not None:
                 found[name] = value
     return found
-
-
-def with_placeholders(prompt: Prompt, parts: tuple[Part, ...]) -> Prompt:
-    """Gives the prompt these parts, with their variables written as its engine writes them."""
-    engine = prompt.engine
-    has_variables = any(MARK in part.text for part in parts)
-    if has_variables and (engine in ("dollar", "none") or not prompt.engine_is_named):
-        engine = "javascript"
-    placeholder = {"javascript": "${%s}", "format": "{%s}"}.get(engine, "{{%s}}")
-    written = []
-    for part in parts:
-        text = part.text.replace("${", '${"${"}') if engine == "javascript" else part.text
-        text = re.sub(f"{MARK}(.*?){MARK}", lambda variable: placeholder % variable[1], text)
-        written.append(replace(part, text=text))
-    return replace(prompt, parts=tuple(written), engine=engine)

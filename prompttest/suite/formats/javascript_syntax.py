@@ -11,6 +11,8 @@ from prompttest import limits
 from prompttest.errors import input_error
 
 Syntax: TypeAlias = Node
+FUNCTIONS = ("arrow_function", "function_declaration", "function_expression", "method_definition")
+_WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 
 
@@ -106,3 +108,40 @@ def changed_names(node: Syntax) -> set[str]:
         if text_of(field(member, "property")) in ("push", "unshift", "splice", "pop", "shift"):
             targets.append(member)
     return {re.split(r"[.\[]", text_of(target))[0] for target in targets}
+
+
+def returned_by(function: Syntax) -> Syntax | None:
+    """Gives the expression that a function returns, if it is always the same one."""
+    body = field(function, "body")
+    if body.type != "statement_block":
+        return body
+    returns = list(descendants(body, "return_statement"))
+    if returns and returns == children(body)[-1:]:
+        return next(iter(children(returns[0])), None)
+    return None
+
+
+def unwrapped(expression: Syntax) -> Syntax:
+    while expression.type in _WRAPPERS:
+        expression = children(expression)[0]
+    return expression
+
+
+def members(expression: Syntax) -> dict[str, Syntax]:
+    """Gives what an object, an array, a class or a function's result holds, by key."""
+    if expression.type in FUNCTIONS:
+        expression = returned_by(expression) or expression
+    expression = unwrapped(expression)
+    if expression.type == "class_declaration":
+        return dict(declarations(children(field(expression, "body"))))
+    if expression.type == "array":
+        return {str(index): item for index, item in enumerate(children(expression))}
+    found = {}
+    for entry in children(expression) if expression.type == "object" else ():
+        if entry.type == "pair":
+            found[name_of(field(entry, "key"))] = field(entry, "value")
+        elif entry.type == "shorthand_property_identifier":
+            found[text_of(entry)] = entry
+        elif entry.type == "method_definition":
+            found[text_of(field(entry, "name"))] = entry
+    return found

@@ -2,17 +2,25 @@
 
 import ast
 import inspect
+import re
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping
+from typing import TypeAlias
 
 from prompttest import limits
 from prompttest.errors import input_error, suggest
 from prompttest.nodes import Fields, Items, Node, Text, well_formed
 from prompttest.suite.formats.code_usage import engine_of_function
+from prompttest.suite.formats.interpolation import interpolated
 from prompttest.suite.formats.structured import descend
 from prompttest.suite.templates import too_long
 
+# By name. For a value that only running the file could tell, the line that assigns it.
+_Values: TypeAlias = MutableMapping[str, Node | int]
+# Is among the names inside a function. No variable can have it.
+_IN_FUNCTION = "<function>"
 _TIDIERS: dict[str, Callable[[str], str]] = {
     "strip": str.strip,
     "lstrip": str.lstrip,
@@ -57,10 +65,8 @@ def constants_in(source: str, path: str) -> Fields:
     return found
 
 
-def _values_in(
-    body: list[ast.stmt], path: str, outer: dict[str, Node | int] | None = None
-) -> dict[str, Node | int]:
-    """Gives the value of each name that a module or class assigns, and of those of the classes in it."""
+def _values_in(body: list[ast.stmt], path: str, outer: _Values | None = None) -> _Values:
+    """Gives the value of each name that a module or class defines, and of those of the classes in it."""
     values = dict(outer or {})
     for statement in body:
         if isinstance(statement, ast.ClassDef):
@@ -68,10 +74,47 @@ def _values_in(
             values.update((f"{statement.name}.{name}", value) for name, value in members.items())
         else:
             _follow(statement, values, path)
+    # A function sees the module's last values, and none of its class's.
+    visible = values if outer is None else outer
+    for statement in body:
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+            values[statement.name] = _returned(statement, visible, path)
     return {name: value for name, value in values.items() if not outer or outer.get(name) is not value}
 
 
-def _follow(statement: ast.stmt, values: dict[str, Node | int], path: str) -> None:
+def _returned(function: ast.FunctionDef | ast.AsyncFunctionDef, outer: _Values, path: str) -> Node | int:
+    """Reads a function that always returns the same expression. Its parameters become variables."""
+    *statements, last = function.body
+    returns = [node for node in ast.walk(function) if isinstance(node, ast.Return)]
+    if returns != [last]:
+        return function.lineno
+    values = ChainMap[str, Node | int]({_IN_FUNCTION: 0}, outer)
+    values.update((node.arg, node.lineno) for node in ast.walk(function.args) if isinstance(node, ast.arg))
+    try:
+        for statement in statements:
+            _follow(statement, values, path)
+        return _evaluate(returns[0].value, values, path)
+    except (ValueError, RecursionError):
+        return last.lineno
+
+
+def _variable(field: ast.FormattedValue, values: _Values) -> str | None:
+    """Gives an f-string's field as str.format would write it, if only a function's caller knows its value."""
+    written = re.sub(r"\['(\w+)'\]", r"[\1]", ast.unparse(field.value))
+    name = re.fullmatch(r"([^\W\d]\w*)(\.\w+|\[\w+\])*", written)
+    if _IN_FUNCTION not in values or not name or not isinstance(values.get(name[1], 0), int):
+        return None
+    if field.conversion != -1:
+        written += f"!{chr(field.conversion)}"
+    match field.format_spec:
+        case None:
+            return written
+        case ast.JoinedStr(values=[ast.Constant(value=str(specification))]):
+            return f"{written}:{specification}"
+    return None
+
+
+def _follow(statement: ast.stmt, values: _Values, path: str) -> None:
     """Applies one statement. A name whose value only running could tell gets the statement's line."""
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
         return
@@ -106,7 +149,7 @@ def _takes_template(function: ast.expr) -> bool:
     return name == "Template" or bool(engine_of_function(name))
 
 
-def _evaluate(expression: ast.expr | None, values: dict[str, Node | int], path: str) -> Node:
+def _evaluate(expression: ast.expr | None, values: _Values, path: str) -> Node:
     def text(part: ast.expr) -> Text:
         if not isinstance(value := _evaluate(part, values, path), Text):
             raise ValueError
@@ -126,6 +169,8 @@ def _evaluate(expression: ast.expr | None, values: dict[str, Node | int], path: 
             return joined([text(left), text(right)])
         case ast.JoinedStr(values=parts):
             return joined([text(part) for part in parts])
+        case ast.FormattedValue() if variable := _variable(expression, values):
+            return Text(interpolated(variable), path, expression.lineno)
         case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
             return text(inner)
         case (

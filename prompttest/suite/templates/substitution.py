@@ -18,6 +18,8 @@ _LETTER = r"[\w\u0300-\u036f\u064b-\u065f\u0900-\u0dff]"
 WORD = rf"[^\W\d]{_LETTER}*+"
 # A word, or words joined by dots and hyphens: `user.name`, `first-name`, `items.0`.
 NAME = rf"{WORD}(?:[.-]{_LETTER}++)*+"
+# What can only be a placeholder after a bare $: not $USD or $x$, and none of JSON Schema's keys.
+DOLLAR_WORD = r"(?!(?:schema|ref|defs|comment)\b)[a-z]\w{2,}+"
 ABSENT = object()
 
 
@@ -54,6 +56,7 @@ ENGINES = {
             # $${price} is a currency sign and a placeholder.
             r"\$(?P<literal>\$)(?!\{)",
             rf"\$\{{ *+(?P<required>{NAME}) *+\}}",
+            rf"\$(?P<likely>{DOLLAR_WORD})",
             rf"\$(?P<possible>{WORD})",
         )
     ),
