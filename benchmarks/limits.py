@@ -4,6 +4,7 @@ Usage: python -m benchmarks.limits
 """
 
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 MODEL = "model: {provider: openai, name: gpt-6-luna}\nevery_case: [valid_json]\n"
 CASE = "cases: [{id: a, input: Hi}]\n"
 TOO_LONG, TOO_SLOW, TOO_MANY = "over 4,000,000 characters", "the template takes over", "500,000 values"
+TOO_LARGE = "MB of memory"
 
 
 def suite(rest):
@@ -27,7 +29,7 @@ def prompt(name, text, more="", **files):
     return f"prompt: {name}\n{MODEL}{CASE}{more}", {name: text, **files}
 
 
-def jinja(text, message=TOO_LONG, **files):
+def jinja(text, message, **files):
     return lambda: prompt("p.j2", text, **files), message
 
 
@@ -42,7 +44,6 @@ def partials(leaf):
     return prompt("p.prompt", "{{>p0}}", **files, **{"_p30.prompt": leaf})
 
 
-BIG = "{% set big = 'ж ' * 1900000 %}"
 OVERSIZED = {
     "a 21 MB file": (lambda: cases("c.json", " " * 21_000_000), "over 20 MB"),
     "YAML aliases": (
@@ -73,34 +74,29 @@ OVERSIZED = {
         TOO_LONG,
     ),
     "placeholders": (lambda: prompt("p.md", "{a}" * 50_000, f"vars: {{a: {'x' * 100_000}}}"), TOO_LONG),
-    "format width": (lambda: prompt("p.md", "{input:>9999999999}", "template: format"), TOO_LONG),
-    "Jinja repetition": jinja("{{ 'x' * 10**10 }}"),
-    "Jinja list repetition": jinja("{{ [0] * 10**10 }}"),
-    "Jinja power": jinja("{{ 9 ** (9 ** 9) }}", "too large"),
-    "Jinja output": jinja("{% for a in range(99999) %}" + "x" * 1000 + "{% endfor %}"),
-    "Jinja buffer": jinja("{% set s %}{% for a in range(99999) %}" + "x" * 1000 + "{% endfor %}{% endset %}"),
-    "Jinja silent loops": jinja("{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3, TOO_SLOW),
-    "Jinja text that doubles": jinja(doubling("{% set a0 = 'xx' %}", "{% set aNEXT = aTHIS ~ aTHIS %}", "")),
-    "Jinja list that doubles": jinja(doubling("{% set a0 = 0 %}", "{% set aNEXT = [aTHIS, aTHIS] %}", "")),
-    "Jinja slices": jinja(BIG + doubling("", "{% set aNEXT = big[1:] %}", "", 500)),
-    "Jinja macro": jinja("{% macro m(n) %}{{ m(n - 1) ~ m(n - 1) if n }}{% endmacro %}{{ m(40) }}", TOO_SLOW),
-    "Jinja recursion": jinja("{% include 'p.j2' %}", "without end"),
-    "Jinja center": jinja("{{ 'x' | center(10**10) }}"),
-    "Jinja ljust": jinja("{{ 'x'.ljust(10**10) }}"),
-    "Jinja percent": jinja("{{ '%9999999999s' % 'x' }}"),
-    "Jinja replace": jinja(BIG + "{{ big | replace(' ', big) }}"),
-    "Jinja join": jinja(BIG + "{{ range(9999) | join(big) }}"),
-    "Jinja map": jinja("{{ range(99999) | map('center', 3000000) | list }}"),
-    "Jinja split": jinja(BIG + "{{ big.split() | length }}"),
-    "Jinja batch": jinja("{{ [1] | batch(10**10, 0) | list }}"),
-    "Jinja tags": jinja("{{ input }}" * 50_000, "over 2,000 tags"),
-    "Jinja tokens": jinja("{{ [" + "1," * 400_000 + "] }}", "words and signs"),
-    "Handlebars silent partials": (lambda: partials(""), TOO_SLOW),
-    "Handlebars output": (lambda: partials("x" * 100_000), TOO_LONG),
-    "Handlebars recursion": (lambda: prompt("p.prompt", "{{>a}}", **{"_a.prompt": "{{>a}}"}), "without end"),
-    "Handlebars json": (
-        lambda: prompt("p.prompt", "{{json " + "(json " * 50 + "input" + ")" * 50 + "}}"),
+    "a TypeScript constant that doubles": (
+        lambda: prompt(
+            "p.ts:A40", "", **{"p.ts": doubling("const A0 = 'xx';", "const ANEXT = ATHIS + ATHIS;", "")}
+        ),
         TOO_LONG,
+    ),
+    "format width": (lambda: prompt("p.md", "{input:>9999999999}", "template: format"), TOO_LARGE),
+    "Jinja output": jinja("{{ 'x' * 5000000 }}", TOO_LONG),
+    "Jinja repetition": jinja("{{ 'x' * 10**10 }}", TOO_LARGE),
+    "Jinja text that doubles": jinja(
+        doubling("{% set a0 = input %}", "{% set aNEXT = aTHIS ~ aTHIS %}", ""), TOO_LARGE
+    ),
+    "Jinja power": jinja("{{ 9 ** (9 ** 9) }}", TOO_SLOW),
+    "Jinja silent loops": jinja("{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3, TOO_SLOW),
+    "Jinja recursion": jinja("{% include 'p.j2' %}", "without end"),
+    "Jinja tags": jinja("{{ input }}" * 90_000, TOO_SLOW),
+    "Jinja source": jinja("x" * 1_000_001, "over 1,000,000 characters"),
+    "Handlebars silent partials": (lambda: partials(""), TOO_SLOW),
+    "Handlebars output": (lambda: partials("x" * 100_000), TOO_LARGE),
+    "Handlebars recursion": (lambda: prompt("p.prompt", "{{>a}}", **{"_a.prompt": "{{>a}}"}), "without end"),
+    "Mustache loops": (
+        lambda: prompt("p.md", "{{#a}}" * 30 + "{{/a}}" * 30, "template: mustache\nvars: {a: [1, 2, 3]}"),
+        TOO_SLOW,
     ),
 }
 
@@ -121,7 +117,7 @@ ORDINARY = {
         f"prompt: p.j2\n{MODEL}cases: c.csv",
         {
             "p.j2": "{% if vip %}Be formal with {{ name | title }}.{% endif %}",
-            "c.csv": "id,input,name,vip\n" + "".join(f"c{n},Hi,sam,TRUE\n" for n in range(20_000)),
+            "c.csv": "id,input,name,vip\n" + "".join(f"c{n},Hi,sam{n},TRUE\n" for n in range(20_000)),
         },
     ),
 }
@@ -131,6 +127,7 @@ def measure(folder):
     """Runs in a process of its own, so that the peak is this input's."""
     from prompttest.errors import InputError
     from prompttest.suite.loader import load_suite
+    from prompttest.suite.templates import isolation
     from prompttest.suite.trees import DiskTree
 
     start, outcome = time.process_time(), "taken"
@@ -138,8 +135,14 @@ def measure(folder):
         load_suite(DiskTree(Path(folder)), "s.prompttest.yaml", "s").validated()
     except InputError:
         outcome = "refused"
+    # A child process is counted once it has ended.
+    isolation.stop()
+    child = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = time.process_time() - start + child.ru_utime + child.ru_stime
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
-    print(f"{outcome:8}{time.process_time() - start:5.2f} s {int(peak.split()[1]) // 1024:4} MB")
+    print(
+        f"{outcome:8}{seconds:5.2f} s {int(peak.split()[1]) // 1024:4} MB, child {child.ru_maxrss // 1024} MB"
+    )
 
 
 def main():
@@ -148,7 +151,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             for path, content in {**files, "s.prompttest.yaml": text}.items():
                 Path(folder, path).write_text(content, encoding="utf-8")
-            print(f"{name:34}", end="", flush=True)
+            print(f"{name:36}", end="", flush=True)
             subprocess.run([sys.executable, "-m", "benchmarks.limits", folder], check=True)
 
 

@@ -22,6 +22,23 @@ def suite_of(reference, text, more=MODEL + ONE_CASE, **files):
         ("p.json:a.b", '{"a.b": "Be kind."}'),
         ("p.py:P", 'import os\nos.remove("x")\nP: str = "Be " "kind."'),
         ("p.py:P", 'A = "kind"\nP = textwrap.dedent(f"""\n    Be {A}\n""").strip()\nP += "."'),
+        ("p.py:P.a", 'P = {"a": "Be kind."}'),
+        ("p.py:P", 'A = "Be kind."\nP = ChatPromptTemplate.from_messages([("system", A)])'),
+        ("p.py:ask", 'def ask():\n    return f"Be {WORD}."\nWORD = "kind"'),
+        ("p.json:a", '// Settings\n{"a": /* "b" */ "Be kind.", "url": "http://x"}'),
+        ("p.toml:a.b", '[a]\nb = """\nBe kind."""'),
+        ("p.toml:a", "[a]\nsystem = 'Be kind.'"),
+        ("SKILL.md", "---\nname: kind\ndescription: Use when: always\n---\n\nBe kind."),
+        (
+            "p.ts:P",
+            'import type { A } from "a";\nexport const P: string = `Be ${"k" + K}.` as const, K = "ind";',
+        ),
+        ("p.mjs:default", "export default 'B\\x65 \\\nk\\u{69}nd\\u002e'"),
+        ("p.tsx:P.a", 'const P = { a: ["Be", "kind."].join(" "), b: f() }; const X = () => <p>{P.a}</p>;'),
+        ("p.cjs:P", "exports.P = dedent`\n    Be kind.\n  `;"),
+        ("p.ts:Bot.P", "class Bot { static readonly P = ` Be kind. `.trim(); }"),
+        ("p.ts:ask.system", "function ask(a) { const system = 'Be kind.'; return { system, user: f(a) }; }"),
+        ("p.js:P", 'const P = [{ role: "system", content: "Be kind." }];'),
         ("p.py:Bot.P", 'class Bot:\n    P = [{"role": "system", "content": "Be kind."}]'),
     ],
 )
@@ -39,6 +56,25 @@ def test_a_prompt_is_read_in_place(reference, text):
         ("p.py:P", "P = 'x'\nif DEBUG:\n    P = 'y'", "cannot be read without running"),
         ("p.py:PROMT", "PROMPT = 'x'", 'has no constant "PROMT"'),
         ("p.yaml", "name: x\ntext: Be kind.", "name its key, as in p.yaml:text"),
+        ("p.toml", "[a]\nsystem = 'Be kind.'", "name the prompt in it, as in p.toml:a"),
+        ("p.toml:a", "a = ", "not valid TOML"),
+        ("p.ts", "const n = 'x', reply = `Be very kind.`;", "name the prompt in it, as in p.ts:reply"),
+        ("p.go", "const P = `Be kind.`", "p.go would be sent whole"),
+        (
+            "p.ts:P",
+            "\nconst P = `Be ${f(1)}.`;",
+            "p.ts:2: P cannot be read without running the file, because of f(1)",
+        ),
+        ("p.ts:P", "let P = 'a';\nif (x) P += 'b';", "is changed after it is declared"),
+        ("p.ts:P", "const P = (a) => { if (a) return 'x'; return 'y'; };", "cannot be read without running"),
+        ("p.ts:P", "const P = (a) => `${a + 1}`;", "cannot be read without running"),
+        ("p.ts:P", "const P = Q, Q = P;", "cannot be read without running"),
+        ("p.ts:promt", "const prompt = 'x';", 'did you mean "prompt"'),
+        (
+            "p.py:ask",
+            "def ask(a):\n    if a:\n        return 'x'\n    return 'y'",
+            "cannot be read without running",
+        ),
         ("p.yaml:sytem", "system: x", 'did you mean "system"'),
         ("p.yaml", "- {role: tool, content: x}", "a role cannot be"),
         ("p.prompty", "---\nname: x\n", "p.prompty:1: the front matter is not closed"),
@@ -56,6 +92,34 @@ def test_a_prompt_is_read_in_place(reference, text):
 )
 def test_a_prompt_that_cannot_be_read_says_why(reference, text, message):
     assert message in refusal(suite_of, reference, text)
+
+
+@pytest.mark.parametrize(
+    ("reference", "text"),
+    [
+        ("p.ts:P", 'const P = (shop: S, n) => `${shop.name}: $${n} {"a": {b}} \\${c}`;'),
+        ("p.js:P", 'const n = count(), P = shop.name + ": $" + n + \' {"a": {b}} ${c}\';'),
+        ("p.py:P", """def P(shop, n):\n    return f'''{shop["name"]}: ${n:d} {{"a": {{b}}}} ${{c}}'''"""),
+    ],
+)
+def test_values_that_the_code_puts_in_are_variables(reference, text):
+    suite = suite_of(reference, text, f"vars: {{shop: {{name: Pans}}, n: 5}}\n{MODEL}{ONE_CASE}")
+    assert sent(suite)[0] == ("system", 'Pans: $5 {"a": {b}} ${c}')
+
+
+def test_a_constant_from_another_module_is_read_and_watched():
+    files = {
+        "src/p.ts": 'import { TONE as T } from "./parts.js";\nexport const P = `Be ${T}.`;',
+        "src/parts.ts": 'export const TONE = "kind";',
+    }
+    result = loaded(f"prompt: src/p.ts:P\n{MODEL}{ONE_CASE}", files)
+    assert sent(result.validated())[0] == ("system", "Be kind.")
+    assert "src/parts.ts" in result.reads.paths
+
+
+@pytest.mark.parametrize("text", ["---\nBe kind.\n---\nBe brief.", "---\nRole: helper\n---\nBe brief."])
+def test_a_prompt_that_only_starts_with_a_rule_is_sent_whole(text):
+    assert sent(suite_of("p.md", text))[0] == ("system", text)
 
 
 def test_a_github_prompt_brings_its_model():
@@ -141,10 +205,11 @@ def test_a_dotprompt_has_roles_partials_defaults_and_a_schema():
 
 
 @pytest.mark.parametrize(
-    "path", ["reply.yaml", "reply.j2", "reply.prompt.yml", "reply.prompty", "reply.prompt"]
+    "path",
+    ["reply.yaml", "reply.j2", "prompts.ts:reply", "reply.prompt.yml", "reply.prompty", "reply.prompt"],
 )
 def test_the_documented_prompts_say_the_same(path):
-    model = MODEL if path in ("reply.yaml", "reply.j2") else ""
+    model = MODEL if path in ("reply.yaml", "reply.j2", "prompts.ts:reply") else ""
     suite = load(f"prompt: {path}\n{model}vars: {{shop: Kettle & Co}}\n{ONE_CASE}", examples("prompts.md"))
     messages = [(role, content.strip()) for role, content in sent(suite)]
     assert messages == [("system", "You answer for Kettle & Co. Be brief."), ("user", "Hi")]

@@ -15,8 +15,8 @@ from prompttest.onboard.importer import read_drafts
 from prompttest.onboard.layout import describe, lay_out
 from prompttest.suite.documents import parse
 from prompttest.suite.files import Files
-from tests import test_formats, test_import, test_tables, test_templates
 from tests.suite_helpers import HEAD, MODEL, ONE_CASE, SUITE, MemoryTree, examples, failures, load
+from tests.support import prompt_samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:jmespath")
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
@@ -62,7 +62,26 @@ scenarios: [{config: [vars: {w: 'file://p.md'}], tests: [{assert: [{type: latenc
 x: [{type: equals, value: [1], metric: m}]
 """
 TABLE = 'word,__expected,__expected2,__threshold,__metric\na,"contains-any:a,b",similar(0.5):x,0.5,m\n'
+TABLES = [
+    'id,input,checks,price\na,"Hi, ""you""\nthere","json, {contains: a}",007\n',
+    "\ufeffsep=;\r\nID;Input;Checks;Critical\r\na;Hi;json;WAHR\r\n;;;\r\n",
+    "id\tinput\tchecks\na\tHi\tjson\n",
+]
+ASSERTIONS = [
+    {"type": "not-icontains-all", "value": ["a", "{{word | upper}}"]},
+    {"type": "contains-any", "value": 'a, "b,c"'},
+    {"type": "regex", "value": "^(?<n>[a-z\\d]+)\\b\\u00e9{2,3}$"},
+    {"type": "is-json", "value": {"type": "object", "required": ["a"]}},
+    {"type": "word-count", "value": {"min": 1, "max": 3}},
+    {"type": "javascript", "value": "JSON.parse(output).a === 'b' || !/x/i.test(output.trim())"},
+    {"type": "assert-set", "threshold": 0.5, "assert": [{"type": "equals", "value": {"a": 1}, "weight": 2}]},
+]
+TYPESCRIPT = """import { A } from "./a";
+const B = { c: ["x\\u00e9", A].join("\\n") } as const;
+export function P({ a }: Q) { const d = dedent`${B.c} ${a}`.trim(); return [["human", d + "e"]]; }
+"""
 OTHERS = {
+    "a.ts": "export const A = 'a';",
     "p.md": "Be brief.",
     "p.txt": "A\n---\nB",
     "tools.json": "[]",
@@ -72,12 +91,16 @@ OTHERS = {
 
 
 def templates(engine):
-    filled = test_templates.test_a_template_is_filled_in.pytestmark[0].args[1]
-    return [text for name, text, _ in filled if name == engine]
+    return [text for name, text, _ in prompt_samples.FILLED if name == engine]
+
+
+def asserting(assertion):
+    tests = json.dumps([{"vars": {"word": "tea"}, "assert": [assertion]}])
+    return f"prompts: ['Say {{{{word}}}}']\nproviders: ['openai:gpt-6-luna']\ntests: {tests}"
 
 
 def prompt(reference, more=""):
-    return f"prompt: {reference}\n{MODEL}vars: {json.dumps(test_templates.VALUES)}\n{more}{ONE_CASE}"
+    return f"prompt: {reference}\n{MODEL}vars: {json.dumps(prompt_samples.VALUES)}\n{more}{ONE_CASE}"
 
 
 # The damaged file, the suite that reads it, and whole samples of it.
@@ -88,27 +111,38 @@ READ = {
     "csv": (
         "c.csv",
         HEAD + "cases: c.csv",
-        [*test_tables.VARIANTS.values(), "id,vars,checks\na,a: 1,[json]"],
+        [*TABLES, "id,vars,checks\na,a: 1,[json]"],
     ),
     "python": (
         "p.py",
         prompt("p.py:P"),
         ['A = "a"\nP = [{"role": "user", "content": dedent(f"{A}" + "b")}]'],
     ),
+    "python function": (
+        "p.py",
+        prompt("p.py:P"),
+        ['def P(a, n=1):\n    b = f"{a!r} {n:d}"\n    return b + "c"'],
+    ),
+    "typescript": ("p.ts", prompt("p.ts:P"), [TYPESCRIPT]),
+    "toml": ("p.toml", prompt("p.toml:a.b"), ['[a.b]\nsystem = """x {a}"""\nuser = "y"\n[c]\nd = [1, true]']),
+    "markdown": ("p.md", prompt("p.md"), ["---\nname: a\n---\n" + text for text in templates("default")]),
+    "dollar": ("p.md", prompt("p.md", "template: dollar\n"), templates("dollar")),
+    "mustache": ("p.md", prompt("p.md", "template: mustache\n"), templates("mustache")),
+    "plain handlebars": ("p.md", prompt("p.md", "template: handlebars\n"), templates("handlebars")),
     "format": ("p.md", prompt("p.md", "template: format\n"), templates("format")),
-    "jinja": ("p.j2", prompt("p.j2"), [*templates("jinja"), *test_templates.FILES.values()]),
+    "jinja": ("p.j2", prompt("p.j2"), [*templates("jinja"), *prompt_samples.JINJA_FILES.values()]),
     "handlebars": ("p.prompt", prompt("p.prompt"), ["---\n---\n" + text for text in templates("dotprompt")]),
 }
 IMPORTED = {
     "github": (
         "p.prompt.yml",
-        [test_formats.GITHUB + "evaluators: [{name: a, string: {contains: '{{input}}'}}]"],
+        [prompt_samples.GITHUB + "evaluators: [{name: a, string: {contains: '{{input}}'}}]"],
     ),
-    "prompty": ("p.prompty", [test_formats.OLDER, test_formats.NEWER]),
-    "dotprompt": ("p.prompt", [test_formats.DOTPROMPT]),
+    "prompty": ("p.prompty", [prompt_samples.OLDER, prompt_samples.NEWER]),
+    "dotprompt": ("p.prompt", [prompt_samples.DOTPROMPT]),
     "promptfoo": ("c.yaml", [CONFIG]),
     "promptfoo table": ("t.csv", [TABLE]),
-    "assertions": ("c.yaml", [test_import.asserting(row[0]) for row in test_import.CARRIED]),
+    "assertions": ("c.yaml", [asserting(each) for each in ASSERTIONS]),
 }
 
 

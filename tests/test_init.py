@@ -6,6 +6,7 @@ import yaml
 from click.testing import CliRunner
 
 from prompttest.cli.onboard import init_command
+from prompttest.onboard.completion import STARTER_INPUT
 from prompttest.onboard.finder import find_prompts
 from prompttest.onboard.schema import suite_schema
 from prompttest.onboard.starter import WORKFLOW, start
@@ -130,3 +131,75 @@ def test_the_starter_case_follows_few_shot_turns_with_an_input(root):
     CliRunner().invoke(init_command, ["chat.yaml"])
     suite = load_suite(DiskTree(root), "chat.prompttest.yaml", "chat").validated()
     assert [role for role, _ in sent(suite)] == ["system", "user", "assistant", "user"]
+
+
+JSON_SAMPLE = 'Route for {shop}. Reply as {{"team": "billing"}} and name the {{team}} only.'
+ROUTED = 'Route for your shop here. Reply as {"team": "billing"} and name the {team} only.'
+
+
+@pytest.mark.parametrize(
+    ("reference", "files", "first_message"),
+    [
+        ("p.py:P", {"p.py": f"P = {JSON_SAMPLE!r}\ntext = P.format(shop='Pans')"}, ROUTED),
+        ("p.py:P", {"p.py": "P = 'Say {{a}}.'", "app.py": "import p\np.P.format()"}, "Say {a}."),
+        ("p.py:P", {"p.py": "P = ChatPromptTemplate.from_template('{a} {{b}}')"}, "your a here {b}"),
+        ("p.py:P", {"p.py": "from jinja2 import Template\nP = Template('{a} {{ b }}')"}, "{a} your b here"),
+        ("p.py:P", {"p.py": "from string import Template\nP = Template('$shop $$')"}, "your shop here $"),
+        ("p.ts:P", {"p.ts": "const P = '{a} {{b}}';\nHandlebars.compile(P);"}, "{a} your b here"),
+        ("p.ts:P", {"p.ts": "const P = '```$diff```';\nP.replace('$diff', d);"}, "```your diff here```"),
+        ("p.yaml:a", {"p.yaml": "a: '{x} {{y}}'", "app.py": "config.a.format(x=1)"}, "your x here {y}"),
+        ("p.md", {"p.md": "{a} {{b}}", "app.js": "Mustache.render(read('p.md'), v)"}, "{a} your b here"),
+        ("p.md", {"p.md": "Help ${shop}."}, "Help your shop here."),
+        ("p.md", {"p.md": "{a} costs ${price}."}, "your a here costs $your price here."),
+        ("p.md", {"p.md": "{% for d in docs %}{{ d.title }}{% endfor %}"}, "your title here"),
+        (
+            "p.hbs",
+            {"p.hbs": "{{#each docs}}{{title}}{{/each}} {{user.name}}"},
+            "your title here your name here",
+        ),
+        ("skprompt.txt", {"skprompt.txt": "Sum up: {{$input}}"}, f"Sum up: {STARTER_INPUT}"),
+        ("a/SKILL.md", {"a/SKILL.md": "---\nname: a\n---\nRun {baseDir}/{{x}}."}, "Run {baseDir}/{{x}}."),
+    ],
+)
+def test_init_fills_a_prompt_in_as_the_application_does(project, model, reference, files, first_message):
+    project.commit(files)
+    assert "To fix" not in project.cli("init", reference).output
+    assert project.run("--all").code == 0
+    assert model.calls[0].body["messages"][0]["content"] == first_message
+
+
+def test_init_makes_a_brace_that_would_crash_the_application_an_error(project):
+    app = 'SYSTEM_PROMPT = """You are an assistant for {shop}.%s"""\nSYSTEM_PROMPT.format(shop="Pots")\n'
+    project.commit({"app.py": app % ""})
+    project.cli("init")
+    project.commit({})
+    project.write({"app.py": app % ' Reply as {"answer": "..."}.'})
+    ran = project.run()
+    assert ran.code == 2 and "app.py:1: bad format template" in ran.output
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "reference"),
+    [
+        (
+            "prompts.ts",
+            "export const replyPrompt = `You answer for a shop.`, titlePrompt = `A title.`;",
+            "replyPrompt",
+        ),
+        ("prompts.toml", "[reply]\nsystem = 'You answer for a shop.'\nuser = '{{ question }}'", "reply"),
+        ("prompt.yaml", "_type: prompt\ninput_variables: []\ntemplate: You answer for a shop.", "template"),
+        ("settings.json", '// Ours\n{"Prompts": {"Reply": "You answer for a shop."}}', "Prompts.Reply"),
+    ],
+)
+def test_init_finds_a_prompt_inside_a_file_and_never_takes_the_whole(project, model, path, text, reference):
+    project.commit({path: text})
+    refused = project.cli("init", path)
+    assert refused.code == 2 and f"as in {path}:{reference}\n" in refused.output
+    assert project.cli("init").code == project.run("--all").code == 0
+    assert model.calls[0].body["messages"][0] == {"role": "system", "content": "You answer for a shop."}
+
+
+def test_init_finds_a_skill():
+    skill = "---\nname: pdf\n---\nFill in the form, field by field."
+    files = {".claude/skills/pdf/SKILL.md": skill, ".claude/commands/prompt.md": skill}
+    assert find_prompts(MemoryTree(files)) == [".claude/skills/pdf/SKILL.md"]

@@ -4,7 +4,6 @@ import pytest
 
 from benchmarks.limits import ORDINARY, OVERSIZED
 from prompttest import limits
-from prompttest.suite.templates import budget, jinja
 from tests.suite_helpers import HEAD, ROOT, failures, load, refusal
 
 
@@ -35,18 +34,21 @@ def test_a_pattern_that_backtracks_elsewhere_is_linear_here():
     assert failures(suite.cases[0], "a" * 100_000 + "!")
 
 
-def test_time_spent_waiting_for_the_processor_does_not_count(monkeypatch):
-    clock = iter(range(0, 10**9, 100))
-    for name in ("monotonic", "perf_counter", "time"):
-        monkeypatch.setattr(f"time.{name}", lambda: next(clock))
-    assert load(*ORDINARY["a loop over 1,000 documents"]()).cases
-
-
-def test_the_page_states_the_limits_in_force():
+def test_the_page_states_each_limit_in_force_in_its_own_row():
     page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
-    stated = [
-        *(limits.FILE_BYTES, limits.CASES, limits.NESTING, limits.EXPANDED_VALUES, limits.RUNS),
-        *(limits.TEMPLATE_CHARACTERS, limits.TEMPLATE_SECONDS, limits.FOLLOW_UP_RUNS),
-        *(budget.SOURCE_CHARACTERS, budget.TAGS, budget.MADE_CHARACTERS, jinja.TOKENS),
-    ]
-    assert [limit for limit in stated if f" {limit:,} " not in page] == []
+    rows = {
+        "A file": f"{limits.FILE_BYTES:,} bytes",
+        "Cases in a suite, and entries in any list": f"{limits.CASES:,}",
+        "Nesting in YAML and JSON": f"{limits.NESTING} levels",
+        "Values in a file, with keys counted and YAML aliases expanded": f"{limits.EXPANDED_VALUES:,}",
+        "A filled-in prompt": f"{limits.TEMPLATE_CHARACTERS:,} characters",
+        "Placeholders in a prompt": f"{limits.PLACEHOLDERS:,}",
+        "A template with its includes, or a source file": f"{limits.SOURCE_CHARACTERS:,} characters",
+        "Files that a template includes": f"{limits.INCLUDED_FILES}",
+        "Reading a template": f"{limits.TEMPLATE_PARSE_SECONDS} s",
+        "Filling in a template for one case": f"{limits.TEMPLATE_SECONDS} s",
+        "Memory for templates": f"{limits.TEMPLATE_MEGABYTES} MB",
+        "`runs`": f"{limits.RUNS}",
+        "`follow_up`": f"{limits.FOLLOW_UP_RUNS:,}",
+    }
+    assert [what for what, limit in rows.items() if f"| {what} | {limit} |\n" not in page] == []

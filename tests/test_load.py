@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,11 +50,32 @@ def test_mistakes_raise_input_error(root):
     assert 'needs the variable "name"' in refusal(prompttest.load("s").messages, "Hi")
 
 
+def test_an_application_renders_in_its_own_process_and_with_its_own_objects(root, monkeypatch):
+    write(root, {"s.prompttest.yaml": HEAD + "template: jinja", "p.md": "Hello {{ user.name }}"})
+    monkeypatch.setattr("prompttest.suite.templates.isolation._CHILD", None)
+    prompt, user = prompttest.load("s"), SimpleNamespace(name="Sam")
+    assert prompt.messages(user=user)[0]["content"] == "Hello Sam"
+    user.name = "Al"
+    assert prompt.messages(user=user)[0]["content"] == "Hello Al"
+
+
+def test_an_application_gets_the_files_behind_variables(root):
+    files = {
+        "s.prompttest.yaml": HEAD + "vars: {policy: 'file://a.txt'}",
+        "p.md": "{policy}",
+        "a.txt": "Be kind.",
+    }
+    write(root, files)
+    assert prompttest.load("s").messages("Hi")[0]["content"] == "Be kind."
+    assert prompttest.load("s").messages("Hi", policy="Mine.")[0]["content"] == "Mine."
+
+
 def test_loading_imports_no_heavy_library(root):
     code = f"import sys, prompttest; prompttest.load('support-reply', {str(root)!r}); print(*sys.modules)"
     modules = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True, text=True
     )
     assert not re.findall(
-        r"\b(?:scipy|numpy|requests|pydantic|jinja2|jsonschema|rich|click)\b", modules.stdout
+        r"\b(?:scipy|numpy|requests|pydantic|jinja2|jsonschema|rich|click|tree_sitter|pystache)\b",
+        modules.stdout,
     )

@@ -34,8 +34,10 @@ def _sample_value(name: str, paths: Collection[ValuePath]) -> object:
     if indexes:
         return [_sample_value(name, below(*indexes))]
     if keys:
-        return {key: _sample_value(key, below(key)) for key in keys}
-    return "user" if name == "role" else f"your {name} here"
+        sample = {key: _sample_value(key, below(key)) for key in keys}
+        # An earlier turn needs a real role.
+        return sample | {"role": "user"} if sample.keys() >= {"role", "content"} else sample
+    return f"your {name} here"
 
 
 def _ends_with_user(prompt: Prompt, values: dict[str, object]) -> bool:

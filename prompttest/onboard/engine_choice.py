@@ -43,8 +43,10 @@ def choose_engine(tree: Tree, prompt: Prompt) -> str | None:
         return "format"
     if _is_replaced_somewhere(code, prompt):
         return "dollar"
-    # A file that names the prompt's file may use an engine on something else, so the text must fit it.
+    # A file that names the prompt's file or key may use an engine on something else, so the text must fit it.
     nearby = _engines_near(code, posixpath.basename(path), None)
+    if key and ending not in _CODE_ENDINGS:
+        nearby |= _engines_near(code, f'"{key.rpartition(".")[2]}"', None)
     fitting = [engine for engine in nearby if _variables(files, prompt, engine)]
     by_syntax = _engine_by_syntax(prompt)
     if len(fitting) == 1 and by_syntax in (None, _SIMILAR_ENGINES.get(fitting[0])):
@@ -106,7 +108,10 @@ def _engine_by_syntax(prompt: Prompt) -> str | None:
     after_dollar = [
         each for each in names if text.endswith("$", 0, each.position) and "{{" not in each.written
     ]
-    bare = [each for each in find_placeholders("dollar", text) if each.kind == "likely"]
-    if len(after_dollar) == len(names) and (names or any(each.position not in code for each in bare)):
+    bare = [match for match in re.finditer(rf"(?<![{{\w])\${DOLLAR_WORD}", text) if match.start() not in code]
+    if len(after_dollar) == len(names) and (names or bare):
         return "dollar"
+    if after_dollar:
+        # Among other placeholders, the $ is a currency sign. Naming the engine says so.
+        return "default"
     return next((tag.engine for tag in tags if tag.engine == "format" and tag.position not in code), None)

@@ -98,7 +98,7 @@ class _PromptChecker:
         if tag.is_certain:
             return f"write it in the prompt's own template language; {_IF_TEXT}"
         name = min(tag.names & self._unused)
-        return f"write {interpolation.placeholder(prompt.engine, name)}, which this prompt's template language fills in"
+        return f"write {interpolation.placeholder(prompt.engine, name)}, which this prompt's engine fills in"
 
     def _unfilled(self, part: Part, code: CodeSpans) -> Iterator[Problem]:
         """Finds placeholders such as `{{user.name}}` that stay text for want of a value."""

@@ -62,6 +62,11 @@ VALUES = {
     "n": 2,
     "user": {"name": "Sam"},
     "l": [1, "b"],
+    "none": None,
+    "first-name": "Al",
+    "namespace": "shop",
+    "cell": '["one", "two"]',
+    "pandas": "['a', 'b']",
 }
 
 JINJA_FILES = {
@@ -77,6 +82,22 @@ JINJA_FILES = {
 FILLED = [
     ("default", '{a} {{ a }} {{a}} {"k": {}} { a } {1}', 'x x x {"k": {}} { a } {1}'),
     ("default", "{yes} {no} {price} {l}", 'true FALSE 1.10 [1, "b"]'),
+    ("default", "{user.name} {{ user.name }} {l.1} {{$a}} {{.a}} {{ first-name }}", "Sam Sam b x x Al"),
+    ("default", "{YYYY-MM-DD} {a.txt} ${{ github.ref }} ${n}", "{YYYY-MM-DD} {a.txt} ${{ github.ref }} $2"),
+    ("dollar", "${a} $a ${user.name} $$5 $${n} $5 $schema {a}", "x x Sam $5 $2 $5 $schema {a}"),
+    ("format", "{none} {l} {user} {first-name}", "None [1, 'b'] {'name': 'Sam'} Al"),
+    ("jinja", "{{ none_ is defined }} {{ user }} {{ price | round(1) }}", "False {'name': 'Sam'} 1.1"),
+    ("jinja", "{{ '{}!'.format(a) }} {{ namespace }}", "x! shop"),
+    ("jinja", "{% for d in cell %}<{{ d }}>{% endfor %}{{ pandas | join }}", "<one><two>ab"),
+    ("nunjucks", "{{ yes }} {{ l }} {{ l | dump }}", 'true 1,b [1,"b"]'),
+    ("handlebars", "{{#each cell as |d|}}{{d}}&{{/each}}{{#with user}}{{name}}{{/with}}\n", "one&two&Sam\n"),
+    ("handlebars", "{{#yes}}{{a}}{{/yes}} {{{first-name}}} {{lookup this 'n'}}", "x Al 2"),
+    (
+        "mustache",
+        "{{#l}}{{.}}{{a}},{{/l}}{{^no}}N{{/no}}{{#gone}}G{{/gone}} {{yes}} {{user.name}}",
+        "1x,bx,N true Sam",
+    ),
+    ("mustache", "{{#cell}}{{.}}{{/cell}} {{price}}{{price.__class__}}{{! note }}", "onetwo 1.10"),
     ("none", "{a} {{a}}", "{a} {{a}}"),
     ("github", "{{a}} {{ a }} {a}", "x {{ a }} {a}"),
     ("format", "{a} {{a}} {yes} {price} {a!r} {a:>{n}}", "x {a} True 1.10 'x'  x"),

@@ -92,7 +92,12 @@ def _explain_exit(status: int) -> Exception:
 
 
 _CHILD = _Child()
-atexit.register(_CHILD.stop)
+
+
+@atexit.register
+def stop() -> None:
+    """Ends the child process, if there is one."""
+    _CHILD.stop()
 
 
 def compile_text(engine: str, text: str, includes: Mapping[str, str]) -> Template:
