@@ -80,6 +80,16 @@ OVERSIZED = {
         ),
         TOO_LONG,
     ),
+    "TypeScript constants that fail twice": (
+        lambda: prompt(
+            "p.ts:A40", "", **{"p.ts": doubling("", "const ANEXT = `${ATHIS}${ATHIS}${f()}`;", "")}
+        ),
+        "50,000 expressions",
+    ),
+    "Python lists that double": (
+        lambda: prompt("p.py", "", **{"p.py": doubling("A0 = []\n", "ANEXT = [ATHIS, ATHIS]\n", "")}),
+        "which constant",
+    ),
     "format width": (lambda: prompt("p.md", "{input:>9999999999}", "template: format"), TOO_LARGE),
     "Jinja output": jinja("{{ 'x' * 5000000 }}", TOO_LONG),
     "Jinja repetition": jinja("{{ 'x' * 10**10 }}", TOO_LARGE),

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 from prompttest.errors import InputError
 from prompttest.suite.files import Files
@@ -15,7 +14,6 @@ from prompttest.suite.formats.structured import prompts_in
 from prompttest.suite.trees import Tree
 
 MAX_FILES_READ = 3_000
-MAX_KEYS_READ = 2_000
 _SKIPPED = re.compile(
     r"(^|/)(node_modules|vendor|site-packages|dist|\.cursor|\.github/(prompts|instructions|workflows))/"
     r"|(^|/)\.claude/(?!skills/.*skill\.md$)|\.(min|d)\.[jt]s$|lock\.(json|yaml)$"
@@ -57,7 +55,7 @@ def _candidates(files: Files, path: str) -> Iterator[tuple[str, str]]:
         if is_skill(path) or _PROMPT_WORD.search(name) or _SOUNDS_LIKE_PROMPT.search(source[:400]):
             yield path, source
     elif "prompt" in name or _PROMPT_WORD.search(source) or _SOUNDS_LIKE_PROMPT.search(source):
-        for key, text in islice(prompts_in(constants_in(files, path)), MAX_KEYS_READ):
+        for key, text in prompts_in(constants_in(files, path)):
             is_named = _PROMPT_WORD.search(key) or "prompt" in posixpath.basename(name)
             if (is_named and not _ABOUT_A_PROMPT.search(key)) or _SOUNDS_LIKE_PROMPT.match(text.lstrip()):
                 yield f"{path}:{key}" if key else path, text

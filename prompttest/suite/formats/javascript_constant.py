@@ -16,6 +16,7 @@ from prompttest.suite.templates import too_long
 
 _TRIMS = {"trim": str.strip, "trimStart": str.lstrip, "trimEnd": str.rstrip}
 _MODULE_ENDINGS = (".ts", ".tsx", ".js", ".mjs", "/index.ts", "/index.js")
+_MAX_STEPS = 50_000
 _VARIABLE = re.compile(r"[^\W\d][\w$]*(\.[\w$]+)*")
 
 
@@ -71,6 +72,7 @@ class _Scope:
         return scope._values[expression.id]
 
     def _evaluate(self, expression: Syntax) -> Node:
+        self._modules.count_step()
         expression = js.unwrapped(expression)
         value: Node | None = None
         if expression.has_error:
@@ -163,6 +165,13 @@ class _Modules:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._scopes: dict[str, _Scope] = {}
+        self._steps = 0
+
+    def count_step(self) -> None:
+        """Stops constants that each use the one before twice."""
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            raise input_error(f"the prompt is built from over {_MAX_STEPS:,} expressions", "simplify it")
 
     def scope(self, path: str) -> _Scope:
         if path not in self._scopes:

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from prompttest import limits
-from prompttest.errors import input_error, suggest
+from prompttest.errors import InputError, input_error, suggest
 from prompttest.nodes import Fields, Items, Node, Text, error_at, show
 from prompttest.suite import documents
 from prompttest.suite.formats.messages import ROLES, read_message
 from prompttest.suite.prompt import TEXT, Part
 from prompttest.suite.templates.template import line_at
 
-PROMPT_NAME = re.compile(r"prompt|instruction|system|persona|template", re.IGNORECASE)
+_PROMPT_NAME = re.compile(r"prompt|instruction|system|persona|template", re.IGNORECASE)
 # A string is matched too, so that // inside one is not taken for a comment.
 _JSON_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_MAX_VALUES_SEARCHED = 5_000
 # LangChain's names for roles.
 _OTHER_ROLES = {"human": "user", "ai": "assistant"}
 
@@ -119,21 +121,21 @@ def _as_mapping(message: Node) -> Node:
     return message
 
 
-def prompts_in(node: Node, key: str = "") -> Iterator[tuple[str, str]]:
+def prompts_in(node: Node) -> Iterator[tuple[str, str]]:
     """Yields the key and the text of all that could be a prompt. Messages that go together count as one."""
-    if isinstance(node, Text):
-        yield key, node
-    elif _is_by_role(node) or _is_list_of_messages(node):
-        yield key, " ".join(text for _, text in _below(node, key))
-    else:
-        yield from _below(node, key)
-
-
-def _below(node: Node, key: str) -> Iterator[tuple[str, str]]:
-    entries = node.items() if isinstance(node, Fields) else enumerate(node)
-    for name, value in entries:
-        assert isinstance(value, Text | Items | Fields)
-        yield from prompts_in(value, f"{key}.{name}" if key else str(name))
+    waiting = [("", node)]
+    for _ in range(_MAX_VALUES_SEARCHED):
+        if not waiting:
+            return
+        key, node = waiting.pop()
+        if isinstance(node, Text):
+            yield key, node
+        elif _is_by_role(node) or _is_list_of_messages(node):
+            with suppress(InputError):
+                yield key, " ".join(part.text[:500] for part in parts_of(node, "", key))
+        elif len(waiting) < _MAX_VALUES_SEARCHED:
+            entries = node.items() if isinstance(node, Fields) else enumerate(node)
+            waiting += reversed([(f"{key}.{name}".removeprefix("."), value) for name, value in entries])
 
 
 def _is_list_of_messages(node: Node) -> bool:
@@ -146,5 +148,5 @@ def _is_list_of_messages(node: Node) -> bool:
 def likeliest_key(node: Node) -> str | None:
     """Chooses the key to suggest: that of the longest text, and one named like a prompt if there is any."""
     found = dict(prompts_in(node))
-    named = [key for key in found if PROMPT_NAME.search(key) and " " in found[key]]
+    named = [key for key in found if _PROMPT_NAME.search(key) and " " in found[key]]
     return max(named or found, key=lambda key: len(found[key]), default=None)

@@ -24,7 +24,7 @@ class _Syntax:
     is_certain: bool = True
 
 
-# The first pattern that matches at a place counts. None reads on for more than a line, so time stays linear.
+# The most telling come first. No pattern reads far ahead, so time stays linear.
 _SYNTAXES = (
     _Syntax(rf"\{{%[-+]?\s*+(?:{_STATEMENTS})\b[^%\n]{{0,200}}+(?:%\}})?", "jinja", _JINJA),
     _Syntax(r"(?<!\{)\{#-?\s[^\n]{0,200}?#\}", "jinja", _JINJA),

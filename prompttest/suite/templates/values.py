@@ -113,6 +113,7 @@ def not_a_list(name: str) -> InputError:
 
 
 def as_javascript_prints(value: Any) -> str:
+    """Gives the text that a JavaScript template engine makes of a value."""
     if value is None:
         return ""
     if isinstance(value, list):
