@@ -20,9 +20,9 @@ import yaml
 
 from prompttest.checks.check import Subject
 from prompttest.models.types import Answer
-from prompttest.onboard.draft import Notes
 from prompttest.onboard.importer import read_drafts
 from prompttest.onboard.layout import lay_out
+from prompttest.onboard.new_suite import Notes
 from prompttest.suite.files import Files
 from tests.suite_helpers import MemoryTree, load
 from tests.test_import import CARRIED, START

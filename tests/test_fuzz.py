@@ -10,9 +10,9 @@ import pytest
 from prompttest.errors import InputError
 from prompttest.models.types import Answer, ToolCall
 from prompttest.onboard.completion import complete
-from prompttest.onboard.draft import Notes
 from prompttest.onboard.importer import read_drafts
 from prompttest.onboard.layout import describe, lay_out
+from prompttest.onboard.new_suite import Notes
 from prompttest.suite.documents import parse
 from prompttest.suite.files import Files
 from tests.suite_helpers import HEAD, MODEL, ONE_CASE, SUITE, MemoryTree, examples, failures, load

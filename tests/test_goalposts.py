@@ -220,6 +220,7 @@ def test_a_variable_that_steers_an_application_changes_the_test(project):
     [
         ("Classify: {input}", "Classify, briefly:", {"shop": "Pots"}, "input"),
         ("Answer for {shop}.", "Answer for the shop.", {"shop": "Pots"}, "shop"),
+        ("{shop} {input}", "{shop}: {input}", {"shop": "Pots"}, None),
         ("Answer for {shop}.", "Answer for {store}.", {"store": "Pots"}, None),
         ("Answer for {shop}.", "Answer in {language}.", {"language": "German"}, "shop"),
     ],

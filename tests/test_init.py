@@ -39,9 +39,8 @@ def test_init_writes_a_valid_suite_and_the_workflow(root):
     assert suite.configuration.model.provider == "anthropic"
     assert all(part in output for part in ("replace OWNER", "ANTHROPIC_API_KEY", "b.py:PROMPT"))
     assert workflow(root)["permissions"] == {}
-    assert workflow(root)["jobs"]["prompttest"]["steps"][1] == {
-        "uses": "OWNER/prompttest-action@v0.1.0",
-        "env": {"ANTHROPIC_API_KEY": "${{ secrets.ANTHROPIC_API_KEY }}"},
+    assert workflow(root)["jobs"]["prompttest"]["steps"][2]["env"] == {
+        "ANTHROPIC_API_KEY": "${{ secrets.ANTHROPIC_API_KEY }}"
     }
 
 
@@ -69,7 +68,7 @@ def test_a_named_prompt_is_found_from_the_working_folder(root):
     assert (outcome.written, outcome.mistakes) == (("app/ask.prompttest.yaml", WORKFLOW), ())
     suite = load_suite(DiskTree(root), outcome.written[0], "ask").validated()
     assert sent(suite) == [("user", "Answer your question here briefly.")]
-    assert "OLLAMA_BASE_URL" in workflow(root)["jobs"]["prompttest"]["steps"][1]["env"]
+    assert "OLLAMA_BASE_URL" in workflow(root)["jobs"]["prompttest"]["steps"][2]["env"]
 
 
 def test_a_promptfoo_config_is_imported(root):

@@ -158,7 +158,7 @@ def test_a_mistake_is_named(suite, message):
 def test_a_baseline_with_a_broken_case_still_gives_its_configuration():
     result = loaded(HEAD + "cases: [{id: a}]")
     assert result.problems
-    assert result.partial.configuration.id == load(HEAD + ONE_CASE).configuration.id
+    assert result.suite.configuration.id == load(HEAD + ONE_CASE).configuration.id
 
 
 def test_the_id_follows_content_not_place_or_line_ends():

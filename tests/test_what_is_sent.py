@@ -167,3 +167,20 @@ def test_a_file_that_only_checks_read_belongs_to_the_tests(project):
 )
 def test_a_file_that_cannot_be_read_into_a_variable_is_refused(variables, message):
     assert message in refusal(load, f"{HEAD}vars: {variables}\n{ONE_CASE}")
+
+
+def test_editing_the_file_behind_a_variable_is_no_edit_of_the_tests(project):
+    change_policy(project)
+    ran = project.run()
+    assert (ran.verdict, ran.findings) == ("pass", [])
+    assert ran.cases["a"]["variables"]["policy"] == "file://docs/policy.md"
+    suite = f"{HEAD}vars: {{a: 'file://a.md'}}\n{ONE_CASE}"
+    first, second = (load(suite, {"p.md": "{a}", "a.md": text}) for text in "xy")
+    assert first.test_set_id == second.test_set_id
+
+
+def test_each_version_of_an_application_gets_its_own_copy_of_the_file(project):
+    app = "def answer(request):\n    return 'ok' if 'No refunds' in request['vars']['policy'] else 'wrong'\n"
+    project.write({"app.py": app})
+    change_policy(project, model={"provider": "python", "name": "app.py:answer"})
+    assert project.run("--concurrency", 1).outcomes["a"] == "regressed"

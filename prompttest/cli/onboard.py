@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from prompttest.onboard.workspace import Outcome
+    from prompttest.onboard.destination import WriteReport
 
 MAX_LISTED = 10
 _NAME = click.option("--name", help="The new suite's name, instead of one taken from the file's.")
 
 
-def _print_outcome(outcome: "Outcome") -> None:
+def _print_outcome(outcome: "WriteReport") -> None:
     from prompttest.onboard.layout import describe
 
     for path in outcome.written:

@@ -15,6 +15,7 @@ from prompttest.models.types import Model, Request
 from prompttest.nodes import well_formed
 from prompttest.suite.case_reader import DRAFT_SUFFIX
 from prompttest.suite.discovery import without_suffix
+from prompttest.suite.prompt import FileText
 from prompttest.suite.types import Case, Suite
 
 MOST_VARIED_CASES = 10
@@ -55,7 +56,11 @@ def _as_draft(case: Case, name: str, group: str) -> dict[str, Any]:
     draft: dict[str, Any] = {"id": name, "group": group}
     if case.turns:
         draft["input"] = case.variables.get("input", list(case.turns))
-    variables = {key: value for key, value in case.variables.items() if key not in ("input", "expected")}
+    variables = {
+        key: value
+        for key, value in case.variables.items()
+        if key not in ("input", "expected") and not isinstance(value, FileText)
+    }
     return {**draft, "vars": variables} if variables else draft
 
 

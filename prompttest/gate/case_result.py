@@ -12,6 +12,7 @@ from prompttest.models.types import Request
 from prompttest.stats import critical, suspects
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import Checks, tally
+from prompttest.suite.prompt import as_written
 
 
 def decide_case(runs: CaseRuns, rule: Rule, new_must_pass: bool) -> tuple[CaseResult, Finding | None]:
@@ -124,7 +125,8 @@ def _result(runs: CaseRuns, rule: Rule, outcome: Outcome) -> CaseResult:
     if withheld:
         return result
     checks = [check.name for check in case.checks]
-    return replace(result, turns=list(case.turns), variables=dict(case.variables), checks=checks)
+    variables = {name: as_written(value) for name, value in case.variables.items()}
+    return replace(result, turns=list(case.turns), variables=variables, checks=checks)
 
 
 def _lost_check(runs: CaseRuns, rule: Rule, withheld: bool) -> LostCheck | None:

@@ -7,6 +7,9 @@ from prompttest.checks.judge import judge_id
 from prompttest.gate.findings import Finding
 from prompttest.nodes import clip, show
 from prompttest.stats.rule import Rule
+from prompttest.suite.prompt import FileText
+from prompttest.suite.templates.substitution import ABSENT, look_up
+from prompttest.suite.templates.template import ValuePath
 from prompttest.suite.types import Case, Configuration, Suite
 
 
@@ -51,6 +54,9 @@ def case_weakenings(old: Case, new: Case | None, in_use: frozenset[str] = frozen
         yield f"Variable {name} {'added' if name in new.variables else 'removed'}"
     for name in old.variables:
         if name not in new.variables or (name == "input" and old.turns):
+            continue
+        # An edit of the file behind a suite's variable changes the prompt, and not the test.
+        if isinstance(old.variables[name], FileText) and isinstance(new.variables[name], FileText):
             continue
         was, now = show(old.variables[name]), show(new.variables[name])
         if was != now:
@@ -106,18 +112,28 @@ def _own_model_went_untested(before: Configuration, after: Configuration) -> boo
 
 def dropped_values(baseline: Configuration, suite: Suite, before: Suite | None) -> list[Finding]:
     """The values that the baseline's template placed and the candidate's does not. A new name is no loss."""
-    placed_before, placed_now = baseline.prompt.variables, suite.configuration.prompt.variables
-    lost_names = placed_before - placed_now
-    old_cases = {case.id: case for case in before.cases} if before else {}
-    dropped: set[str] = set()
-    for case in suite.cases if lost_names else ():
-        old_values = {**baseline.prompt.defaults, **old_cases.get(case.id, case).variables}
-        values = {**suite.configuration.prompt.defaults, **case.variables}
-        still_placed = [values[name] for name in placed_now if name in values]
-        dropped |= {
-            name for name in lost_names if name in old_values and old_values[name] not in still_placed
-        }
-    path = suite.configuration.prompt.path
-    return [
-        Finding("dropped_value", f"{path} no longer places the value of {name}") for name in sorted(dropped)
+    old, new = baseline.prompt, suite.configuration.prompt
+    if new.reads_all_variables:
+        return []
+    # `{user}` still places what `{user.name}` did.
+    lost = [
+        path for path in old.value_paths if not any(path[: len(kept)] == kept for kept in new.value_paths)
     ]
+    old_cases = {case.id: case for case in before.cases} if before else {}
+    dropped = set()
+    for case in suite.cases if lost else ():
+        old_values = {**old.defaults, **old_cases.get(case.id, case).variables}
+        values = {**new.defaults, **case.variables}
+        still_placed = [look_up(_dotted(path), values) for path in new.value_paths]
+        for name in map(_dotted, lost):
+            value = look_up(name, old_values)
+            if value is not ABSENT and value not in still_placed:
+                dropped.add(name)
+    return [
+        Finding("dropped_value", f"{new.path} no longer places the value of {name}")
+        for name in sorted(dropped)
+    ]
+
+
+def _dotted(path: ValuePath) -> str:
+    return ".".join(map(str, path))

@@ -94,9 +94,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
         return Plan(workspace, [])
     loaded = workspace.load(scope.suites)
     # Where a suite is too broken to tell what it reads, any change may be a change to it.
-    affected = [
-        each for each in loaded if forced or not each.partial or each.reads.touches(workspace.changed)
-    ]
+    affected = [each for each in loaded if forced or not each.suite or each.reads.touches(workspace.changed)]
     suites = validated(affected)
     notes = [
         f"Suite {each.name} has mistakes, but this change does not touch it; run prompttest check"
@@ -113,7 +111,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
     if scope.suites:
         return Plan(workspace, comparisons)
     findings = [Finding("weakened", f"Suite {each.name} was removed ({each.path})") for each in gone]
-    contents = [each.partial.test_set_id for each in gone if each.partial]
+    contents = [each.suite.test_set_id for each in gone if each.suite]
     for path in sorted(workspace.changed) if scope.prompts else []:
         is_prompt = any(matches(path, glob) for glob in scope.prompts) and not is_suite(path)
         if (
@@ -138,14 +136,14 @@ def _earlier(suite: Suite, gone: list[Loaded], workspace: Workspace) -> Loaded |
         return load_suite(workspace.base_tree, suite.path, suite.name)
 
     def likeness(old: Loaded) -> tuple[bool, ...]:
-        if not old.partial:
+        if not old.suite:
             return (False, False, False, stem(old.path) == stem(suite.path))
-        was, now = old.partial.configuration.prompt, suite.configuration.prompt
-        kept = {case.content_id for case in old.partial.cases} & {case.content_id for case in suite.cases}
+        was, now = old.suite.configuration.prompt, suite.configuration.prompt
+        kept = {case.content_id for case in old.suite.cases} & {case.content_id for case in suite.cases}
         return (
             bool(was.reference) and was.reference == now.reference,
             bool(was.parts) and was.content_id == now.content_id,
-            2 * len(kept) > len(old.partial.cases),
+            2 * len(kept) > len(old.suite.cases),
             stem(old.path) == stem(suite.path),
         )
 
@@ -159,7 +157,7 @@ def _earlier(suite: Suite, gone: list[Loaded], workspace: Workspace) -> Loaded |
 def _compare(
     suite: Suite, old: Loaded | None, workspace: Workspace, scope: Scope, archive: Archive
 ) -> Comparison:
-    before = old.partial if old and not old.problems else None
+    before = old.suite if old and not old.problems else None
     baseline = before.configuration if before else None
     if old is None:
         baseline = _configuration_at_base(suite, workspace)
@@ -194,7 +192,7 @@ def _configuration_at_base(suite: Suite, workspace: Workspace) -> Configuration 
     if not workspace.base_tree:
         return None
     tree = _WithFile(workspace.base_tree, suite.path, Files(workspace.head_tree).bytes(suite.path))
-    partial = load_suite(tree, suite.path, suite.name, with_cases=False).partial
+    partial = load_suite(tree, suite.path, suite.name, with_cases=False).suite
     return partial.configuration if partial else None
 
 

@@ -55,7 +55,7 @@ def _id_in_history(
     for parents in filter(None, (commits or "").split("\n")):
         tree = CommitTree(repository, parents.split()[0])
         try:
-            suite = load_suite(tree, before.path, before.name, with_cases=False).partial
+            suite = load_suite(tree, before.path, before.name, with_cases=False).suite
         finally:
             tree.close()
         if suite and suite.version == version:

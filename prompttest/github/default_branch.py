@@ -83,7 +83,7 @@ def _change_behind(suite: Suite, changes: list[PushedChange]) -> PushedChange | 
 
 
 def _untagged_suites(job: WorkflowJob, plan: Plan) -> dict[str, Suite]:
-    suites = [each.partial for each in plan.workspace.load() if each.partial and not each.problems]
+    suites = [each.suite for each in plan.workspace.load() if each.suite and not each.problems]
     return {suite.path: suite for suite in suites if not job.github.tag_ref(tag_name(suite))}
 
 
@@ -112,7 +112,7 @@ def _tag(
 
 
 def _with_origin(record: Record, result: SuiteResult, change: PushedChange | None) -> Record:
-    """Notes how the version came to be accepted. There is no change behind a suite that this push left alone."""
+    """Notes how the version was accepted. There is no change behind a suite that this push left alone."""
     if not change:
         return replace(record, verdict="first record", findings=[])
     record = replace(record, pull_request=change.pull_number, accepted_by=change.accepted_by)

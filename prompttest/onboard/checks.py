@@ -3,7 +3,7 @@
 import re
 
 from prompttest import placeholders
-from prompttest.onboard.draft import Untranslatable, Written
+from prompttest.onboard.new_suite import Untranslatable, Written
 
 _ANCHORS = {"contains": "{}", "starts_with": "^{}", "ends_with": "{}$", "equals_exactly": "^{}$"}
 _OPPOSITES = {

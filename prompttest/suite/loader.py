@@ -39,10 +39,6 @@ class Loaded:
     suite: Suite | None
     problems: tuple[Problem, ...]
 
-    @property
-    def partial(self) -> Suite | None:
-        return self.suite
-
     def validated(self) -> Suite:
         """Gives the suite if it is fit to run as the candidate. Raises InputError with all its mistakes."""
         problems = Problems()

@@ -10,7 +10,7 @@ from prompttest.checks.judge import judge_id
 from prompttest.hashing import short_id
 from prompttest.models.types import Message, Model, Request
 from prompttest.stats.rule import Rule
-from prompttest.suite.prompt import Prompt
+from prompttest.suite.prompt import Prompt, as_written
 
 SUFFIXES = (".prompttest.yaml", ".prompttest.yml")
 
@@ -39,7 +39,8 @@ class Case:
     @cached_property
     def content_id(self) -> str:
         checks = sorted(check.id for check in self.checks)
-        return short_id(self.turns, sorted(self.variables.items()), checks, self.critical, self.held_out)
+        variables = sorted((name, as_written(value)) for name, value in self.variables.items())
+        return short_id(self.turns, variables, checks, self.critical, self.held_out)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Configuration:
         messages = self.prompt.render(turns, variables)
         if not self.model.is_application:
             return Request(self.model, messages)
+        variables = self.prompt.with_own_files(variables)
         # The application must not be handed the answer.
         return Request(self.model, messages, {k: v for k, v in variables.items() if k != "expected"})
 

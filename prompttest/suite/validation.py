@@ -5,6 +5,7 @@ from dataclasses import replace
 from prompttest.errors import InputError, Problem
 from prompttest.models.pinning import how_to_pin, pinned_name
 from prompttest.models.types import Model
+from prompttest.suite.prompt import MissingVariableError
 from prompttest.suite.types import Suite
 
 MOST_CASE_PROBLEMS = 20
@@ -51,7 +52,7 @@ def _case_mistakes(suite: Suite) -> list[Problem]:
                 for problem in error.problems
             ]
             # A template that is past a limit would be so for every case, and take its time each time.
-            if len(found) >= MOST_CASE_PROBLEMS or "needs the variable" not in found[-1].message:
+            if len(found) >= MOST_CASE_PROBLEMS or not isinstance(error, MissingVariableError):
                 break
             continue
         # A .prompty often puts the question in its system message.

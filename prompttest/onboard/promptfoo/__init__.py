@@ -5,8 +5,8 @@ import json
 from dataclasses import replace
 
 from prompttest.nodes import Fields
-from prompttest.onboard.draft import Draft, Notes
 from prompttest.onboard.model_choice import choose_judge
+from prompttest.onboard.new_suite import Draft, Notes
 from prompttest.onboard.promptfoo.cases import read_cases
 from prompttest.onboard.promptfoo.prompts import read_prompts
 from prompttest.onboard.promptfoo.providers import read_grader, read_target

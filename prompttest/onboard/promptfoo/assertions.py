@@ -25,7 +25,7 @@ from prompttest.nodes import (
     typed,
 )
 from prompttest.onboard.checks import grouped, judge_check, negated, text_check
-from prompttest.onboard.draft import Untranslatable, Written
+from prompttest.onboard.new_suite import Untranslatable, Written
 from prompttest.onboard.promptfoo.javascript import translate_javascript
 from prompttest.onboard.promptfoo.js_regex import regex_check
 from prompttest.onboard.promptfoo.source import Source, has_logic, render

@@ -10,7 +10,7 @@ from typing import Any
 
 from prompttest import limits
 from prompttest.nodes import Fields, Items, Node, Text, as_fields, as_flag, as_list, as_typed, error_at, typed
-from prompttest.onboard.draft import DraftCase, Untranslatable
+from prompttest.onboard.new_suite import DraftCase, Untranslatable
 from prompttest.onboard.promptfoo.assertions import Assertions
 from prompttest.onboard.promptfoo.providers import Target
 from prompttest.onboard.promptfoo.source import DOCUMENTS, FILE, Source, is_named, render

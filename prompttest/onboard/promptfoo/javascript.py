@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from prompttest.onboard.checks import grouped, negated
-from prompttest.onboard.draft import Untranslatable, Written
+from prompttest.onboard.new_suite import Untranslatable, Written
 from prompttest.onboard.promptfoo import js_values as values
 from prompttest.onboard.promptfoo.js_regex import regex_check
 from prompttest.onboard.promptfoo.js_syntax import Syntax, parse

@@ -2,7 +2,7 @@
 
 import re
 
-from prompttest.onboard.draft import Untranslatable, Written
+from prompttest.onboard.new_suite import Untranslatable, Written
 
 # JavaScript's \s takes in the no-break spaces that models like to write; RE2's does not.
 _SPACES = r"\s\v\pZ\x{feff}"

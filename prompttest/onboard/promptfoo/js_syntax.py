@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from prompttest.nodes import clip, well_formed
-from prompttest.onboard.draft import Untranslatable
+from prompttest.onboard.new_suite import Untranslatable
 
 MOST_CHARACTERS = 10_000
 _SKIPPED = re.compile(r"(?:\s+|//.*|/\*(?s:.*?)\*/)*+")

@@ -9,7 +9,7 @@ from prompttest import placeholders
 from prompttest.errors import InputError
 from prompttest.nodes import Fields, Items, Node, Text, as_text, require
 from prompttest.onboard.completion import prompt_of
-from prompttest.onboard.draft import NAMELESS, Draft, Untranslatable, name_for, slug, unused
+from prompttest.onboard.new_suite import NAMELESS, Draft, Untranslatable, name_for, slug, unused
 from prompttest.onboard.promptfoo.source import CODE, FILE, Source, has_logic
 from prompttest.suite.formats.prompt_file import word
 
@@ -76,9 +76,9 @@ def _texts(source: Source, node: Text, key: str) -> Iterator[tuple[str | None, T
 
 
 def _template(texts: list[str]) -> str | None:
-    """Jinja where the default would read the text otherwise than Nunjucks does."""
+    """Names the engine where the default would read the text in another way."""
     has_single_braces = any(match[2] for text in texts for match in placeholders.PLACEHOLDER.finditer(text))
-    return "jinja" if has_single_braces or any(map(has_logic, texts)) else None
+    return "nunjucks" if has_single_braces or any(map(has_logic, texts)) else None
 
 
 def _found(source: Source, reference: str | None, text: Text, name: str) -> Found:

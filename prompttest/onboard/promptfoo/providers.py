@@ -7,8 +7,8 @@ from typing import Any
 from prompttest.models.providers import PROVIDERS
 from prompttest.models.types import Model
 from prompttest.nodes import Fields, Node, Text, as_fields, as_list, as_text, require, typed
-from prompttest.onboard.draft import Untranslatable
 from prompttest.onboard.model_choice import pinned, usual_model, variable_prefix
+from prompttest.onboard.new_suite import Untranslatable
 from prompttest.onboard.promptfoo.source import CODE, FILE, Source
 from prompttest.suite.formats import wire
 from prompttest.suite.formats.prompt_file import word

@@ -8,7 +8,7 @@ from typing import Any
 from prompttest import limits
 from prompttest.errors import input_error, suggest
 from prompttest.nodes import Fields, Items, Node, Text, as_list, error_at, is_blank
-from prompttest.onboard.draft import Notes, Untranslatable
+from prompttest.onboard.new_suite import Notes, Untranslatable
 from prompttest.suite import documents
 from prompttest.suite.files import Files, relative_to
 from prompttest.suite.templates import MissingVariable, compile_template
@@ -30,7 +30,7 @@ def render(template: str, variables: Mapping[str, Any]) -> str:
         return str(template)
     try:
         # Jinja drops a final line break, and Nunjucks does not.
-        compiled = compile_template("jinja", template + "\n", {}, "", 0)
+        compiled = compile_template("nunjucks", template + "\n", {}, "", 0)
         return compiled.render(variables, "user")[0]["content"]
     except MissingVariable as missing:
         if missing.name == "env":
