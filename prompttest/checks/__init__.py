@@ -1,22 +1,39 @@
 """An answer passes or fails, with a reason."""
 
 from prompttest.checks import (
+    equals,
     function,
+    javascript,
     json_answer,
     json_schema,
+    json_value,
     judge,
     language,
     logic,
+    number,
     patterns,
     size,
     text,
     tools,
 )
+from prompttest.checks.check import CheckKind
 
-KINDS = {
-    name: kind
-    for module in (text, patterns, json_answer, json_schema, size, language, tools, judge, logic, function)
-    for name, kind in module.KINDS.items()
+# By the key that a suite writes.
+KINDS: dict[str, type[CheckKind]] = {
+    **text.KINDS,
+    **equals.KINDS,
+    **patterns.KINDS,
+    **number.KINDS,
+    **json_answer.KINDS,
+    **json_value.KINDS,
+    **json_schema.KINDS,
+    **size.KINDS,
+    **language.KINDS,
+    **tools.KINDS,
+    **judge.KINDS,
+    **logic.KINDS,
+    **javascript.KINDS,
+    **function.KINDS,
 }
 # These take no value, so a suite may write just the name.
 BARE_KINDS = ("valid_json", "json", "equals_expected")

@@ -1,11 +1,23 @@
 """What a check is, and what it may look at."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, ClassVar, Protocol, Self
 
+from prompttest.errors import InputError, Problem
 from prompttest.models.types import Answer, Message
-from prompttest.nodes import Node, Text, clip
+from prompttest.nodes import Fields, Node, Text, clip
+from prompttest.placeholders import look_up, top_level
+
+Variables = Mapping[str, Any]
+
+# JSON Schemas for editors.
+TEXT = {"type": "string"}
+NUMBER = {"type": ["number", "string"]}
+SCALAR = {"type": ["string", "number", "boolean"]}
+FLAG = {"type": ["boolean", "string", "integer"]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,60 +32,172 @@ class Subject:
 
     answer: Answer
     turns: tuple[Message, ...] = ()
-    variables: Mapping[str, Any] = field(default_factory=dict)
-    # By criterion, as the suite writes it.
+    variables: Variables = field(default_factory=dict)
+    # By criterion, as `Test.criteria` gives them.
     judgements: Mapping[str, Judgement] = field(default_factory=dict)
     call_code: Callable[..., tuple[Any, float]] | None = None
 
 
-@dataclass(frozen=True)
-class Test:
-    """A check without its name. `failure` gives the reason, or None for a pass."""
+class Unreadable(str):
+    """The reason for a failure where the answer could not even be tested. `not` keeps it a failure."""
 
-    failure: Callable[[Subject], str | None]
-    # Variables that a case must have. `expected` and `input` count as variables.
-    variables: frozenset[str] = frozenset()
-    criteria: tuple[str, ...] = ()
-    functions: tuple[str, ...] = ()
-    latency_limit_seconds: float | None = None
-    # Contents of the files that it reads, which are part of its meaning.
-    files: tuple[Any, ...] = ()
+
+@dataclass(frozen=True)
+class FixedResult:
+    """The result of a test that gives every answer the same one, with the cause and the edit to make."""
+
+    passes: bool
+    cause: str
+    remedy: str
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(f"the check cannot {'fail' if self.passes else 'pass'}: {self.cause}", self.remedy)
+
+
+class Test(ABC):
+    """A check without its name. Only `failure` must be defined; the rest is for those that need more."""
+
+    # What of the answer it tests: "text", "json", or None if neither. `within` goes by this.
+    reads: ClassVar[str | None] = "text"
+
+    @abstractmethod
+    def failure(self, subject: Subject) -> str | None:
+        """Gives the reason why the answer fails, or None if it passes."""
+
+    def label(self, subject: Subject) -> str | None:
+        """What the answer says in the place of `expected`, normalised as it is compared.
+
+        None if the test compares no label with `expected`, or if the answer lacks that part.
+        """
+        return None
+
+    def expected_label(self, subject: Subject) -> str | None:
+        """The label that `label` should be. Of several, it is the one that was given, or else the first."""
+        return None
+
+    def validate(self, variables: Variables) -> None:
+        """Raises InputError where the test cannot run with these values."""
+        for part in self.parts:
+            part.validate(variables)
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        """The result, if with these values it does not depend on the answer. May raise InputError."""
+        return None
+
+    def mistakes(self, variables: Variables) -> list[Problem]:
+        """What keeps the test from working for a case with these variables. The caller adds the place."""
+        if not self.depends_on_case:
+            return []
+        try:
+            for name in sorted(self.placeholders):
+                look_up(name, variables)
+            self.validate(variables)
+            fixed = self.fixed_result(variables)
+        except InputError as error:
+            return [Problem(problem.message, problem.help) for problem in error.problems]
+        return [fixed.problem] if fixed else []
+
+    @property
+    def parts(self) -> tuple["Test", ...]:
+        """The tests that this one is made of. It needs all that they need."""
+        return ()
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        """The names that it fills in, as written: `order`, `policy.word`."""
+        return frozenset().union(*(part.placeholders for part in self.parts))
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """The top-level variables that a case must have. `expected` and `input` count as variables."""
+        return frozenset(map(top_level, self.placeholders))
+
+    @property
+    def reads_any_variable(self) -> bool:
+        """Whether it is handed all the variables, so that none of them can be called unused."""
+        return any(part.reads_any_variable for part in self.parts)
+
+    @cached_property
+    def depends_on_case(self) -> bool:
+        return bool(self.variables) or self.reads_any_variable
+
+    @property
+    def criteria(self) -> tuple[str, ...]:
+        """What the judge must be asked before `failure` is called."""
+        return tuple(dict.fromkeys(criterion for part in self.parts for criterion in part.criteria))
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """The user's Python functions that it calls."""
+        return tuple(dict.fromkeys(function for part in self.parts for function in part.functions))
+
+    @property
+    def latency_limit_seconds(self) -> float | None:
+        limits = [part.latency_limit_seconds for part in self.parts]
+        return min((limit for limit in limits if limit is not None), default=None)
+
+
+class CheckKind(Test):
+    """A test that a suite names by a key, such as `contains`. Each is a small dataclass."""
+
+    # JSON Schema of the key's value, with a description, for editors.
+    schema: ClassVar[dict[str, Any]]
+    # The keys that may stand beside it, each with its JSON Schema.
+    options: ClassVar[dict[str, Any]] = {}
+
+    @classmethod
+    @abstractmethod
+    def read(cls, node: Node, context: "Context") -> Self:
+        """Builds the test from the key's value. Raises InputError."""
+
+    def describe(self) -> str | None:
+        """Words the value for the check's name. With None, it is shown as written."""
+        return None
+
+    @property
+    def identity(self) -> tuple[Any, ...] | None:
+        """What the check's id is made from, if its value only names that: a file, or other checks."""
+        return None
 
 
 @dataclass(frozen=True)
 class Check:
+    # Different checks of a suite have different names.
     name: str
     # A hash of what it means, whatever it is called.
     id: str
     test: Test
     # Such as `contains`. Checks of one kind are also compared together, across cases.
     kind: str
+    # Records in format 1 list failures under this name, where it is not `name`.
+    format_1_name: str | None = None
 
 
 class Context(Protocol):
     """What a kind of check may ask for while it is being read."""
 
     @property
-    def ignore_case(self) -> bool: ...
+    def options(self) -> Fields:
+        """The keys beside the kind's own, such as `ignore_case`."""
 
-    def nested(self, node: Node) -> Check: ...
+    def nested(self, node: Node) -> Check:
+        """Reads a check that stands inside this one."""
 
     def document(self, path: Text) -> Node:
-        """A YAML or JSON file, by its path from the suite."""
+        """Reads a YAML or JSON file, by its path from the suite."""
 
     def function(self, reference: Text) -> tuple[str, str]:
-        """`file.py:name` with its path from the repository's root, and the file's text."""
+        """Gives `file.py:name` with its path from the repository's root, and the file's text."""
 
 
-@dataclass(frozen=True)
-class Kind:
-    read: Callable[[Node, Context], Test]
-    # JSON Schema of its value, with a description, for editors.
-    schema: dict[str, Any]
-    takes_ignore_case: bool = False
+def described(description: str, schema: Mapping[str, Any]) -> dict[str, Any]:
+    return {**schema, "description": description}
 
 
-SCALAR = {"type": ["string", "number", "boolean"]}
+def option(name: str, description: str, schema: Mapping[str, Any]) -> dict[str, Any]:
+    """One entry of `CheckKind.options`. Join several with `|`."""
+    return {name: described(description, schema)}
 
 
 def quoted(text: str) -> str:

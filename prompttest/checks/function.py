@@ -1,29 +1,49 @@
 """The `python` check: a function of the user's own."""
 
-from prompttest.checks.check import Context, Kind, Subject, Test
+from dataclasses import dataclass
+from typing import Self
+
+from prompttest.checks.check import TEXT, CheckKind, Context, Subject, described
 from prompttest.models.calls import CodeError
 from prompttest.nodes import Node, as_text, clip, well_formed
 
 
-def _read(node: Node, context: Context) -> Test:
-    function, source = context.function(as_text(node, "the function"))
+@dataclass(frozen=True)
+class PythonFunction(CheckKind):
+    # `file.py:name`, from the repository's root.
+    function: str
+    source: str
 
-    def failure(subject: Subject) -> str | None:
+    schema = described("`file.py:name`, called with the answer and the variables.", TEXT)
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        return cls(*context.function(as_text(node, "the function")))
+
+    def failure(self, subject: Subject) -> str | None:
         assert subject.call_code
-        value, _ = subject.call_code(function, subject.answer.text, dict(subject.variables))
-        if isinstance(value, bool):
-            return None if value else f"{function} returned False"
-        if isinstance(value, list) and [type(part) for part in value] == [bool, str]:
-            return None if value[0] else clip(well_formed(value[1]), 300) or f"{function} returned False"
+        value, _ = subject.call_code(self.function, subject.answer.text, dict(subject.variables))
+        match value:
+            case True | [True, str()]:
+                return None
+            case False | [False, ""]:
+                return f"{self.function} returned False"
+            case [False, str(reason)]:
+                return clip(well_formed(reason), 300)
         # A forgotten `return` must not pass, and must not look like a regression either.
-        raise CodeError(f"{function} must return True, False, or a pair of one of them and a reason")
+        raise CodeError(f"{self.function} must return True, False, or a pair of one of them and a reason")
 
-    return Test(failure, functions=(function,), files=(source,))
+    @property
+    def reads_any_variable(self) -> bool:
+        return True
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return (self.function,)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return (self.source,)
 
 
-KINDS = {
-    "python": Kind(
-        _read,
-        {"type": "string", "description": "`file.py:name`, called with the answer and the case's variables."},
-    )
-}
+KINDS = {"python": PythonFunction}

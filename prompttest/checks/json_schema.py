@@ -1,118 +1,166 @@
-"""The `json_schema` check. Its patterns run on RE2, and its references never leave the schema."""
+"""The `json_schema` check. Its references never leave the schema."""
 
-import time
 from collections.abc import Iterator
-from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
-from prompttest.checks.check import Context, Kind, Subject, Test
-from prompttest.checks.json_answer import parse_leniently
-from prompttest.checks.patterns import compile_pattern
-from prompttest.nodes import Node, Text, blaming, clip, error_at, typed, well_formed
+from prompttest.checks.check import CheckKind, Context, Subject, Variables, described
+from prompttest.checks.json_answer import as_json, parse_leniently
+from prompttest.checks.json_compare import names_in_json
+from prompttest.checks.regex import Regex
+from prompttest.checks.schema_mistakes import refuse_mistakes
+from prompttest.checks.schema_validator import (
+    BOUNDS,
+    TooSlowError,
+    build_validator,
+    filled_bound,
+    first_error,
+)
+from prompttest.checks.values import sole_name
+from prompttest.errors import input_error
+from prompttest.nodes import Node, Text, blaming, clip, typed, well_formed
 
-_DATA_KEYWORDS = ("const", "enum", "default", "examples")
-_BRANCHING = ("$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf")
-SECONDS = 0.9
-_DEADLINE: ContextVar[float] = ContextVar("deadline")
-_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-
-
-def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(schema, list):
-        for item in schema:
-            yield from _subschemas(item)
-    elif isinstance(schema, dict):
-        yield schema
-        for keyword, value in schema.items():
-            if keyword not in _DATA_KEYWORDS:
-                by_name = keyword in _SCHEMAS_BY_NAME and isinstance(value, dict)
-                yield from _subschemas(list(value.values()) if by_name else value)
-
-
-def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Any]:
-    from jsonschema import ValidationError
-
-    if isinstance(instance, str) and not compile_pattern(pattern).search(well_formed(instance)):
-        yield ValidationError(f"{instance!r} does not match {pattern!r}")
+_HOLDS_SCHEMAS = (
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems"),
+    *("contains", "additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties"),
+)
+_HOLDS_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "dependentSchemas", "dependencies")
+# Where providers' APIs hold a schema: in a response format, or in a tool.
+_WRAPPED_UNDER = ("json_schema", "function", "schema", "parameters", "input_schema")
+_WRAPPER_KEYS = {"type", "name", "description", "strict", *_WRAPPED_UNDER}
 
 
-class _TooSlow(Exception):
-    pass
+@dataclass(frozen=True)
+class JsonSchema(CheckKind):
+    written: Any
+    validator: Any
+    # Each keyword that holds a placeholder, with its value.
+    templates: list[tuple[str, Any]]
+    path: str | None
+
+    schema = described("The answer fits this JSON Schema, or this file's.", {"type": ["object", "string"]})
+    reads = "json"
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        path = node if isinstance(node, Text) else None
+        source = node if path is None else context.document(path)
+        with blaming(source):
+            validator, templates = _compile(_unwrapped(typed(source)))
+        return cls(typed(source), validator, templates, path)
+
+    def failure(self, subject: Subject) -> str | None:
+        try:
+            error = first_error(self.validator, parse_leniently(subject.answer.text), subject.variables)
+        except ValueError as not_json:
+            return str(not_json)
+        except (RecursionError, OverflowError, TooSlowError):
+            return "is too deep or too large for the schema"
+        if error is None:
+            return None
+        return clip(well_formed(f"{error.json_path}: {error.message}"), 200)
+
+    def validate(self, variables: Variables) -> None:
+        for keyword, value in self.templates:
+            if keyword in BOUNDS:
+                filled_bound(keyword, value, variables)
+            elif keyword == "pattern":
+                Regex(value).validate(variables)
+
+    def describe(self) -> str:
+        schema = self.validator.schema
+        if self.path:
+            return self.path
+        fields = schema.get("properties") or schema.get("required")
+        return f"{{{', '.join(fields)}}}" if fields else as_json(schema)
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return frozenset().union(*(_names_in(keyword, value) for keyword, value in self.templates))
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        return (self.written,)
 
 
-def _timed(keyword: Any) -> Any:
-    """References that each lead to two more take exponential time, however small the schema."""
-
-    def follow(*arguments: Any) -> Any:
-        if time.thread_time() > _DEADLINE.get():
-            raise _TooSlow
-        return keyword(*arguments)
-
-    return follow
+def _unwrapped(schema: Any) -> Any:
+    """Takes the schema out of a provider's wrapper, so that one file serves the application and the check."""
+    if isinstance(schema, dict) and schema.keys() <= _WRAPPER_KEYS:
+        for key in _WRAPPED_UNDER:
+            if isinstance(schema.get(key), dict):
+                return _unwrapped(schema[key])
+    return schema
 
 
-def _validator(schema: Any, node: Node) -> Any:
+def _compile(schema: Any) -> tuple[Any, list[tuple[str, Any]]]:
+    """Gives the validator, and the keywords that hold placeholders. Raises InputError."""
     import jsonschema
-    import referencing
+
+    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+        raise input_error("json_schema must be a schema or a file's path", "write it as in {type: object}")
+    draft: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    if draft is jsonschema.Draft3Validator:
+        raise input_error("draft 3 of JSON Schema is not supported", "use draft 4 or a later one")
+    for error in draft(draft.META_SCHEMA).iter_errors(schema):
+        if not _is_filled_in_later(error):
+            raise input_error(f"bad JSON Schema: {clip(error.message, 200)}", f"fix {error.json_path}")
+    templates = []
+    for part in _subschemas(schema):
+        # The library would switch back to its own validator, and so to Python's patterns, at this keyword.
+        part.pop("$schema", None)
+        refuse_mistakes(part, draft.VALIDATORS)
+        if isinstance(part.get("pattern"), str):
+            regex = Regex(part["pattern"])
+            regex.compile(dict.fromkeys(regex.placeholders, "x"))
+        templates += [(keyword, value) for keyword, value in part.items() if _names_in(keyword, value)]
+    return build_validator(schema, draft), templates
+
+
+def _is_filled_in_later(error: Any) -> bool:
+    """Whether the error is only about a placeholder, as in `maximum: "{limit}"`."""
+    if any(map(_is_filled_in_later, error.context)):
+        return True
+    keyword = error.absolute_path[-1] if error.absolute_path else None
+    is_placeholder = isinstance(error.instance, str) and sole_name(error.instance) is not None
+    return is_placeholder and keyword in (*BOUNDS, "enum")
+
+
+def _names_in(keyword: str, value: Any) -> frozenset[str]:
+    if keyword == "pattern" and isinstance(value, str):
+        return Regex(value).placeholders
+    if keyword in (*BOUNDS, "const", "enum", "required"):
+        return names_in_json(value)
+    return frozenset()
+
+
+def _subschemas(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Gives the schema, and each that it holds or refers to. Raises InputError for a broken reference."""
     import referencing.exceptions
     import referencing.jsonschema
 
-    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-        raise error_at(node, "json_schema must be a schema or a file's path", "write it as in {type: object}")
-    draft: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    try:
-        draft.check_schema(schema, format_checker=None)
-    except jsonschema.SchemaError as error:
-        raise error_at(
-            node, f"bad JSON Schema: {clip(error.message, 200)}", f"fix {error.json_path}"
-        ) from None
-    # An empty registry, because the default one fetches addresses.
     registry: Any = referencing.Registry()
-    resolver = registry.resolver_with_root(referencing.jsonschema.DRAFT202012.create_resource(schema))
-    for part in list(_subschemas(schema)):
-        # The library would switch back to its own validator, and so to Python's patterns, at this keyword.
-        part.pop("$schema", None)
-        if "patternProperties" in part:
-            raise error_at(
-                node, "patternProperties is not supported", "use propertyNames with additionalProperties"
-            )
-        if isinstance(part.get("pattern"), str):
-            with blaming(node):
-                compile_pattern(part["pattern"])
-        for reference in (part.get("$ref"), part.get("$dynamicRef")):
-            try:
-                if reference is not None:
-                    resolver.lookup(reference)
-            except (referencing.exceptions.Unresolvable, ValueError, TypeError, AttributeError):
-                raise error_at(
-                    node, f'the schema refers to "{reference}", which it does not hold', "copy it under $defs"
-                ) from None
-    extend: Any = jsonschema.validators.extend
-    formats = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
-    keywords = {name: _timed(draft.VALIDATORS[name]) for name in draft.VALIDATORS if name in _BRANCHING}
-    return extend(draft, {**keywords, "pattern": _pattern})(schema, registry=registry, format_checker=formats)
+    resolver = registry.resolver_with_root(referencing.jsonschema.DRAFT202012.create_resource(root))
+    waiting: list[Any] = [root]
+    seen = set()
+    while waiting:
+        schema = waiting.pop()
+        if isinstance(schema, list):
+            waiting += schema
+        if not isinstance(schema, dict) or id(schema) in seen:
+            continue
+        seen.add(id(schema))
+        yield schema
+        for keyword, value in schema.items():
+            if keyword in _HOLDS_SCHEMAS:
+                waiting.append(value)
+            elif keyword in _HOLDS_NAMED_SCHEMAS and isinstance(value, dict):
+                waiting += value.values()
+            elif keyword in ("$ref", "$dynamicRef"):
+                try:
+                    waiting.append(resolver.lookup(value).contents)
+                except (referencing.exceptions.Unresolvable, ValueError, TypeError, AttributeError):
+                    message = f'the schema refers to "{value}", which it does not hold'
+                    raise input_error(message, "copy it under $defs") from None
 
 
-def _read(node: Node, context: Context) -> Test:
-    source = context.document(node) if isinstance(node, Text) else node
-    validator = _validator(typed(source), source)
-
-    def failure(subject: Subject) -> str | None:
-        _DEADLINE.set(time.thread_time() + SECONDS)
-        try:
-            error = next(validator.iter_errors(parse_leniently(subject.answer.text)), None)
-        except ValueError as not_json:
-            return str(not_json)
-        except (RecursionError, OverflowError, _TooSlow):
-            return "is too deep or too large for the schema"
-        return error and clip(well_formed(f"{error.json_path}: {error.message}"), 200)
-
-    return Test(failure, files=(typed(source),))
-
-
-KINDS = {
-    "json_schema": Kind(
-        _read,
-        {"type": ["object", "string"], "description": "The answer fits this JSON Schema, or this file's."},
-    )
-}
+KINDS = {"json_schema": JsonSchema}

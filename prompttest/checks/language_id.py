@@ -1,4 +1,4 @@
-"""Which language an answer is written in. docs/language.md has the method and its measured accuracy.
+"""Which language an answer is written in. benchmarks/language.md has the measured accuracy.
 
 py3langid alone misreads short answers, and reads JSON keys and brand names as English. So we strip the
 answer to its prose, settle the script by counting words, and let py3langid choose only within that script.
@@ -13,6 +13,8 @@ from collections import Counter, defaultdict
 from functools import cache
 from itertools import groupby
 from typing import Any
+
+from prompttest.checks.scripts import LETTERS_PER_WORD, script_of
 
 # Scripts go by the first word of their letters' Unicode names. The first language of each wins ties.
 _SCRIPTS = {
@@ -48,8 +50,8 @@ _SCRIPTS = {
     }.items()
 }
 _KNOWN = frozenset({"nb"}.union(*_SCRIPTS.values()))
-# Scripts written without spaces between words.
-_LETTERS_PER_WORD = {"CJK": 1.5, "KHMER": 4, "LAO": 4, "MYANMAR": 4, "THAI": 4, "TIBETAN": 4}
+# Too alike to tell apart in a short answer, so each passes for the others. py3langid's "no" is Bokmål.
+_CLOSE_LANGUAGES = ({"bs", "hr", "sr"}, {"id", "ms"}, {"nb", "nn", "no"}, {"xh", "zu"})
 # py3langid's labels that have no ISO 639-1 code of their own but fall under one.
 _VARIETIES = {"ary": "ar", "arz": "ar", "fuv": "ff", "gug": "gn", "kik": "ki", "wuu": "zh", "yue": "zh"}
 
@@ -92,8 +94,8 @@ _FOREIGN_LETTERS = {
     "ur": frozenset("ةىيكإأه"),
     "ru": frozenset("іїєґўјљњћђџ"),
 }
-_MOST_USED = frozenset({"ar", "de", "en", "es", "fr", "hi", "pt", "ru"})
-_WIDELY_USED = _MOST_USED.union(
+_TOP_LANGUAGES = frozenset({"ar", "de", "en", "es", "fr", "hi", "pt", "ru"})
+_WIDELY_USED = _TOP_LANGUAGES.union(
     ["bg", "bn", "cs", "da", "fa", "fi", "hr", "hu", "id", "it", "ja", "mr"],
     ["ne", "nl", "no", "pl", "ro", "sk", "sv", "tr", "uk", "ur", "vi", "zh"],
 )
@@ -102,7 +104,7 @@ _WIDELY_USED = _MOST_USED.union(
 _EVERYDAY_WORD_BONUS = 7.0
 _FOREIGN_LETTER_PENALTY = 5.0
 _WIDELY_USED_BONUS = 5.0
-_MOST_USED_BONUS = 1.5
+_TOP_LANGUAGES_BONUS = 1.5
 _EXPECTED_BONUS = 1.0
 # What a Latin word counts for against one in another script. A capitalised word is probably a name,
 # and an everyday word is surely not, which decides "Thanks, محمد!".
@@ -146,9 +148,12 @@ def identify(text: str, expected: str) -> str | None:
         return languages[0]
     if script == "CJK" and _kana_share("".join(words[script])) > 0.1:
         return "ja"
-    found = _likeliest(words[script], languages, "no" if expected == "nb" else expected)
-    # Norwegian has a code of its own and one for each written form; py3langid's "no" is Bokmål.
-    return expected if (expected, found) in {("nb", "no"), ("no", "nn")} else found
+    accepted = next((group for group in _CLOSE_LANGUAGES if expected in group), {expected})
+    if expected not in languages and expected != "nb":
+        # Serbian in Cyrillic is no Croatian.
+        accepted = {expected}
+    found = _likeliest(words[script], languages, accepted)
+    return expected if found in accepted else found
 
 
 def _prose(text: str) -> str:
@@ -157,7 +162,8 @@ def _prose(text: str) -> str:
     if values:
         spoken = [(key, value) for key, value in values if not _ENUM.fullmatch(value)]
         # Other fields may quote the customer, or hold notes for staff in another language.
-        if replies := [value for key, value in spoken if key in _REPLY_KEYS]:
+        replies = [value for key, value in spoken if key in _REPLY_KEYS]
+        if not all(map(_is_name_or_number, replies)):
             return _strip_noise("\n".join(replies))
         choices = [
             "\n".join(value for key, value in spoken if key in _TEXT_KEYS),
@@ -167,6 +173,20 @@ def _prose(text: str) -> str:
     else:
         choices = [_CODE.sub(" ", outside), outside]
     return next((prose for prose in map(_strip_noise, choices) if any(map(str.isalpha, prose))), "")
+
+
+def _is_name_or_number(value: str) -> bool:
+    """Whether a field such as `"answer": "Paris"` says nothing about the language."""
+    if not any(map(str.isalpha, value)):
+        return any(map(str.isdigit, value))
+    words = value.split()
+    is_name = len(words) <= 3 and value[-1].isalnum() and not any(word.islower() for word in words)
+    is_latin = all(script_of(letter) == "LATIN" for letter in value if letter.isalpha())
+    return is_name and is_latin and not value.isupper() and not any(map(_is_everyday, words))
+
+
+def _is_everyday(word: str) -> bool:
+    return any(word.lower() in words for words in _EVERYDAY_WORDS.values())
 
 
 def _split_json(text: str) -> tuple[str, list[tuple[str, str]]]:
@@ -207,34 +227,24 @@ def _strip_noise(text: str) -> str:
 def _words_by_script(text: str) -> dict[str, list[str]]:
     words = defaultdict(list)
     # Vowel marks and the stretching stroke are optional in Arabic script, and rare in py3langid's data.
-    for script, letters in groupby(re.sub("[\u0640\u064b-\u0652]", "", text), _script):
+    for script, letters in groupby(re.sub("[\u0640\u064b-\u0652]", "", text), script_of):
         word = "".join(letters)
         if script and any(map(str.isalpha, word)):
             words[script].append(word)
     return words
 
 
-@cache
-def _script(character: str) -> str | None:
-    category = unicodedata.category(character)
-    # Marks count because Indic vowels are marks, which `\w` and `isalpha` leave out.
-    if category[0] not in "LM":
-        return None
-    name = unicodedata.name(character, "UNKNOWN").split()[0]
-    return "CJK" if name.startswith(("HIRAGANA", "KATAKANA", "IDEOGRAPHIC")) else name
-
-
 def _amount(script: str, words: list[str]) -> float:
     """How much of the answer is in this script, in words."""
-    if script in _LETTERS_PER_WORD:
-        return sum(map(len, words)) / _LETTERS_PER_WORD[script]
+    if script in LETTERS_PER_WORD:
+        return sum(map(len, words)) / LETTERS_PER_WORD[script]
     if script != "LATIN":
         return len(words)
     return sum(map(_latin_weight, words))
 
 
 def _latin_weight(word: str) -> float:
-    if any(word.lower() in words for words in _EVERYDAY_WORDS.values()):
+    if _is_everyday(word):
         return _EVERYDAY_WEIGHT
     return 1 if word.islower() else _NAME_WEIGHT
 
@@ -243,12 +253,13 @@ def _kana_share(letters: str) -> float:
     return sum("\u3040" <= letter <= "\u30ff" for letter in letters) / len(letters)
 
 
-def _likeliest(words: list[str], languages: list[str], expected: str) -> str:
+def _likeliest(words: list[str], languages: list[str], accepted: set[str]) -> str:
     sample = " ".join(words).lower()
     vocabulary, letters = set(sample.split()), Counter(sample)
     # "No." is as good Italian as it is English.
-    if vocabulary.issubset(_EVERYDAY_WORDS.get(expected, ())):
-        return expected
+    for language in accepted:
+        if vocabulary.issubset(_EVERYDAY_WORDS.get(language, ())):
+            return language
     # A capitalised word after the first is a name or a German noun, so it counts in only one reading.
     without_names = " ".join([words[0], *(word for word in words[1:] if not word.istitle())]).lower()
     readings = [_likelihoods(reading) for reading in {sample, without_names}]
@@ -260,9 +271,9 @@ def _likeliest(words: list[str], languages: list[str], expected: str) -> str:
             sum(reading[language] for reading in readings) / len(readings)
             + _EVERYDAY_WORD_BONUS * math.log2(1 + everyday)
             - _FOREIGN_LETTER_PENALTY * math.log2(1 + foreign)
-            + _WIDELY_USED_BONUS * (language in _WIDELY_USED or language == expected)
-            + _MOST_USED_BONUS * (language in _MOST_USED)
-            + _EXPECTED_BONUS * (language == expected)
+            + _WIDELY_USED_BONUS * (language in _WIDELY_USED or language in accepted)
+            + _TOP_LANGUAGES_BONUS * (language in _TOP_LANGUAGES)
+            + _EXPECTED_BONUS * (language in accepted)
         )
 
     return max(languages, key=score)

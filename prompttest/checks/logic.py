@@ -1,48 +1,133 @@
 """Checks made of other checks."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
-from prompttest.checks.check import Check, Context, Kind, Subject, Test
+from prompttest.checks.check import (
+    Check,
+    CheckKind,
+    Context,
+    FixedResult,
+    Subject,
+    Test,
+    Unreadable,
+    Variables,
+    described,
+)
 from prompttest.nodes import Node, as_list, error_at
 
 _CHECK = {"$ref": "#/$defs/check"}
+_CHECKS = {"type": "array", "items": _CHECK, "minItems": 1}
 
 
-def _combined(parts: list[Check], failure: Callable[[Subject], str | None]) -> Test:
-    tests = [part.test for part in parts]
-    return Test(
-        failure,
-        variables=frozenset().union(*(test.variables for test in tests)),
-        criteria=tuple(dict.fromkeys(criterion for test in tests for criterion in test.criteria)),
-        functions=tuple(dict.fromkeys(function for test in tests for function in test.functions)),
-        latency_limit_seconds=min(filter(None, (test.latency_limit_seconds for test in tests)), default=None),
-        # A part may be a name, whose meaning stands elsewhere.
-        files=tuple(part.id for part in parts),
-    )
+@dataclass(frozen=True)
+class _Group(CheckKind):
+    checks: tuple[Check, ...]
 
-
-def _group(needs: Callable[[list[bool]], bool], description: str) -> Kind:
-    def read(node: Node, context: Context) -> Test:
-        parts = [context.nested(item) for item in as_list(node)]
-        if not parts:
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        checks = tuple(context.nested(item) for item in as_list(node))
+        if not checks:
             raise error_at(node, "the list of checks is empty", "list at least one check")
+        return cls(checks)
 
-        def failure(subject: Subject) -> str | None:
-            reasons = [part.test.failure(subject) for part in parts]
-            return None if needs([reason is None for reason in reasons]) else "; ".join(filter(None, reasons))
+    def describe(self) -> str:
+        return f"[{'; '.join(check.name for check in self.checks)}]"
 
-        return _combined(parts, failure)
+    @property
+    def parts(self) -> tuple[Test, ...]:
+        return tuple(check.test for check in self.checks)
 
-    return Kind(read, {"type": "array", "items": _CHECK, "minItems": 1, "description": description})
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return tuple(check.id for check in self.checks)
+
+    def _reasons(self, subject: Subject) -> list[str]:
+        reasons = [part.failure(subject) for part in self.parts]
+        return [reason for reason in reasons if reason is not None]
+
+    def _fixed_result(self, variables: Variables, decisive: bool) -> FixedResult | None:
+        """One part that always gives the `decisive` result settles the group. Otherwise it takes all."""
+        results = [part.fixed_result(variables) for part in self.parts]
+        for result in results:
+            if result and result.passes == decisive:
+                return result
+        return results[0] if all(results) else None
 
 
-def _read_not(node: Node, context: Context) -> Test:
-    part = context.nested(node)
-    return _combined([part], lambda s: f"passes {part.name}" if part.test.failure(s) is None else None)
+class AnyOf(_Group):
+    schema = described("At least one of these checks passes.", _CHECKS)
+
+    def failure(self, subject: Subject) -> str | None:
+        reasons = self._reasons(subject)
+        if len(reasons) < len(self.checks):
+            return None
+        if any(isinstance(reason, Unreadable) for reason in reasons):
+            return Unreadable("; ".join(reasons))
+        return "; ".join(reasons)
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        return self._fixed_result(variables, decisive=True)
 
 
-KINDS = {
-    "any_of": _group(any, "At least one of these checks passes."),
-    "all_of": _group(all, "All of these checks pass."),
-    "not": Kind(_read_not, {**_CHECK, "description": "This check fails."}),
-}
+class AllOf(_Group):
+    schema = described("All of these checks pass.", _CHECKS)
+
+    def failure(self, subject: Subject) -> str | None:
+        reasons = self._reasons(subject)
+        if not reasons:
+            return None
+        if all(isinstance(reason, Unreadable) for reason in reasons):
+            return Unreadable("; ".join(reasons))
+        return "; ".join(reasons)
+
+    def label(self, subject: Subject) -> str | None:
+        part = self._part_with_label(subject)
+        return part.label(subject) if part else None
+
+    def expected_label(self, subject: Subject) -> str | None:
+        part = self._part_with_label(subject)
+        return part.expected_label(subject) if part else None
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        return self._fixed_result(variables, decisive=False)
+
+    def _part_with_label(self, subject: Subject) -> Test | None:
+        """The one part that compares a label. With several, the group has no single label."""
+        parts = [part for part in self.parts if part.expected_label(subject) is not None]
+        return parts[0] if len(parts) == 1 else None
+
+
+@dataclass(frozen=True)
+class Not(CheckKind):
+    check: Check
+
+    schema = described("This check fails.", _CHECK)
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        return cls(context.nested(node))
+
+    def failure(self, subject: Subject) -> str | None:
+        reason = self.check.test.failure(subject)
+        if reason is None:
+            return f"passes {self.check.name}"
+        return reason if isinstance(reason, Unreadable) else None
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        result = self.check.test.fixed_result(variables)
+        return replace(result, passes=not result.passes) if result else None
+
+    def describe(self) -> str:
+        return self.check.name
+
+    @property
+    def parts(self) -> tuple[Test, ...]:
+        return (self.check.test,)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return (self.check.id,)
+
+
+KINDS: dict[str, type[CheckKind]] = {"any_of": AnyOf, "all_of": AllOf, "not": Not}

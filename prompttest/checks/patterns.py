@@ -1,59 +1,80 @@
-"""Regular expressions. RE2 takes linear time, so no pattern can hang the gate."""
+"""The `regex` and `not_regex` checks."""
 
-import re
-import unicodedata
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
-from prompttest.checks.check import SCALAR, Context, Kind, Subject, Test, quoted
-from prompttest.errors import input_error
-from prompttest.nodes import Node, as_text, blaming, error_at
-
-_REMEDIES = {
-    r"\(\?<?[=!]": "RE2 has no lookaround; use not_regex or all_of beside a plain pattern",
-    r"\\[1-9]": "RE2 has no backreferences; spell the alternatives out",
-    r"\\u": r"write \x{e9} for \u00e9",
-    r"\\Z": r"write \z for \Z",
-}
-
-
-@lru_cache(maxsize=4096)
-def compile_pattern(pattern: str, ignore_case: bool = False) -> Any:
-    import re2
-
-    options = re2.Options()
-    options.log_errors, options.case_sensitive = False, not ignore_case
-    try:
-        return re2.compile(unicodedata.normalize("NFC", pattern), options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-        remedies = (remedy for sign, remedy in _REMEDIES.items() if re.search(sign, pattern))
-        remedy = next(remedies, "patterns use RE2's syntax; put \\ before a literal ( [ * + or ?")
-        raise input_error(f"bad pattern {quoted(pattern)}: {cause}", remedy) from None
+from prompttest.checks import values
+from prompttest.checks.check import (
+    SCALAR,
+    CheckKind,
+    Context,
+    FixedResult,
+    Subject,
+    Variables,
+    described,
+    quoted,
+)
+from prompttest.checks.normalise import IGNORE_CASE, Normaliser
+from prompttest.checks.regex import Regex
+from prompttest.nodes import Node
 
 
-def _search(wanted: bool, description: str) -> Kind:
-    def read(node: Node, context: Context) -> Test:
-        source = as_text(node, "a pattern")
-        if not source:
-            raise error_at(node, "the pattern is empty", "add it, in single quotes")
-        if "\b" in source:
-            raise error_at(node, "in double quotes, \\b is a backspace", "put the pattern in single quotes")
-        with blaming(node):
-            pattern = compile_pattern(str(source), context.ignore_case)
+@dataclass(frozen=True)
+class Matches(CheckKind):
+    regex: Regex
 
-        def failure(subject: Subject) -> str | None:
-            match = pattern.search(unicodedata.normalize("NFC", subject.answer.text))
-            if wanted:
-                return None if match else f"does not match {quoted(source)}"
-            return f"{quoted(match.group())} matches {quoted(source)}" if match else None
+    schema = described("An RE2 pattern matches somewhere in the answer.", SCALAR)
+    options = IGNORE_CASE
+    # Whether a match is a pass.
+    wanted: ClassVar[bool] = True
 
-        return Test(failure)
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        ignore_case = Normaliser.from_options(context.options).ignore_case
+        return cls(Regex.read(node, ignore_case, any_list=not cls.wanted))
 
-    return Kind(read, {**SCALAR, "description": description}, takes_ignore_case=True)
+    def failure(self, subject: Subject) -> str | None:
+        match = self.regex.search(subject.answer.text, subject.variables)
+        if bool(match) == self.wanted:
+            return None
+        pattern = quoted(self.regex.fill(subject.variables))
+        return f"{quoted(match.group())} matches {pattern}" if match else f"does not match {pattern}"
+
+    def validate(self, variables: Variables) -> None:
+        self.regex.validate(variables)
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        pattern = self.regex.compile(variables)
+        choices = values.text_choices(self.placeholders, variables, self.regex.any_list)
+        if not choices:
+            return values.empty_variable(self.placeholders, passes=not self.wanted)
+        empty = {name for choice in choices for name, text in choice.items() if values.is_empty(text)}
+        if empty and (pattern.search("a a") or pattern.search("")):
+            return values.empty_variable(empty, passes=self.wanted)
+        if _matches_everything(pattern):
+            return FixedResult(
+                self.wanted,
+                f"{quoted(self.regex.template)} also matches nothing at all, which every answer has",
+                "write + for *, remove a stray |, or put the pattern between ^ and $",
+            )
+        return None
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return self.regex.placeholders
 
 
-KINDS = {
-    "regex": _search(True, "An RE2 pattern matches somewhere in the answer."),
-    "not_regex": _search(False, "An RE2 pattern matches nowhere in the answer."),
-}
+class DoesNotMatch(Matches):
+    schema = described("An RE2 pattern matches nowhere in the answer.", SCALAR)
+    wanted = False
+
+
+def _matches_everything(pattern: Any) -> bool:
+    """Whether it matches an empty span at the start or the end, whichever character stands beside it."""
+    neighbours = ("a", ".", "\n")
+    at_start = all(pattern.fullmatch(text, 0, 0) for text in neighbours)
+    at_end = all(pattern.fullmatch(text, 1, 1) for text in neighbours)
+    return at_start or at_end
+
+
+KINDS = {"regex": Matches, "not_regex": DoesNotMatch}

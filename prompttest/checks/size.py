@@ -1,50 +1,109 @@
 """Checks on how long an answer is, and how long it took."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
-from prompttest.checks.check import Context, Kind, Subject, Test
-from prompttest.checks.text import comparable
-from prompttest.nodes import Node, as_count, as_number
+from prompttest import placeholders
+from prompttest.checks.check import (
+    CheckKind,
+    Context,
+    FixedResult,
+    Subject,
+    Variables,
+    described,
+)
+from prompttest.checks.normalise import EXACT
+from prompttest.checks.scripts import count_words
+from prompttest.checks.values import filled
+from prompttest.nodes import Node, Text, as_count, as_number, as_text
 
-
-def _bound(side: str, unit: str, measure: Callable[[str], int]) -> Kind:
-    def read(node: Node, context: Context) -> Test:
-        bound = as_count(node, f"the number of {unit}")
-
-        def failure(subject: Subject) -> str | None:
-            size = measure(subject.answer.text)
-            within = size <= bound if side == "most" else size >= bound
-            return None if within else f"has {size} {unit}; at {side} {bound} are wanted"
-
-        return Test(failure)
-
-    return Kind(read, {"type": "integer", "minimum": 0, "description": f"At {side} this many {unit}."})
-
-
-def _read_latency(node: Node, context: Context) -> Test:
-    limit = as_number(node, "max_latency_seconds")
-
-    def failure(subject: Subject) -> str | None:
-        seconds = subject.answer.seconds
-        return None if seconds <= limit else f"took {seconds:g} s; at most {limit:g} s are allowed"
-
-    return Test(failure, latency_limit_seconds=limit)
+_COUNT = {"type": ["integer", "string"], "minimum": 0}
 
 
-def _words(text: str) -> int:
-    return len(text.split())
+@dataclass(frozen=True)
+class _Bound(CheckKind):
+    limit: Text
+
+    unit: ClassVar[str]
+    is_maximum: ClassVar[bool]
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        return cls(as_text(node, f"the number of {cls.unit}"))
+
+    def failure(self, subject: Subject) -> str | None:
+        text, limit = subject.answer.text, self._limit(subject.variables)
+        size = count_words(text) if self.unit == "words" else len(EXACT.apply(text))
+        if self.is_maximum and size > limit:
+            return f"has {size} {self.unit}; at most {limit} are wanted"
+        if not self.is_maximum and size < limit:
+            return f"has {size} {self.unit}; at least {limit} are wanted"
+        return None
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        if self._limit(variables) == 0 and not self.is_maximum:
+            return FixedResult(True, f"every answer has at least 0 {self.unit}", "raise it, or remove it")
+        return None
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return placeholders.names_in(self.limit)
+
+    def _limit(self, variables: Variables) -> int:
+        return as_count(filled(self.limit, variables), f"the number of {self.unit}")
 
 
-def _characters(text: str) -> int:
-    return len(comparable(text, ignore_case=False))
+class MaxWords(_Bound):
+    schema = described("At most this many words.", _COUNT)
+    unit, is_maximum = "words", True
 
 
-KINDS = {
-    "max_words": _bound("most", "words", _words),
-    "min_words": _bound("least", "words", _words),
-    "max_length": _bound("most", "characters", _characters),
-    "min_length": _bound("least", "characters", _characters),
-    "max_latency_seconds": Kind(
-        _read_latency, {"type": "number", "minimum": 0, "description": "The call took at most this long."}
-    ),
+class MinWords(_Bound):
+    schema = described("At least this many words.", _COUNT)
+    unit, is_maximum = "words", False
+
+
+class MaxLength(_Bound):
+    schema = described("At most this many characters.", _COUNT)
+    unit, is_maximum = "characters", True
+
+
+class MinLength(_Bound):
+    schema = described("At least this many characters.", _COUNT)
+    unit, is_maximum = "characters", False
+
+
+@dataclass(frozen=True)
+class MaxLatency(CheckKind):
+    # No variable, because calls are scheduled by this limit before any answer is checked.
+    seconds: float
+
+    schema = described("The call took at most this long.", {"type": "number", "exclusiveMinimum": 0})
+    reads = None
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        return cls(as_number(node, "max_latency_seconds"))
+
+    def failure(self, subject: Subject) -> str | None:
+        if subject.answer.seconds <= self.seconds:
+            return None
+        return f"took {subject.answer.seconds:g} s; at most {self.seconds:g} s are allowed"
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        if self.seconds == 0:
+            return FixedResult(False, "no call takes 0 seconds", "raise the limit, or remove the check")
+        return None
+
+    @property
+    def latency_limit_seconds(self) -> float:
+        return self.seconds
+
+
+KINDS: dict[str, type[CheckKind]] = {
+    "max_words": MaxWords,
+    "min_words": MinWords,
+    "max_length": MaxLength,
+    "min_length": MinLength,
+    "max_latency_seconds": MaxLatency,
 }

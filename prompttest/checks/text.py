@@ -1,68 +1,113 @@
-"""Checks that compare text. Both sides are compared in NFC."""
+"""Checks that look for a text in the answer."""
 
-import operator
-import unicodedata
-from collections.abc import Callable
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from prompttest import placeholders
-from prompttest.checks.check import SCALAR, Context, Kind, Subject, Test, quoted
-from prompttest.nodes import Node, Text, as_flag, as_text, error_at
-
-
-def comparable(text: str, ignore_case: bool) -> str:
-    if ignore_case:
-        text = unicodedata.normalize("NFD", text).casefold()
-    return unicodedata.normalize("NFC", text)
-
-
-def _comparison(
-    holds: Callable[[str, str], bool], complaint: str, description: str, trims: bool = False
-) -> Kind:
-    def read(node: Node, context: Context) -> Test:
-        template, ignore_case = as_text(node, "the text of a check"), context.ignore_case
-        if not template:
-            raise error_at(node, "the check has no text to look for", "add it, in quotes if it starts with #")
-
-        def failure(subject: Subject) -> str | None:
-            answer, wanted = subject.answer.text, placeholders.fill(template, subject.variables)
-            if trims:
-                answer, wanted = answer.strip(), wanted.strip()
-            if holds(comparable(answer, ignore_case), comparable(wanted, ignore_case)):
-                return None
-            return f"{complaint} {quoted(wanted)}"
-
-        return Test(failure, placeholders.names_in(template))
-
-    return Kind(read, {**SCALAR, "description": description}, takes_ignore_case=True)
-
-
-EQUALS = _comparison(
-    operator.eq, "is not", "The answer is this text, white space around it aside.", trims=True
+from prompttest.checks import values
+from prompttest.checks.check import (
+    SCALAR,
+    CheckKind,
+    Context,
+    FixedResult,
+    Subject,
+    Variables,
+    described,
+    quoted,
 )
+from prompttest.checks.normalise import IGNORE_CASE, IGNORE_FORMATTING, Normaliser, is_only_typography
+from prompttest.nodes import Node, Text, error_at
 
 
-def _read_equals_expected(node: Node, context: Context) -> Test:
-    require_true(node, "equals_expected")
-    return EQUALS.read(Text("{expected}"), context)
+def read_text(node: Node) -> Text:
+    template = values.read_template(node, "the text of a check")
+    if not template:
+        raise error_at(node, "the check has no text to look for", "add it, in quotes if it starts with #")
+    return template
 
 
-def require_true(node: Node, kind: str) -> None:
-    if node != "" and not as_flag(node, kind):
-        raise error_at(node, f"{kind} cannot be false", f"remove the check, or write not: {kind}")
+@dataclass(frozen=True)
+class _TextSearch(CheckKind):
+    template: Text
+    normaliser: Normaliser
+
+    options = IGNORE_CASE | IGNORE_FORMATTING
+    # Whether finding the text is a pass.
+    wanted: ClassVar[bool] = True
+    complaint: ClassVar[str]
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        template = read_text(node)
+        values.refuse_final_line_break(template, "write |- for | and >- for >; to match one, use a pattern")
+        return cls(template, Normaliser.from_options(context.options))
+
+    @abstractmethod
+    def finds(self, answer: str, text: str) -> bool: ...
+
+    def failure(self, subject: Subject) -> str | None:
+        texts = self._texts(subject.variables)
+        found = [text for text in texts if self._is_in(subject.answer.text, text)]
+        if bool(found) == self.wanted:
+            return None
+        return f"{self.complaint} {' or '.join(map(quoted, (found[:1] or texts)[:5]))}"
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        texts = self._texts(variables)
+        if not texts:
+            return values.empty_variable(self.placeholders, passes=not self.wanted)
+        if self.placeholders and any(map(values.is_empty, texts)):
+            return values.empty_variable(self.placeholders, passes=self.wanted)
+        for text in texts:
+            if self._is_in("", text):
+                cause = f"nothing is left of {quoted(text)} without its formatting"
+                return FixedResult(self.wanted, cause, "remove ignore_formatting")
+        return None
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return placeholders.names_in(self.template)
+
+    def _texts(self, variables: Variables) -> list[str]:
+        choices = values.text_choices(self.placeholders, variables, any_list=not self.wanted)
+        return [placeholders.fill(self.template, choice) for choice in choices]
+
+    def _is_in(self, answer: str, text: str) -> bool:
+        normaliser = self.normaliser
+        if is_only_typography(text):
+            normaliser = replace(normaliser, ignore_typography=False)
+        return self.finds(normaliser.apply(answer), normaliser.apply(text))
 
 
-KINDS = {
-    "contains": _comparison(operator.contains, "does not contain", "The answer contains this text."),
-    "not_contains": _comparison(
-        lambda answer, text: text not in answer, "contains", "The answer does not contain this text."
-    ),
-    "starts_with": _comparison(str.startswith, "does not start with", "The answer starts with this text."),
-    "ends_with": _comparison(str.endswith, "does not end with", "The answer ends with this text."),
-    "equals": EQUALS,
-    "equals_exactly": _comparison(operator.eq, "is not exactly", "The answer is this text, white space too."),
-    "equals_expected": Kind(
-        _read_equals_expected,
-        {"const": True, "description": "The answer is the case's `expected`, white space around it aside."},
-        takes_ignore_case=True,
-    ),
-}
+class Contains(_TextSearch):
+    schema = described("The answer contains this text.", SCALAR)
+    complaint = "does not contain"
+
+    def finds(self, answer: str, text: str) -> bool:
+        return text in answer
+
+
+class NotContains(Contains):
+    schema = described("The answer does not contain this text.", SCALAR)
+    wanted = False
+    complaint = "contains"
+
+
+class StartsWith(_TextSearch):
+    schema = described("The answer starts with this text.", SCALAR)
+    complaint = "does not start with"
+
+    def finds(self, answer: str, text: str) -> bool:
+        return answer.startswith(text)
+
+
+class EndsWith(_TextSearch):
+    schema = described("The answer ends with this text.", SCALAR)
+    complaint = "does not end with"
+
+    def finds(self, answer: str, text: str) -> bool:
+        return answer.endswith(text)
+
+
+KINDS = {"contains": Contains, "not_contains": NotContains, "starts_with": StartsWith, "ends_with": EndsWith}

@@ -1,8 +1,7 @@
 """Builds checks as a suite writes them, keeping literal text literal."""
 
-import re
-
 from prompttest import placeholders
+from prompttest.checks.regex import escaped as escaped
 from prompttest.onboard.draft import Untranslatable, Written
 
 _ANCHORS = {"contains": "{}", "starts_with": "^{}", "ends_with": "{}$", "equals_exactly": "^{}$"}
@@ -14,24 +13,25 @@ _OPPOSITES = {
 }
 
 
-def escaped(text: str) -> str:
-    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
-
-
 def text_check(kind: str, text: str, ignore_case: bool = False, template: str | None = None) -> Written:
-    """`template` gives the same text through placeholders, and is written in its place where it can be."""
+    """Writes a check for a literal text, or for `template`, which gives that text through placeholders."""
     if not text:
         raise Untranslatable("its text is empty", "give it a text")
     flag = {"ignore_case": True} if ignore_case else {}
     # Our ignore_case takes ß for ss, and lowering both sides does not. Neither does a pattern.
-    if (ignore_case and "ss" in text.casefold()) or (not template and placeholders.names_in(text)):
+    folds_too_much = ignore_case and "ss" in text.casefold()
+    looks_like_template = not template and placeholders.names_in(text)
+    # A text check takes a final line break for a slip.
+    if folds_too_much or looks_like_template or text.endswith("\n"):
         return {"regex": _ANCHORS[kind].format(escaped(text)), **flag}
     return {kind: template or text, **flag}
 
 
 def judge_check(criterion: str, template: str | None = None) -> Written:
     # With spaces inside them, braces are no placeholder, and read the same to a judge.
-    literal = placeholders.PLACEHOLDER.sub(lambda match: f"{{ {match[1] or match[2]} }}", criterion)
+    literal = placeholders.PATH_PLACEHOLDER.sub(
+        lambda match: f"{{ {placeholders.name_of(match)} }}", criterion
+    )
     return {"judge": (template or literal).strip()}
 
 
@@ -47,7 +47,7 @@ def negated(check: Written) -> Written:
 
 
 def grouped(kind: str, checks: list[Written]) -> Written:
-    """`all_of` or `any_of`, without needless nesting."""
+    """Writes `all_of` or `any_of`, without needless nesting."""
     flat: list[Written] = []
     for check in checks:
         flat += check[kind] if isinstance(check, dict) and kind in check else [check]

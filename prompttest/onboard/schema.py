@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from prompttest import limits
-from prompttest.checks import BARE_KINDS, KINDS
-from prompttest.checks.check import SCALAR
+from prompttest.checks import BARE_KINDS, KINDS, within
+from prompttest.checks.check import FLAG, SCALAR, TEXT
 from prompttest.models.providers import PROVIDERS
 from prompttest.models.types import APPLICATIONS
 from prompttest.stats.rule import Rule
@@ -15,8 +15,6 @@ from prompttest.suite.formats.messages import ROLES
 Schema = dict[str, Any]
 # For each key, its schema and its description.
 About = Mapping[str, tuple[Mapping[str, Any], str]]
-_TEXT = {"type": "string"}
-_FLAG = {"type": ["boolean", "string", "integer"]}
 
 
 def _ref(name: str) -> Schema:
@@ -41,27 +39,29 @@ def _count(low: int, high: int, **more: Any) -> Schema:
 
 
 def _check() -> Schema:
-    folding = [name for name, kind in KINDS.items() if kind.takes_ignore_case]
+    options = {name: schema for kind in KINDS.values() for name, schema in kind.options.items()}
     written_out = {
         "type": "object",
         "properties": {
             **{name: kind.schema for name, kind in KINDS.items()},
-            "ignore_case": {**_FLAG, "description": f"For {', '.join(folding)}."},
+            **options,
+            "within": within.SCHEMA,
         },
         "additionalProperties": False,
-        "minProperties": 1,
-        "if": {"required": ["ignore_case"]},
-        "then": {"maxProperties": 2, "anyOf": [{"required": [name]} for name in folding]},
-        "else": {"maxProperties": 1},
+        "oneOf": [{"required": [name]} for name in KINDS],
+        "dependentSchemas": {
+            option: {"anyOf": [{"required": [name]} for name in KINDS if option in KINDS[name].options]}
+            for option in options
+        },
     }
-    by_name = {**_TEXT, "description": "A name from `checks`.", "examples": [*BARE_KINDS, "language_is_en"]}
+    by_name = {**TEXT, "description": "A name from `checks`.", "examples": [*BARE_KINDS, "language_is_en"]}
     return {"anyOf": [by_name, written_out]}
 
 
 def _model() -> Schema:
     about: About = {
         "provider": (
-            {**_TEXT, "examples": [*PROVIDERS, *APPLICATIONS]},
+            {**TEXT, "examples": [*PROVIDERS, *APPLICATIONS]},
             "Any other name is an OpenAI-compatible server at NAME_BASE_URL.",
         ),
         "name": (SCALAR, "A pinned model, `file.py:function` for python, or a name for an endpoint."),
@@ -100,8 +100,8 @@ def _case() -> Schema:
         "checks": (_one_or_more(_ref("check")), "All must pass, with those under `every_case`."),
         "expected": ({}, "For `equals_expected`, and `{expected}` in other checks."),
         "vars": ({"type": "object"}, "Values for placeholders, over the suite's."),
-        "critical": (_FLAG, "Every run must pass, and no label lifts a failure."),
-        "held_out": (_FLAG, "Kept aside while the prompt is tuned."),
+        "critical": (FLAG, "Every run must pass, and no label lifts a failure."),
+        "held_out": (FLAG, "Kept aside while the prompt is tuned."),
         "group": (SCALAR, "A heading in reports."),
     }
     return _object(case_reader.KEYS, about, "id")
@@ -109,7 +109,7 @@ def _case() -> Schema:
 
 def suite_schema() -> Schema:
     about: About = {
-        "prompt": (_TEXT, "A path from this file: `reply.md`, `app.py:NAME` or `file.yaml:key`."),
+        "prompt": (TEXT, "A path from this file: `reply.md`, `app.py:NAME` or `file.yaml:key`."),
         "template": ({"enum": list(templates.CHOICES)}, "How values are filled in."),
         "version": (SCALAR, "Must change whenever the prompt, model or parameters do."),
         "reason": (SCALAR, "Why this version exists."),
@@ -123,10 +123,10 @@ def suite_schema() -> Schema:
         ),
         "every_case": (_one_or_more(_ref("check")), "Checks that all cases get."),
         "cases": (
-            _one_or_more({"anyOf": [_TEXT, _ref("case")]}),
+            _one_or_more({"anyOf": [TEXT, _ref("case")]}),
             "Cases, or files and globs that hold them.",
         ),
-        "depends_on": (_one_or_more(_TEXT), "The files of the application under test, as globs."),
+        "depends_on": (_one_or_more(TEXT), "The files of the application under test, as globs."),
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

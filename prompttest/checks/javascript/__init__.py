@@ -1,0 +1,134 @@
+"""The `javascript` check: an expression or a function body, with promptfoo's rules for its result."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Self
+
+from prompttest import placeholders
+from prompttest.checks.check import (
+    NUMBER,
+    TEXT,
+    CheckKind,
+    Context,
+    FixedResult,
+    Subject,
+    Unreadable,
+    Variables,
+    described,
+    option,
+)
+from prompttest.checks.javascript import source
+from prompttest.checks.javascript.engine import ENGINE, StoppedError
+from prompttest.checks.values import filled
+from prompttest.errors import input_error
+from prompttest.models.calls import CodeError
+from prompttest.nodes import Node, Text, as_number, as_text, clip, well_formed
+
+# Code that has been stopped this often is not run again, or a loop would cost its time for every answer.
+MAX_STOPS = 3
+_TRIAL_ANSWER = "{}"
+_CONSTANT = re.compile(r"(?:return\s+)?(true|false)\s*;?")
+_TEMPLATE_TAG = re.compile(r"\{\{ *(\w+) *\}\}")
+
+
+@dataclass(frozen=True)
+class JavaScript(CheckKind):
+    code: str
+    # The code as the body of a function.
+    body: str
+    threshold: Text | None
+    stops: list[StoppedError] = field(default_factory=list, compare=False)
+    # The sets of variable names with which a trial has found no mistake.
+    tried: set[frozenset[str]] = field(default_factory=set, compare=False)
+
+    schema = described("An expression or a function body over `output` and `context`.", TEXT)
+    options = option("threshold", "The lowest score that passes.", NUMBER)
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        code = str(as_text(node, "the JavaScript")).strip()
+        threshold = None
+        if "threshold" in context.options:
+            threshold = as_text(context.options["threshold"], "threshold")
+        test = cls(code, source.function_body(code), threshold)
+        if not test.placeholders:
+            test._threshold({})
+        return test
+
+    def failure(self, subject: Subject) -> str | None:
+        """Raises CodeError where the code is at fault, since failing on both versions could pass the gate."""
+        if len(self.stops) >= MAX_STOPS:
+            raise CodeError(str(self.stops[-1]))
+        try:
+            return self._run(subject.answer.text, subject.variables)
+        except StoppedError as error:
+            self.stops.append(error)
+            raise
+
+    def validate(self, variables: Variables) -> None:
+        """Tries the code on a made-up answer, to find its mistakes before any answer is paid for."""
+        self._threshold(variables)
+        names = frozenset(variables)
+        if names in self.tried:
+            return
+        for name in names.intersection(_TEMPLATE_TAG.findall(self.code)):
+            raise input_error(f"{{{{{name}}}}} is not filled into code", f"write context.vars.{name}")
+        try:
+            self._run(_TRIAL_ANSWER, variables)
+        except StoppedError:
+            # Code may loop on an answer that it will never get.
+            pass
+        except CodeError as error:
+            raise input_error(str(error), "correct the code; it sees only output and context.vars") from None
+        self.tried.add(names)
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        constant = _CONSTANT.fullmatch(self.code)
+        if not constant:
+            return None
+        remedy = "test the answer, as in output.includes('yes')"
+        return FixedResult(constant[1] == "true", f"the code is just {constant[1]}", remedy)
+
+    def describe(self) -> str:
+        return " ".join(self.code.split())
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return placeholders.names_in(self.threshold or "")
+
+    @property
+    def reads_any_variable(self) -> bool:
+        return True
+
+    def _threshold(self, variables: Variables) -> float | None:
+        if self.threshold is None:
+            return None
+        return as_number(filled(self.threshold, variables), "threshold", low=-float("inf"))
+
+    def _run(self, answer: str, variables: Variables) -> str | None:
+        result = ENGINE.run(self.body, answer, variables)
+        for owner, name in result["missing"]:
+            if source.relies_on(self.code, name):
+                raise CodeError(f"the JavaScript reads {owner}{name}, which does not exist")
+        detail = clip(well_formed(result.get("detail", "")), 300)
+        match result["outcome"]:
+            case "passed":
+                return None
+            case "failed":
+                return detail or "the JavaScript returned false"
+            case "score":
+                return self._score_failure(result["score"], self._threshold(variables))
+            case "unreadable":
+                return Unreadable(f"the JavaScript {detail}")
+            case "stopped":
+                raise StoppedError(f"the JavaScript {detail}")
+        raise CodeError(f"the JavaScript {detail}")
+
+    @staticmethod
+    def _score_failure(score: float, threshold: float | None) -> str | None:
+        if threshold is None:
+            return None if score > 0 else f"scores {score:g}; more than 0 is wanted"
+        return None if score >= threshold else f"scores {score:g}; at least {threshold:g} is wanted"
+
+
+KINDS = {"javascript": JavaScript}

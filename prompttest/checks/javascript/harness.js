@@ -1,0 +1,103 @@
+// Runs one check. Takes the request as JSON, and returns a function that gives the result as JSON once
+// all promises have settled. A request without `output` only asks whether the body compiles.
+//
+// The result has `missing`, the names that the code read and that do not exist, and an `outcome`:
+//   passed, failed   the code's verdict, with its reason as `detail`
+//   score            a number, as `score`
+//   unreadable       the code could not cope with this answer, which fails the run
+//   mistake          the code is wrong, whatever the answer
+//   stopped          it ran out of memory or stack
+(requestText) => {
+  const { body, output, variables } = JSON.parse(requestText);
+  const { stringify } = JSON;
+  const missing = [];
+  const NO_RETURN = "the code ended without return";
+  // Node has these. A check that catches its own errors would otherwise just fail without them.
+  const NODE_ONLY = ["Buffer", "Intl", "TextEncoder", "URL", "fetch", "process", "require", "structuredClone"];
+
+  function watched(target, owner, applies = () => true) {
+    return new Proxy(target, {
+      get(object, name, receiver) {
+        const isName = typeof name === "string" && !/^(-?\d+|undefined|then|toJSON)$/.test(name);
+        if (isName && !(name in object) && missing.length < 100 && applies(receiver)) {
+          missing.push([owner, name]);
+        }
+        return Reflect.get(object, name, receiver);
+      },
+    });
+  }
+
+  function fromValue(value) {
+    if (typeof value === "boolean") return { outcome: value ? "passed" : "failed" };
+    if (Number.isFinite(value)) return { outcome: "score", score: value };
+    if (typeof value?.pass === "boolean") {
+      return { outcome: value.pass ? "passed" : "failed", detail: String(value.reason ?? "") };
+    }
+    if (value === NO_RETURN) return { outcome: "mistake", detail: "ended without returning a result" };
+    // What `output.match(…) && …` or `JSON.parse(output).ok` gives where the answer lacks that.
+    if (!value || typeof value === "number" || (typeof value === "object" && "pass" in value && !value.pass)) {
+      return { outcome: "unreadable", detail: `returned ${typeof value === "number" ? value : stringify(value)}` };
+    }
+    const type = Array.isArray(value) ? "array" : typeof value;
+    return { outcome: "mistake", detail: `returned a value of type ${type}, not true, false, a number or {pass}` };
+  }
+
+  // JSON holds no functions, so a method that nothing built in has is a slip, and not the answer's fault.
+  function unknownMethod() {
+    const owners = [String, Array, Object, Number, RegExp, Date, Map, Set, Promise, Function, Iterator];
+    const places = [...owners, ...owners.map((owner) => owner.prototype), Math, JSON, Reflect, console];
+    const known = new Set(places.flatMap(Object.getOwnPropertyNames));
+    const code = body.replace(/"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'/g, "");
+    const called = [...code.matchAll(/\.\s*([A-Za-z_]\w*)\s*\(/g)].map((match) => match[1]);
+    return called.find((name) => !known.has(name));
+  }
+
+  function fromError(error) {
+    const detail = `threw ${error}`;
+    // With no memory left for an error, the engine throws null.
+    const isLimit = error instanceof RangeError && /call stack|string length/.test(error.message);
+    if (error === null || error instanceof InternalError || isLimit) {
+      return { outcome: "stopped", detail: "ran out of memory" };
+    }
+    const isBadPattern = error instanceof SyntaxError && !/^\s*at parse /m.test(error.stack);
+    if (error instanceof ReferenceError || isBadPattern) return { outcome: "mistake", detail };
+    if (error instanceof TypeError) {
+      const method = error.message.includes("not a function") && unknownMethod();
+      if (method) return { outcome: "mistake", detail: `calls ${method}(), which does not exist` };
+      // Only code that takes the answer apart can meet a value of a type that it did not expect.
+      const takesApart = /parse|match|exec|find|\bat\(|pop\(|shift\(|reduce\(|throw|[\w)\]]\[/.test(body);
+      if (!takesApart || error.message.includes("read-only")) return { outcome: "mistake", detail };
+    }
+    return { outcome: "unreadable", detail };
+  }
+
+  function compile() {
+    return new Function("output", "context", `${body}\n;return ${stringify(NO_RETURN)}`);
+  }
+
+  async function run() {
+    const check = compile();
+    globalThis.console = { log() {}, info() {}, warn() {}, error() {}, debug() {} };
+    for (const name of NODE_ONLY.filter((name) => body.includes(name))) {
+      Object.defineProperty(globalThis, name, { get: () => void missing.push(["", name]) });
+    }
+    // A string from parsed JSON may stand where the code expects an object, which is the answer's fault.
+    const isAnswerText = (text) => text === output || !body.includes("parse");
+    Object.setPrototypeOf(String.prototype, watched({}, "a string's .", isAnswerText));
+    const context = watched({ vars: watched(variables, "context.vars.") }, "context.");
+    return fromValue(await check(output, context));
+  }
+
+  let result = { outcome: "mistake", detail: "returned a promise that never settles" };
+  if (output === undefined) {
+    try {
+      compile();
+      result = { outcome: "passed" };
+    } catch (error) {
+      result = { outcome: "mistake", detail: String(error.message) };
+    }
+  } else {
+    run().catch(fromError).then((settled) => (result = settled));
+  }
+  return () => stringify({ ...result, missing });
+};

@@ -1,0 +1,82 @@
+"""A JMESPath into an answer that is JSON."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+from prompttest import placeholders
+from prompttest.checks.check import Variables
+from prompttest.checks.json_answer import parse_leniently
+from prompttest.errors import input_error
+from prompttest.nodes import Node, as_text, blaming, clip, show, well_formed
+
+MAX_CHARACTERS = 1_000
+MAX_COPIES = 1_000
+
+
+@dataclass(frozen=True)
+class JsonPath:
+    template: str
+
+    @classmethod
+    def read(cls, node: Node) -> Self:
+        path = cls(str(as_text(node, "the path")))
+        if not path.placeholders:
+            with blaming(node):
+                path.compile({})
+        return path
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return placeholders.names_in(self.template)
+
+    def fill(self, variables: Variables) -> str:
+        """Fills in the path. A value cannot end the quotes of a filter such as `[?name == '{name}']`."""
+        texts = {name: show(placeholders.look_up(name, variables)) for name in self.placeholders}
+        escaped = {name: text.replace("'", "\\'") for name, text in texts.items()}
+        return placeholders.fill(self.template, escaped)
+
+    def compile(self, variables: Variables) -> Any:
+        return _compile(self.fill(variables))
+
+    def find(self, answer: str, variables: Variables) -> Any:
+        """Gives the value at the path, or None. Raises ValueError with a reason for the report."""
+        expression = self.compile(variables)
+        try:
+            return expression.search(parse_leniently(answer))
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise ValueError(clip(well_formed(str(error)), 200)) from None
+
+
+@lru_cache(maxsize=1024)
+def _compile(path: str) -> Any:
+    import jmespath
+    from jmespath.exceptions import ArityError, UnknownFunctionError
+
+    try:
+        expression = jmespath.compile(path)
+    except (ValueError, RecursionError):
+        remedy = 'use JMESPath, as in items[0].id; put a key like "a-b" in double quotes'
+        raise input_error(f'bad path "{path}"', remedy) from None
+    if len(path) > MAX_CHARACTERS or _copies(expression.parsed) > MAX_COPIES:
+        raise input_error("the path is too involved", "split it over several checks")
+    # Functions are looked up only when they are called.
+    try:
+        expression.search({})
+    except (ArityError, UnknownFunctionError) as error:
+        raise input_error(f'bad path "{path}": {error}', "see JMESPath's list of functions") from None
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        pass
+    return expression
+
+
+def _copies(tree: Any) -> int:
+    """How often a path may copy the answer: each `[@, @]` doubles it."""
+    total, waiting = 1, [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict):
+            waiting += node["children"]
+            if node["type"].startswith("multi_select") or node.get("value") in ("join", "to_string"):
+                total *= max(len(node["children"]), 2)
+    return total

@@ -1,0 +1,81 @@
+"""Finds the numbers in a text, however they are grouped."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from prompttest.checks.normalise import plain_typography
+
+MAX_CHARACTERS = 100
+
+# Arabic's and LaTeX's separators.
+_OTHER_SEPARATORS = {"٬": "'", "٫": ".", "{,}": ",", "\\,": " "}
+_LIST_MARKER = re.compile(r"^ *+\d{1,2}[.)] (?=\S)", re.MULTILINE)
+_DATE_OR_TIME = re.compile(
+    r"(?<!\d)(?:\d{4}-\d\d-\d\d|\d{1,4}/\d\d?/\d{2,4}|\d\d?:\d\d(?::\d\d)?)(?!\d)",
+)
+_NUMERAL = re.compile(
+    r"""
+    (?P<minus> (?<![A-Za-z\d%)\]°-]) - [$€£¥₹]? )?
+    (?P<digits>
+        (?: (?!0)\d{1,3} (?:[ '_]\d{3}(?!\d))++ | \d++ | (?<![\w.)])(?=\.\d) )
+        (?:[.,]\d++)*+
+    )
+    (?P<exponent> [eE][-+]?\d{1,3} (?!\w) )?
+    """,
+    re.VERBOSE,
+)
+# A number glued to letters is part of a name such as B5 or H2O, unless they are a currency's.
+_END_OF_NAME = re.compile(r"(?<![A-Z]{2})(?<!\bR(?=s))[A-Za-z]\Z")
+_PLAIN = re.compile(r"\d*(\.\d+)?")
+# Groups of two are Indian, as in 12,34,567.
+_GROUPED_BY_COMMAS = re.compile(r"(?!0)\d{1,3}(,\d\d)*(,\d{3})+(\.\d+)?")
+_GROUPED_BY_POINTS = re.compile(r"(?!0)\d{1,3}(\.\d{3})+(,\d+)?")
+_DECIMAL_COMMA = re.compile(r"\d+,\d+")
+
+
+@dataclass(frozen=True)
+class Numeral:
+    value: Decimal
+    # What 4,183 and 4.183 mean to those who write a decimal comma. For all other forms it is `value`.
+    value_with_decimal_comma: Decimal
+
+
+def find_numerals(text: str) -> list[Numeral]:
+    """Gives each number that stands as a whole. Dates, times, versions and list markers are none."""
+    text = plain_typography(text)
+    for separator, usual in _OTHER_SEPARATORS.items():
+        text = text.replace(separator, usual)
+    if len(_LIST_MARKER.findall(text)) > 1:
+        text = _LIST_MARKER.sub("", text)
+    text = _DATE_OR_TIME.sub(";", text)
+    return [numeral for match in _NUMERAL.finditer(text) for numeral in _read(match)]
+
+
+def _read(match: re.Match[str]) -> Iterator[Numeral]:
+    before = match.string[max(0, match.start() - 3) : match.start()]
+    if len(match[0]) > MAX_CHARACTERS or _END_OF_NAME.search(before):
+        return
+    sign = "-" if match["minus"] else ""
+    exponent = match["exponent"] or ""
+    digits = re.sub("[ '_]", "", match["digits"])
+    for readings in _readings(digits, in_brackets=before.endswith("[")):
+        usual, other = (Decimal(sign + reading + exponent) for reading in readings)
+        yield Numeral(usual, other)
+        sign = ""
+
+
+def _readings(digits: str, in_brackets: bool) -> list[tuple[str, str]]:
+    """For each number in a run of digits, points and commas: its usual meaning, and the other one."""
+    with_point = digits.replace(",", "")
+    with_comma = digits.replace(".", "").replace(",", ".")
+    has_one_separator = digits.count(",") + digits.count(".") == 1
+    if _GROUPED_BY_COMMAS.fullmatch(digits):
+        return [(with_point, with_comma if has_one_separator else with_point)]
+    if _GROUPED_BY_POINTS.fullmatch(digits):
+        return [(with_point if has_one_separator else with_comma, with_comma)]
+    if _DECIMAL_COMMA.fullmatch(digits) and not in_brackets:
+        return [(with_comma, with_comma)]
+    # One number, or a list such as 1,2,3.
+    return [(item, item) for item in digits.split(",") if _PLAIN.fullmatch(item)]

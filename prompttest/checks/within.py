@@ -1,0 +1,146 @@
+"""`within`, which points a check at a part of the answer."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from prompttest.checks.check import FixedResult, Subject, Test, Unreadable, Variables, quoted
+from prompttest.checks.json_answer import as_json
+from prompttest.checks.json_path import JsonPath
+from prompttest.checks.judge import PartCriterion
+from prompttest.checks.normalise import Normaliser, without_emphasis
+from prompttest.checks.regex import Regex
+from prompttest.nodes import Fields, as_fields, error_at, well_formed
+
+SCHEMA = {
+    "type": "object",
+    "description": "Checks only a part of the answer: a pattern's first group, or the value at a JMESPath.",
+    "properties": {"regex": {"type": "string"}, "json": {"type": "string"}},
+    "additionalProperties": False,
+    "minProperties": 1,
+    "maxProperties": 1,
+}
+
+
+@dataclass(frozen=True)
+class RegexPart:
+    source: Regex
+    normaliser: Normaliser
+
+    def find(self, answer: str, variables: Variables) -> str:
+        """Gives the first group of the first match, or the match if it has none. Raises ValueError."""
+        match = self.source.search(answer, variables)
+        # Only as a second try, because `([A-D])` in any case would take the first "a" for the answer.
+        if not match and self.normaliser.ignore_formatting:
+            answer = without_emphasis(answer)
+            match = self.source.search(answer, variables)
+        if not match and self.normaliser.ignore_case:
+            match = replace(self.source, ignore_case=True).search(answer, variables)
+        if match:
+            for part in match.groups() or [match.group()]:
+                if part is not None:
+                    return str(part)
+        raise ValueError(f"has no part that matches {quoted(self.source.fill(variables))}")
+
+
+@dataclass(frozen=True)
+class JsonPart:
+    source: JsonPath
+    # Whether a string keeps its quotes, for a check that reads JSON.
+    keeps_quotes: bool
+
+    def find(self, answer: str, variables: Variables) -> str:
+        """Gives the value at the path as text. Raises ValueError."""
+        value = self.source.find(answer, variables)
+        if value is None:
+            raise ValueError(f"has no {self.source.fill(variables)}")
+        if isinstance(value, str) and not self.keeps_quotes:
+            return well_formed(value)
+        return as_json(value)
+
+
+@dataclass(frozen=True)
+class Within(Test):
+    test: Test
+    part: RegexPart | JsonPart
+
+    @classmethod
+    def around(cls, test: Test, options: Fields) -> Self:
+        """Points a test at the part that its `within` names."""
+        fields = as_fields(options["within"], "within", ("regex", "json"))
+        if len(fields) != 1:
+            raise error_at(fields, "within takes either regex or json", "write it as in {json: order.status}")
+        if not _reads_answer_text(test):
+            raise error_at(fields, "within has no effect on a check of tool calls or time", "remove it")
+        if "json" in fields:
+            return cls(test, JsonPart(JsonPath.read(fields["json"]), keeps_quotes=_reads_only_json(test)))
+        return cls(test, RegexPart(Regex.read(fields["regex"]), Normaliser.from_options(options)))
+
+    def failure(self, subject: Subject) -> str | None:
+        try:
+            narrowed = self._narrowed(subject)
+        except ValueError as error:
+            return Unreadable(error)
+        judgements = {
+            inner: subject.judgements[outer]
+            for inner, outer in zip(self.test.criteria, self.criteria, strict=True)
+        }
+        reason = self.test.failure(replace(narrowed, judgements=judgements))
+        if reason is None or isinstance(reason, Unreadable):
+            return reason
+        return f"{reason} (the part is {quoted(narrowed.answer.text)})"
+
+    def label(self, subject: Subject) -> str | None:
+        try:
+            return self.test.label(self._narrowed(subject))
+        except ValueError:
+            return None
+
+    def expected_label(self, subject: Subject) -> str | None:
+        try:
+            return self.test.expected_label(self._narrowed(subject))
+        except ValueError:
+            return self.test.expected_label(_with_text(subject, ""))
+
+    def validate(self, variables: Variables) -> None:
+        self.part.source.compile(variables)
+        self.test.validate(variables)
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        result = self.test.fixed_result(variables)
+        # `regex: '.*'` within a path still says that the part is there. An empty variable is a slip.
+        if result and result.passes and not self.test.placeholders:
+            return None
+        return result
+
+    @property
+    def parts(self) -> tuple[Test, ...]:
+        return (self.test,)
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return self.test.placeholders | self.part.source.placeholders
+
+    @property
+    def criteria(self) -> tuple[str, ...]:
+        return self._criteria
+
+    @cached_property
+    def _criteria(self) -> tuple[str, ...]:
+        place = self.part.source.template
+        return tuple(PartCriterion.of(criterion, place, self.part.find) for criterion in self.test.criteria)
+
+    def _narrowed(self, subject: Subject) -> Subject:
+        return _with_text(subject, self.part.find(subject.answer.text, subject.variables))
+
+
+def _with_text(subject: Subject, text: str) -> Subject:
+    return replace(subject, answer=replace(subject.answer, text=text))
+
+
+def _reads_answer_text(test: Test) -> bool:
+    return any(map(_reads_answer_text, test.parts)) if test.parts else test.reads is not None
+
+
+def _reads_only_json(test: Test) -> bool:
+    return all(map(_reads_only_json, test.parts)) if test.parts else test.reads == "json"
