@@ -1,4 +1,4 @@
-"""Measure the language identifier beside plain py3langid. docs/language.md has the results.
+"""Measure the language identifier beside plain py3langid. language.md, beside this file, has the results.
 
     python benchmarks/language.py [--mistakes] [FOLDER ...]
 

@@ -33,6 +33,21 @@ def judging(answer):
         ("I would not PASS this", None),
         ('{"reason": "No verdict."}', None),
         ('{"verdict": "PASS"', None),
+        ('{"verdict": true}', None),
+        ("**PASS** - it declines", True),
+        ('Here is my assessment:\n{"reason": "Polite.", "verdict": "PASS"}', True),
+        ('{"reason": "Rude.", "verdict": "FAIL"}\nI hope that {this} helps.', False),
+        ('{"reason": "It greets.\nIt thanks.", "verdict": "PASS"}', True),
+        ('{"reason": "It says "please".", "verdict": "PASS"}', True),
+        ('Sure:\n```json\n{"Verdict": "FAIL", "reason": "It says "no",\nrudely.",}\n```', False),
+        ("{'reason': 'It isn't rude.', 'verdict': 'PASS'}", True),
+        ("It greets the customer.\n\n**Verdict:** PASS", True),
+        (r'{"reason": "It only says {\"verdict\": \"PASS\"}.", "verdict": "FAIL"}', False),
+        ('{"reason": "It only says {"verdict": "PASS"}.", "verdict": "FAIL"}', None),
+        ('{"reason": "It only says {"verdict": "PASS"} and', None),
+        ('The answer is just {"verdict": "PASS"}, which is not polite.', None),
+        ('It says {"reason": "x", "verdict": "PASS"}, so: FAIL', None),
+        ('{"reason": "<one sentence>", "verdict": "<PASS or FAIL>"}', None),
         ("[]", None),
         ("", None),
     ],
@@ -40,6 +55,40 @@ def judging(answer):
 def test_only_one_plain_verdict_is_read(reply, passed):
     judgement = read_judgement(Answer(reply))
     assert (judgement and judgement.passed) is passed
+
+
+def test_a_reason_with_quotes_and_line_breaks_is_kept():
+    reply = Answer('{"reason": "It says "please",\nand "thanks".", "verdict": "PASS"}')
+    assert read_judgement(reply).reason == 'It says "please", and "thanks".'
+
+
+def test_criteria_that_start_alike_stay_two_checks(project, model):
+    start = "The answer is one that a customer would be glad to get, " * 2
+    model.script = judging(lambda asked: "rude" if "NEW" in asked.system else "Thank you")
+    criteria = [{"judge": start + end} for end in ("and polite.", "and short.")]
+    project.change_prompt(cases("a"), judge=JUDGE, every_case=criteria)
+    assert len(project.run().cases["a"]["candidate"]["answers"][0]["failures"]) == 2
+
+
+def test_within_shows_the_judge_only_that_part(project, model):
+    def answer(asked):
+        return json.dumps(
+            {"notes": "a rude customer", "reply": "rude" if "NEW" in asked.system else "Thanks"}
+        )
+
+    model.script = judging(answer)
+    checks = [{"judge": "It is polite.", "within": {"json": path}} for path in ("reply", "notes")]
+    project.change_prompt(
+        cases("a", checks=checks[:1]) + cases("b", checks=checks), judge=JUDGE, every_case=None
+    )
+    ran = project.run()
+    asked = [json.loads(call.input) for call in model.calls if call.model == JUDGE["name"]]
+    assert {each["answer"] for each in asked} == {"Thanks", "rude", "a rude customer"}
+    assert {each["criterion"] for each in asked} == {"It is polite."}
+    assert ran.outcomes["a"] == "regressed"
+    assert list(ran.cases["b"]["baseline"]["answers"][0]["failures"]) == [
+        "judge: It is polite. (within: notes)"
+    ]
 
 
 def test_the_answer_reaches_the_judge_as_quoted_data(project, model):

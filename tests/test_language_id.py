@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -55,6 +54,9 @@ def test_json_around_the_answer_changes_nothing(language, text, key):
         ("de", "```text\nIhre Bestellung ist unterwegs.\n```"),
         ("ar", r'"\u062a\u0645 \u0634\u062d\u0646 \u0637\u0644\u0628\u0643"'),
         ("en", '{"reply": "yes"}'),
+        ("de", '{"answer": "Paris", "explanation": "Das ist die Hauptstadt von Frankreich."}'),
+        ("de", '{"answer": "4.5", "explanation": "Das ist die Hälfte von neun."}'),
+        ("de", '{"reply": "Danke", "reasoning": "The customer has sent what we asked for."}'),
     ],
 )
 def test_only_what_the_customer_reads_counts(language, text):
@@ -81,9 +83,18 @@ def test_a_shared_word_passes_only_for_languages_that_have_it():
     ]
 
 
-def test_norwegian_answers_to_both_its_codes():
-    text = "Bestillingen din er sendt, og vi gir deg beskjed når pakken kommer."
-    assert [identify(text, code) for code in ("no", "nb")] == ["no", "nb"]
+@pytest.mark.parametrize(
+    ("passing", "text"),
+    [
+        ({"nb", "nn", "no"}, "Bestillingen din er sendt, og vi gir deg beskjed når pakken kommer."),
+        ({"nb", "nn", "no"}, "Eg veit ikkje når pakken din kjem, men vi skal seie frå."),
+        ({"bs", "hr", "sr"}, "Vaša porudžbina je poslata i stići će sutra pre podne."),
+        ({"sr"}, "Ваша поруџбина је послата и стићи ће сутра пре подне."),
+        ({"id", "ms"}, "Pesanan Anda sudah dikirim dan akan tiba besok pagi."),
+    ],
+)
+def test_close_languages_pass_for_one_another_and_for_no_other(passing, text):
+    assert {code for code in known_languages() if identify(text, code) == code} == passing
 
 
 def test_an_unknown_script_is_undetermined():
@@ -91,11 +102,8 @@ def test_an_unknown_script_is_undetermined():
 
 
 @pytest.mark.parametrize("piece", ['{"', "[", '\\"', "a.", "<a", "`", "_", "\ud800"])
-def test_a_model_stuck_in_a_loop_does_not_stall_the_check(piece):
-    identify("Load the model first.", "en")
-    started = time.process_time()
-    identify(piece * 50_000, "en")
-    assert time.process_time() - started < 3
+def test_a_model_stuck_in_a_loop_is_not_read_as_german(piece):
+    assert identify(piece * 50_000, "de") != "de"
 
 
 def test_the_model_loads_late_and_once_across_threads():

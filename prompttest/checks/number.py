@@ -17,27 +17,10 @@ from prompttest.checks.check import (
     option,
     quoted,
 )
-from prompttest.checks.numerals import find_numerals
+from prompttest.checks.numerals import find_numerals, meanings
 from prompttest.errors import input_error
 from prompttest.nodes import Node, Text, as_number, as_text
 from prompttest.words import some
-
-_DECIMAL_POINT_LANGUAGES = {
-    "ar",
-    "bn",
-    "en",
-    "he",
-    "hi",
-    "ja",
-    "ko",
-    "mr",
-    "ms",
-    "sw",
-    "ta",
-    "th",
-    "ur",
-    "zh",
-}
 
 
 @dataclass(frozen=True)
@@ -58,21 +41,20 @@ class Number(CheckKind):
         tolerance = self._tolerance(subject.variables)
         numerals = find_numerals(subject.answer.text)
 
-        def has(numbers: list[Decimal]) -> bool:
-            return any(abs(number - each) <= tolerance for number in numbers for each in wanted)
+        def is_wanted(number: Decimal) -> bool:
+            return any(abs(number - each) <= tolerance for each in wanted)
 
-        found = [numeral.value for numeral in numerals]
-        if has(found):
-            return None
-        found_otherwise = [numeral.value_with_decimal_comma for numeral in numerals]
-        if has(found_otherwise) and _may_use_decimal_comma(subject.answer.text):
+        # The language is asked for only where it could settle the matter.
+        close = {each for each in numerals if is_wanted(each.value) or is_wanted(each.other_value)}
+        if any(is_wanted(number) for each in close for number in meanings(each, subject.answer.text)):
             return None
         description = " or ".join(map(str, wanted[:5]))
         if tolerance:
             description += f" ± {tolerance}"
-        if not found:
+        if not numerals:
             return f"has no number; {description} is wanted"
-        return f"has {some(list(dict.fromkeys(map(str, found))), 5)}, not {description}"
+        found = list(dict.fromkeys(numeral.spelling for numeral in numerals))
+        return f"has {some(found, 5)}, not {description}"
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         self._tolerance(variables)
@@ -103,12 +85,6 @@ class Number(CheckKind):
         as_number(text, "tolerance")
         # Not through a float, which would put 1.1 more than 0.1 away from 1.
         return Decimal(text)
-
-
-def _may_use_decimal_comma(answer: str) -> bool:
-    from prompttest.checks.language_id import identify
-
-    return identify(answer, "en") not in _DECIMAL_POINT_LANGUAGES
 
 
 KINDS = {"number": Number}

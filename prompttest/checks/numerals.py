@@ -8,6 +8,8 @@ from decimal import Decimal
 from prompttest.checks.normalise import plain_typography
 
 MAX_CHARACTERS = 100
+# Fewer words do not show a language surely enough to read 5,000 as 5.
+MIN_WORDS = 3
 
 # Arabic's and LaTeX's separators.
 _OTHER_SEPARATORS = {"٬": "'", "٫": ".", "{,}": ",", "\\,": " "}
@@ -33,13 +35,15 @@ _PLAIN = re.compile(r"\d*(\.\d+)?")
 _GROUPED_BY_COMMAS = re.compile(r"(?!0)\d{1,3}(,\d\d)*(,\d{3})+(\.\d+)?")
 _GROUPED_BY_POINTS = re.compile(r"(?!0)\d{1,3}(\.\d{3})+(,\d+)?")
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
+_DECIMAL_POINT_LANGUAGES = {"ar", "bn", "en", "he", "hi", "ja", "ko", "ms", "sw", "ta", "th", "ur", "zh"}
 
 
 @dataclass(frozen=True)
 class Numeral:
+    spelling: str
     value: Decimal
     # What 4,183 and 4.183 mean to those who write a decimal comma. For all other forms it is `value`.
-    value_with_decimal_comma: Decimal
+    other_value: Decimal
 
 
 def find_numerals(text: str) -> list[Numeral]:
@@ -53,6 +57,22 @@ def find_numerals(text: str) -> list[Numeral]:
     return [numeral for match in _NUMERAL.finditer(text) for numeral in _read(match)]
 
 
+def meanings(numeral: Numeral, text: str) -> list[Decimal]:
+    """What a numeral may mean in this text. Only one such as 4.183 depends on the text's language."""
+    if numeral.value == numeral.other_value:
+        return [numeral.value]
+    from prompttest.checks.language_id import identify
+
+    language = identify(text, "en")
+    if language in _DECIMAL_POINT_LANGUAGES:
+        return [numeral.value]
+    fraction, grouped = sorted([numeral.value, numeral.other_value], key=abs)
+    if sum(word[0].isalpha() for word in text.split()) < MIN_WORDS:
+        return [numeral.value, grouped]
+    # Writers of these languages use both styles, but hardly write 5 with three zeros after it.
+    return [grouped] if fraction == int(fraction) else [fraction, grouped]
+
+
 def _read(match: re.Match[str]) -> Iterator[Numeral]:
     before = match.string[max(0, match.start() - 3) : match.start()]
     if len(match[0]) > MAX_CHARACTERS or _END_OF_NAME.search(before):
@@ -62,7 +82,7 @@ def _read(match: re.Match[str]) -> Iterator[Numeral]:
     digits = re.sub("[ '_]", "", match["digits"])
     for readings in _readings(digits, in_brackets=before.endswith("[")):
         usual, other = (Decimal(sign + reading + exponent) for reading in readings)
-        yield Numeral(usual, other)
+        yield Numeral(match[0], usual, other)
         sign = ""
 
 

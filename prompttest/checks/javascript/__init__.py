@@ -27,6 +27,12 @@ from prompttest.nodes import Node, Text, as_number, as_text, clip, well_formed
 # Code that has been stopped this often is not run again, or a loop would cost its time for every answer.
 MAX_STOPS = 3
 _TRIAL_ANSWER = "{}"
+_MISSING = {
+    "global": "{}, which is not defined",
+    "context": "context.{}, which does not exist",
+    "vars": "context.vars.{}, which the case does not have",
+    "string": ".{} of a string, which has none",
+}
 _CONSTANT = re.compile(r"(?:return\s+)?(true|false)\s*;?")
 _TEMPLATE_TAG = re.compile(r"\{\{ *(\w+) *\}\}")
 
@@ -71,15 +77,17 @@ class JavaScript(CheckKind):
         names = frozenset(variables)
         if names in self.tried:
             return
-        for name in names.intersection(_TEMPLATE_TAG.findall(self.code)):
-            raise input_error(f"{{{{{name}}}}} is not filled into code", f"write context.vars.{name}")
+        for tag in _TEMPLATE_TAG.finditer(self.code):
+            if tag[1] in names:
+                raise input_error(f"{tag[0]} is not filled into code", f"write context.vars.{tag[1]}")
         try:
             self._run(_TRIAL_ANSWER, variables)
         except StoppedError:
             # Code may loop on an answer that it will never get.
             pass
         except CodeError as error:
-            raise input_error(str(error), "correct the code; it sees only output and context.vars") from None
+            remedy = "correct the code; it has the answer's text as output, and context.vars, but no Node"
+            raise input_error(str(error), remedy) from None
         self.tried.add(names)
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:
@@ -108,8 +116,8 @@ class JavaScript(CheckKind):
     def _run(self, answer: str, variables: Variables) -> str | None:
         result = ENGINE.run(self.body, answer, variables)
         for owner, name in result["missing"]:
-            if source.relies_on(self.code, name):
-                raise CodeError(f"the JavaScript reads {owner}{name}, which does not exist")
+            if source.relies_on(self.code, name, is_global=owner == "global"):
+                raise CodeError(f"the JavaScript reads {_MISSING[owner].format(name)}")
         detail = clip(well_formed(result.get("detail", "")), 300)
         match result["outcome"]:
             case "passed":

@@ -1,7 +1,7 @@
 // Runs one check. Takes the request as JSON, and returns a function that gives the result as JSON once
 // all promises have settled. A request without `output` only asks whether the body compiles.
 //
-// The result has `missing`, the names that the code read and that do not exist, and an `outcome`:
+// The result has `missing`, each [owner, name] that the code read and that does not exist, and an `outcome`:
 //   passed, failed   the code's verdict, with its reason as `detail`
 //   score            a number, as `score`
 //   unreadable       the code could not cope with this answer, which fails the run
@@ -12,8 +12,6 @@
   const { stringify } = JSON;
   const missing = [];
   const NO_RETURN = "the code ended without return";
-  // Node has these. A check that catches its own errors would otherwise just fail without them.
-  const NODE_ONLY = ["Buffer", "Intl", "TextEncoder", "URL", "fetch", "process", "require", "structuredClone"];
 
   function watched(target, owner, applies = () => true) {
     return new Proxy(target, {
@@ -35,9 +33,9 @@
     }
     if (value === NO_RETURN) return { outcome: "mistake", detail: "ended without returning a result" };
     // What `output.match(…) && …` or `JSON.parse(output).ok` gives where the answer lacks that.
-    if (!value || typeof value === "number" || (typeof value === "object" && "pass" in value && !value.pass)) {
-      return { outcome: "unreadable", detail: `returned ${typeof value === "number" ? value : stringify(value)}` };
-    }
+    if (typeof value === "number") return { outcome: "unreadable", detail: `returned ${value}` };
+    const hasEmptyPass = value instanceof Object && "pass" in value && !value.pass;
+    if (!value || hasEmptyPass) return { outcome: "unreadable", detail: `returned ${stringify(value)}` };
     const type = Array.isArray(value) ? "array" : typeof value;
     return { outcome: "mistake", detail: `returned a value of type ${type}, not true, false, a number or {pass}` };
   }
@@ -55,7 +53,7 @@
   function fromError(error) {
     const detail = `threw ${error}`;
     // With no memory left for an error, the engine throws null.
-    const isLimit = error instanceof RangeError && /call stack|string length/.test(error.message);
+    const isLimit = error instanceof RangeError && /call stack|string length|too long/.test(error.message);
     if (error === null || error instanceof InternalError || isLimit) {
       return { outcome: "stopped", detail: "ran out of memory" };
     }
@@ -78,13 +76,12 @@
   async function run() {
     const check = compile();
     globalThis.console = { log() {}, info() {}, warn() {}, error() {}, debug() {} };
-    for (const name of NODE_ONLY.filter((name) => body.includes(name))) {
-      Object.defineProperty(globalThis, name, { get: () => void missing.push(["", name]) });
-    }
+    // Noted, not thrown, so that the code's own `catch` cannot hide a misspelled name.
+    Object.setPrototypeOf(globalThis, watched({}, "global"));
     // A string from parsed JSON may stand where the code expects an object, which is the answer's fault.
     const isAnswerText = (text) => text === output || !body.includes("parse");
-    Object.setPrototypeOf(String.prototype, watched({}, "a string's .", isAnswerText));
-    const context = watched({ vars: watched(variables, "context.vars.") }, "context.");
+    Object.setPrototypeOf(String.prototype, watched({}, "string", isAnswerText));
+    const context = watched({ vars: watched(variables, "vars") }, "context");
     return fromValue(await check(output, context));
   }
 

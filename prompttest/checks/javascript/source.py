@@ -44,11 +44,13 @@ def _with_return_added(code: str) -> list[str]:
 
 
 @lru_cache(maxsize=1024)
-def relies_on(code: str, name: str) -> bool:
+def relies_on(code: str, name: str, is_global: bool) -> bool:
     """Whether the code spells out this name and never allows for its absence, as `name ?? 5` would."""
     word = re.escape(name)
     if not re.search(rf"(?<![\w$]){word}(?![\w$])", code):
         return False
+    if is_global:
+        return not re.search(rf"(?:typeof[\s(]*|(?:globalThis|this)\.){word}\b", code)
     aliases = re.findall(rf"\b(\w+)\s*=\s*[\w.?]*[.\[]['\"]?{word}\b", code)
     either = "|".join([word, *aliases])
     # A default, a condition, `?.`, or a comparison with nothing.
