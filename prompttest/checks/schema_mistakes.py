@@ -1,7 +1,6 @@
 """Finds what JSON Schema would ignore in silence, so that a schema checks all that it seems to."""
 
 from collections.abc import Collection
-from difflib import get_close_matches
 from typing import Any
 
 from prompttest.checks.schema_formats import CHECKED_FORMATS, HINT_FORMATS
@@ -64,6 +63,8 @@ def refuse_mistakes(schema: dict[str, Any], keywords: Collection[str]) -> None:
 
 def _refuse_unless_note(key: str, schema: dict[str, Any], known: frozenset[str]) -> None:
     """An unknown key is a harmless note, unless it looks like a keyword or a property."""
+    from difflib import get_close_matches
+
     message = f'"{key}" is no keyword of the schema, so it checks nothing'
     if key in _OTHER_DRAFTS:
         raise input_error(message, _OTHER_DRAFTS[key])
