@@ -87,7 +87,6 @@ def test_a_check_that_cannot_work_stops_the_run_before_any_call(project, model, 
     assert (ran.code, model.calls) == (2, []) and "support.prompttest.yaml:" in ran.output
 
 
-@pytest.mark.xfail(reason="validation does not call Test.mistakes yet", strict=True)
 @pytest.mark.parametrize(
     "check",
     [

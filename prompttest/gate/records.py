@@ -50,7 +50,10 @@ class Record:
         recorded = self.cases.get(case.id)
         if not recorded or recorded.content_id != case.content_id:
             return None
-        failed = [Run(False, failures=dict.fromkeys(names, "as recorded")) for names in recorded.failures]
+        renamed = {check.format_1_name: check.name for check in case.checks}
+        failed = [
+            Run(False, failures={renamed.get(name, name): "as recorded" for name in names}) for names in recorded.failures
+        ]
         return failed + [Run(True)] * (self.runs - len(failed))
 
 

@@ -88,7 +88,6 @@ TYPES = {
 }
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "assert")
 _OTHER_KEYS = ("config", "rubricPrompt", "contextTransform")
-_CHECKED_FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
 MOST_WEIGHED = 6
 
 
@@ -248,9 +247,6 @@ class Assertions:
         if re.search(r'"items": \[|"dependencies": \{', spelling):
             # The draft that promptfoo assumes. In ours these mean something else.
             schema = {"$schema": "http://json-schema.org/draft-07/schema#", **schema}
-        for name in re.findall(r'"format": "([\w-]+)"', spelling):
-            if name not in _CHECKED_FORMATS:
-                self._notes.add(node, f'the schema\'s format "{name}" is not checked', "add a pattern")
         # json_schema alone would also look inside a code fence.
         return {"all_of": ["valid_json", {"json_schema": schema}]}
 

@@ -37,7 +37,8 @@ def _escape(piece: str, in_class: bool, is_unicode: bool) -> str:
 
 def _translate(source: str, is_unicode: bool) -> str:
     source = re.sub(r"(?<!\\)\[(?:\\s\\S|\\S\\s|\^)\]", "\0", source)
-    pieces, translated, in_class = _PIECE.findall(source), [], False
+    pieces, in_class = _PIECE.findall(source), False
+    translated: list[str] = []
     for piece, following in zip(pieces, [*pieces[1:], ""], strict=False):
         if piece.startswith("\\") and len(piece) > 1:
             piece = _escape(piece, in_class, is_unicode)
@@ -50,6 +51,9 @@ def _translate(source: str, is_unicode: bool) -> str:
             if piece.endswith("]"):
                 raise _refuse("an empty class")
             in_class = True
+        elif piece == "{" and not following.isdigit() and translated[-1:] not in ([r"\p"], [r"\P"]):
+            # Or it would start a placeholder.
+            piece = r"\{"
         elif piece == "(?<":
             piece = "(?P<"
         elif piece.startswith("(?"):
