@@ -1,50 +1,132 @@
 """Model names that are known to move. A result says nothing about a model that can change under it."""
 
 import re
+from dataclasses import dataclass
 
 from prompttest.models.types import Model
 
-_SNAPSHOTS = {
-    "gpt-3.5-turbo": "0125",
-    "gpt-4": "0613",
-    "gpt-4-turbo": "2024-04-09",
-    "gpt-4o": "2024-08-06",
-    "gpt-4o-mini": "2024-07-18",
-    **dict.fromkeys(("gpt-4.1", "gpt-4.1-mini", "gpt-4.1-nano"), "2025-04-14"),
-    **dict.fromkeys(("gpt-5", "gpt-5-mini", "gpt-5-nano"), "2025-08-07"),
-    "gpt-5-pro": "2025-10-06",
-    "gpt-5.1": "2025-11-13",
-    **dict.fromkeys(("gpt-5.2", "gpt-5.2-pro"), "2025-12-11"),
-    "gpt-5.4": "2026-03-05",
-    **dict.fromkeys(("gpt-5.4-mini", "gpt-5.4-nano"), "2026-03-17"),
-    **dict.fromkeys(("gpt-5.5", "gpt-5.5-pro"), "2026-04-23"),
-    "o1": "2024-12-17",
-    "o1-mini": "2024-09-12",
-    "o1-pro": "2025-03-19",
-    **dict.fromkeys(("o3", "o4-mini"), "2025-04-16"),
-    "o3-mini": "2025-01-31",
-    "o3-pro": "2025-06-10",
-    "claude-haiku-4-5": "20251001",
-    "claude-sonnet-4-5": "20250929",
-    "claude-opus-4-5": "20251101",
-    "claude-opus-4-1": "20250805",
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """The release that an alias stands for."""
+
+    suffix: str
+    is_retired: bool = False
+    # The day that its provider has announced.
+    shutdown: str | None = None
+
+
+_OPENAI_ALIASES = {
+    "gpt-3.5-turbo": _Snapshot("0125", is_retired=True),
+    "gpt-4": _Snapshot("0613", is_retired=True),
+    "gpt-4-turbo": _Snapshot("2024-04-09", is_retired=True),
+    "gpt-4o": _Snapshot("2024-08-06", shutdown="2027-01-14"),
+    "gpt-4o-mini": _Snapshot("2024-07-18", shutdown="2027-01-14"),
+    "gpt-4.1": _Snapshot("2025-04-14", shutdown="2027-01-14"),
+    "gpt-4.1-mini": _Snapshot("2025-04-14", shutdown="2027-01-14"),
+    "gpt-4.1-nano": _Snapshot("2025-04-14", is_retired=True),
+    "gpt-5": _Snapshot("2025-08-07", is_retired=True),
+    "gpt-5-mini": _Snapshot("2025-08-07", is_retired=True),
+    "gpt-5-nano": _Snapshot("2025-08-07", is_retired=True),
+    "gpt-5-pro": _Snapshot("2025-10-06", is_retired=True),
+    "gpt-5.1": _Snapshot("2025-11-13", shutdown="2027-04-01"),
+    "gpt-5.2": _Snapshot("2025-12-11"),
+    "gpt-5.2-pro": _Snapshot("2025-12-11"),
+    "gpt-5.4": _Snapshot("2026-03-05"),
+    "gpt-5.4-pro": _Snapshot("2026-03-05"),
+    "gpt-5.4-mini": _Snapshot("2026-03-17"),
+    "gpt-5.4-nano": _Snapshot("2026-03-17", shutdown="2027-04-01"),
+    "gpt-5.5": _Snapshot("2026-04-23"),
+    "gpt-5.5-pro": _Snapshot("2026-04-23"),
+    "o1": _Snapshot("2024-12-17", is_retired=True),
+    "o1-mini": _Snapshot("2024-09-12", is_retired=True),
+    "o1-pro": _Snapshot("2025-03-19", is_retired=True),
+    "o3": _Snapshot("2025-04-16", is_retired=True),
+    "o3-mini": _Snapshot("2025-01-31", is_retired=True),
+    "o3-pro": _Snapshot("2025-06-10", is_retired=True),
+    "o4-mini": _Snapshot("2025-04-16", is_retired=True),
 }
-_EXAMPLES = {"gemini": "gemini-3.8-flash", "claude": "claude-sonnet-5-6", "gpt": "gpt-6-luna"}
+_ANTHROPIC_ALIASES = {
+    "claude-haiku-4-5": _Snapshot("20251001"),
+    "claude-sonnet-4-5": _Snapshot("20250929", is_retired=True),
+    "claude-opus-4-5": _Snapshot("20251101", shutdown="2027-01-22"),
+    "claude-opus-4-1": _Snapshot("20250805", is_retired=True),
+}
+# OpenRouter writes the dates of OpenAI's models without hyphens from this month on.
+_OPENROUTER_SHORT_DATES = "2025-11"
+_OTHER_ALIAS = re.compile(r"[-:@]latest$|^openrouter/auto$|^deepseek-(chat|reasoner)$")
+# By provider and family: a current model, in that provider's spelling.
+_EXAMPLES = {
+    "openai": {"": "gpt-6-luna"},
+    "anthropic": {"": "claude-sonnet-5-6"},
+    "gemini": {"gemini": "gemini-3.8-flash"},
+    "google": {"gemini": "gemini-3.8-flash"},
+    "vertex": {"gemini": "gemini-3.8-flash", "claude": "claude-sonnet-5-6"},
+    "openrouter": {"openai/": "openai/gpt-6-luna"},
+}
 
 
 def pinned_name(model: Model) -> str:
-    """The snapshot that the name stands for today, or the name itself."""
-    name = model.name.rpartition("/")[2] if model.provider == "openrouter" else model.name
-    if model.provider in ("openai", "anthropic", "openrouter") and name in _SNAPSHOTS:
-        return f"{model.name}-{_SNAPSHOTS[name]}"
-    return model.name
+    """Returns the snapshot that the name stands for, or else the name itself. See also `retirement`."""
+    snapshot = _snapshot(model)
+    if not snapshot:
+        return model.name
+    if model.provider == "openrouter" and snapshot.suffix >= _OPENROUTER_SHORT_DATES:
+        return f"{model.name}-{snapshot.suffix.replace('-', '')}"
+    return f"{model.name}-{snapshot.suffix}"
+
+
+def is_alias(model: Model) -> bool:
+    """Whether the name is known to move from one release to the next."""
+    if model.is_application:
+        return False
+    # Ollama reads a name without a tag as `:latest`.
+    if model.provider == "ollama" and ":" not in model.name:
+        return True
+    return bool(_snapshot(model) or _OTHER_ALIAS.search(model.name))
+
+
+def retirement(model: Model) -> str | None:
+    """Says so if the model behind an alias is retired, or soon will be."""
+    snapshot = _snapshot(model)
+    if snapshot and snapshot.is_retired:
+        return "this one is retired"
+    if snapshot and snapshot.shutdown:
+        return f"this one is {pinned_name(model)}, whose shutdown date is {snapshot.shutdown}"
+    return None
 
 
 def how_to_pin(model: Model) -> str | None:
-    """The remedy, if the name is a moving alias."""
-    if (pinned := pinned_name(model)) != model.name:
-        return f"use the pinned form, {pinned}"
-    if not model.is_application and re.search(r"[-:@]latest$|^openrouter/auto$", model.name):
-        example = next((name for family, name in _EXAMPLES.items() if family in model.name), None)
-        return "name one release" + (f", such as {example}" if example else ", with its date, size or tag")
+    """Returns the remedy, if the name is an alias that the suite does not allow."""
+    if model.allow_alias or not is_alias(model):
+        return None
+    return f"{_advice(model)}; to test the moving name itself, add allow_alias: true to the model"
+
+
+def _advice(model: Model) -> str:
+    if ending := retirement(model):
+        return f"name a current model, such as {_example(model)} ({ending})"
+    if _snapshot(model):
+        return f"use the pinned form, {pinned_name(model)}"
+    if model.provider == "azure":
+        return "name a deployment that stays on one model version"
+    if example := _example(model):
+        return f"name one release, such as {example}"
+    return "name one release, with its date, size or tag"
+
+
+def _snapshot(model: Model) -> _Snapshot | None:
+    if model.provider == "openai":
+        return _OPENAI_ALIASES.get(model.name)
+    if model.provider == "anthropic":
+        return _ANTHROPIC_ALIASES.get(model.name)
+    if model.provider == "openrouter" and model.name.startswith("openai/"):
+        return _OPENAI_ALIASES.get(model.name.removeprefix("openai/"))
+    return None
+
+
+def _example(model: Model) -> str | None:
+    for family, example in _EXAMPLES.get(model.provider, {}).items():
+        if family in model.name:
+            return example
     return None

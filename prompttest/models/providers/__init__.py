@@ -1,150 +1,154 @@
-"""Where each provider lives, and which format it speaks. Addresses and keys come from the environment."""
+"""Finds out how to call a model: at which address, in which format, and with which credentials."""
 
 import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from prompttest.errors import input_error
 from prompttest.models.pace import Capacity
-from prompttest.models.providers import anthropic, application, chat, gemini, responses
+from prompttest.models.providers import anthropic, application, bedrock, converse, vertex
+from prompttest.models.providers.catalog import PROVIDERS, Provider
 from prompttest.models.providers.dialect import Dialect
+from prompttest.models.providers.environment import Environment, check_address, first_set, header_value
+from prompttest.models.providers.headers import find_header_mistake, model_headers
+from prompttest.models.providers.parameters import Api
 from prompttest.models.types import Model
 
-Environment = Mapping[str, str]
+__all__ = ["API_CHOICES", "PROVIDERS", "Endpoint", "Provider", "resolve", "variable_prefix"]
+
+# What a suite may write under `api`.
+API_CHOICES = (Api.CHAT.value, Api.RESPONSES.value, Api.MESSAGES.value, Api.CONVERSE.value)
+_ANY_SERVER = Provider()
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    # Part of the cache key.
     address: str
     dialect: Dialect
+    # The variable to name when the provider refuses the credentials.
     key_variable: str
     headers: dict[str, str] = field(repr=False)
     key: str = field(repr=False)
     capacity: Capacity
+    # Set where each request is signed, in the place of a key.
+    signer: bedrock.Signer | None = None
 
-
-def _openai_dialect(model: Model) -> Dialect:
-    return responses.DIALECT if responses.is_needed(model) else chat.DIALECT
-
-
-def _azure_address(env: Environment) -> str | None:
-    resource = env.get("AZURE_OPENAI_ENDPOINT", "").strip().rstrip("/")
-    return resource and resource.removesuffix("/openai/v1") + "/openai/v1"
-
-
-def _bedrock_address(env: Environment) -> str | None:
-    region = (env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "").strip()
-    ending = {"cn": "com.cn", "eusc": "eu"}.get(region.partition("-")[0], "com")
-    return region and f"https://bedrock-runtime.{region}.amazonaws.{ending}/openai/v1"
-
-
-@dataclass(frozen=True)
-class Provider:
-    address: Callable[[Environment], str | None] = lambda env: None
-    dialect: Callable[[Model], Dialect] = lambda model: chat.DIALECT
-    # In order of precedence. A provider that lists none needs no key.
-    key_variables: tuple[str, ...] = ()
-    address_variable: str | None = None
-    # By header: the variable that it is sent from, if that is set.
-    header_variables: Mapping[str, str] = field(default_factory=dict)
-    first_round: int = Capacity.first_round
-
-
-_GEMINI = Provider(
-    # Google's SDK defaults to v1, which lacks some of the models that this one serves.
-    lambda env: "https://generativelanguage.googleapis.com/v1beta",
-    lambda model: gemini.DIALECT,
-    ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-)
-PROVIDERS = {
-    "openai": Provider(
-        lambda env: "https://api.openai.com/v1",
-        _openai_dialect,
-        ("OPENAI_API_KEY",),
-        header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
-    ),
-    "anthropic": Provider(
-        lambda env: "https://api.anthropic.com",
-        lambda model: anthropic.DIALECT,
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    ),
-    "gemini": _GEMINI,
-    "google": _GEMINI,
-    "azure": Provider(
-        _azure_address, _openai_dialect, ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), "AZURE_OPENAI_ENDPOINT"
-    ),
-    "bedrock": Provider(
-        _bedrock_address,
-        lambda model: anthropic.DIALECT if "anthropic." in model.name else chat.DIALECT,
-        ("AWS_BEARER_TOKEN_BEDROCK", "BEDROCK_API_KEY"),
-        "AWS_REGION",
-    ),
-    "openrouter": Provider(lambda env: "https://openrouter.ai/api/v1", key_variables=("OPENROUTER_API_KEY",)),
-    "vllm": Provider(lambda env: "http://localhost:8000/v1"),
-    # These two often run on a CPU, where one answer can take a minute.
-    "ollama": Provider(lambda env: "http://localhost:11434/v1", first_round=2),
-    "llamacpp": Provider(lambda env: "http://localhost:8080/v1", first_round=2),
-}
-_APIS = {"chat": chat.DIALECT, "responses": responses.DIALECT}
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """What must be hidden if a server quotes it."""
+        if self.signer:
+            return self.signer.secrets
+        return (self.key,) if self.key else ()
 
 
 def variable_prefix(model: Model) -> str:
-    return re.sub(r"[^A-Z0-9]", "_", (model.name if model.provider == "endpoint" else model.provider).upper())
+    """Returns the start of the model's variables, as in `MY_SERVER_BASE_URL`."""
+    name = model.name if model.provider == "endpoint" else model.provider
+    return re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
 def resolve(model: Model, side: str, env: Environment) -> Endpoint:
-    """Raises InputError, naming the variable, when the address or a needed key is not set."""
-    provider = PROVIDERS.get(model.provider, Provider())
-    is_endpoint = model.provider == "endpoint"
-    prefix = variable_prefix(model)
-    variable = f"{prefix}_{side.upper()}_URL" if is_endpoint else f"{prefix}_BASE_URL"
-    given = env.get(variable, "").strip()
-    address = given or provider.address(env)
+    """Raises InputError, naming the variable, when the address or needed credentials are not set."""
+    provider = _provider(model, env)
+    address = _base_address(model, provider, side, env)
+    key_variable, key, signer = _credentials(model, provider, env)
+    dialect = _dialect(model, provider, is_signed=signer is not None)
+
+    headers = _provider_headers(provider, dialect, env) | _checked_headers(model)
+    if key:
+        headers |= dialect.headers(key)
+    if key_variable == "ANTHROPIC_API_KEY" and dialect is anthropic.DIALECT:
+        # The SDK sends only Bearer, but some gateways read only this one.
+        headers["x-api-key"] = key
+
+    capacity = Capacity(may_queue=not _is_vendors(address, provider), first_round=provider.first_round)
+    return Endpoint(_api_address(address, dialect), dialect, key_variable, headers, key, capacity, signer)
+
+
+def _provider(model: Model, env: Environment) -> Provider:
+    if (
+        model.provider == "vertex"
+        and first_set(env, vertex.TOKEN_VARIABLE, "VERTEX_BASE_URL") == "VERTEX_BASE_URL"
+    ):
+        # An address without a token is a server for Chat Completions, as under any other name.
+        return _ANY_SERVER
+    return PROVIDERS.get(model.provider, _ANY_SERVER)
+
+
+def _base_address(model: Model, provider: Provider, side: str, env: Environment) -> str:
+    variable = f"{variable_prefix(model)}_BASE_URL"
+    if model.provider == "endpoint":
+        variable = f"{variable_prefix(model)}_{side.upper()}_URL"
+    address: str | None = env.get(variable, "").strip()
     if not address:
-        known = f"; known providers are {', '.join(PROVIDERS)}" if provider == Provider() else ""
-        raise input_error(
-            f"no address for {model}",
-            f"set {provider.address_variable or variable} in the environment{known}",
-        )
-    _check_address(address, variable if given else provider.address_variable or variable)
+        address, variable = provider.address(env), provider.address_variable or variable
+    if not address:
+        remedy = f"set {variable} in the environment"
+        if provider is _ANY_SERVER:
+            remedy += f"; known providers are {', '.join(PROVIDERS)}"
+        raise input_error(f"no address for {model}", remedy)
+    check_address(address, variable)
+    return address
 
-    names = provider.key_variables or (f"{prefix}_API_KEY",)
-    key_variable = next((name for name in names if env.get(name, "").strip()), names[0])
-    key = _header_value(env, key_variable)
-    if not key and provider.key_variables:
-        raise input_error(f"no key for {model}", f"set {' or '.join(names)} in the environment")
 
-    dialect = application.DIALECT if is_endpoint else _APIS.get(model.api or "", provider.dialect(model))
-    headers = dialect.headers(key) if key else {}
-    for header, name in provider.header_variables.items():
-        if value := _header_value(env, name):
-            headers[header] = value
-    if not is_endpoint:
-        address = address.rstrip("/")
+def _credentials(
+    model: Model, provider: Provider, env: Environment
+) -> tuple[str, str, bedrock.Signer | None]:
+    """Returns the variable that they come from, and a key or a signer. Some servers need neither."""
+    variables = provider.key_variables or (f"{variable_prefix(model)}_API_KEY",)
+    if variable := first_set(env, *variables):
+        return variable, header_value(env, variable), None
+    if not provider.key_variables:
+        return variables[0], "", None
+    remedy = f"set {' or '.join(variables)} in the environment"
+    if model.provider == "bedrock":
+        if signer := bedrock.read_signer(env):
+            return bedrock.ACCESS_KEY_VARIABLE, "", signer
+        remedy += f", or a role's {bedrock.ACCESS_KEY_VARIABLE} and AWS_SECRET_ACCESS_KEY"
+    raise input_error(f"no key for {model}", remedy)
+
+
+def _dialect(model: Model, provider: Provider, is_signed: bool) -> Dialect:
+    if model.provider == "endpoint":
+        return application.DIALECT
+    if model.api:
+        return provider.dialects[Api(model.api)]
+    if is_signed:
+        return converse.DIALECT
+    return provider.dialect(model)
+
+
+def _provider_headers(provider: Provider, dialect: Dialect, env: Environment) -> dict[str, str]:
+    headers = {}
+    for header, variable in provider.header_variables.items():
+        if value := header_value(env, variable):
+            headers[header.lower()] = value
     if dialect is anthropic.DIALECT:
-        address = re.sub(r"/openai/v1$", "/anthropic", address).removesuffix("/v1")
         headers["anthropic-version"] = anthropic.VERSION
-        if key_variable == "ANTHROPIC_API_KEY":
-            # The SDK sends only Bearer, but some gateways read only this one.
-            headers["x-api-key"] = key
-    is_vendor = bool(provider.key_variables) and address.startswith("https:")
-    capacity = Capacity(may_queue=not is_vendor, first_round=provider.first_round)
-    return Endpoint(address, dialect, key_variable, headers, key, capacity)
+    return headers
 
 
-def _header_value(env: Environment, variable: str) -> str:
-    value = env.get(variable, "").strip()
-    if not re.fullmatch(r"[ -~]*", value):
-        raise input_error(f"{variable} holds a line break or a non-ASCII character", "set it again")
-    return value
+def _checked_headers(model: Model) -> dict[str, str]:
+    headers = model_headers(model)
+    for name, value in headers.items():
+        if mistake := find_header_mistake(name, value):
+            raise input_error(*mistake)
+    return headers
 
 
-def _check_address(address: str, variable: str) -> None:
-    try:
-        parts = urlsplit(address)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise input_error(f"{variable} is not a web address", "write it as in http://localhost:8000/v1")
+def _api_address(address: str, dialect: Dialect) -> str:
+    """Bedrock and Azure serve several APIs side by side. This moves from OpenAI's to the one in use."""
+    if dialect is application.DIALECT:
+        return address
+    address = address.rstrip("/")
+    if dialect is anthropic.DIALECT:
+        return re.sub(r"/openai/v1$", "/anthropic", address).removesuffix("/v1")
+    if dialect is converse.DIALECT:
+        return re.sub(r"/(openai/v1|anthropic)$", "", address)
+    return address
+
+
+def _is_vendors(address: str, provider: Provider) -> bool:
+    host = f".{urlsplit(address).hostname}"
+    return any(host.endswith(f".{domain}") for domain in provider.domains)

@@ -2,23 +2,29 @@
 
 from typing import Any
 
-from prompttest.models.providers.dialect import Dialect
-from prompttest.models.types import Answer, Request, ToolCall
+from prompttest.models.providers.dialect import Dialect, Json, describe_tool, read_call
+from prompttest.models.types import Answer, Request
 from prompttest.nodes import show
 
 
-def write(request: Request) -> tuple[str, dict[str, Any]]:
-    return "", {"messages": request.messages, "vars": request.variables, "params": request.model.params}
+def write(request: Request) -> tuple[str, Json]:
+    """Writes the request. `tools` and `media` (base64, by hash) are there only if it has any."""
+    body: Json = {"messages": request.messages, "vars": request.variables, "params": request.model.params}
+    if request.tools:
+        body["tools"] = [describe_tool(tool, "parameters") for tool in request.tools]
+    files = [media for message in request.messages for media in message.get("media", [])]
+    if files:
+        body["media"] = {media["sha256"]: request.media_store.as_base64(media) for media in files}
+    return "", body
 
 
 def read(body: Any) -> Answer:
     if isinstance(body, str):
         return Answer(body)
-    calls = body.get("tool_calls") or []
-    return Answer(
-        text=show((body.get("text") or "") if calls else body["text"]),
-        tool_calls=tuple(ToolCall(call["name"], show(call.get("arguments", {}))) for call in calls),
-    )
+    if not body.get("tool_calls"):
+        return Answer(show(body["text"]))
+    calls = [read_call(call["name"], call.get("arguments"), call.get("id")) for call in body["tool_calls"]]
+    return Answer(show(body.get("text") or ""), tuple(calls))
 
 
 DIALECT = Dialect(write, read)

@@ -1,55 +1,142 @@
-"""What an adapter for a provider's wire format consists of."""
+"""What an adapter for a wire format consists of, and the steps that adapters share."""
 
+import json
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from operator import add
 from typing import Any
 
-from prompttest.models.types import Answer, Message, Request, Tokens
+from prompttest.core.messages import SYSTEM_ROLES, Message
+from prompttest.core.tools import Tool
+from prompttest.models.providers.parameters import Api
+from prompttest.models.types import Answer, Request, Tokens, ToolCall
+from prompttest.nodes import show, well_formed
 
 CUT_OFF = "the answer was cut off at the token limit"
 FILTERED = "the answer was withheld by the provider's filter"
 # About 512 tokens, the least that any provider caches.
-CACHEABLE_CHARACTERS = 2_048
+MIN_CACHEABLE_CHARACTERS = 2_048
+
+Json = dict[str, Any]
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}
 
 
 @dataclass(frozen=True)
 class Dialect:
     # Gives the path under the base address, and the JSON body.
-    write: Callable[[Request], tuple[str, dict[str, Any]]]
+    write: Callable[[Request], tuple[str, Json]]
     # May raise LookupError, TypeError or AttributeError on a body of another shape.
     read: Callable[[Any], Answer]
-    headers: Callable[[str], dict[str, str]] = lambda key: {"Authorization": f"Bearer {key}"}
-    # Whether `write` asks the provider to cache the start of this request.
+    # Gives the headers that carry a key.
+    headers: Callable[[str], dict[str, str]] = bearer
+    # Whether `write` marks the start of this request for the provider's prompt cache.
     caches: Callable[[Request], bool] = lambda request: False
     # For a reply that is only a part: what to add to the request to get the next.
-    resume: Callable[[Any], dict[str, Any]] = lambda body: {}
+    resume: Callable[[Any], Json] = lambda body: {}
+
+
+def pack_turn(api: Api, items: list[Any]) -> str:
+    """Makes a `raw_turn`. As ASCII text it can be stored and hashed, whatever the model put in it."""
+    return json.dumps([api, items], separators=(",", ":"))
+
+
+def unpack_turn(message: Message, api: Api) -> list[Any] | None:
+    """Returns the items of a model's turn as they arrived, or None unless they came through this API."""
+    if "raw_turn" not in message:
+        return None
+    source, items = json.loads(message["raw_turn"])
+    return list(items) if source == api else None
 
 
 def joined(earlier: Answer, later: Answer) -> Answer:
-    """Two parts of one answer. Each was billed."""
-    one, two = earlier.tokens, later.tokens
-    return replace(
-        later,
-        text=earlier.text + later.text,
-        tool_calls=earlier.tool_calls + later.tool_calls,
-        tokens=Tokens(*map(add, astuple(one), astuple(two))) if one and two else None,
-    )
+    """Joins two parts of one answer. Each was billed."""
+    tokens = raw_turn = None
+    if earlier.tokens and later.tokens:
+        tokens = Tokens(*map(add, astuple(earlier.tokens), astuple(later.tokens)))
+    if earlier.raw_turn and later.raw_turn:
+        api, items = json.loads(earlier.raw_turn)
+        raw_turn = pack_turn(api, items + json.loads(later.raw_turn)[1])
+    text, tool_calls = earlier.text + later.text, earlier.tool_calls + later.tool_calls
+    return replace(later, text=text, tool_calls=tool_calls, tokens=tokens, raw_turn=raw_turn)
 
 
-def split_system(messages: list[Message]) -> tuple[list[str], list[Message]]:
-    """For formats that keep the system text apart from the turns."""
-    system = [message["content"] for message in messages if message["role"] in ("system", "developer")]
-    return system, [message for message in messages if message["role"] not in ("system", "developer")]
+def read_call(name: str, arguments: Any, call_id: Any) -> ToolCall:
+    """Makes a tool call from arguments as JSON text or as a value. Null means that there are none."""
+    text = show(arguments)
+    if text.strip() == "null":
+        text = "{}"
+    return ToolCall(name, text, well_formed(str(call_id)) if call_id else None)
+
+
+def call_arguments(text: str) -> Any:
+    """Parses a call's arguments, for the APIs that take them as an object."""
+    return json.loads(text or "{}")
+
+
+def describe_tool(tool: Tool, schema_key: str) -> Json:
+    """Writes the fields that every API has for a tool. Only the name of the schema's differs."""
+    fields: Json = {"name": tool.name}
+    if tool.description:
+        fields["description"] = tool.description
+    schema = tool.parameters or {"type": "object", "properties": {}}
+    fields[schema_key] = {**schema, "type": "object"}
+    if tool.strict is not None:
+        fields["strict"] = tool.strict
+    return fields
+
+
+def add_tools(body: Json, tools: list[Any]) -> None:
+    """Adds tools after those in `params`, such as a provider's built-in ones."""
+    if not tools:
+        return
+    given = body.get("tools") or []
+    if not isinstance(given, list):
+        given = [given]
+    body["tools"] = given + tools
+
+
+def result_text(message: Message) -> str:
+    """Returns a tool's result, for the APIs that have no field to mark an error."""
+    if message.get("is_error"):
+        return f"Error: {message['content']}"
+    return message["content"]
+
+
+def split_system(messages: list[Message], keep_later: bool = False) -> tuple[list[str], list[Message]]:
+    """Takes the system texts out of the turns. With `keep_later`, those after the first turn stay there."""
+    system: list[str] = []
+    turns: list[Message] = []
+    for message in messages:
+        if message["role"] not in SYSTEM_ROLES:
+            turns.append(message)
+        elif turns and keep_later:
+            turns.append({"role": "system", "content": message["content"]})
+        else:
+            system.append(message["content"])
+    return system, turns
+
+
+def group_results(turns: list[Message]) -> list[list[Message]]:
+    """Puts the results of parallel calls in one group, and every other message in a group of its own."""
+    groups: list[list[Message]] = []
+    for turn in turns:
+        if groups and turn["role"] == "tool" and groups[-1][0]["role"] == "tool":
+            groups[-1].append(turn)
+        else:
+            groups.append([turn])
+    return groups
 
 
 def starts_with_long_system(request: Request) -> bool:
     first = request.messages[0]
-    return first["role"] in ("system", "developer") and len(first["content"]) >= CACHEABLE_CHARACTERS
+    return first["role"] in SYSTEM_ROLES and len(first["content"]) >= MIN_CACHEABLE_CHARACTERS
 
 
 def count(usage: Any, *path: str) -> int:
-    """A token count, where any step of the path may be absent or null."""
+    """Reads a token count, where any step of the path may be absent or null."""
     for key in path:
         usage = (usage or {}).get(key)
     return int(usage or 0)

@@ -1,84 +1,122 @@
-"""OpenAI's Responses API, for the models that Chat Completions does not serve."""
+"""OpenAI's Responses API, for the requests that Chat Completions does not serve."""
 
-import re
+from dataclasses import replace
 from typing import Any
 
+from prompttest.core.media import PDF, MediaStore
+from prompttest.core.messages import Message
 from prompttest.models.faults import Fault, Kind
-from prompttest.models.providers.chat import FROM_GPT_5_6, needs_breakpoint, with_breakpoint
-from prompttest.models.providers.dialect import CUT_OFF, FILTERED, Dialect, count
-from prompttest.models.types import Answer, Model, Request, Tokens, ToolCall
-
-_RESPONSES_ONLY = re.compile(
-    r"(gpt|o\d).*-(pro|codex|deep-research|cyber|daybreak|rosalind|law|healthcare)\b|codex-|computer-use"
+from prompttest.models.providers import chat
+from prompttest.models.providers.dialect import (
+    CUT_OFF,
+    FILTERED,
+    Dialect,
+    Json,
+    add_tools,
+    count,
+    pack_turn,
+    read_call,
+    result_text,
+    unpack_turn,
 )
+from prompttest.models.providers.parameters import Api, for_responses, responses_tool
+from prompttest.models.types import Answer, Request, Tokens
+
+_DEFECTS = {"max_output_tokens": CUT_OFF, "content_filter": FILTERED}
 
 
-def is_needed(model: Model) -> bool:
-    params = model.params
-    reasons_with_tools = "tools" in params and params.get("reasoning_effort") != "none"
-    return bool(_RESPONSES_ONLY.match(model.name) or (FROM_GPT_5_6.match(model.name) and reasons_with_tools))
-
-
-def write(request: Request) -> tuple[str, dict[str, Any]]:
+def write(request: Request) -> tuple[str, Json]:
     model = request.model
-    params = model.params if model.api else from_chat(model.params)
+    params = model.params
+    if not model.api:
+        # We chose this API, so the user may have written for the other.
+        params = for_responses(params)
+    items = [item for message in request.messages for item in _write_items(message, request.media_store)]
+    if chat.needs_breakpoint(request):
+        items[0] = chat.with_breakpoint(request.messages[0], "input_text")
     # Unless told otherwise this API keeps every test answer in the user's account.
-    body = {"store": False, **params, "model": model.name, "input": with_breakpoint(request, "input_text")}
+    body = {"store": False, **params, "model": model.name, "input": items}
+    add_tools(body, [responses_tool(chat.write_tool(tool)) for tool in request.tools])
     return "/responses", body
 
 
-def from_chat(written: dict[str, Any]) -> dict[str, Any]:
-    """When we chose this API, the user may have written Chat Completions' spellings."""
-    params = dict(written)
-    if "reasoning_effort" in params:
-        params["reasoning"] = {"effort": params.pop("reasoning_effort")}
-    if "max_completion_tokens" in params:
-        params["max_output_tokens"] = params.pop("max_completion_tokens")
-    if "response_format" in params:
-        params["text"] = {"format": _flat(params.pop("response_format"), "json_schema")}
-    if "verbosity" in params and isinstance(params.get("text", {}), dict):
-        params["text"] = {**params.get("text", {}), "verbosity": params.pop("verbosity")}
-    if "tool_choice" in params:
-        params["tool_choice"] = _flat(params["tool_choice"], "function")
-    if isinstance(params.get("tools"), list):
-        # Chat's functions are not strict unless they say so; this API's are.
-        params["tools"] = [_flat(tool, "function", strict=False) for tool in params["tools"]]
-    return params
+def _write_items(message: Message, store: MediaStore) -> list[Any]:
+    if arrived := unpack_turn(message, Api.RESPONSES):
+        return arrived
+    content = _write_content(message, store)
+    if message["role"] == "tool":
+        return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}]
+    calls = [
+        {"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": call["arguments"]}
+        for call in message.get("tool_calls", [])
+    ]
+    if calls and not content:
+        return calls
+    return [{"role": message["role"], "content": content}, *calls]
 
 
-def _flat(value: Any, kind: str, **defaults: Any) -> Any:
-    nested = value.get(kind) if isinstance(value, dict) else None
-    return {"type": kind, **defaults, **nested} if isinstance(nested, dict) else value
+def _write_content(message: Message, store: MediaStore) -> str | list[Json]:
+    text = result_text(message)
+    if not message.get("media"):
+        return text
+    parts: list[Json] = []
+    for media in message["media"]:
+        url = store.as_data_url(media)
+        if media["mime_type"] == PDF:
+            parts.append({"type": "input_file", "filename": media["name"], "file_data": url})
+        else:
+            parts.append({"type": "input_image", "image_url": url, "detail": "auto"})
+    if text:
+        parts.append({"type": "input_text", "text": text})
+    return parts
 
 
 def read(body: Any) -> Answer:
     status = body.get("status") or "completed"
     if status not in ("completed", "incomplete"):
         raise Fault(Kind.TEMPORARY, f"the response ended as {status}")
-    parts = [part for item in body["output"] if item["type"] == "message" for part in item["content"]]
-    defect = next((f"the model refused: {p['refusal']}" for p in parts if p["type"] == "refusal"), None)
+    answer = replace(read_turn(body["output"]), served_model=body.get("model"))
     if status == "incomplete":
         reason = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
-        known = {"max_output_tokens": CUT_OFF, "content_filter": FILTERED}
-        defect = known.get(reason, f"the provider stopped the answer ({reason})")
-    usage = body.get("usage")
-    tokens = Tokens(
+        answer = replace(answer, defect=_DEFECTS.get(reason, f"the provider stopped the answer ({reason})"))
+    if usage := body.get("usage"):
+        answer = replace(answer, tokens=_read_tokens(usage))
+    return answer
+
+
+def read_turn(items: list[Json]) -> Answer:
+    """Reads the items of a model's turn, in a reply or in a logged request."""
+    parts, calls = [], []
+    for item in items:
+        kind = item.get("type", "message")
+        # Commentary is what the model says while it works, and no part of its answer.
+        if kind == "message" and item.get("phase") != "commentary":
+            parts += _parts(item["content"])
+        elif kind in ("function_call", "custom_tool_call"):
+            arguments = item.get("arguments", item.get("input", ""))
+            calls.append(read_call(item["name"], arguments, item.get("call_id")))
+    refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]
+    return Answer(
+        text="".join(part["text"] or "" for part in parts if part["type"] == "output_text"),
+        tool_calls=tuple(calls),
+        defect=f"the model refused: {refusals[0]}" if refusals else None,
+        raw_turn=pack_turn(Api.RESPONSES, items),
+    )
+
+
+def _parts(content: str | list[Json]) -> list[Json]:
+    if isinstance(content, str):
+        return [{"type": "output_text", "text": content}]
+    return content
+
+
+def _read_tokens(usage: Any) -> Tokens:
+    return Tokens(
         input=count(usage, "input_tokens"),
         output=count(usage, "output_tokens"),
         cache_read=count(usage, "input_tokens_details", "cached_tokens"),
         cache_write=count(usage, "input_tokens_details", "cache_write_tokens"),
     )
-    return Answer(
-        text="".join(part["text"] or "" for part in parts if part["type"] == "output_text"),
-        tool_calls=tuple(
-            ToolCall(item["name"], item.get("arguments", item.get("input", "")))
-            for item in body["output"]
-            if item["type"] in ("function_call", "custom_tool_call")
-        ),
-        defect=defect,
-        served_model=body.get("model"),
-        tokens=tokens if usage else None,
-    )
 
 
-DIALECT = Dialect(write, read, caches=needs_breakpoint)
+DIALECT = Dialect(write, read, caches=chat.needs_breakpoint)

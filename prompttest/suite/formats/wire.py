@@ -1,97 +1,75 @@
-"""Other tools' names for providers and parameters, and the names that each provider's API has for them."""
+"""Other tools' names for providers and parameters, turned into ours and the providers'."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
+
+from prompttest.models.providers import parameters as names
+from prompttest.models.providers import vertex
+from prompttest.models.providers.parameters import Api as Api
+from prompttest.models.providers.parameters import for_responses as for_responses
+from prompttest.models.types import APPLICATIONS
 
 _PROVIDERS = {
     **dict.fromkeys(("googleai", "google", "vertexai", "vertex"), "gemini"),
     **dict.fromkeys(("azure_openai", "azure-openai", "azureopenai", "foundry"), "azure"),
 }
 _FAMILIES = {r"gemini|gemma": "gemini", r"claude": "anthropic", r"gpt-|chatgpt|o\d": "openai"}
-# By the name in lower case without underscores: for Chat Completions, Anthropic and Gemini.
-_PARAMETERS = {
-    **dict.fromkeys(
-        ("maxtokens", "maxoutputtokens", "maxcompletiontokens"),
-        ("max_tokens", "max_tokens", "maxOutputTokens"),
-    ),
-    **dict.fromkeys(("stop", "stopsequences"), ("stop", "stop_sequences", "stopSequences")),
-    "topp": ("top_p", "top_p", "topP"),
-    "topk": ("top_k", "top_k", "topK"),
-    "frequencypenalty": ("frequency_penalty", "frequency_penalty", "frequencyPenalty"),
-    "presencepenalty": ("presence_penalty", "presence_penalty", "presencePenalty"),
-    "reasoningeffort": ("reasoning_effort", "reasoning_effort", "reasoningEffort"),
-}
-# These would replace what is under test, or change the shape of the reply.
-RESERVED_PARAMS = (
-    "model",
-    "messages",
-    "input",
-    "contents",
-    "system",
-    "instructions",
-    "systemInstruction",
-    "stream",
-)
+_APIS = {"anthropic": Api.MESSAGES, "gemini": Api.GEMINI, "google": Api.GEMINI}
 
 
 def is_reserved(name: str, value: Any) -> bool:
-    return name in RESERVED_PARAMS or (name == "n" and str(value) != "1")
+    """Whether the gate must set this parameter itself."""
+    return name in names.RESERVED or (name == "n" and str(value) != "1")
 
 
 def provider_named(vendor: str) -> str | None:
+    """Returns our name for another tool's provider, or None if it cannot be a provider of models."""
     name = _PROVIDERS.get(vendor.lower(), vendor.lower())
-    return (
-        name if re.fullmatch(r"[a-z][a-z0-9_.-]{0,40}", name) and name not in ("python", "endpoint") else None
-    )
+    if name in APPLICATIONS or not re.fullmatch(r"[a-z][a-z0-9_.-]{0,40}", name):
+        return None
+    return name
 
 
 def provider_of(model_name: str) -> str | None:
-    return next((provider for family, provider in _FAMILIES.items() if re.match(family, model_name)), None)
+    """Returns the provider that makes this family of models."""
+    for family, provider in _FAMILIES.items():
+        if re.match(family, model_name):
+            return provider
+    return None
 
 
 def split_model(reference: str) -> tuple[str | None, str]:
-    """`vendor/name`, or a name whose family tells the vendor."""
+    """Reads `vendor/name`, or a name whose family tells the vendor."""
     vendor, slash, name = reference.partition("/")
-    return (provider_named(vendor), name) if slash else (provider_of(reference), reference)
+    if slash:
+        return provider_named(vendor), name
+    return provider_of(reference), reference
+
+
+def parameter_api(provider: str | None, model_name: str | None = None) -> Api:
+    """Names the API in whose spelling this provider takes its parameters."""
+    if provider == "vertex" and model_name:
+        return vertex.api_for(model_name)
+    return _APIS.get(provider or "", Api.CHAT)
 
 
 def dialect(provider: str | None) -> int:
-    """Providers with the same number take the same parameters."""
-    return {"anthropic": 1, "gemini": 2, "google": 2}.get(provider or "", 0)
+    """`parameter_api`, as a number."""
+    return (Api.CHAT, Api.MESSAGES, Api.GEMINI).index(parameter_api(provider))
 
 
 def parameters(provider: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Names that are not known stay as they are."""
+    """Spells parameters as the provider does. Names that are not known stay as they are."""
     params = {}
     for key, value in given.items():
-        names = _PARAMETERS.get(key.replace("_", "").lower())
-        name = names[dialect(provider)] if names else key
-        # OpenAI's reasoning models refuse the older name, and Ollama ignores the newer one.
-        params[
-            "max_completion_tokens" if name == "max_tokens" and provider in ("openai", "azure") else name
-        ] = value
+        name = names.parameter_name(key, parameter_api(provider))
+        if name == "max_tokens" and provider in ("openai", "azure"):
+            name = names.OPENAI_MAX_TOKENS
+        params[name] = value
     return params
 
 
 def json_output(provider: str | None, schema: Mapping[str, Any] | None, **about: Any) -> dict[str, Any]:
-    """The parameters that ask for JSON. `about` holds OpenAI's `name` and `strict`."""
-    if dialect(provider) == 2:
-        return {"responseMimeType": "application/json", **({"responseJsonSchema": schema} if schema else {})}
-    if dialect(provider) == 1:
-        return {"output_config": {"format": {"type": "json_schema", "schema": schema}}} if schema else {}
-    if not schema:
-        return {"response_format": {"type": "json_object"}}
-    return {
-        "response_format": {
-            "type": "json_schema",
-            "json_schema": {"name": "output", **about, "schema": schema},
-        }
-    }
-
-
-def for_responses(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Chat Completions' parameters, as OpenAI's Responses API spells them."""
-    from prompttest.models.providers.responses import from_chat
-
-    return from_chat(dict(params))
+    """Returns the parameters that ask this provider for JSON."""
+    return names.json_output(parameter_api(provider), schema, **about)

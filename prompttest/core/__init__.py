@@ -1,0 +1,1 @@
+"""Messages, transcripts, ids and errors, which every other folder uses."""

@@ -1,0 +1,102 @@
+"""The providers that we know by name: where each lives, and which API it speaks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from prompttest.models.pace import Capacity
+from prompttest.models.providers import anthropic, bedrock, chat, converse, gemini, openai, responses, vertex
+from prompttest.models.providers.dialect import Dialect
+from prompttest.models.providers.environment import Environment
+from prompttest.models.providers.parameters import Api
+from prompttest.models.types import Model
+
+DIALECTS = {
+    Api.CHAT: chat.DIALECT,
+    Api.RESPONSES: responses.DIALECT,
+    Api.MESSAGES: anthropic.DIALECT,
+    Api.GEMINI: gemini.DIALECT,
+    Api.CONVERSE: converse.DIALECT,
+}
+
+
+@dataclass(frozen=True)
+class Provider:
+    """The defaults describe any server that speaks Chat Completions."""
+
+    address: Callable[[Environment], str | None] = lambda env: None
+    dialect: Callable[[Model], Dialect] = lambda model: chat.DIALECT
+    # In order of precedence. A provider that lists none needs no key.
+    key_variables: tuple[str, ...] = ()
+    # The variable that `address` needs.
+    address_variable: str | None = None
+    # By header: the variable that it is sent from, if that is set.
+    header_variables: Mapping[str, str] = field(default_factory=dict)
+    # The vendor's own domains. Its servers refuse the calls that they cannot take; others may queue them.
+    domains: tuple[str, ...] = ()
+    first_round: int = Capacity.first_round
+    # For a model that sets `api`.
+    dialects: Mapping[Api, Dialect] = field(default_factory=lambda: DIALECTS)
+
+
+def _azure_address(env: Environment) -> str | None:
+    resource = env.get("AZURE_OPENAI_ENDPOINT", "").strip().rstrip("/")
+    if not resource:
+        return None
+    return resource.removesuffix("/openai/v1") + "/openai/v1"
+
+
+_GEMINI = Provider(
+    # Google's SDK defaults to v1, which lacks some of the models that this one serves.
+    lambda env: "https://generativelanguage.googleapis.com/v1beta",
+    lambda model: gemini.DIALECT,
+    ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    domains=("googleapis.com",),
+)
+PROVIDERS = {
+    "openai": Provider(
+        lambda env: "https://api.openai.com/v1",
+        lambda model: openai.DIALECT,
+        ("OPENAI_API_KEY",),
+        header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+        domains=("openai.com",),
+    ),
+    "anthropic": Provider(
+        lambda env: "https://api.anthropic.com",
+        lambda model: anthropic.DIALECT,
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        domains=("anthropic.com",),
+    ),
+    "gemini": _GEMINI,
+    "google": _GEMINI,
+    "azure": Provider(
+        _azure_address,
+        lambda model: openai.DIALECT,
+        ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+        "AZURE_OPENAI_ENDPOINT",
+        domains=("azure.com", "azure.us", "azure.cn", "microsoft.com"),
+    ),
+    "bedrock": Provider(
+        bedrock.default_address,
+        bedrock.dialect_for,
+        ("AWS_BEARER_TOKEN_BEDROCK", "BEDROCK_API_KEY"),
+        "AWS_REGION",
+        domains=("amazonaws.com", "amazonaws.com.cn", "amazonaws.eu", "api.aws"),
+    ),
+    "vertex": Provider(
+        vertex.default_address,
+        vertex.dialect_for,
+        (vertex.TOKEN_VARIABLE,),
+        "GOOGLE_CLOUD_PROJECT",
+        domains=("googleapis.com",),
+        dialects=DIALECTS | vertex.DIALECTS,
+    ),
+    "openrouter": Provider(
+        lambda env: "https://openrouter.ai/api/v1",
+        key_variables=("OPENROUTER_API_KEY",),
+        domains=("openrouter.ai",),
+    ),
+    "vllm": Provider(lambda env: "http://localhost:8000/v1"),
+    # These two often run on a CPU, where one answer can take a minute.
+    "ollama": Provider(lambda env: "http://localhost:11434/v1", first_round=2),
+    "llamacpp": Provider(lambda env: "http://localhost:8080/v1", first_round=2),
+}
