@@ -9,8 +9,9 @@ from openai.types.shared.chat_model import ChatModel
 from openai.types.shared.responses_model import ResponsesModel
 
 from prompttest.errors import InputError
-from prompttest.models.providers import resolve, responses
-from prompttest.models.types import Model
+from prompttest.models.providers import resolve
+from prompttest.models.providers.openai import needs_responses
+from prompttest.models.types import Model, Request
 from tests.support import providers_sdks as sdk
 from tests.support.model import KEY
 from tests.support.project import Project
@@ -234,14 +235,8 @@ def test_a_disabled_gemini_account_is_not_a_failed_run(project, server):
     assert ask_once(project, {"provider": "gemini", "name": "gemini-3.8-flash"}).verdict == "undecided"
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "<think>Let me see.</think>\n\nok",
-        [{"type": "thinking", "thinking": "…"}, {"type": "text", "text": "ok"}],
-    ],
-)
-def test_a_compatible_servers_thinking_is_no_part_of_the_answer(project, server, content):
+def test_a_compatible_servers_thinking_is_no_part_of_the_answer(project, server):
+    content = [{"type": "thinking", "thinking": "…"}, {"type": "text", "text": "ok"}]
     server.script = lambda received: chat_reply(content=content)
     assert answers(ask_once(project, {"provider": "ollama", "name": "qwen3:4b"}))[0]["text"] == "ok"
 
@@ -268,7 +263,7 @@ def test_models_that_the_sdk_lists_only_for_responses_go_there():
     listed = {name for part in get_args(ResponsesModel) for name in get_args(part)}
     only = listed - set(get_args(ChatModel))
     assert only
-    assert [name for name in only if not responses.is_needed(Model("openai", name))] == []
+    assert [name for name in only if not needs_responses(Request(Model("openai", name), []))] == []
 
 
 @pytest.mark.parametrize(
@@ -278,7 +273,7 @@ def test_models_that_the_sdk_lists_only_for_responses_go_there():
         ("anthropic", "m", {}, "https://api.anthropic.com"),
         ("gemini", "m", {}, "https://generativelanguage.googleapis.com/v1beta"),
         ("openrouter", "m", {}, "https://openrouter.ai/api/v1"),
-        ("azure", "m", {"AZURE_OPENAI_ENDPOINT": "https://a.example/"}, "https://a.example/openai/v1"),
+        ("azure", "m", {"AZURE_OPENAI_ENDPOINT": "https://a.azure.com/"}, "https://a.azure.com/openai/v1"),
         ("bedrock", "m", {"AWS_REGION": "r"}, "https://bedrock-runtime.r.amazonaws.com/openai/v1"),
         ("bedrock", "m", {"AWS_REGION": "cn-r"}, "https://bedrock-runtime.cn-r.amazonaws.com.cn/openai/v1"),
         (

@@ -1,0 +1,47 @@
+name: prompttest
+
+on:
+  pull_request:
+    # The last three let a label, or a new base branch, change the result.
+    types: [opened, synchronize, reopened, edited, labeled, unlabeled]
+
+permissions: {}
+
+concurrency:
+  group: prompttest-${{ github.event.pull_request.number }}
+  # A cancelled run would waste answers that are paid for, and leave a check that blocks the merge.
+  cancel-in-progress: false
+  queue: max
+
+jobs:
+  prompttest:
+    name: prompttest
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write # for the comment and the label
+      checks: write # for the verdict
+      id-token: write # for the sign-in
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: azure/login@v3
+        id: login
+        # Forks and Dependabot cannot sign in. The gate still runs, and says what to do.
+        if: ${{ !github.event.pull_request.head.repo.fork && github.actor != 'dependabot[bot]' }}
+        with:
+          client-id: ${{ vars.AZURE_CLIENT_ID }}
+          tenant-id: ${{ vars.AZURE_TENANT_ID }}
+          allow-no-subscriptions: true
+      - name: Get a token
+        id: entra
+        if: ${{ steps.login.outcome == 'success' }}
+        run: |
+          token=$(az account get-access-token --resource https://cognitiveservices.azure.com --query accessToken --output tsv)
+          echo "::add-mask::$token"
+          echo "token=$token" >> "$GITHUB_OUTPUT"
+      - uses: OWNER/prompttest-action@v0.1.0
+        env:
+          AZURE_OPENAI_ENDPOINT: ${{ vars.AZURE_OPENAI_ENDPOINT }}
+          AZURE_OPENAI_AD_TOKEN: ${{ steps.entra.outputs.token }}

@@ -1,0 +1,42 @@
+name: prompttest
+
+on:
+  pull_request:
+    # The last three let a label, or a new base branch, change the result.
+    types: [opened, synchronize, reopened, edited, labeled, unlabeled]
+
+permissions: {}
+
+concurrency:
+  group: prompttest-${{ github.event.pull_request.number }}
+  # A cancelled run would waste answers that are paid for, and leave a check that blocks the merge.
+  cancel-in-progress: false
+  queue: max
+
+jobs:
+  prompttest:
+    name: prompttest
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write # for the comment and the label
+      checks: write # for the verdict
+      id-token: write # for the sign-in
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: google-github-actions/auth@v3
+        id: google
+        # Forks and Dependabot cannot sign in. The gate still runs, and says what to do.
+        if: ${{ !github.event.pull_request.head.repo.fork && github.actor != 'dependabot[bot]' }}
+        with:
+          workload_identity_provider: ${{ vars.GOOGLE_WORKLOAD_IDENTITY_PROVIDER }}
+          service_account: ${{ vars.GOOGLE_SERVICE_ACCOUNT }}
+          token_format: access_token
+          create_credentials_file: false
+      - uses: OWNER/prompttest-action@v0.1.0
+        env:
+          GOOGLE_CLOUD_PROJECT: ${{ vars.GOOGLE_CLOUD_PROJECT }}
+          GOOGLE_CLOUD_LOCATION: global
+          VERTEX_ACCESS_TOKEN: ${{ steps.google.outputs.access_token }}
