@@ -307,6 +307,14 @@ def test_advice_on_an_alias_fits_its_provider(provider, name, advice):
     assert pinning.how_to_pin(allowed) is None and pinning.is_alias(allowed)
 
 
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [("ollama", "support-bot"), ("ollama", "llama3.2:3b"), ("azure", "gpt-4o"), ("openai", "gpt-6-luna")],
+)
+def test_a_name_that_may_well_be_pinned_passes(provider, name):
+    assert pinning.how_to_pin(Model(provider, name)) is None
+
+
 def test_no_advice_names_a_model_that_openais_sdk_lists_for_shutdown():
     deprecated = Path(chat_model.__file__).read_text().partition("Deprecated values:")[2]
     ending = set(re.findall(r'"([^"\s]+)"', deprecated))

@@ -55,6 +55,8 @@ _ANTHROPIC_ALIASES = {
 # OpenRouter writes the dates of OpenAI's models without hyphens from this month on.
 _OPENROUTER_SHORT_DATES = "2025-11"
 _OTHER_ALIAS = re.compile(r"[-:@]latest$|^openrouter/auto$|^deepseek-(chat|reasoner)$")
+# Ollama reads these as `:latest`. Other names pass, because a model of your own may have no other tag.
+_OLLAMA_WITHOUT_TAG = re.compile(r"(llama|qwen|gemma|mi[sx]tral|phi\d|deepseek|gpt-oss|granite)[\w.-]*")
 # By provider and family: a current model, in that provider's spelling.
 _EXAMPLES = {
     "openai": {"": "gpt-6-luna"},
@@ -80,8 +82,7 @@ def is_alias(model: Model) -> bool:
     """Whether the name is known to move from one release to the next."""
     if model.is_application:
         return False
-    # Ollama reads a name without a tag as `:latest`.
-    if model.provider == "ollama" and ":" not in model.name:
+    if model.provider == "ollama" and _OLLAMA_WITHOUT_TAG.fullmatch(model.name):
         return True
     return bool(_snapshot(model) or _OTHER_ALIAS.search(model.name))
 

@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
-from prompttest.core.media import PDF, MediaStore
+from prompttest.core.media import PDF, Media, MediaStore
 from prompttest.core.messages import Message
 from prompttest.core.tools import Tool
 from prompttest.models.faults import Fault, Kind
@@ -60,7 +61,7 @@ def write_tool(tool: Tool) -> Json:
 def _write_message(message: Message, store: MediaStore) -> Any:
     if arrived := unpack_turn(message, Api.CHAT):
         return {"role": "assistant", **arrived[0]}
-    written: Json = {"role": message["role"], "content": _write_content(message, store)}
+    written: Json = {"role": message["role"], "content": write_content(message, store, "text", _write_media)}
     if "tool_call_id" in message:
         written["tool_call_id"] = message["tool_call_id"]
     if message.get("tool_calls"):
@@ -76,20 +77,23 @@ def _write_message(message: Message, store: MediaStore) -> Any:
     return written
 
 
-def _write_content(message: Message, store: MediaStore) -> str | list[Json]:
+def write_content(
+    message: Message, store: MediaStore, text_type: str, write_media: Callable[[Media, str], Json]
+) -> str | list[Json]:
+    """Writes plain text, or parts if there are files. OpenAI's two APIs differ only in the parts' names."""
     text = result_text(message)
     if not message.get("media"):
         return text
-    parts: list[Json] = []
-    for media in message["media"]:
-        url = store.as_data_url(media)
-        if media["mime_type"] == PDF:
-            parts.append({"type": "file", "file": {"filename": media["name"], "file_data": url}})
-        else:
-            parts.append({"type": "image_url", "image_url": {"url": url}})
+    parts = [write_media(media, store.as_data_url(media)) for media in message["media"]]
     if text:
-        parts.append({"type": "text", "text": text})
+        parts.append({"type": text_type, "text": text})
     return parts
+
+
+def _write_media(media: Media, url: str) -> Json:
+    if media["mime_type"] == PDF:
+        return {"type": "file", "file": {"filename": media["name"], "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def read(body: Any) -> Answer:

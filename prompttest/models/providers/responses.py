@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from prompttest.core.media import PDF, MediaStore
+from prompttest.core.media import PDF, Media, MediaStore
 from prompttest.core.messages import Message
 from prompttest.models.faults import Fault, Kind
 from prompttest.models.providers import chat
@@ -16,7 +16,6 @@ from prompttest.models.providers.dialect import (
     count,
     pack_turn,
     read_call,
-    result_text,
     unpack_turn,
 )
 from prompttest.models.providers.parameters import Api, for_responses, responses_tool
@@ -43,7 +42,7 @@ def write(request: Request) -> tuple[str, Json]:
 def _write_items(message: Message, store: MediaStore) -> list[Any]:
     if arrived := unpack_turn(message, Api.RESPONSES):
         return arrived
-    content = _write_content(message, store)
+    content = chat.write_content(message, store, "input_text", _write_media)
     if message["role"] == "tool":
         return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}]
     calls = [
@@ -55,20 +54,10 @@ def _write_items(message: Message, store: MediaStore) -> list[Any]:
     return [{"role": message["role"], "content": content}, *calls]
 
 
-def _write_content(message: Message, store: MediaStore) -> str | list[Json]:
-    text = result_text(message)
-    if not message.get("media"):
-        return text
-    parts: list[Json] = []
-    for media in message["media"]:
-        url = store.as_data_url(media)
-        if media["mime_type"] == PDF:
-            parts.append({"type": "input_file", "filename": media["name"], "file_data": url})
-        else:
-            parts.append({"type": "input_image", "image_url": url, "detail": "auto"})
-    if text:
-        parts.append({"type": "input_text", "text": text})
-    return parts
+def _write_media(media: Media, url: str) -> Json:
+    if media["mime_type"] == PDF:
+        return {"type": "input_file", "filename": media["name"], "file_data": url}
+    return {"type": "input_image", "image_url": url, "detail": "auto"}
 
 
 def read(body: Any) -> Answer:
