@@ -1,1 +1,1 @@
-"""What every other folder builds on."""
+"""Messages, transcripts, ids and errors, which every other folder uses."""
