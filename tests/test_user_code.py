@@ -52,7 +52,7 @@ def test_what_a_function_may_return(project):
     change_app(project, source, source + "\n", values)
     zero, none, tool = answers(project.run(*ONE_PROCESS))
     assert (zero["text"], none["failures"]) == ("0", {"contains: ok": "the answer is empty"})
-    assert tool["tool_calls"] == [{"name": "track", "arguments": '{"id": 1}'}]
+    assert tool["tool_calls"] == [{"name": "track", "arguments": '{"id": 1}', "id": None}]
 
 
 def test_an_async_function_keeps_its_event_loop(project):

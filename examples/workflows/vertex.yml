@@ -4,11 +4,17 @@ on:
   pull_request:
     # The last three let a label, or a new base branch, change the result.
     types: [opened, synchronize, reopened, edited, labeled, unlabeled]
+  merge_group:
+  # For forks and Dependabot, whose own runs get no key.
+  workflow_dispatch:
+    inputs:
+      pull-request: {description: The pull request's number., required: true}
+      commit: {description: The full id of the head commit that you reviewed.}
 
 permissions: {}
 
 concurrency:
-  group: prompttest-${{ github.event.pull_request.number }}
+  group: prompttest-${{ github.event.pull_request.number || inputs.pull-request || github.run_id }}
   # A cancelled run would waste answers that are paid for, and leave a check that blocks the merge.
   cancel-in-progress: false
   queue: max
@@ -21,11 +27,17 @@ jobs:
       contents: read
       pull-requests: write # for the comment and the label
       checks: write # for the verdict
+      actions: write # to re-run older red runs once the label is on
       id-token: write # for the sign-in
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - uses: actions/cache/restore@v6
+        with:
+          path: ${{ runner.temp }}/prompttest
+          key: prompttest-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: prompttest-
       - uses: google-github-actions/auth@v3
         id: google
         # Forks and Dependabot cannot sign in. The gate still runs, and says what to do.
@@ -35,8 +47,18 @@ jobs:
           service_account: ${{ vars.GOOGLE_SERVICE_ACCOUNT }}
           token_format: access_token
           create_credentials_file: false
-      - uses: OWNER/prompttest-action@v0.1.0
+      - uses: OWNER/prompttest-action@main
+        id: gate
+        with:
+          pull-request: ${{ inputs.pull-request }}
+          commit: ${{ inputs.commit }}
         env:
           GOOGLE_CLOUD_PROJECT: ${{ vars.GOOGLE_CLOUD_PROJECT }}
           GOOGLE_CLOUD_LOCATION: global
           VERTEX_ACCESS_TOKEN: ${{ steps.google.outputs.access_token }}
+      # Also after a red run. Only on pull_request, whose cache no other pull request can read.
+      - uses: actions/cache/save@v6
+        if: always() && github.event_name == 'pull_request' && steps.gate.outputs.ran-suites != 'false'
+        with:
+          path: ${{ runner.temp }}/prompttest
+          key: prompttest-${{ github.run_id }}-${{ github.run_attempt }}

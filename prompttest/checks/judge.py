@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 from prompttest import placeholders
@@ -19,6 +19,7 @@ from prompttest.checks.check import (
 )
 from prompttest.checks.judge_reply import parse_reply
 from prompttest.hashing import short_id
+from prompttest.models.reasoning import strip_reasoning
 from prompttest.models.types import Answer, Message, Model, Request
 from prompttest.nodes import Node, as_text, error_at
 
@@ -111,7 +112,7 @@ def build_request(
         "conversation": turns,
         "variables": {name: value for name, value in variables.items() if name != "input" or not turns},
         "answer": text,
-        "tool_calls": [asdict(call) for call in answer.tool_calls],
+        "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in answer.tool_calls],
     }
     given = {key: value for key, value in data.items() if value or key == "answer"}
     content = json.dumps(given, ensure_ascii=False)
@@ -120,7 +121,7 @@ def build_request(
 
 def read_judgement(reply: Answer) -> Judgement | None:
     """Reads the judge's reply. None unless it is whole, and gives exactly one verdict."""
-    return None if reply.unusable else parse_reply(reply.text)
+    return None if reply.unusable else parse_reply(strip_reasoning(reply.text))
 
 
 def is_readable(reply: Answer) -> bool:

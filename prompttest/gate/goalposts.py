@@ -38,7 +38,8 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
 
 def _code_sees_variables(suite: Suite, case: Case) -> bool:
     return suite.configuration.model.is_application or any(
- check.test.reads_any_variable and not check.test.criteria for check in case.checks)
+        check.test.reads_any_variable and not check.test.criteria for check in case.checks
+    )
 
 
 def case_weakenings(old: Case, new: Case | None, in_use: frozenset[str] = frozenset()) -> Iterator[str]:

@@ -52,7 +52,8 @@ class Record:
             return None
         renamed = {check.format_1_name: check.name for check in case.checks}
         failed = [
-            Run(False, failures={renamed.get(name, name): "as recorded" for name in names}) for names in recorded.failures
+            Run(False, failures={renamed.get(name, name): "as recorded" for name in names})
+            for names in recorded.failures
         ]
         return failed + [Run(True)] * (self.runs - len(failed))
 

@@ -56,7 +56,7 @@ def describe(problems: Iterable[Problem]) -> list[str]:
 
 def _model(model: Model) -> dict[str, Any]:
     written = {"provider": model.provider, "name": model.name, "api": model.api, "params": model.params}
-    return {key: value for key, value in written.items() if value}
+    return {key: value for key, value in (written | {"allow_alias": model.allow_alias}).items() if value}
 
 
 def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from prompttest.models.pinning import pinned_name
+from prompttest.models.pinning import is_alias, pinned_name, retirement
 from prompttest.models.providers import PROVIDERS
 from prompttest.models.types import Model
 from prompttest.onboard.new_suite import Notes
@@ -30,11 +30,13 @@ def pinned(model: Model, node: object, notes: Notes) -> Model:
         remedy = f"set {prefix}_BASE_URL to an OpenAI-compatible server, and {prefix}_API_KEY if it needs one"
         notes.add(node, f'the provider "{model.provider}" has no built-in address', remedy)
     if (name := pinned_name(model)) != model.name:
-        notes.add(
-            node,
-            f"{model.name} is an alias that can move, so the suite names {name}",
-            "pin it in your application too",
-        )
+        remedy = "pin it in your application too"
+        if ending := retirement(model):
+            remedy = f"move the suite and your application to a current model: {ending}"
+        notes.add(node, f"{model.name} is an alias that can move, so the suite names {name}", remedy)
+    elif is_alias(model):
+        notes.add(node, f"{name} is an alias that can move", "name one release, and remove allow_alias")
+        return replace(model, allow_alias=True)
     return replace(model, name=name)
 
 

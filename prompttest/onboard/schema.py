@@ -6,7 +6,7 @@ from typing import Any
 from prompttest import limits
 from prompttest.checks import BARE_KINDS, KINDS, within
 from prompttest.checks.check import FLAG, SCALAR, TEXT
-from prompttest.models.providers import PROVIDERS
+from prompttest.models.providers import API_CHOICES, PROVIDERS
 from prompttest.models.types import APPLICATIONS
 from prompttest.stats.rule import Rule
 from prompttest.suite import case_reader, loader, templates
@@ -66,7 +66,9 @@ def _model() -> Schema:
         ),
         "name": (SCALAR, "A pinned model, `file.py:function` for python, or a name for an endpoint."),
         "params": ({"type": "object"}, "Sent as written."),
-        "api": ({"enum": ["chat", "responses"]}, "Which of OpenAI's APIs to use."),
+        "api": ({"enum": list(API_CHOICES)}, "Which of the provider's APIs to use."),
+        "headers": ({"type": "object", "additionalProperties": SCALAR}, "Sent to this model only."),
+        "allow_alias": (_FLAG, "Test a name that moves from one release to the next."),
     }
     return _object(loader.MODEL_KEYS, about, "provider", "name")
 

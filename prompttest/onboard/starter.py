@@ -64,7 +64,8 @@ def _suites(destination: Destination) -> list[Suite]:
 
 def _model(destination: Destination, provider: str | None, name: str | None) -> Model:
     provider = provider or wire.provider_of(name or "") or guess_provider(destination.tree()) or "openai"
-    if not (known := wire.provider_named(provider)):
+    known = provider if provider == "vertex" else wire.provider_named(provider)
+    if not known:
         raise input_error(f'"{provider}" is no provider of models', f"use one of: {', '.join(PROVIDERS)}")
     if not name and known not in USUAL:
         raise input_error(f"which model of {provider} does the prompt run on?", "name it with --model")

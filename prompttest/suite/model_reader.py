@@ -3,13 +3,26 @@
 import re
 from dataclasses import replace
 
+from prompttest.models.providers import API_CHOICES
+from prompttest.models.providers.headers import find_header_mistake
 from prompttest.models.types import APPLICATIONS, Model
-from prompttest.nodes import Fields, Node, as_choice, as_fields, as_text, error_at, is_blank, require, typed
+from prompttest.nodes import (
+    Fields,
+    Node,
+    as_choice,
+    as_fields,
+    as_flag,
+    as_text,
+    error_at,
+    is_blank,
+    require,
+    typed,
+)
 from prompttest.suite.formats import wire
 from prompttest.suite.prompt import Prompt
 
 KEYS = ("model", "judge")
-MODEL_KEYS = ("provider", "name", "params", "api")
+MODEL_KEYS = ("provider", "name", "params", "api", "headers", "allow_alias")
 
 
 def read_model(fields: Fields, prompt: Prompt | None) -> Model | None:
@@ -44,7 +57,7 @@ def read_judge(fields: Fields) -> Model | None:
 def _takes_same_params(model: Model, other: Model) -> bool:
     if model.is_application or model.api not in (None, other.api):
         return False
-    return wire.dialect(model.provider) == wire.dialect(other.provider)
+    return wire.parameter_api(model.provider, model.name) == wire.parameter_api(other.provider)
 
 
 def _read(node: Node, what: str) -> Model:
@@ -59,5 +72,18 @@ def _read(node: Node, what: str) -> Model:
     for key in params:
         if provider not in APPLICATIONS and wire.is_reserved(key, params[key]):
             raise error_at(key, f'params cannot set "{key}"', "remove it; the gate sets it itself")
-    api = as_choice(fields["api"], "api", ("chat", "responses")) if "api" in fields else None
-    return Model(provider, name.strip(), typed(params), api)
+    api = as_choice(fields["api"], "api", API_CHOICES) if "api" in fields else None
+    allow_alias = as_flag(fields.get("allow_alias"), "allow_alias")
+    headers = _headers(fields.get("headers"))
+    return Model(provider, name.strip(), typed(params), api, headers=headers, allow_alias=allow_alias)
+
+
+def _headers(node: Node | None) -> dict[str, str]:
+    if node is None or is_blank(node):
+        return {}
+    headers = {}
+    for name, value in as_fields(node, "headers").items():
+        headers[str(name)] = as_text(value, "a header's value").strip()
+        if mistake := find_header_mistake(name, headers[name]):
+            raise error_at(name, *mistake)
+    return headers

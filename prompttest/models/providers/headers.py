@@ -11,6 +11,9 @@ _RESERVED = (
     *("x-amz-security-token", "x-amz-date", "host", "x-forwarded-host"),
     *("content-length", "content-type", "content-encoding", "transfer-encoding", "connection"),
 )
+_NAMES_A_TARGET = re.compile(
+    r"host|ur[il]|target|endpoint|upstream|api[-_]base|[-_]config$|[-_]provider$", re.IGNORECASE
+)
 
 
 def find_header_mistake(name: str, value: str) -> tuple[str, str] | None:
@@ -19,6 +22,9 @@ def find_header_mistake(name: str, value: str) -> tuple[str, str] | None:
         return f'the header "{name}" is not one line of ASCII', "write it as in X-Team: support"
     if name.lower() in _RESERVED:
         return f'headers cannot set "{name}"', "remove it; keys and addresses come from the environment"
+    if _NAMES_A_TARGET.search(name) or ("://" in value and "referer" not in name.lower()):
+        remedy = "give it with --header or the action's headers input, which a pull request cannot change"
+        return f'the header "{name}" could tell a gateway to send the key elsewhere', remedy
     return None
 
 

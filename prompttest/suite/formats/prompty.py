@@ -192,9 +192,8 @@ def _schema(about: Fields) -> dict[str, Any]:
 
 def _read_tools(node: Node, file: PromptFile) -> None:
     for name, tool in _properties(node).items():
-        if (word(_either(tool, "kind", "type")) or "function") != "function" or wire.dialect(
-            file.provider
-        ) == 2:
+        is_function = (word(_either(tool, "kind", "type")) or "function") == "function"
+        if not is_function or wire.parameter_api(file.provider) is wire.Api.GEMINI:
             file.leave_out(tool, f'the tool "{name}" is not offered to the model', "add it under params")
             continue
         about = {"name": name, "description": word(tool.get("description")) or ""}

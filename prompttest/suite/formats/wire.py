@@ -54,11 +54,6 @@ def parameter_api(provider: str | None, model_name: str | None = None) -> Api:
     return _APIS.get(provider or "", Api.CHAT)
 
 
-def dialect(provider: str | None) -> int:
-    """`parameter_api`, as a number."""
-    return (Api.CHAT, Api.MESSAGES, Api.GEMINI).index(parameter_api(provider))
-
-
 def parameters(provider: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """Spells parameters as the provider does. Names that are not known stay as they are."""
     params = {}
