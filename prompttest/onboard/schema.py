@@ -68,7 +68,7 @@ def _model() -> Schema:
         "params": ({"type": "object"}, "Sent as written."),
         "api": ({"enum": list(API_CHOICES)}, "Which of the provider's APIs to use."),
         "headers": ({"type": "object", "additionalProperties": SCALAR}, "Sent to this model only."),
-        "allow_alias": (_FLAG, "Test a name that moves from one release to the next."),
+        "allow_alias": (FLAG, "Test a name that moves from one release to the next."),
     }
     return _object(loader.MODEL_KEYS, about, "provider", "name")
 
