@@ -1,8 +1,10 @@
 """What stops a run before a verdict, other than a bug of ours."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
+
+MAX_LINES_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,16 @@ class Problem:
     help: str
     path: str | None = None
     line: int | None = None
+    # Where the message names a case or a value: what this mistake shares with its repeats in other rows.
+    kind: str = field(default="", compare=False)
+
+    def at(self, path: str, line: int) -> "Problem":
+        """The same problem at this place, unless it has a place of its own."""
+        return self if self.path else replace(self, path=path, line=line)
+
+    def in_case(self, name: str) -> "Problem":
+        """The same problem, said of one case. Its repeats in other cases still make one message."""
+        return replace(self, message=f'case "{name}": {self.message}', kind=self.kind or self.message)
 
     def __str__(self) -> str:
         place = "".join(f"{part}:" for part in (self.path, self.line) if part)
@@ -38,6 +50,8 @@ class Problems:
 
     def __init__(self) -> None:
         self.found: list[Problem] = []
+        # Mistakes that do not stop a file from being read. They refuse a candidate, but not a baseline.
+        self.tolerated: list[Problem] = []
 
     def collect(self) -> Self:
         """For a `with` block, whose InputError is kept instead of raised."""
@@ -54,9 +68,32 @@ class Problems:
     def add(self, error: InputError) -> None:
         self.found += error.problems
 
+    def tolerate(self, error: InputError) -> None:
+        self.tolerated += error.problems
+
     def raise_any(self) -> None:
         if self.found:
-            raise InputError(sorted(self.found, key=lambda problem: (problem.path or "", problem.line or 0)))
+            raise InputError(merge_repeats(self.found))
+
+
+def merge_repeats(problems: Iterable[Problem]) -> list[Problem]:
+    """Sorts problems by place, and makes one of a mistake that is repeated on several lines of a file."""
+    repeats: dict[object, list[Problem]] = {}
+    for problem in sorted(problems, key=lambda problem: (problem.path or "", problem.line or 0)):
+        mistake = problem.kind or (problem.message, problem.help)
+        repeats.setdefault((problem.path, mistake), []).append(problem)
+    return [_with_other_lines(first, others) for first, *others in repeats.values()]
+
+
+def _with_other_lines(first: Problem, others: list[Problem]) -> Problem:
+    lines = sorted({other.line for other in others if other.line and other.line != first.line})
+    if not lines:
+        return first
+    listed = ", ".join(map(str, lines[:MAX_LINES_LISTED]))
+    if len(lines) > MAX_LINES_LISTED:
+        listed += " and more"
+    noun = "line" if len(lines) == 1 else "lines"
+    return replace(first, message=f"{first.message} (also on {noun} {listed})", kind="")
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:

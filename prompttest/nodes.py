@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 from prompttest.errors import InputError, Problem, input_error, suggest
@@ -46,8 +45,29 @@ Node: TypeAlias = Text | Items | Fields
 
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99}|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
-_YES = ("true", "yes", "y", "1", "x", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
-_NO = ("false", "no", "n", "0", "", "off", "falsch", "nein", "faux", "non", "falso")
+# A spreadsheet saves its booleans in its user's language.
+BOOLEANS = {
+    **dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("false", "falsch", "faux", "falso"), False),
+}
+# What people type where only a yes or a no makes sense.
+_FLAGS = {
+    **BOOLEANS,
+    **dict.fromkeys(("yes", "y", "1", "x", "on", "ja", "oui", "sí"), True),
+    **dict.fromkeys(("no", "n", "0", "", "off", "nein", "non"), False),
+}
+
+
+class CellList(list[Any]):
+    """A list that a spreadsheet's cell spells out. It prints as the cell's `text`."""
+
+    text: str
+
+
+class CellMapping(dict[str, Any]):
+    """A mapping that a spreadsheet's cell spells out. It prints as the cell's `text`."""
+
+    text: str
 
 
 def error_at(node: object, message: str, help: str) -> InputError:
@@ -61,10 +81,7 @@ def blaming(node: Node) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(
-            problem if problem.path else replace(problem, path=node.path, line=node.line)
-            for problem in error.problems
-        ) from None
+        raise InputError(problem.at(node.path, node.line) for problem in error.problems) from None
 
 
 def is_blank(node: Node | None) -> bool:
@@ -81,7 +98,8 @@ def as_text(node: Node, what: str) -> Text:
 def as_fields(node: Node, what: str, keys: Collection[str] | None = None) -> Fields:
     if not isinstance(node, Fields):
         raise error_at(node, f"{what} must be a mapping", "write it as key: value pairs")
-    if keys is not None and (problems := unknown_keys(node, what, keys)):
+    problems = [] if keys is None else unknown_keys(node, what, keys)
+    if problems:
         raise InputError(problems)
     return node
 
@@ -108,21 +126,21 @@ def require(fields: Fields, key: str, what: str, example: str) -> Node:
 
 
 def as_flag(node: Node | None, what: str) -> bool:
-    """Also as spreadsheets write it: TRUE, yes, x, WAHR."""
+    """Reads true or false, also as spreadsheets write them: TRUE, yes, x, WAHR. Absent is false."""
     if node is None or is_blank(node):
         return False
-    word = node.strip().lower() if isinstance(node, Text) else None
-    if word not in _YES + _NO:
-        raise error_at(node, f"{what} is neither true nor false", "write true or false")
-    return word in _YES
+    if isinstance(node, Text) and node.strip().lower() in _FLAGS:
+        return _FLAGS[node.strip().lower()]
+    raise error_at(node, f"{what} is neither true nor false", "write true or false")
 
 
 def as_number(node: Node, what: str, low: float = 0, high: float = math.inf) -> float:
-    value = float(node) if isinstance(node, Text) and _NUMBER.fullmatch(node.strip()) else math.nan
-    if not (low <= value <= high and math.isfinite(value)):
-        span = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
-        raise error_at(node, f"{what} must be a number {span}", "write digits, with a point for decimals")
-    return value
+    if isinstance(node, Text) and _NUMBER.fullmatch(node.strip()):
+        value = float(node)
+        if math.isfinite(value) and low <= value <= high:
+            return value
+    span = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
+    raise error_at(node, f"{what} must be a number {span}", "write digits, with a point for decimals")
 
 
 def as_count(node: Node, what: str, low: int = 0, high: float = math.inf) -> int:
@@ -159,12 +177,18 @@ def as_typed(node: Node) -> Any:
     if isinstance(node, Items):
         return [as_typed(item) for item in node]
     value = typed(node)
-    return value if show(value) == node else str(node)
+    if isinstance(value, str) or show(value) == node:
+        return value
+    return str(node)
 
 
 def show(value: Any) -> str:
     """A value as it goes into a prompt or a message."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    if isinstance(value, CellList | CellMapping):
+        return value.text
+    return json.dumps(value, ensure_ascii=False)
 
 
 def well_formed(text: str) -> str:

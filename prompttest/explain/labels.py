@@ -4,12 +4,13 @@ import csv
 import io
 import random
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
-from prompttest.errors import Problems, input_error
+from prompttest.errors import InputError, Problems, input_error
 from prompttest.gate.result import SuiteResult
-from prompttest.nodes import Fields, Text, as_fields, as_flag, error_at, show
+from prompttest.nodes import BOOLEANS, Fields, Text, as_fields, as_flag, error_at, show
 from prompttest.suite.tables import parse_table
 
 # A spreadsheet shows what follows this as text, whatever it starts with.
@@ -44,7 +45,7 @@ class Label:
 
 
 def sample_rows(suite: SuiteResult, judge_id: str, size: int) -> list[Row]:
-    """Distinct answers, at random and evenly over the criteria. Held-out cases have no text to give."""
+    """Draws distinct answers, at random and evenly over the criteria. Held-out cases give none."""
     by_criterion: dict[str, dict[tuple[str, str], Row]] = defaultdict(dict)
     for case in suite.cases:
         given = [f"{turn['role']}: {turn['content']}" for turn in case.turns]
@@ -66,17 +67,18 @@ def sample_rows(suite: SuiteResult, judge_id: str, size: int) -> list[Row]:
                 by_criterion[criterion][case.id, run.text] = row
     chance = random.Random(suite.candidate.id)
     shuffled = [chance.sample(list(rows.values()), len(rows)) for rows in by_criterion.values()]
-    return [row for turn in zip_longest(*shuffled) for row in turn if row][:size]
+    one_of_each_in_turn = chain.from_iterable(zip_longest(*shuffled))
+    return [row for row in one_of_each_in_turn if row][:size]
 
 
 def _as_text(cell: str) -> str:
     """Marks all that could be taken for a formula, a number, a date or a boolean."""
-    is_safe = not cell or (
-        cell[0].isalpha()
-        and cell.lower() not in ("true", "false")
-        and not (len(cell) < 20 and any(map(str.isdigit, cell)))
-    )
-    return cell if is_safe else TEXT_MARK + cell
+    if not cell:
+        return cell
+    could_be_a_date = len(cell) < 20 and any(map(str.isdigit, cell))
+    if not cell[0].isalpha() or cell.lower() in BOOLEANS or could_be_a_date:
+        return TEXT_MARK + cell
+    return cell
 
 
 def write_sheet(rows: list[Row]) -> bytes:
@@ -90,14 +92,14 @@ def write_sheet(rows: list[Row]) -> bytes:
 
 
 def read_sheet(text: str, path: str) -> list[Label]:
-    """The rows that have both verdicts. Only the `human` and `judge` columns are required."""
+    """Reads the rows that have both verdicts. Only the `human` and `judge` columns are required."""
     labels, problems = [], Problems()
     for entry in parse_table(text, path, ("human", "judge", *COLUMNS)):
         cells = as_fields(entry, "a row")
-        if missing := [column for column in ("human", "judge") if column not in cells]:
-            raise input_error(
-                f'the sheet has no "{missing[0]}" column', "add it, with pass or fail in each row", path, 1
-            )
+        for column in ("human", "judge"):
+            if column not in cells:
+                remedy = "add it, with pass or fail in each row"
+                raise input_error(f'the sheet has no "{column}" column', remedy, path, 1)
         with problems.collect():
             human, judge = _verdict(cells, "human"), _verdict(cells, "judge")
             if human is not None and judge is not None:
@@ -115,6 +117,6 @@ def _verdict(cells: Fields, column: str) -> bool | None:
         return _VERDICTS.get(word)
     # An x may be a tick or a cross.
     if word != "x":
-        with Problems().collect():
+        with suppress(InputError):
             return as_flag(Text(word), column)
     raise error_at(cells, f'"{cells[column]}" in the {column} column is no verdict', "write pass or fail")

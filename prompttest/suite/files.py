@@ -1,14 +1,15 @@
 """Reads a suite's files, keeps it inside the repository, and remembers what it read."""
 
+import codecs
 import posixpath
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 
-from prompttest.errors import input_error, suggest
+from prompttest.errors import InputError, input_error, suggest
 from prompttest.suite.trees import Tree
 
-MOST_LINKS = 40
+MAX_LINKS = 40
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
@@ -17,7 +18,7 @@ def is_glob(path: str) -> bool:
 
 
 def matches(path: str, pattern: str) -> bool:
-    """`*` stays within one folder, and `**` crosses any number of them."""
+    """Whether a path fits a glob. `*` stays within one folder, and `**` crosses any number of them."""
     names, parts = path.split("/"), pattern.split("/")
 
     @cache
@@ -25,7 +26,8 @@ def matches(path: str, pattern: str) -> bool:
         if part == len(parts):
             return name == len(names)
         if parts[part] == "**":
-            first = name + (part == len(parts) - 1)
+            # At the end of a pattern, it stands for at least the file's name.
+            first = name + 1 if part == len(parts) - 1 else name
             return any(match(skipped, part + 1) for skipped in range(first, len(names) + 1))
         return name < len(names) and fnmatchcase(names[name], parts[part]) and match(name + 1, part + 1)
 
@@ -36,7 +38,9 @@ def relative_to(origin: str, path: str) -> str:
     """The path from the root of `path`, which the file `origin` names."""
     path = path.strip().replace("\\", "/")
     joined = posixpath.normpath(posixpath.join(posixpath.dirname(origin), path))
-    if joined.split("/")[0] in ("", "..") or path[1:3] == ":/" or ".git" in joined.lower().split("/"):
+    names = joined.lower().split("/")
+    has_drive_letter = path[1:3] == ":/"
+    if names[0] in ("", "..") or has_drive_letter or ".git" in names:
         raise input_error(
             f"{path} lies outside the repository's files", "use a relative path that stays inside"
         )
@@ -56,7 +60,9 @@ class Reads:
         return path in self.paths or any(matches(path, pattern) for pattern in self.patterns)
 
     def touches(self, changed: set[str]) -> bool:
-        return not self.paths.isdisjoint(changed) or bool(self.patterns and any(map(self.includes, changed)))
+        if not self.paths.isdisjoint(changed):
+            return True
+        return bool(self.patterns) and any(self.includes(path) for path in changed)
 
 
 class Files:
@@ -66,7 +72,7 @@ class Files:
 
     def resolve(self, path: str) -> str:
         """Follows symbolic links, in folders too."""
-        for _ in range(MOST_LINKS):
+        for _ in range(MAX_LINKS):
             names = path.split("/")
             for depth in range(1, len(names) + 1):
                 step = "/".join(names[:depth])
@@ -99,7 +105,7 @@ class Files:
         return content
 
     def text(self, path: str) -> str:
-        """With Unix line ends, so that a Windows checkout gives the same prompt and the same id."""
+        """The file's text with Unix line ends, so that a Windows checkout gives the same ids."""
         return decode(self.bytes(path), path)
 
     def glob(self, pattern: str) -> list[str]:
@@ -120,16 +126,17 @@ class Files:
 
 
 def decode(content: bytes, path: str) -> str:
+    """Reads UTF-8, or UTF-16 that starts with a byte-order mark, and gives it Unix line ends."""
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = content.decode("utf-8-sig")
-        bad = content.find(b"\0")
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
-        bad = error.start
-    if bad >= 0:
-        raise input_error(
-            "the file is not UTF-8 text",
-            'save it as UTF-8; in Excel, choose File > Save As > "CSV UTF-8"',
-            path,
-            content.count(b"\n", 0, bad) + 1,
-        )
+        raise _not_text(path, content.count(b"\n", 0, error.start) + 1) from None
+    if "\0" in text:
+        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _not_text(path: str, line: int) -> InputError:
+    remedy = 'save it as UTF-8; in Excel, choose File > Save As > "CSV UTF-8"'
+    return input_error("the file is not UTF-8 text", remedy, path, line)

@@ -1,40 +1,133 @@
-"""CSV and TSV files, as spreadsheets save them."""
+"""Tables with a header row: CSV and TSV files as spreadsheets save them, and the rows of a workbook."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from itertools import islice, zip_longest
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice, zip_longest
 
 from prompttest import limits
-from prompttest.errors import Problems, input_error
+from prompttest.errors import InputError, Problems, input_error
 from prompttest.nodes import Fields, Items, Text
-from prompttest.suite.documents import append, too_many_values
+from prompttest.suite.documents.bounds import append, too_many_values
 
 ENDINGS = (".csv", ".tsv", ".tab")
 SEPARATORS = ",;\t|"
-ROWS_ABOVE_HEADER = 20
+# The header is looked for in this much of a file.
+HEADER_ROWS = 20
+HEADER_CHARACTERS = 100_000
+MAX_COLUMN_NAME = 60
 # Above the limit on values, as empty cells and the commas inside cells count here too.
-MOST_SEPARATORS = 2 * limits.EXPANDED_VALUES
+MAX_SEPARATORS = 2 * limits.EXPANDED_VALUES
+
+# A row that is not empty: the line on which it starts, and its cells.
+Line = tuple[int, list[str]]
 
 
+class Row(Fields):
+    """A row's cells by column. `missing` names the last columns, for which the row had no cell."""
+
+    __slots__ = ("missing",)
+    missing: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    """How to find a table's header, and how to name its columns."""
+
+    # Column keys that mark the header. A title above it names none.
+    known: Collection[str]
+    name: Callable[[str], str]
+    # Whether a row that names no known column may be the header.
+    may_be_unknown: bool = False
+    # The names of the columns, for a table that has no header.
+    columns: Sequence[str] = ()
+
+    def count_known(self, cells: list[str]) -> int:
+        return len({column_key(cell) for cell in cells} & set(self.known))
+
+    def rank(self, cells: list[str]) -> tuple[int, int]:
+        """Higher for a row that is more like the header, and (0, 0) for one that cannot be it."""
+        if self.columns:
+            return int(len(cells) == len(self.columns)), 1
+        known = self.count_known(cells)
+        if known or not self.may_be_unknown:
+            return known, 0
+        return 0, sum(1 for cell in cells if cell.strip())
+
+
+@lru_cache(maxsize=1024)
 def column_key(header: str) -> str:
-    """`Held out`, `HELD-OUT` and `held_out` are one column."""
+    """Gives `Held out`, `HELD-OUT` and `held_out` one name."""
     return re.sub(r"[\s_-]+", "_", header.strip().casefold())
 
 
-def _rows(
-    text: str, separator: str, path: str, strict: bool, spaced: bool = False
-) -> Iterator[tuple[int, list[str]]]:
-    """Rows that are not empty, with the line on which each starts."""
+def parse_table(
+    text: str, path: str, known: Collection[str], name: Callable[[str], str] = column_key
+) -> Items:
+    """Reads one mapping for each row. `known` are column keys that mark the header; `name` names a column."""
+    return read_csv(text, path, Header(known, name))
+
+
+def read_csv(text: str, path: str, header: Header) -> Items:
+    """Reads a CSV or TSV file into a list of `Row`."""
+    declared = re.match(r'"?sep=([^"])"?\n', text)
+    if declared:
+        text = text[declared.end() - 1 :]
+    separator, header_line = _find_header(text, path, declared[1] if declared else SEPARATORS, header)
+    if text.count(separator) > MAX_SEPARATORS or text.count("\n") > MAX_SEPARATORS:
+        raise too_many_values(path, 1)
+    # Typed by hand as `id, input`: then the space after each separator is no part of a value.
+    header_text = text[:HEADER_CHARACTERS].split("\n", header_line)[header_line - 1]
+    later_names = header_text.split(separator)[1:]
+    spaced = bool(later_names) and all(cell.startswith(" ") for cell in later_names)
+    if separator == "\t" and _has_unescaped_quotes(text, path):
+        lines = _unquoted_lines(text)
+    else:
+        lines = _lines(text, separator, path, strict=True, spaced=spaced)
+    return read_rows((line for line in lines if line[0] >= header_line), path, header)
+
+
+def _find_header(text: str, path: str, separators: str, header: Header) -> tuple[str, int]:
+    """Finds the separator and the line of the row that is most like a header."""
+    usual = "," if path.lower().endswith(".csv") else "\t"
+    rankings = []
+    for separator in separators:
+        for line, cells in islice(_lines(text[:HEADER_CHARACTERS], separator, path), HEADER_ROWS):
+            rank = header.rank(cells)
+            # Unknown columns are told only by their number, and the commas in a row's prose are none.
+            if rank[0] or header.columns or _could_be_names(cells):
+                rankings.append((rank, separator == usual, -line, separator))
+    if not rankings or max(rankings)[0] == (0, 0):
+        raise no_header(path, header)
+    _, _, negative_line, separator = max(rankings)
+    return separator, 1 if header.columns else -negative_line
+
+
+def _could_be_names(cells: list[str]) -> bool:
+    return all(len(cell) <= MAX_COLUMN_NAME and not re.search(r"^[\d.]+$|[.!]$", cell) for cell in cells)
+
+
+def no_header(path: str, header: Header) -> InputError:
+    remedy = f"add a header row with {', '.join(list(header.known)[:3])}"
+    if header.may_be_unknown:
+        remedy += ", or name the columns in the suite, as in {file: ..., columns: [input, expected]}"
+    return input_error("no row names the columns", remedy, path, 1)
+
+
+def _lines(
+    text: str, separator: str, path: str, strict: bool = False, spaced: bool = False
+) -> Iterator[Line]:
     csv.field_size_limit(limits.FILE_BYTES)
     reader = csv.reader(io.StringIO(text), delimiter=separator, strict=strict, skipinitialspace=spaced)
     line = 1
     try:
-        for row in reader:
-            if "".join(row).strip():
-                yield line, row
+        for cells in reader:
+            if "".join(cells).strip():
+                yield line, cells
             line = reader.line_num + 1
     except csv.Error:
         raise input_error(
@@ -45,52 +138,68 @@ def _rows(
         ) from None
 
 
-def _find_header(text: str, path: str, known: Collection[str]) -> tuple[str, int]:
-    """The separator and line of the row that names the most known columns: a title above it names none."""
-    declared = re.match(r'"?sep=(.)"?\n', text)
-    usual = "," if path.lower().endswith(".csv") else "\t"
-    best = (0, False, 0, ",")
-    for separator in declared[1] if declared and declared[1] != '"' else SEPARATORS:
-        for line, row in islice(_rows(text[:100_000], separator, path, strict=False), ROWS_ABOVE_HEADER):
-            score = len({column_key(cell) for cell in row} & set(known))
-            best = max(best, (score, separator == usual, -line, separator))
-    if not best[0]:
-        raise input_error(
-            "no row names the columns", f"add a header row with {', '.join(list(known)[:3])}", path, 1
-        )
-    return best[3], -best[2]
+def _unquoted_lines(text: str) -> Iterator[Line]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            yield number, line.split("\t")
 
 
-def parse_table(
-    text: str, path: str, known: Collection[str], name: Callable[[str], str] = column_key
-) -> Items:
-    """One mapping for each row. `known` are column keys that mark the header; `name` names a column."""
-    separator, header_line = _find_header(text, path, known)
-    if text.count(separator) > MOST_SEPARATORS or text.count("\n") > MOST_SEPARATORS:
-        raise too_many_values(path, 1)
-    # Typed by hand as `id, input`: then the space after each separator is no part of a value.
-    _, *others = text[:100_000].split("\n", header_line)[header_line - 1].split(separator)
-    spaced = bool(others) and all(cell.startswith(" ") for cell in others)
-    rows = (row for row in _rows(text, separator, path, strict=True, spaced=spaced) if row[0] >= header_line)
-    _, header = next(rows, (0, []))
-    keys = [name(cell) if cell.strip() else "" for cell in header]
+def _has_unescaped_quotes(text: str, path: str) -> bool:
+    """Whether this TSV's quotes are part of its text: each line is a full row, unless they are obeyed."""
+    if '"' not in text:
+        return False
+    widths = Counter(len(cells) for _, cells in _unquoted_lines(text))
+    if len(widths) > 1 or 1 in widths:
+        return False
+    try:
+        return sum(1 for _ in _lines(text, "\t", path, strict=True)) < widths.total() - _empty_rows(text)
+    except InputError:
+        return True
+
+
+def _empty_rows(text: str) -> int:
+    return len(re.findall(r'^""(?:\t"")*$', text, re.MULTILINE))
+
+
+def read_rows(lines: Iterator[Line], path: str, header: Header) -> Items:
+    """Reads a list of `Row` from lines that start with the header, unless `header` has the columns."""
+    header_line, names = (1, list(header.columns)) if header.columns else next(lines, (1, []))
+    keys = [Text(header.name(name) if name.strip() else "", path, header_line) for name in names]
     while keys and not keys[-1]:
         keys.pop()
     problems, table = Problems(), Items(path, header_line)
-    for key in [key for key, uses in Counter(keys).items() if key and uses > 1]:
-        problems.add(input_error(f'two columns are named "{key}"', "rename one", path, header_line))
-    for line, row in rows:
-        if row == header:
+    for key, uses in Counter(keys).items():
+        if key and uses > 1:
+            problems.add(input_error(f'two columns are named "{key}"', "rename one", path, header_line))
+    for line, cells in lines:
+        if cells == names:
             continue
         if (len(table) + 1) * len(keys) > limits.EXPANDED_VALUES:
             raise too_many_values(path, line)
-        if any(cell.strip() and not key for key, cell in zip_longest(keys, row, fillvalue="")):
-            remedy = f"name the column, or put a cell that holds {separator!r} in quotes"
-            problems.add(input_error("the row has a value in a column without a name", remedy, path, line))
-        fields = Fields(path, line)
-        for key, cell in zip_longest(keys, row, fillvalue=""):
+        row = Row(path, line)
+        row.missing = keys[len(cells) :]
+        for column, (key, cell) in enumerate(zip_longest(keys, cells, fillvalue="")):
             if key:
-                fields[Text(key, path, header_line)] = Text(cell, path, line, plain=True)
-        append(table, fields)
+                row[key] = Text(cell, path, line, True)
+            elif cell.strip() and not _is_row_number(cell, keys[:column]):
+                message = "the row has a value in a column without a name"
+                remedy = "name the column, or put a cell that holds the separator in quotes"
+                problems.add(input_error(message, remedy, path, line))
+                break
+        append(table, row)
     problems.raise_any()
     return table
+
+
+def _is_row_number(cell: str, keys_before: Iterable[str]) -> bool:
+    """pandas and R put one before the named columns."""
+    return cell.strip().isdigit() and not any(keys_before)
+
+
+def from_header(lines: Iterator[Line], header: Header) -> tuple[int, Iterator[Line]]:
+    """Skips the rows above the header. Gives how many known columns it names, and the lines from it on."""
+    first = list(islice(lines, HEADER_ROWS))
+    if header.columns or not first:
+        return len(header.columns), chain(first, lines)
+    best = max(first, key=lambda line: header.rank(line[1]))
+    return header.count_known(best[1]), chain(first[first.index(best) :], lines)

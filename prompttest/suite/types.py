@@ -5,41 +5,19 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from prompttest.checks.check import Check
 from prompttest.checks.judge import judge_id
 from prompttest.hashing import short_id
 from prompttest.models.types import Message, Model, Request
 from prompttest.stats.rule import Rule
+from prompttest.suite.cases.case import Case, cells_as_text
+from prompttest.suite.cases.columns import with_roots
+from prompttest.suite.cases.ids import with_ids
+from prompttest.suite.cases.structured import read_collections
 from prompttest.suite.prompt import Prompt
 
+__all__ = ["SUFFIXES", "Case", "Configuration", "Suite"]
+
 SUFFIXES = (".prompttest.yaml", ".prompttest.yml")
-
-
-@dataclass(frozen=True)
-class Case:
-    id: str
-    turns: tuple[Message, ...]
-    # The suite's and the case's own, with `expected` and a one-message `input`.
-    variables: Mapping[str, Any]
-    checks: tuple[Check, ...]
-    critical: bool = False
-    held_out: bool = False
-    group: str | None = None
-    path: str = ""
-    line: int = 0
-
-    @cached_property
-    def criteria(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(criterion for check in self.checks for criterion in check.test.criteria))
-
-    @property
-    def calls_per_run(self) -> int:
-        return 1 + len(self.criteria)
-
-    @cached_property
-    def content_id(self) -> str:
-        checks = sorted(check.id for check in self.checks)
-        return short_id(self.turns, sorted(self.variables.items()), checks, self.critical, self.held_out)
 
 
 @dataclass(frozen=True)
@@ -51,9 +29,16 @@ class Configuration:
     def id(self) -> str:
         return short_id(self.prompt.content_id, self.model.settings, self.model.code)
 
+    @cached_property
+    def placed_variables(self) -> frozenset[str]:
+        """The variables that the prompt reads, whole or in part."""
+        return with_roots(self.prompt.variables)
+
     def request(self, turns: tuple[Message, ...], variables: Mapping[str, Any]) -> Request:
-        """Raises InputError where the prompt cannot be filled in."""
-        messages = self.prompt.render(turns, variables)
+        """Builds what a case sends. Raises InputError where the prompt cannot be filled in."""
+        variables = cells_as_text(variables)
+        values = read_collections(self.prompt, self.placed_variables, turns, variables)
+        messages = self.prompt.render(turns, values)
         if not self.model.is_application:
             return Request(self.model, messages)
         # The application must not be handed the answer.
@@ -74,6 +59,13 @@ class Suite:
     depends_on: tuple[str, ...] = ()
     # The line of each top-level key.
     lines: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # A derived id rests on what the case sends, which is known only with the prompt and the model.
+        if not all(case.id for case in self.cases):
+            configuration = self.configuration
+            placed = None if configuration.model.is_application else configuration.placed_variables
+            object.__setattr__(self, "cases", with_ids(self.cases, placed))
 
     @property
     def uses_judge(self) -> bool:

@@ -1,17 +1,26 @@
 """What a candidate must meet. A baseline is spared this, so that its repair can be compared with it."""
 
-from dataclasses import replace
-
-from prompttest.errors import InputError, Problem
+from prompttest.errors import InputError, Problem, Problems
 from prompttest.models.pinning import how_to_pin, pinned_name
-from prompttest.models.types import Model
-from prompttest.suite.types import Suite
+from prompttest.models.types import Message, Model
+from prompttest.suite import documents
+from prompttest.suite.cases.unread import find_unread
+from prompttest.suite.prompt import Prompt
+from prompttest.suite.types import Case, Configuration, Suite
 
-MOST_CASE_PROBLEMS = 20
+MAX_CASE_PROBLEMS = 20
 
 
 def find_mistakes(suite: Suite) -> list[Problem]:
-    return _model_mistakes(suite) + _case_mistakes(suite)
+    tolerated = [mistake for case in suite.cases for mistake in case.origin.mistakes]
+    tolerated += _prompt_slips(suite.configuration.prompt)
+    return _model_mistakes(suite) + tolerated + _request_mistakes(suite) + find_unread(suite).mistakes
+
+
+def find_notes(suite: Suite) -> list[Problem]:
+    """What is written and has no effect, but does no harm."""
+    left_out = [note for case in suite.cases for note in case.origin.notes]
+    return left_out + find_unread(suite).notes
 
 
 def _identity(model: Model) -> str:
@@ -20,45 +29,66 @@ def _identity(model: Model) -> str:
 
 
 def _model_mistakes(suite: Suite) -> list[Problem]:
-    model, judge, found = suite.configuration.model, suite.judge, []
+    model, judge = suite.configuration.model, suite.judge
+    found = []
 
-    def at(key: str, message: str, remedy: str) -> None:
-        found.append(Problem(message, remedy, suite.path, suite.lines.get(key, suite.lines.get("prompt", 1))))
+    def add(key: str, message: str, remedy: str) -> None:
+        line = suite.lines.get(key, suite.lines.get("prompt", 1))
+        found.append(Problem(message, remedy, suite.path, line))
 
     for key, each in (("model", model), ("judge", judge)):
-        if each and (remedy := how_to_pin(each)):
-            at(key, f'"{each.name}" is an alias that moves from one model to the next', remedy)
+        remedy = how_to_pin(each) if each else None
+        if each and remedy:
+            add(key, f'"{each.name}" is an alias that moves from one model to the next', remedy)
     if suite.uses_judge and "judge" not in suite.lines:
-        at("checks", "a check needs a judge, and the suite has none", "add judge: {provider: ..., name: ...}")
+        add(
+            "checks", "a check needs a judge, and the suite has none", "add judge: {provider: ..., name: ...}"
+        )
     if judge and _identity(judge) == _identity(model):
-        at("judge", "the judge is the model under test", "choose another model: one favours its own answers")
+        add("judge", "the judge is the model under test", "choose another model: one favours its own answers")
     return found
 
 
-def _case_mistakes(suite: Suite) -> list[Problem]:
+def _prompt_slips(prompt: Prompt) -> list[Problem]:
+    """Slips in a YAML prompt, such as `system: !include a.md`. The file's other keys are not our concern."""
+    problems = Problems()
+    for path, source in prompt.sources.items():
+        if path.lower().endswith((".yaml", ".yml")):
+            with problems.collect():
+                documents.parse_yaml(source, path, problems=problems)
+    places = {(part.path, part.line) for part in prompt.parts}
+    return [slip for slip in problems.tolerated if (slip.path, slip.line) in places]
+
+
+def _request_mistakes(suite: Suite) -> list[Problem]:
+    """Fills the prompt in for each case."""
+    configuration = suite.configuration
     found: list[Problem] = []
     for case in suite.cases:
         try:
-            messages = suite.configuration.request(case.turns, case.variables).messages
+            messages = configuration.request(case.turns, case.variables).messages
         except InputError as error:
-            found += [
-                replace(
-                    problem,
-                    message=f'case "{case.id}": {problem.message}',
-                    path=problem.path or case.path,
-                    line=problem.line if problem.path else case.line,
-                )
-                for problem in error.problems
-            ]
+            found += [problem.in_case(case.id).at(case.path, case.line) for problem in error.problems]
             # A template that is past a limit would be so for every case, and take its time each time.
-            if len(found) >= MOST_CASE_PROBLEMS or "needs the variable" not in found[-1].message:
+            if len(found) >= MAX_CASE_PROBLEMS or not _lacks_a_variable(case, configuration.prompt):
                 break
             continue
-        # A .prompty often puts the question in its system message.
-        is_whole = suite.configuration.prompt.engine == "prompty" and bool(messages)
-        is_whole = is_whole or suite.configuration.model.is_application
-        if not is_whole and not any(message["role"] == "user" for message in messages):
-            found.append(
-                Problem(f'case "{case.id}" has no user message', "give it an input", case.path, case.line)
-            )
+        if not _asks_something(messages, configuration):
+            message, remedy = f'case "{case.id}" has no user message', "give it an input"
+            if case.origin.entry:
+                remedy += f", or name its column, as in {case.origin.entry.edited('input', 'COLUMN')}"
+            found.append(Problem(message, remedy, case.path, case.line, kind="no user message"))
     return found
+
+
+def _lacks_a_variable(case: Case, prompt: Prompt) -> bool:
+    return bool(prompt.variables - case.variables.keys() - prompt.defaults.keys())
+
+
+def _asks_something(messages: list[Message], configuration: Configuration) -> bool:
+    if configuration.model.is_application:
+        return True
+    # A .prompty often puts the question in its system message.
+    if configuration.prompt.engine == "prompty":
+        return bool(messages)
+    return any(message["role"] == "user" for message in messages)

@@ -1,0 +1,1 @@
+"""The steps from a dataset to cases. `suite/case_reader.py` runs them."""

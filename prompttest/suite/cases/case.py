@@ -1,0 +1,73 @@
+"""One case of a suite."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from prompttest.checks.check import Check
+from prompttest.errors import Problem
+from prompttest.hashing import short_id
+from prompttest.models.types import Message
+from prompttest.nodes import CellList, CellMapping
+from prompttest.suite.cases.columns import with_roots
+from prompttest.suite.cases.entry import FileEntry
+
+
+@dataclass(slots=True)
+class Origin:
+    """How a case was written. Only its derived id and the messages about it depend on this."""
+
+    # None for a case in the suite itself.
+    entry: FileEntry | None = None
+    # The case's own variables, with each file:// unread.
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    # Whether `expected` is a chat log's last reply, which nobody wrote for a check.
+    is_chat_log: bool = False
+    # Why a variable's file could not be read, by the variable's name.
+    unread_files: Mapping[str, Problem] = field(default_factory=dict)
+    # What reading tolerated, and what it left out. A suite's first case holds them for the whole suite.
+    mistakes: tuple[Problem, ...] = ()
+    notes: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    turns: tuple[Message, ...]
+    # The suite's and the case's own, with `expected` and a one-message `input`.
+    variables: Mapping[str, Any]
+    checks: tuple[Check, ...]
+    critical: bool = False
+    held_out: bool = False
+    group: str | None = None
+    path: str = ""
+    line: int = 0
+    origin: Origin = field(default_factory=Origin, compare=False, repr=False)
+
+    @cached_property
+    def criteria(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(criterion for check in self.checks for criterion in check.test.criteria))
+
+    @property
+    def checked_variables(self) -> frozenset[str]:
+        """The variables that its checks name."""
+        return with_roots(name for check in self.checks for name in check.test.variables)
+
+    @property
+    def calls_per_run(self) -> int:
+        return 1 + len(self.criteria)
+
+    @cached_property
+    def content_id(self) -> str:
+        checks = sorted(check.id for check in self.checks)
+        variables = sorted(cells_as_text(self.variables).items())
+        return short_id(self.turns, variables, checks, self.critical, self.held_out)
+
+
+def cells_as_text(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Puts each cell's text back where the checks read it as a list or a mapping."""
+    return {
+        name: value.text if isinstance(value, CellList | CellMapping) else value
+        for name, value in variables.items()
+    }

@@ -1,0 +1,121 @@
+"""Cells that hold more than text: checks, variables, lists and mappings."""
+
+import ast
+import json
+import re
+from typing import Any
+
+from prompttest.checks import KINDS
+from prompttest.errors import InputError, Problems
+from prompttest.nodes import CellList, CellMapping, Fields, Items, Node, Text, as_typed, error_at
+from prompttest.suite import documents
+from prompttest.suite.documents.yaml_slips import TEXT_CHECKS
+
+_KEY_AND_VALUE = re.compile(r"(?P<start>[ -]*)(?P<key>[\w.-]+):[ \u00a0]+(?P<value>\S.*?)\s*")
+# What YAML would drop, or take for syntax, in a value that is meant as text.
+_YAML_SYNTAX = re.compile(r"\s#|:\s|:$|^[#!&*@`%,\]}]|^[-?]( |$)|^[|>]\s*[^\s+-]|^\{+ ?[\w.-]+ ?\}")
+_QUOTED = re.compile(r"""("([^"\\]|\\.)*"|'([^']|'')*')(\s+#.*)?""")
+_SECOND_KEY = re.compile(r"[,;|]\s*(\w+):\s")
+# Python's parser needs far more memory than the text that it reads.
+MAX_PYTHON_LITERAL = 100_000
+
+
+def read_checks(cell: Text, problems: Problems) -> Node:
+    """Reads names apart by commas, semicolons or line breaks; or one `kind: value` a line; or YAML."""
+    text = cell.lstrip()
+    if text.startswith(("[", "- ")) or (text.startswith("{") and ":" in text):
+        return _parse(cell, cell, problems)
+    checks = Items(cell.path, cell.line)
+    if ":" in cell:
+        checks.extend(_check_line(line, cell, problems) for line in cell.split("\n") if line.strip())
+    else:
+        checks.extend(Text(name, cell.path, cell.line) for name in re.split(r"[,;|\n]", cell) if name.strip())
+    return checks
+
+
+def read_vars(cell: Text, problems: Problems) -> Node:
+    """Reads one `name: value` a line, or any other YAML mapping."""
+    return _parse(cell, cell, problems, any_key=True)
+
+
+def _check_line(line: str, cell: Text, problems: Problems) -> Node:
+    key, _, rest = line.strip().partition(": ")
+    if key != "not" or not _KEY_AND_VALUE.fullmatch(rest):
+        return _parse(line, cell, problems)
+    negated = Fields(cell.path, cell.line)
+    negated[Text(key, cell.path, cell.line)] = _parse(rest, cell, problems)
+    return negated
+
+
+def _parse(text: str, cell: Text, problems: Problems, any_key: bool = False) -> Node:
+    """Parses YAML in which free text needs no quotes, as nobody expects a cell to need them."""
+    has_block = re.search(r": [|>][+-]?\n", text)
+    if not has_block and not text.lstrip().startswith(("[", "{")):
+        text = "\n".join(_quote_text(line, cell, any_key) for line in text.split("\n"))
+    return documents.parse_yaml(text, cell.path, cell.line, problems)
+
+
+def _quote_text(line: str, cell: Text, any_key: bool) -> str:
+    match = _KEY_AND_VALUE.fullmatch(line)
+    if not match or not (any_key or match["key"] in TEXT_CHECKS):
+        return line
+    value = match["value"]
+    if _is_free_text(match["key"], value):
+        for key in _SECOND_KEY.findall(value):
+            if any_key or key in KINDS or key.startswith("ignore_"):
+                remedy = (
+                    "put each on a line of its own, or write {a: ..., b: ...}; quote it if it is all text"
+                )
+                raise error_at(cell, f'"{key}:" follows "{match["key"]}:" on one line of the cell', remedy)
+        value = json.dumps(value, ensure_ascii=False)
+    return f"{match['start']}{match['key']}: {value}"
+
+
+def _is_free_text(key: str, value: str) -> bool:
+    if value.startswith(("'", '"')):
+        return not _QUOTED.fullmatch(value)
+    if value.startswith("["):
+        return key.endswith("regex")
+    if value.startswith("{"):
+        return bool(_YAML_SYNTAX.match(value))
+    return bool(_YAML_SYNTAX.search(value))
+
+
+def parse_collection(text: str) -> Items | Fields | None:
+    """Reads a list or mapping that is written as JSON, or as pandas writes one. None for any other text."""
+    text = text.strip()
+    if text[:1] + text[-1:] not in ("[]", "{}"):
+        return None
+    try:
+        node = documents.parse_json(_python_as_json(text) or text, "")
+    except InputError:
+        return None
+    return None if isinstance(node, Text) else node
+
+
+def _python_as_json(text: str) -> str | None:
+    if "'" not in text[:50] or len(text) > MAX_PYTHON_LITERAL:
+        return None
+    try:
+        value = ast.literal_eval(text)
+        # numpy prints ['a' 'b'], which Python would read as one string.
+        return json.dumps(value) if repr(value) == text else None
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
+
+
+def for_checks(text: str) -> Any:
+    """Gives a check the mapping or the list of texts that a cell spells out, or else the cell's text.
+
+    `[1]` and `[2, 3]` stay text: they are more often a citation or a whole answer than a choice of answers.
+    """
+    node = parse_collection(text)
+    value: CellList | CellMapping
+    if isinstance(node, Fields):
+        value = CellMapping(as_typed(node))
+    elif node and all(isinstance(item, Text) and not item.plain for item in node):
+        value = CellList(as_typed(node))
+    else:
+        return text
+    value.text = text
+    return value

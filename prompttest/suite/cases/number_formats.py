@@ -1,0 +1,107 @@
+"""A workbook's numbers, dates and booleans, as the sheet shows them."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Context, Decimal
+
+# Quoted or escaped text, a currency sign, a colour or condition, padding, or any other one character.
+_PIECE = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|(.)')
+_DIGITS = re.compile(r"(?P<whole>[#0?,]*)(?:\.(?P<decimals>[#0?]+))?")
+_DATE_PIECE = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|am/pm|y+|m+|d+|h+|s+', re.IGNORECASE)
+_DATE_CODES = {
+    **{"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m"},
+    **{"dddd": "%A", "ddd": "%a", "dd": "%d", "d": "%d", "hh": "%H", "h": "%H", "ss": "%S", "s": "%S"},
+    "am/pm": "%p",
+}
+# A sheet shows these in the order of the computer that opens it, so the file does not say which.
+_LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
+_ROUNDING = Context(prec=700, rounding=ROUND_HALF_UP)
+
+
+def shown(value: object, number_format: str) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, int | float):
+        return _number(value, number_format)
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(value.total_seconds()), 60)
+        duration = f"{minutes // 60}:{minutes % 60:02}"
+        return f"{duration}:{seconds:02}" if "s" in number_format.lower() else duration
+    if isinstance(value, date | time):
+        return _date(value, _LOCAL_DATES.get(number_format, number_format).split(";")[0])
+    return str(value)
+
+
+def _number(value: float, number_format: str) -> str:
+    # A sheet keeps 15 digits, which is why it shows 0.1 + 0.2 as 0.3.
+    number = Decimal(value) if isinstance(value, int) else Decimal(f"{value:.15g}")
+    # The sections are for positive numbers, negative ones and zero.
+    sections = number_format.split(";")
+    section, sign = sections[0], "-" if number < 0 else ""
+    if number < 0 and len(sections) > 1:
+        section, sign = sections[1], ""
+    elif number == 0 and len(sections) > 2:
+        section = sections[2]
+    pieces = _PIECE.findall(section)
+    codes = "".join(code for *_, code in pieces)
+    has_digits = bool(re.search("[#0?]", codes))
+    # General, text, scientific, fractions and thousands ("#,") give the plain number.
+    if not number.is_finite() or re.search(r"(?i)general|@|e[+-]|/|,(?![#0?])", codes) or not pieces:
+        return f"{number:f}"
+    if not has_digits:
+        return "".join(map("".join, pieces)).strip()
+    number = abs(number) * 100 if "%" in codes else abs(number)
+    places = [index for index, (*_, code) in enumerate(pieces) if code and code in "#0?.,"]
+    before, pattern, after = (
+        "".join(map("".join, part))
+        for part in (pieces[: places[0]], pieces[places[0] : places[-1] + 1], pieces[places[-1] + 1 :])
+    )
+    return f"{sign}{before}{_digits(number, pattern)}{after}".strip()
+
+
+def _digits(number: Decimal, pattern: str) -> str:
+    """Fills a pattern such as `#,##0.00`, `00000` or `000-0000`."""
+    match = _DIGITS.fullmatch(pattern)
+    if not match:
+        digits = list(f"{number:.0f}".zfill(pattern.count("0")))
+        filled = ""
+        for sign in reversed(pattern):
+            if sign not in "#0?":
+                filled = sign + filled
+            elif digits:
+                filled = digits.pop() + filled
+        return "".join(digits) + filled
+    decimals = match["decimals"] or ""
+    rounded = number.quantize(Decimal(1).scaleb(-len(decimals)), context=_ROUNDING)
+    grouping = "," if "," in match["whole"] else ""
+    whole, _, fraction = f"{rounded:{grouping}f}".partition(".")
+    whole = whole.lstrip("0").zfill(match["whole"].count("0"))
+    fraction = fraction.rstrip("0").ljust(decimals.count("0"), "0")
+    return f"{whole}.{fraction}" if fraction else whole
+
+
+def _date(value: date | time, pattern: str) -> str:
+    moment = datetime.combine(date(1900, 1, 1), value) if isinstance(value, time) else value
+    lowered = pattern.lower()
+
+    def fill(match: re.Match[str]) -> str:
+        code = match[0].lower()
+        if code.startswith("["):
+            return ""
+        if code.startswith(('"', "\\")):
+            return match[0].strip('"\\')
+        directive = _DATE_CODES.get(code, "%Y" if code.startswith("y") else "%b")
+        # After hours or before seconds, `m` means minutes.
+        is_in_time = re.search(r"h\W*$", lowered[: match.start()]) or re.match(
+            r"\W*s", lowered[match.end() :]
+        )
+        if directive == "%m" and is_in_time:
+            directive = "%M"
+        if directive == "%H" and "am/pm" in lowered:
+            directive = "%I"
+        text = moment.strftime(directive)
+        return str(int(text)) if len(code) == 1 else text
+
+    return _DATE_PIECE.sub(fill, pattern)

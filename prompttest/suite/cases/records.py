@@ -1,0 +1,223 @@
+"""Rewrites a dataset's record as the case that a person would have written in the suite."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+
+from prompttest.errors import Problems, suggest
+from prompttest.nodes import Fields, Items, Node, Text, as_fields, error_at, is_blank, show, typed
+from prompttest.suite import documents
+from prompttest.suite.cases import cells, chat_logs
+from prompttest.suite.cases.columns import KEYS, ColumnNames, find, find_key, is_note
+from prompttest.suite.cases.datasets import Dataset
+from prompttest.suite.cases.entry import FileEntry
+from prompttest.suite.tables import Row
+from prompttest.words import some
+
+# A row may end before these columns.
+_OPTIONAL = ("checks", "expected", "vars", "critical", "held_out", "group")
+
+
+@dataclass(slots=True)
+class WrittenCase:
+    """A case's keys, from the suite itself or from a file."""
+
+    fields: Fields
+    entry: FileEntry | None = None
+    is_table_row: bool = False
+    is_chat_log: bool = False
+
+
+class RecordReader:
+    """Reads the records of one file."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        entry: FileEntry,
+        names: ColumnNames,
+        defaults: Collection[str],
+        used: Collection[str],
+        problems: Problems,
+    ) -> None:
+        """`defaults` are the suite's variables, and `used` those that the prompt and the checks name."""
+        self._is_table, self._entry, self._problems = dataset.is_table, entry, problems
+        self._defaults, self._used = defaults, used
+        self._name = cache(names.of_field)
+        self._previous: Row | None = None
+        self._require_columns(dataset.records)
+
+    def _require_columns(self, records: list[Node]) -> None:
+        mappings = [record for record in records if isinstance(record, Fields)]
+        for column in (*self._entry.mapped_columns, *self._entry.ignore):
+            is_of_chat_log = column in ("system", "expected") and column in self._entry.ignore
+            if mappings and not is_of_chat_log and all(self._find(each, column) is None for each in mappings):
+                first = mappings[0]
+                remedy = suggest(column, first, f"its columns are {some(list(first), 30)}")
+                raise error_at(column, f'{first.path} has no column "{column}"', remedy)
+
+    def read(self, node: Node) -> WrittenCase:
+        record = self._as_record(node)
+        if isinstance(record, Row):
+            self._check_length(record)
+        case = WrittenCase(Fields(record.path, record.line), self._entry, self._is_table)
+        variables = Fields(record.path, record.line)
+        mapped = self._mapped_values(record)
+        for name, value in self._unmapped(record).items():
+            if name in mapped:
+                self._set_aside(name, value, variables)
+            elif name in KEYS:
+                self._set_key(case.fields, name, value)
+            elif name not in self._defaults or not self._is_empty(value):
+                variables[name] = value
+        for name, value in mapped.items():
+            self._set_key(case.fields, name, value)
+        if "input" in mapped or "input" not in case.fields:
+            self._read_conversation(case, variables)
+        if not is_blank(case.fields.get("vars")):
+            variables.update(as_fields(case.fields["vars"], "vars"))
+        case.fields["vars"] = variables
+        return case
+
+    def _as_record(self, node: Node) -> Fields:
+        """A bare list of messages is a chat log, and a bare JSON string is an input."""
+        if isinstance(node, Fields):
+            return node
+        record = Fields(node.path, node.line)
+        if chat_logs.is_conversation(node):
+            record["messages"] = node
+        elif isinstance(node, Text) and not node.plain and node.path.lower().endswith(documents.JSON_ENDINGS):
+            record["input"] = node
+        else:
+            return as_fields(node, "a case")
+        return record
+
+    def _is_empty(self, value: Node) -> bool:
+        return value == "" or (not self._is_table and is_blank(value))
+
+    def _check_length(self, row: Row) -> None:
+        """A short row is most often half of a row whose cell holds a line break without quotes."""
+        previous, self._previous = self._previous, row
+        if not row.missing:
+            return
+        may_lack = (*_OPTIONAL, *self._defaults, *self._entry.ignore)
+        lacks_data = any(name and name not in may_lack and not is_note(name) for name in row.missing)
+        is_second_half = False
+        if previous is not None and len(previous.missing) + len(row.missing) == len(row) - 1:
+            is_second_half = " " in str(row.get("id", "")).strip() and " " not in previous.get("id", "")
+        if lacks_data or is_second_half:
+            remedy = "put a cell that holds a line break in quotes, or end the row with its empty cells"
+            self._problems.tolerate(error_at(row, "the row has fewer cells than the header", remedy))
+
+    def _find(self, record: Fields, column: str) -> Node | None:
+        """Also looks into a cell that holds JSON."""
+        value = find(record, column)
+        outer, _, inner = column.partition(".")
+        if value is None and inner and self._is_table:
+            collection = cells.parse_collection(str(find(record, outer) or ""))
+            return find(collection, inner) if collection else None
+        return value
+
+    def _mapped_values(self, record: Fields) -> dict[str, Node]:
+        mapped = {}
+        for key, columns in self._entry.mapping.items():
+            found = [self._find(record, column) for column in columns]
+            values = [value for value in found if value is not None and not self._is_empty(value)]
+            if key == "input" and all(value is None for value in found):
+                raise error_at(record, f'the row has no "{columns[0]}"', "add it, or remove the row")
+            if len(values) == 1:
+                mapped[key] = self._one_input(values[0], columns[0]) if key == "input" else values[0]
+            else:
+                texts = [value if isinstance(value, Text) else show(typed(value)) for value in values]
+                mapped[key] = Text("\n\n".join(texts), record.path, record.line, plain=not values)
+        return mapped
+
+    def _one_input(self, value: Node, column: str) -> Node:
+        if isinstance(value, Items) and len(value) == 1 and isinstance(value[0], Text):
+            return value[0]
+        if isinstance(value, Text) or (
+            isinstance(value, Items) and isinstance(next(iter(value), None), Fields)
+        ):
+            return value
+        part = next(iter(value), "text") if isinstance(value, Fields) else "0"
+        remedy = f"name a part of it, as in {self._entry.edited('input', f'{column}.{part}')}"
+        raise error_at(value, f'"{column}" is neither text nor a list of turns', remedy)
+
+    def _unmapped(self, record: Fields) -> dict[str, Node]:
+        """The other fields, under the names that the suite knows them by."""
+        fields = dict(record)
+        for column in self._entry.ignore:
+            fields.pop(find_key(record, column) or "", None)
+        for column in self._entry.mapped_columns:
+            key = find_key(record, column) or find_key(record, column.partition(".")[0]) or ""
+            if self._name(key) in KEYS or self._name(key) not in self._used:
+                fields.pop(key, None)
+        # Beside `inputs.question` there may be `inputs.context`, which the prompt needs.
+        for column in self._entry.mapping.get("input", ()):
+            outer, _, inner = column.rpartition(".")
+            parent = self._find(record, outer) if outer else None
+            if isinstance(parent, Fields):
+                taken = (find_key(parent, inner), *KEYS)
+                fields = {name: value for name, value in parent.items() if name not in taken} | fields
+        if self._is_table:
+            return fields
+        return {key if self._name(key) in fields else self._name(key): value for key, value in fields.items()}
+
+    def _set_aside(self, name: str, value: Node, variables: Fields) -> None:
+        """Handles a column that has the name of a key which the entry takes from elsewhere."""
+        if name in ("id", "group"):
+            variables[name] = value
+        elif not self._is_empty(value):
+            columns = self._entry.mapping[name]
+            remedy = f"write {self._entry.edited('ignore', name)}"
+            if name == "input":
+                remedy = f"send both with {self._entry.edited('input', *columns, name)}, or {remedy}"
+            raise error_at(value, f'the column "{name}" is lost, as "{columns[0]}" takes its place', remedy)
+
+    def _set_key(self, case: Fields, key: str, value: Node) -> None:
+        if not self._is_table or not isinstance(value, Text):
+            case[key] = value
+        elif not value.strip():
+            return
+        elif key == "checks":
+            case[key] = cells.read_checks(value, self._problems)
+        elif key == "vars":
+            case[key] = cells.read_vars(value, self._problems)
+        else:
+            case[key] = value
+
+    def _read_conversation(self, case: WrittenCase, variables: Fields) -> None:
+        """Takes the input, and `expected` unless the record has one, from a logged conversation."""
+        holder, names = (case.fields, ("input",)) if "input" in case.fields else (variables, chat_logs.FIELDS)
+        for name in names:
+            value = holder.get(name)
+            # The prompt may place a conversation itself, as one to summarise.
+            if value is None or (name != "input" and name in self._used):
+                continue
+            if isinstance(value, Text) and self._is_table and (name != "input" or self._maps_a_log()):
+                value = cells.parse_collection(value)
+            if isinstance(value, Items) and chat_logs.is_conversation(value):
+                del holder[name]
+                self._take_log(chat_logs.read_chat_log(value), case, variables)
+                return
+
+    def _maps_a_log(self) -> bool:
+        return self._entry.mapping["input"][0].lower() in chat_logs.FIELDS
+
+    def _take_log(self, log: chat_logs.ChatLog, case: WrittenCase, variables: Fields) -> None:
+        case.fields["input"] = log.turns
+        # One message is the same case as that text typed under `input`, and fills {input}.
+        first = log.turns[0]
+        if len(log.turns) == 1 and isinstance(first, Fields) and first["role"] == "user":
+            content = first.get("content")
+            case.fields["input"] = content if isinstance(content, Text) else log.turns
+        if log.system and "system" not in self._entry.ignore:
+            variables["system"] = log.system
+        if log.reply is None or "expected" in case.fields or "expected" in self._entry.ignore:
+            return
+        case.is_chat_log = True
+        text = chat_logs.text_of(log.reply)
+        if text is not None:
+            case.fields["expected"] = text
+        if "tool_calls" in log.reply:
+            variables["expected_tool_calls"] = log.reply["tool_calls"]

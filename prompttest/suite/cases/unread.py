@@ -1,0 +1,239 @@
+"""Finds the data in a suite's cases that reaches neither the model nor a check."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
+from functools import cached_property, lru_cache
+from typing import Any
+
+from prompttest.checks import KINDS
+from prompttest.checks.check import Check
+from prompttest.errors import Problem
+from prompttest.nodes import show
+from prompttest.suite.cases.case import Case
+from prompttest.suite.cases.columns import is_note
+from prompttest.suite.tables import column_key
+from prompttest.suite.types import Suite
+from prompttest.words import some
+
+# A few repeated questions are normal in a large dataset. From this share on, a column was meant to be sent.
+MIN_SHARE_OF_TWINS = 0.1
+_CHECK_COLUMN = re.compile(
+    r"checks?_?\d*|assert(ions?|s)?|i?contains|equals|regex|judge|(must|should)_(not_)?(contain|include)s?"
+)
+_EXPECTED_COLUMN = re.compile(r"expected_?(output|answer|label|result|response|value)|ideal|ground_?truths?")
+_QUESTION_COLUMN = re.compile(r"question|query|prompt|text|message|instruction|input")
+
+
+@dataclass
+class Unread:
+    # Data that was meant for the model or a check.
+    mistakes: list[Problem] = field(default_factory=list)
+    # The rest, such as a column of notes.
+    notes: list[Problem] = field(default_factory=list)
+
+
+def reads_any_variable(check: Check) -> bool:
+    """Whether the check is handed all of a case's variables, so that it may read any of them."""
+    return bool(check.test.criteria or check.test.functions or check.kind == "javascript")
+
+
+def find_unread(suite: Suite) -> Unread:
+    by_file: dict[str, list[Case]] = defaultdict(list)
+    for case in suite.cases:
+        by_file[case.path].append(case)
+    unread = Unread()
+    for cases in by_file.values():
+        _FileReview(suite, cases, unread).run()
+    _review_suite_variables(suite, unread)
+    return unread
+
+
+def _review_suite_variables(suite: Suite, unread: Unread) -> None:
+    names = set(suite.variables) - suite.configuration.placed_variables
+    if not names or not suite.cases:
+        return
+    for case in suite.cases:
+        names -= case.checked_variables
+    line = suite.lines.get("vars", 1)
+    if "checks" in names and isinstance(suite.variables["checks"], list | dict):
+        message = '"checks" under vars is a variable, and checks nothing'
+        unread.mistakes.append(Problem(message, "move it out of vars, to every_case", suite.path, line))
+    checks = (check for case in suite.cases for check in case.checks)
+    if names and not suite.configuration.model.is_application and not any(map(reads_any_variable, checks)):
+        unread.notes.append(_unused_note(sorted(names), suite.path, line))
+
+
+def _unused_note(names: list[str], path: str, line: int) -> Problem:
+    message = "neither the prompt nor a check reads " + some([f'"{name}"' for name in names])
+    return Problem(message, "place it in the prompt, or leave it as a note", path, line)
+
+
+class _FileReview:
+    """Looks at the cases of one file together, so that a column gives one message."""
+
+    def __init__(self, suite: Suite, cases: list[Case], unread: Unread) -> None:
+        self._cases, self._unread = cases, unread
+        self._placed = suite.configuration.placed_variables
+        self._is_application = suite.configuration.model.is_application
+        # By variable, the cases in which neither the prompt nor a check names it.
+        self._unnamed: dict[str, list[Case]] = defaultdict(list)
+        # The variables that some case's check names.
+        self._checked: set[str] = set()
+
+    def run(self) -> None:
+        for case in self._cases:
+            self._collect(case)
+        harmless = []
+        for name, cases in self._unnamed.items():
+            unseen = [case for case in cases if not self._is_handed_over(name, case)]
+            mistakes = self._misplaced_key(name, cases)
+            if unseen and not mistakes:
+                mistakes = self._lost_expected(name, unseen) or self._lost_input(name, unseen)
+            self._unread.mistakes += mistakes
+            if unseen and not mistakes:
+                harmless.append((name, unseen[0]))
+        if harmless:
+            first = min((case for _, case in harmless), key=lambda case: case.line)
+            self._unread.notes.append(_unused_note([name for name, _ in harmless], first.path, first.line))
+
+    def _collect(self, case: Case) -> None:
+        names = [name for name in case.origin.variables if name not in self._placed]
+        if "expected" in case.variables and "expected" not in (*self._placed, *names):
+            names.append("expected")
+        unnamed = []
+        if names:
+            checked = case.checked_variables
+            self._checked |= checked
+            keys = {column_key(name) for name in checked} if case.origin.entry else checked
+            unnamed = [name for name in names if name not in checked and column_key(name) not in keys]
+        for name in unnamed:
+            if not _is_empty(case.variables[name]):
+                self._unnamed[name].append(case)
+        for name, problem in case.origin.unread_files.items():
+            # A column of addresses that only a judge or nobody sees is no mistake.
+            if name not in unnamed or (self._is_handed_over(name, case) and not is_note(name)):
+                message = f'the variable "{name}" starts with file://, but {problem.message}'
+                problem = replace(problem, message=message, kind=f"file of {name}")
+                self._unread.mistakes.append(problem.at(case.path, case.line))
+
+    def _is_handed_over(self, name: str, case: Case) -> bool:
+        if self._is_application and name != "expected":
+            return True
+        return any(map(reads_any_variable, case.checks))
+
+    def _misplaced_key(self, name: str, cases: list[Case]) -> list[Problem]:
+        """Checks, or a case's protection, written where they are only a variable."""
+        key, case = column_key(name), cases[0]
+        meant = _misspelled_key(key)
+        # Code may take its parameters from a variable of any name. A judge is no reason to have one.
+        has_code = any(reads_any_variable(check) and not check.test.criteria for check in case.checks)
+        if name.startswith("__expected") or key.startswith("_expected"):
+            message = f'"{name}" holds checks in promptfoo\'s form, which are not run'
+            remedy = 'run prompttest import on promptfoo\'s config, or rename it to "checks"'
+        elif key in ("checks", "critical", "held_out"):
+            if has_code or (self._is_application and key != "checks"):
+                return []
+            message = f'"{name}" under vars is a variable, and has no effect'
+            remedy = "move it out of vars, to the case itself"
+        elif meant and not (has_code and meant == "checks"):
+            message, remedy = f'unknown column "{name}"', f'did you mean "{meant}"?'
+        elif not has_code and (_CHECK_COLUMN.fullmatch(key) or ("_" in key and key in KINDS)):
+            message = f'"{name}" looks like a check, but is a variable that nothing reads'
+            kind = key if key in KINDS else "contains"
+            remedy = f'write it under checks, or add {{{kind}: "{{{name}}}"}} to every_case'
+        else:
+            return []
+        return [
+            Problem(message, f"{remedy.rstrip('?')}{_or_ignore(name, case, remedy)}", case.path, case.line)
+        ]
+
+    def _lost_expected(self, name: str, cases: list[Case]) -> list[Problem]:
+        if name != "expected" and not _EXPECTED_COLUMN.fullmatch(column_key(name)):
+            return []
+        # Beside an expected answer that is checked, another is a note.
+        if name != "expected":
+            cases = [case for case in cases if "expected" not in case.variables and name not in self._checked]
+        cases = [case for case in cases if not case.origin.is_chat_log]
+        if not cases:
+            return []
+        check = "equals_expected" if name == "expected" else f'{{equals: "{{{name}}}"}}'
+        remedy = f"add {check} to every_case or to the case's checks{_or_ignore(name, cases[0])}"
+        return [Problem(f'no check reads "{name}"', remedy, case.path, case.line) for case in cases]
+
+    def _lost_input(self, name: str, cases: list[Case]) -> list[Problem]:
+        """Cases that send the same request, and are told apart by this variable."""
+        is_for_checks = name in self._checked or name.startswith("expected")
+        if is_for_checks or (is_note(name) and any(map(self._sends_its_own, cases))):
+            return []
+        twins = self._twins(name, cases)
+        if sum(map(len, twins)) < MIN_SHARE_OF_TWINS * len(cases):
+            return []
+        suspects = [other for other in self._unnamed if other not in self._checked and other != "expected"]
+        if name != self._likeliest_input(suspects, twins[0]):
+            return []
+        first, second = twins[0][0], twins[0][1]
+        remedy = f"put {{{name}}} in the prompt"
+        if first.origin.entry and not first.turns:
+            remedy = f"write {first.origin.entry.edited('input', name)} under cases, or {remedy}"
+        message = (
+            f'the cases on lines {first.line} and {second.line} send the same request: "{name}" is never sent'
+        )
+        return [Problem(message, remedy + _or_ignore(name, first), first.path, first.line)]
+
+    def _sends_its_own(self, case: Case) -> bool:
+        return bool(case.turns) or not self._placed.isdisjoint(case.origin.variables)
+
+    def _twins(self, name: str, cases: list[Case]) -> list[list[Case]]:
+        """Groups of cases that send the same request, in which the variable has several values."""
+        with_value = {id(case) for case in cases}
+        return [
+            group
+            for group in self._same_requests
+            if any(id(case) in with_value for case in group) and _varies(name, group)
+        ]
+
+    @cached_property
+    def _same_requests(self) -> list[list[Case]]:
+        groups: dict[object, list[Case]] = defaultdict(list)
+        for case in self._cases:
+            values = tuple(show(case.variables[name]) for name in self._placed if name in case.variables)
+            groups[repr(case.turns), values].append(case)
+        return [group for group in groups.values() if len(group) > 1]
+
+    def _likeliest_input(self, names: list[str], twins: list[Case]) -> str | None:
+        """One message for a group is enough: it names the column that is most like a question."""
+
+        def likeness(name: str) -> tuple[bool, bool, int]:
+            length = sum(len(show(case.variables.get(name, ""))) for case in twins[:20])
+            return not is_note(name), bool(_QUESTION_COLUMN.search(column_key(name))), length
+
+        return max((name for name in names if _varies(name, twins)), key=likeness, default=None)
+
+
+def _varies(name: str, cases: list[Case]) -> bool:
+    first = cases[0].variables.get(name, "")
+    return any(case.variables.get(name, "") != first for case in cases)
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or value in ([], {}) or (isinstance(value, str) and not value.strip())
+
+
+def _or_ignore(name: str, case: Case, remedy: str = "") -> str:
+    """The end of a remedy: how to say that the value is only a note."""
+    start = "? If" if remedy.endswith("?") else "; if"
+    if case.origin.entry:
+        return f"{start} it is only a note, write {case.origin.entry.edited('ignore', name)}"
+    return f"{start} it is only a note, make it a # comment"
+
+
+@lru_cache(maxsize=1024)
+def _misspelled_key(column: str) -> str | None:
+    """The key that a column's name misses by a letter or two. `criticality` is another word."""
+    word = re.sub(r"^is_|\W+$", "", column)
+    for key in ("critical", "checks", "held_out"):
+        if abs(len(word) - len(key)) <= 1 and SequenceMatcher(None, word, key).ratio() >= 0.8:
+            return key
+    return None
