@@ -33,7 +33,8 @@ JSON = """{"cases": [
   {"id": 1, "input": "Hi", "expected": {"b": 1.0, "a": null}, "vars": {"Big": 1e3, "ok": true}},
   {"id": "b", "input": null, "expected": null, "checks": ["json"], "group": null}
 ]}"""
-JSON_LINES = """{"id": "a", "input": [{"role": "system", "content": "S"}, {"role": "user", "content": "\\ud83d"}]}
+JSON_LINES = """\
+{"id": "a", "input": [{"role": "system", "content": "S"}, {"role": "user", "content": "\\ud83d"}]}
 
 {"id": "b", "input": "file://p.md", "expected": "", "critical": true, "vars": {"shop": null}}
 """

@@ -11,7 +11,7 @@ from itertools import chain, islice, zip_longest
 
 from prompttest import limits
 from prompttest.errors import InputError, Problems, input_error
-from prompttest.nodes import Fields, Items, Text
+from prompttest.nodes import Fields, Items, Text, error_at
 from prompttest.suite.documents.bounds import append, too_many_values
 
 ENDINGS = (".csv", ".tsv", ".tab")
@@ -152,13 +152,9 @@ def _has_unescaped_quotes(text: str, path: str) -> bool:
     if len(widths) > 1 or 1 in widths:
         return False
     try:
-        return sum(1 for _ in _lines(text, "\t", path, strict=True)) < widths.total() - _empty_rows(text)
+        return any("\n" in cell for _, cells in _lines(text, "\t", path, strict=True) for cell in cells)
     except InputError:
         return True
-
-
-def _empty_rows(text: str) -> int:
-    return len(re.findall(r'^""(?:\t"")*$', text, re.MULTILINE))
 
 
 def read_rows(lines: Iterator[Line], path: str, header: Header) -> Items:
@@ -168,9 +164,9 @@ def read_rows(lines: Iterator[Line], path: str, header: Header) -> Items:
     while keys and not keys[-1]:
         keys.pop()
     problems, table = Problems(), Items(path, header_line)
-    for key, uses in Counter(keys).items():
-        if key and uses > 1:
-            problems.add(input_error(f'two columns are named "{key}"', "rename one", path, header_line))
+    for repeated, uses in Counter(keys).items():
+        if repeated and uses > 1:
+            problems.add(error_at(repeated, f'two columns are named "{repeated}"', "rename one"))
     for line, cells in lines:
         if cells == names:
             continue

@@ -1,6 +1,5 @@
 """Drafts for a promptfoo config: one suite for each prompt, on the first provider."""
 
-import copy
 import json
 from dataclasses import replace
 
@@ -11,6 +10,8 @@ from prompttest.onboard.promptfoo.cases import read_cases
 from prompttest.onboard.promptfoo.prompts import read_prompts
 from prompttest.onboard.promptfoo.providers import read_grader, read_target
 from prompttest.onboard.promptfoo.source import Source
+from prompttest.onboard.promptfoo.unread import without_unread
+from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.files import Files
 
 _CARRIED = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "$schema")
@@ -31,16 +32,9 @@ def draft_config(files: Files, config: Fields, name: str, notes: Notes) -> list[
         grader = read_grader(source, [case.grader for case in judged if case.grader])
         judge = choose_judge(target.model, grader, judged[0].grader or target.node, notes)
     source.note_unread(config, "the config", (*_CARRIED, *source.referred_to), _KNOWN)
-    return [
-        replace(
-            prompt.draft,
-            model=target.model,
-            judge=judge,
-            cases=[
-                replace(c.draft, variables=copy.copy(c.draft.variables))
-                for c in cases
-                if c.runs_on(prompt.labels)
-            ],
-        )
-        for prompt in prompts
-    ]
+    drafts = []
+    for prompt in prompts:
+        own = [case.draft for case in cases if case.runs_on(prompt.labels)]
+        own = without_unread(own, with_roots(prompt.variables), notes)
+        drafts.append(replace(prompt.draft, model=target.model, judge=judge, cases=own))
+    return drafts

@@ -1,7 +1,6 @@
 """Makes a Case from the keys of one written case. A new key of a case is read here."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from prompttest.checks.check import Check
@@ -69,7 +68,7 @@ class CaseBuilder:
             self._set_variable(variables, "expected", as_typed(fields["expected"]), fields, origin)
         for check in checks:
             if written.entry and check.test.variables:
-                _adapt_columns(variables, check, written.is_table_row)
+                self._adapt_columns(variables, check, written.is_table_row)
             self._require_variables(variables, check, written, name)
         group = fields.get("group")
         return Case(
@@ -98,6 +97,7 @@ class CaseBuilder:
         return checks
 
     def _with_files(self, origin: Origin) -> dict[str, Any]:
+        """Reads the case's file:// variables. One that cannot be read stays as written, for a baseline."""
         variables = dict(origin.variables)
         for name, value in origin.variables.items():
             if name in ("input", "expected"):
@@ -116,6 +116,20 @@ class CaseBuilder:
             self._problems.tolerate(error_at(fields, message, "remove the one under vars, which is lost"))
         variables[name] = value
 
+    def _adapt_columns(self, variables: dict[str, Any], check: Check, is_table_row: bool) -> None:
+        """Gives a check its columns under its own spelling of their names, and with their lists read."""
+        for name in with_roots(check.test.variables):
+            if name not in variables:
+                key = column_key(name)
+                column = next((other for other in variables if column_key(other) == key), None)
+                if column is None:
+                    continue
+                variables[name] = variables[column]
+            value = variables[name]
+            is_cell = is_table_row and isinstance(value, str) and value is not self._defaults.get(name)
+            if is_cell and name != "input":
+                variables[name] = cells.for_checks(value)
+
     def _require_variables(
         self, variables: Mapping[str, Any], check: Check, written: WrittenCase, name: str
     ) -> None:
@@ -133,8 +147,8 @@ class CaseBuilder:
             self._add(written.fields, name, f'has no "{needed}", which {check.name} needs', remedy)
 
     def _add(self, fields: Fields, name: str, complaint: str, remedy: str) -> None:
-        problem = Problem(f"{_describe(name)} {complaint}", remedy, fields.path, fields.line)
-        self._problems.found.append(replace(problem, kind=complaint))
+        message = f"{_describe(name)} {complaint}"
+        self._problems.found.append(Problem(message, remedy, fields.path, fields.line, kind=complaint))
 
 
 def _describe(name: str) -> str:
@@ -168,16 +182,3 @@ def _read_turns(node: Node | None) -> tuple[Message, ...]:
         remedy = f"quote it if it starts with {{; for a part of it, write {{file: ..., input: input.{part}}}"
         raise error_at(node, "input must be text or a list of turns", remedy)
     return tuple({"role": role, "content": str(text)} for role, text in map(read_message, node))
-
-
-def _adapt_columns(variables: dict[str, Any], check: Check, is_table_row: bool) -> None:
-    """Gives a check its columns under its own spelling of their names, and with their lists read."""
-    for name in with_roots(check.test.variables):
-        if name not in variables:
-            key = column_key(name)
-            column = next((other for other in variables if column_key(other) == key), None)
-            if column is None:
-                continue
-            variables[name] = variables[column]
-        if is_table_row and name != "input" and isinstance(variables[name], str):
-            variables[name] = cells.for_checks(variables[name])

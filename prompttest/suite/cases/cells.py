@@ -83,11 +83,12 @@ def _is_free_text(key: str, value: str) -> bool:
 
 def parse_collection(text: str) -> Items | Fields | None:
     """Reads a list or mapping that is written as JSON, or as pandas writes one. None for any other text."""
+    path, line = (text.path, text.line) if isinstance(text, Text) else ("", 1)
     text = text.strip()
     if text[:1] + text[-1:] not in ("[]", "{}"):
         return None
     try:
-        node = documents.parse_json(_python_as_json(text) or text, "")
+        node = documents.parse_json(_python_as_json(text) or text, path, line)
     except InputError:
         return None
     return None if isinstance(node, Text) else node

@@ -13,7 +13,8 @@ _SENT = ("content", "tool_calls", "tool_call_id")
 
 @dataclass(frozen=True)
 class ChatLog:
-    turns: Items
+    # Text where it is one message, so that it fills {input}.
+    input: Text | Items
     # The prompt that the log was made with. Sent beside the prompt under test, it would hide a regression.
     system: Text | None
     # The last turn, if it is the assistant's.
@@ -49,6 +50,11 @@ def read_chat_log(conversation: Items) -> ChatLog:
     if not turns:
         raise error_at(conversation, "the conversation has no user's turn", "add one, or remove the row")
     system = Text("\n\n".join(instructions), turns.path, turns.line) if instructions else None
+    first = turns[0]
+    if len(turns) == 1 and isinstance(first, Fields) and first["role"] == "user":
+        content = first.get("content")
+        if isinstance(content, Text):
+            return ChatLog(content, system, reply)
     return ChatLog(turns, system, reply)
 
 

@@ -34,16 +34,29 @@ def with_roots(names: Iterable[str]) -> frozenset[str]:
 
 
 def find(node: Node, path: str) -> Node | None:
-    """Follows `answers.text.0` into a record, in any letter case. A name may itself hold dots."""
+    """Follows `answers.0.text` into a record, in any letter case. `answers.text` gives each item's text."""
+    step, dot, rest = path.partition(".")
+    inner = None
     if isinstance(node, Fields):
+        # A name may itself hold dots.
         key = find_key(node, path)
         if key is not None:
             return node[key]
-    step, dot, rest = path.partition(".")
-    if isinstance(node, Items) and step.isdecimal() and len(step) < 9 and int(step) < len(node):
-        return find(node[int(step)], rest) if dot else node[int(step)]
-    inner = find(node, step) if dot and isinstance(node, Fields) else None
-    return None if inner is None else find(inner, rest)
+        inner = find(node, step) if dot else None
+    elif isinstance(node, Items):
+        if not step.isdecimal():
+            return _find_in_each(node, path)
+        inner = node[int(step)] if len(step) < 9 and int(step) < len(node) else None
+    return find(inner, rest) if dot and inner is not None else inner
+
+
+def _find_in_each(items: Items, path: str) -> Items | None:
+    found = Items(items.path, items.line)
+    for item in items:
+        value = find(item, path)
+        if value is not None:
+            found.append(value)
+    return found or None
 
 
 def find_key(record: Fields, name: str) -> str | None:

@@ -1,31 +1,17 @@
-"""Finds the records in a file of cases, whatever its format and layout."""
+"""Reads the records of a file of cases, whatever its format."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
 
-from prompttest.errors import Problem, Problems, input_error, suggest
-from prompttest.nodes import Fields, Items, Node, Text, as_list, error_at
+from prompttest.errors import Problem, Problems, input_error
 from prompttest.suite import documents, tables
-from prompttest.suite.cases import chat_logs
-from prompttest.suite.cases.columns import KEYS, ColumnNames, find
+from prompttest.suite.cases.columns import ColumnNames
 from prompttest.suite.cases.entry import FileEntry
+from prompttest.suite.cases.layouts import Dataset, find_records
 from prompttest.suite.files import Files
 from prompttest.words import some
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm")
 _UNREAD_ENDINGS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".arrow", ".gz", ".zip")
-# Keys beside the rows that would be settings in a suite, or in promptfoo's config.
-_SETTINGS = ("every_case", "checks", "vars", "pass_rule", "defaultTest")
-
-
-@dataclass
-class Dataset:
-    records: list[Node]
-    # Whether each value is a cell's text.
-    is_table: bool = False
-    # The parts of the file that were left out.
-    notes: list[Problem] = field(default_factory=list)
 
 
 def read_dataset(
@@ -48,10 +34,10 @@ def read_dataset(
         return Dataset(tables.read_csv(text, path, header), is_table=True)
     _refuse_options(path, sheet=entry.sheet, columns=entry.columns)
     if not lowered.endswith(documents.JSON_ENDINGS):
-        return _find_records(documents.parse_yaml(text, path, problems=problems), entry, known)
+        return find_records(documents.parse_yaml(text, path, problems=problems), entry, known)
     # Datasets mix the two endings up, so the content decides.
     values = documents.parse_json_lines(_without_last_comma(text, path, problems), path)
-    return _find_records(values[0] if len(values) == 1 else values, entry, known)
+    return find_records(values[0] if len(values) == 1 else values, entry, known)
 
 
 def _refuse_options(path: str, **options: object) -> None:
@@ -94,84 +80,3 @@ def _holds_cases(lines: list[tables.Line], header: tables.Header) -> bool:
     # A sheet that explains the columns lists their names downwards.
     names_below = sum(header.count_known(cells[:1]) for _, cells in list(from_header)[1 : tables.HEADER_ROWS])
     return known > 1 or (known == 1 and not names_below)
-
-
-def _find_records(document: Node, entry: FileEntry, known: Collection[str]) -> Dataset:
-    if entry.rows:
-        rows = find(document, entry.rows)
-        if rows is None:
-            keys = document if isinstance(document, Fields) else ()
-            remedy = suggest(entry.rows, keys, "name the key that holds the list of rows")
-            raise input_error(f'{document.path} has no key "{entry.rows}"', remedy)
-        document = rows
-    if isinstance(document, Items) and chat_logs.is_conversation(document):
-        return Dataset([document])
-    if not isinstance(document, Fields):
-        return Dataset(as_list(document))
-    if list(document) == ["cases"]:
-        return Dataset(as_list(document["cases"]))
-    if _is_by_column(document):
-        return Dataset(_transposed(document))
-    # A dataset may have an id of its own, beside its rows.
-    record_keys = {*known, *chat_logs.FIELDS} - {"id", *_SETTINGS}
-    if "cases" not in document and any(tables.column_key(key) in record_keys for key in document):
-        return Dataset([document])
-    lists = [key for key, value in document.items() if key not in KEYS and _is_list_of_records(value)]
-    if lists:
-        return _under_key(document, [key for key in lists if key not in _SETTINGS] or lists, entry)
-    if len(document) > 1 and all(isinstance(value, Fields) for value in document.values()):
-        return Dataset(_keyed_by_id(document))
-    return Dataset([document])
-
-
-def _is_list_of_records(node: Node) -> bool:
-    return isinstance(node, Items) and bool(node) and all(isinstance(item, Fields) for item in node)
-
-
-def _under_key(document: Fields, keys: list[str], entry: FileEntry) -> Dataset:
-    key = "cases" if "cases" in keys else keys[0]
-    remedy = f"name the one that holds the cases, as in {entry.edited('rows', key)}"
-    if len(keys) > 1:
-        raise error_at(document, f"the file has several lists of rows: {some(keys)}", remedy)
-    for other in document:
-        if other in _SETTINGS:
-            raise error_at(other, f'"{other}" has no effect in a file of cases', "move it into the suite")
-    dataset = Dataset(as_list(document[key]))
-    others = [f'"{other}"' for other in document if other != key]
-    if others:
-        message = f'only the rows under "{key}" are read, not {some(others)}'
-        dataset.notes += error_at(document, message, remedy).problems
-    return dataset
-
-
-def _keyed_by_id(document: Fields) -> list[Node]:
-    records: list[Node] = []
-    for key, value in document.items():
-        assert isinstance(key, Text) and isinstance(value, Fields)
-        record = Fields(value.path, value.line)
-        record.update({Text("id", key.path, key.line): key, **value})
-        records.append(record)
-    return records
-
-
-def _column_values(node: Node) -> list[Node]:
-    """The values of a list, or of a mapping by row number as pandas writes one. Otherwise none."""
-    if isinstance(node, Fields) and all(key.isdigit() for key in node):
-        return list(node.values())
-    return node if isinstance(node, Items) else []
-
-
-def _is_by_column(document: Fields) -> bool:
-    """Whether the file is laid out as {"question": [...], "answer": [...]}."""
-    columns = [_column_values(value) for value in document.values()]
-    has_text = any(column and isinstance(column[0], Text) for column in columns)
-    return has_text and "checks" not in document and len({len(column) for column in columns}) == 1
-
-
-def _transposed(document: Fields) -> list[Node]:
-    records: list[Node] = []
-    for values in zip(*map(_column_values, document.values()), strict=True):
-        record = Fields(document.path, document.line)
-        record.update(zip(document, values, strict=True))
-        records.append(record)
-    return records

@@ -6,13 +6,13 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 
 # Quoted or escaped text, a currency sign, a colour or condition, padding, or any other one character.
 _PIECE = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|(.)')
+# General, text, scientific notation, fractions, and units of a thousand.
+_PLAIN_NUMBER = re.compile(r"general|@|e[+-]|/|,(?![#0?])|^\.", re.IGNORECASE)
 _DIGITS = re.compile(r"(?P<whole>[#0?,]*)(?:\.(?P<decimals>[#0?]+))?")
 _DATE_PIECE = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|am/pm|y+|m+|d+|h+|s+', re.IGNORECASE)
-_DATE_CODES = {
-    **{"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m"},
-    **{"dddd": "%A", "ddd": "%a", "dd": "%d", "d": "%d", "hh": "%H", "h": "%H", "ss": "%S", "s": "%S"},
-    "am/pm": "%p",
-}
+_DATE_CODES = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%m"}
+_DATE_CODES |= {"dddd": "%A", "ddd": "%a", "dd": "%d", "d": "%d"}
+_DATE_CODES |= {"hh": "%H", "h": "%H", "ss": "%S", "s": "%S", "am/pm": "%p"}
 # A sheet shows these in the order of the computer that opens it, so the file does not say which.
 _LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
 _ROUNDING = Context(prec=700, rounding=ROUND_HALF_UP)
@@ -37,28 +37,28 @@ def shown(value: object, number_format: str) -> str:
 def _number(value: float, number_format: str) -> str:
     # A sheet keeps 15 digits, which is why it shows 0.1 + 0.2 as 0.3.
     number = Decimal(value) if isinstance(value, int) else Decimal(f"{value:.15g}")
-    # The sections are for positive numbers, negative ones and zero.
-    sections = number_format.split(";")
-    section, sign = sections[0], "-" if number < 0 else ""
-    if number < 0 and len(sections) > 1:
-        section, sign = sections[1], ""
-    elif number == 0 and len(sections) > 2:
-        section = sections[2]
+    sign, section = _section(number, number_format.split(";"))
     pieces = _PIECE.findall(section)
-    codes = "".join(code for *_, code in pieces)
-    has_digits = bool(re.search("[#0?]", codes))
-    # General, text, scientific, fractions and thousands ("#,") give the plain number.
-    if not number.is_finite() or re.search(r"(?i)general|@|e[+-]|/|,(?![#0?])", codes) or not pieces:
+    texts = ["".join(piece) for piece in pieces]
+    codes = [piece[-1] for piece in pieces]
+    if not number.is_finite() or not pieces or _PLAIN_NUMBER.search("".join(codes)):
         return f"{number:f}"
-    if not has_digits:
-        return "".join(map("".join, pieces)).strip()
-    number = abs(number) * 100 if "%" in codes else abs(number)
-    places = [index for index, (*_, code) in enumerate(pieces) if code and code in "#0?.,"]
-    before, pattern, after = (
-        "".join(map("".join, part))
-        for part in (pieces[: places[0]], pieces[places[0] : places[-1] + 1], pieces[places[-1] + 1 :])
-    )
-    return f"{sign}{before}{_digits(number, pattern)}{after}".strip()
+    places = [index for index, code in enumerate(codes) if code in ("#", "0", "?")]
+    if not places:
+        return "".join(texts).strip()
+    start, end = places[0], places[-1] + 1
+    size = abs(number) * 100 if "%" in codes else abs(number)
+    digits = _digits(size, "".join(texts[start:end]))
+    return "".join([sign, *texts[:start], digits, *texts[end:]]).strip()
+
+
+def _section(number: Decimal, sections: list[str]) -> tuple[str, str]:
+    """Picks among the sections for positive numbers, negative ones and zero. Gives the sign to add too."""
+    if number < 0:
+        return ("", sections[1]) if len(sections) > 1 else ("-", sections[0])
+    if number == 0 and len(sections) > 2:
+        return "", sections[2]
+    return "", sections[0]
 
 
 def _digits(number: Decimal, pattern: str) -> str:

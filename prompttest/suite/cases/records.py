@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 
 from prompttest.errors import Problems, suggest
-from prompttest.nodes import Fields, Items, Node, Text, as_fields, error_at, is_blank, show, typed
+from prompttest.nodes import Fields, Items, Node, Text, as_fields, as_typed, error_at, is_blank, show
 from prompttest.suite import documents
 from prompttest.suite.cases import cells, chat_logs
 from prompttest.suite.cases.columns import KEYS, ColumnNames, find, find_key, is_note
-from prompttest.suite.cases.datasets import Dataset
 from prompttest.suite.cases.entry import FileEntry
+from prompttest.suite.cases.layouts import Dataset
 from prompttest.suite.tables import Row
 from prompttest.words import some
 
@@ -62,7 +62,7 @@ class RecordReader:
             self._check_length(record)
         case = WrittenCase(Fields(record.path, record.line), self._entry, self._is_table)
         variables = Fields(record.path, record.line)
-        mapped = self._mapped_values(record)
+        mapped = {key: self._mapped_value(record, key, each) for key, each in self._entry.mapping.items()}
         for name, value in self._unmapped(record).items():
             if name in mapped:
                 self._set_aside(name, value, variables)
@@ -72,8 +72,9 @@ class RecordReader:
                 variables[name] = value
         for name, value in mapped.items():
             self._set_key(case.fields, name, value)
-        if "input" in mapped or "input" not in case.fields:
-            self._read_conversation(case, variables)
+        conversation = self._find_conversation(case.fields, variables)
+        if conversation:
+            self._take_log(chat_logs.read_chat_log(conversation), case, variables)
         if not is_blank(case.fields.get("vars")):
             variables.update(as_fields(case.fields["vars"], "vars"))
         case.fields["vars"] = variables
@@ -118,28 +119,29 @@ class RecordReader:
             return find(collection, inner) if collection else None
         return value
 
-    def _mapped_values(self, record: Fields) -> dict[str, Node]:
-        mapped = {}
-        for key, columns in self._entry.mapping.items():
-            found = [self._find(record, column) for column in columns]
-            values = [value for value in found if value is not None and not self._is_empty(value)]
-            if key == "input" and all(value is None for value in found):
-                raise error_at(record, f'the row has no "{columns[0]}"', "add it, or remove the row")
-            if len(values) == 1:
-                mapped[key] = self._one_input(values[0], columns[0]) if key == "input" else values[0]
-            else:
-                texts = [value if isinstance(value, Text) else show(typed(value)) for value in values]
-                mapped[key] = Text("\n\n".join(texts), record.path, record.line, plain=not values)
-        return mapped
-
-    def _one_input(self, value: Node, column: str) -> Node:
-        if isinstance(value, Items) and len(value) == 1 and isinstance(value[0], Text):
+    def _mapped_value(self, record: Fields, key: str, columns: list[Text]) -> Node:
+        """The value for a key that the entry maps. Several columns are joined by empty lines."""
+        found = [self._find(record, column) for column in columns]
+        if key == "input" and all(value is None for value in found):
+            raise error_at(record, f'the row has no "{columns[0]}"', "add it, or remove the row")
+        values = [value for value in found if value is not None and not self._is_empty(value)]
+        if len(values) != 1:
+            texts = [value if isinstance(value, Text) else show(as_typed(value)) for value in values]
+            return Text("\n\n".join(texts), record.path, record.line, plain=not values)
+        (value,) = values
+        if isinstance(value, Items) and len(value) == 1 and isinstance(value[0], Text) and key != "expected":
             return value[0]
-        if isinstance(value, Text) or (
-            isinstance(value, Items) and isinstance(next(iter(value), None), Fields)
-        ):
-            return value
-        part = next(iter(value), "text") if isinstance(value, Fields) else "0"
+        if key == "input":
+            self._require_text_or_turns(value, columns[0])
+        return value
+
+    def _require_text_or_turns(self, value: Node, column: str) -> None:
+        if isinstance(value, Fields):
+            part = next(iter(value), "text")
+        elif isinstance(value, Items) and not all(isinstance(item, Fields) for item in value):
+            part = "0"
+        else:
+            return
         remedy = f"name a part of it, as in {self._entry.edited('input', f'{column}.{part}')}"
         raise error_at(value, f'"{column}" is neither text nor a list of turns', remedy)
 
@@ -186,31 +188,27 @@ class RecordReader:
         else:
             case[key] = value
 
-    def _read_conversation(self, case: WrittenCase, variables: Fields) -> None:
-        """Takes the input, and `expected` unless the record has one, from a logged conversation."""
-        holder, names = (case.fields, ("input",)) if "input" in case.fields else (variables, chat_logs.FIELDS)
-        for name in names:
-            value = holder.get(name)
+    def _find_conversation(self, case: Fields, variables: Fields) -> Items | None:
+        """Finds a chat log. Turns that are written under `input` itself are sent as they are."""
+        if "input" in self._entry.mapping:
+            column, value = self._entry.mapping["input"][0], case.get("input")
+        elif "input" in case:
+            return None
+        else:
             # The prompt may place a conversation itself, as one to summarise.
-            if value is None or (name != "input" and name in self._used):
-                continue
-            if isinstance(value, Text) and self._is_table and (name != "input" or self._maps_a_log()):
-                value = cells.parse_collection(value)
-            if isinstance(value, Items) and chat_logs.is_conversation(value):
-                del holder[name]
-                self._take_log(chat_logs.read_chat_log(value), case, variables)
-                return
-
-    def _maps_a_log(self) -> bool:
-        return self._entry.mapping["input"][0].lower() in chat_logs.FIELDS
+            names = [name for name in chat_logs.FIELDS if name in variables and name not in self._used]
+            if not names:
+                return None
+            column, value = Text(names[0]), variables[names[0]]
+        if isinstance(value, Text) and self._is_table and column.lower() in chat_logs.FIELDS:
+            value = cells.parse_collection(value)
+        if not isinstance(value, Items) or not chat_logs.is_conversation(value):
+            return None
+        variables.pop(column, None)
+        return value
 
     def _take_log(self, log: chat_logs.ChatLog, case: WrittenCase, variables: Fields) -> None:
-        case.fields["input"] = log.turns
-        # One message is the same case as that text typed under `input`, and fills {input}.
-        first = log.turns[0]
-        if len(log.turns) == 1 and isinstance(first, Fields) and first["role"] == "user":
-            content = first.get("content")
-            case.fields["input"] = content if isinstance(content, Text) else log.turns
+        case.fields["input"] = log.input
         if log.system and "system" not in self._entry.ignore:
             variables["system"] = log.system
         if log.reply is None or "expected" in case.fields or "expected" in self._entry.ignore:

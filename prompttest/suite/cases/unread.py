@@ -3,26 +3,21 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from difflib import SequenceMatcher
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-from prompttest.checks import KINDS
 from prompttest.checks.check import Check
 from prompttest.errors import Problem
 from prompttest.nodes import show
 from prompttest.suite.cases.case import Case
 from prompttest.suite.cases.columns import is_note
+from prompttest.suite.cases.lookalikes import find_lookalike, is_expected_answer
 from prompttest.suite.tables import column_key
 from prompttest.suite.types import Suite
 from prompttest.words import some
 
 # A few repeated questions are normal in a large dataset. From this share on, a column was meant to be sent.
 MIN_SHARE_OF_TWINS = 0.1
-_CHECK_COLUMN = re.compile(
-    r"checks?_?\d*|assert(ions?|s)?|i?contains|equals|regex|judge|(must|should)_(not_)?(contain|include)s?"
-)
-_EXPECTED_COLUMN = re.compile(r"expected_?(output|answer|label|result|response|value)|ideal|ground_?truths?")
 _QUESTION_COLUMN = re.compile(r"question|query|prompt|text|message|instruction|input")
 
 
@@ -125,62 +120,49 @@ class _FileReview:
 
     def _misplaced_key(self, name: str, cases: list[Case]) -> list[Problem]:
         """Checks, or a case's protection, written where they are only a variable."""
-        key, case = column_key(name), cases[0]
-        meant = _misspelled_key(key)
-        # Code may take its parameters from a variable of any name. A judge is no reason to have one.
-        has_code = any(reads_any_variable(check) and not check.test.criteria for check in case.checks)
-        if name.startswith("__expected") or key.startswith("_expected"):
-            message = f'"{name}" holds checks in promptfoo\'s form, which are not run'
-            remedy = 'run prompttest import on promptfoo\'s config, or rename it to "checks"'
-        elif key in ("checks", "critical", "held_out"):
-            if has_code or (self._is_application and key != "checks"):
-                return []
-            message = f'"{name}" under vars is a variable, and has no effect'
-            remedy = "move it out of vars, to the case itself"
-        elif meant and not (has_code and meant == "checks"):
-            message, remedy = f'unknown column "{name}"', f'did you mean "{meant}"?'
-        elif not has_code and (_CHECK_COLUMN.fullmatch(key) or ("_" in key and key in KINDS)):
-            message = f'"{name}" looks like a check, but is a variable that nothing reads'
-            kind = key if key in KINDS else "contains"
-            remedy = f'write it under checks, or add {{{kind}: "{{{name}}}"}} to every_case'
-        else:
+        lookalike = find_lookalike(name)
+        if not lookalike or (lookalike.suits_application and self._is_application):
             return []
-        return [
-            Problem(message, f"{remedy.rstrip('?')}{_or_ignore(name, case, remedy)}", case.path, case.line)
-        ]
+        # The judge sees the variable too, but would not know to run it as a check.
+        if lookalike.suits_code:
+            cases = [case for case in cases if not any(map(_is_code, case.checks))]
+        return _in_each(cases, name, lookalike.message, lookalike.remedy)
 
     def _lost_expected(self, name: str, cases: list[Case]) -> list[Problem]:
-        if name != "expected" and not _EXPECTED_COLUMN.fullmatch(column_key(name)):
+        if not is_expected_answer(name):
             return []
-        # Beside an expected answer that is checked, another is a note.
-        if name != "expected":
-            cases = [case for case in cases if "expected" not in case.variables and name not in self._checked]
-        cases = [case for case in cases if not case.origin.is_chat_log]
-        if not cases:
-            return []
-        check = "equals_expected" if name == "expected" else f'{{equals: "{{{name}}}"}}'
-        remedy = f"add {check} to every_case or to the case's checks{_or_ignore(name, cases[0])}"
-        return [Problem(f'no check reads "{name}"', remedy, case.path, case.line) for case in cases]
+        if name == "expected":
+            check = "equals_expected"
+            cases = [case for case in cases if not case.origin.is_chat_log]
+        else:
+            check = f'{{equals: "{{{name}}}"}}'
+            # Beside `expected` itself, it is a note.
+            cases = [case for case in cases if "expected" not in case.variables]
+        return _in_each(cases, name, f'no check reads "{name}"', f"add {check} to every_case or to the case")
 
     def _lost_input(self, name: str, cases: list[Case]) -> list[Problem]:
         """Cases that send the same request, and are told apart by this variable."""
-        is_for_checks = name in self._checked or name.startswith("expected")
-        if is_for_checks or (is_note(name) and any(map(self._sends_its_own, cases))):
+        if not self._may_be_input(name):
             return []
         twins = self._twins(name, cases)
         if sum(map(len, twins)) < MIN_SHARE_OF_TWINS * len(cases):
             return []
-        suspects = [other for other in self._unnamed if other not in self._checked and other != "expected"]
-        if name != self._likeliest_input(suspects, twins[0]):
+        first, second = twins[0][:2]
+        # A `comment` is the data itself where nothing else is sent, and nothing else tells the cases apart.
+        if is_note(name) and (self._sends_its_own(first) or _check_ids(first) != _check_ids(second)):
             return []
-        first, second = twins[0][0], twins[0][1]
+        if name != self._likeliest_input(twins[0]):
+            return []
         remedy = f"put {{{name}}} in the prompt"
         if first.origin.entry and not first.turns:
             remedy = f"write {first.origin.entry.edited('input', name)} under cases, or {remedy}"
-        message = (
-            f'the cases on lines {first.line} and {second.line} send the same request: "{name}" is never sent'
-        )
-        return [Problem(message, remedy + _or_ignore(name, first), first.path, first.line)]
+        message = f'"{name}" is never sent, so cases send the same request'
+        return _in_each([first, second], name, message, remedy)
+
+    def _may_be_input(self, name: str) -> bool:
+        # A chat log's system turn is the prompt of that day, whose place the suite's prompt takes.
+        is_logged = name == "system" and self._cases[0].origin.is_chat_log
+        return not is_logged and name not in self._checked and not name.startswith("expected")
 
     def _sends_its_own(self, case: Case) -> bool:
         return bool(case.turns) or not self._placed.isdisjoint(case.origin.variables)
@@ -202,14 +184,30 @@ class _FileReview:
             groups[repr(case.turns), values].append(case)
         return [group for group in groups.values() if len(group) > 1]
 
-    def _likeliest_input(self, names: list[str], twins: list[Case]) -> str | None:
+    def _likeliest_input(self, twins: list[Case]) -> str | None:
         """One message for a group is enough: it names the column that is most like a question."""
 
         def likeness(name: str) -> tuple[bool, bool, int]:
             length = sum(len(show(case.variables.get(name, ""))) for case in twins[:20])
             return not is_note(name), bool(_QUESTION_COLUMN.search(column_key(name))), length
 
-        return max((name for name in names if _varies(name, twins)), key=likeness, default=None)
+        names = [name for name in self._unnamed if self._may_be_input(name) and _varies(name, twins)]
+        return max(names, key=likeness, default=None)
+
+
+def _in_each(cases: list[Case], name: str, message: str, remedy: str) -> list[Problem]:
+    if not cases:
+        return []
+    remedy += _or_ignore(name, cases[0])
+    return [Problem(message, remedy, case.path, case.line) for case in cases]
+
+
+def _is_code(check: Check) -> bool:
+    return reads_any_variable(check) and not check.test.criteria
+
+
+def _check_ids(case: Case) -> set[str]:
+    return {check.id for check in case.checks}
 
 
 def _varies(name: str, cases: list[Case]) -> bool:
@@ -221,19 +219,8 @@ def _is_empty(value: Any) -> bool:
     return value is None or value in ([], {}) or (isinstance(value, str) and not value.strip())
 
 
-def _or_ignore(name: str, case: Case, remedy: str = "") -> str:
+def _or_ignore(name: str, case: Case) -> str:
     """The end of a remedy: how to say that the value is only a note."""
-    start = "? If" if remedy.endswith("?") else "; if"
     if case.origin.entry:
-        return f"{start} it is only a note, write {case.origin.entry.edited('ignore', name)}"
-    return f"{start} it is only a note, make it a # comment"
-
-
-@lru_cache(maxsize=1024)
-def _misspelled_key(column: str) -> str | None:
-    """The key that a column's name misses by a letter or two. `criticality` is another word."""
-    word = re.sub(r"^is_|\W+$", "", column)
-    for key in ("critical", "checks", "held_out"):
-        if abs(len(word) - len(key)) <= 1 and SequenceMatcher(None, word, key).ratio() >= 0.8:
-            return key
-    return None
+        return f"; if it is only a note, write {case.origin.entry.edited('ignore', name)}"
+    return "; if it is only a note, make it a # comment"

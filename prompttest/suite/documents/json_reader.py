@@ -1,4 +1,4 @@
-"""JSON and JSON Lines. Each object knows the line on which it starts, and other values share their object's."""
+"""JSON and JSON Lines. Each object knows the line on which it starts, and other values share that line."""
 
 import json
 import re

@@ -1,0 +1,35 @@
+"""promptfoo lets a test have variables that nothing reads. A suite refuses some of those."""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+
+from prompttest.onboard.draft import DraftCase, Notes
+from prompttest.suite.cases.lookalikes import find_lookalike, is_expected_answer
+
+
+def without_unread(cases: list[DraftCase], placed: Collection[str], notes: Notes) -> list[DraftCase]:
+    """Copies the cases without the unread variables that `check` would take for a mistake."""
+    requests = [json.dumps([case.variables.get(name) for name in placed]) for case in cases]
+    uses = Counter(requests)
+    copies = []
+    for case, request in zip(cases, requests, strict=True):
+        variables = dict(case.variables)
+        checks = json.dumps(case.checks, ensure_ascii=False)
+        for name in case.variables:
+            if name not in placed and _is_refused(name, checks, has_twin=uses[request] > 1):
+                del variables[name]
+                message = f'the variable "{name}" is dropped, as neither the prompt nor a check reads it'
+                notes.add(case.origin, message, "add it under vars again together with what reads it")
+        copies.append(replace(case, variables=variables))
+    return copies
+
+
+def _is_refused(name: str, checks: str, has_twin: bool) -> bool:
+    """`checks` is the case's checks as JSON."""
+    if any(sign in checks for sign in (f"{{{name}}}", '{"python": ', '{"javascript": ')):
+        return False
+    if find_lookalike(name):
+        return True
+    return '{"judge": ' not in checks and (is_expected_answer(name) or has_twin)
