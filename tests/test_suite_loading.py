@@ -147,7 +147,7 @@ cases:
         (HEAD + "cases: [{id: a, input: Hi, checks: json, critical: maybe}]", "neither true nor false"),
         (HEAD + "checks: {a: b, b: a}\n" + ONE_CASE, "defined through itself"),
         (HEAD + "cases: c/*.yaml", "no file matches"),
-        (HEAD + "cases: c.xlsx", "CSV UTF-8"),
+        (HEAD + "cases: c.xls", "save it as .xlsx"),
         (HEAD + "cases:\n\t- id: a", f"{SUITE}:4: not valid YAML"),
     ],
 )

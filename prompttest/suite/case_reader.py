@@ -91,11 +91,13 @@ class CaseReader:
     def _read_file(self, path: str, entry: FileEntry) -> Iterator[WrittenCase]:
         with self._problems.collect(), blaming(entry.file):
             dataset = read_dataset(self._files, path, entry, self._names, self._problems)
-            self._notes += dataset.notes
             reader = RecordReader(dataset, entry, self._names, self._defaults, self._used, self._problems)
             for record in dataset.records:
                 with self._problems.collect():
-                    yield reader.read(record)
+                    written = reader.read(record)
+                    if written:
+                        yield written
+            self._notes += dataset.notes
 
 
 def _duplicate_id(case: Case, first: Case) -> Problem:

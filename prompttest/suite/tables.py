@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
 from prompttest import limits
 from prompttest.errors import InputError, Problems, input_error
@@ -34,6 +35,14 @@ class Row(Fields):
     missing: Sequence[str]
 
 
+class _Candidate(NamedTuple):
+    """A row that may be the header."""
+
+    separator: str
+    line: int
+    cells: list[str]
+
+
 @dataclass(frozen=True)
 class Header:
     """How to find a table's header, and how to name its columns."""
@@ -47,16 +56,10 @@ class Header:
     columns: Sequence[str] = ()
 
     def count_known(self, cells: list[str]) -> int:
-        return len({column_key(cell) for cell in cells} & set(self.known))
-
-    def rank(self, cells: list[str]) -> tuple[int, int]:
-        """Higher for a row that is more like the header, and (0, 0) for one that cannot be it."""
+        """How many known columns a row names. Without a header, any row of the right length counts."""
         if self.columns:
-            return int(len(cells) == len(self.columns)), 1
-        known = self.count_known(cells)
-        if known or not self.may_be_unknown:
-            return known, 0
-        return 0, sum(1 for cell in cells if cell.strip())
+            return int(len(cells) == len(self.columns))
+        return len({column_key(cell) for cell in cells} & set(self.known))
 
 
 @lru_cache(maxsize=1024)
@@ -94,24 +97,29 @@ def read_csv(text: str, path: str, header: Header) -> Items:
 def _find_header(text: str, path: str, separators: str, header: Header) -> tuple[str, int]:
     """Finds the separator and the line of the row that is most like a header."""
     usual = "," if path.lower().endswith(".csv") else "\t"
-    rankings = []
-    for separator in separators:
-        for line, cells in islice(_lines(text[:HEADER_CHARACTERS], separator, path), HEADER_ROWS):
-            rank = header.rank(cells)
-            # Unknown columns are told only by their number, and the commas in a row's prose are none.
-            if rank[0] or header.columns or _could_be_names(cells):
-                rankings.append((rank, separator == usual, -line, separator))
-    if not rankings or max(rankings)[0] == (0, 0):
-        raise no_header(path, header)
-    _, _, negative_line, separator = max(rankings)
-    return separator, 1 if header.columns else -negative_line
+    # Of equal rows the first wins, so the usual separator comes first.
+    rows = [
+        _Candidate(separator, line, cells)
+        for separator in sorted(separators, key=lambda separator: separator != usual)
+        for line, cells in islice(_lines(text[:HEADER_CHARACTERS], separator, path), HEADER_ROWS)
+    ]
+    best = max(rows, key=lambda row: header.count_known(row.cells), default=None)
+    if best and header.count_known(best.cells):
+        return best.separator, 1 if header.columns else best.line
+    if rows and header.may_be_unknown and not header.columns:
+        # A title fills one cell.
+        several = [row for row in rows if sum(bool(cell.strip()) for cell in row.cells) > 1]
+        first = min(several or rows, key=lambda row: row.line)
+        if _could_be_names(first.cells):
+            return first.separator, first.line
+    raise _no_header(path, header)
 
 
 def _could_be_names(cells: list[str]) -> bool:
     return all(len(cell) <= MAX_COLUMN_NAME and not re.search(r"^[\d.]+$|[.!]$", cell) for cell in cells)
 
 
-def no_header(path: str, header: Header) -> InputError:
+def _no_header(path: str, header: Header) -> InputError:
     remedy = f"add a header row with {', '.join(list(header.known)[:3])}"
     if header.may_be_unknown:
         remedy += ", or name the columns in the suite, as in {file: ..., columns: [input, expected]}"
@@ -192,10 +200,7 @@ def _is_row_number(cell: str, keys_before: Iterable[str]) -> bool:
     return cell.strip().isdigit() and not any(keys_before)
 
 
-def from_header(lines: Iterator[Line], header: Header) -> tuple[int, Iterator[Line]]:
-    """Skips the rows above the header. Gives how many known columns it names, and the lines from it on."""
-    first = list(islice(lines, HEADER_ROWS))
-    if header.columns or not first:
-        return len(header.columns), chain(first, lines)
-    best = max(first, key=lambda line: header.rank(line[1]))
-    return header.count_known(best[1]), chain(first[first.index(best) :], lines)
+def from_header(lines: list[Line], header: Header) -> list[Line]:
+    """Drops a sheet's rows above its header."""
+    counts = [header.count_known(cells) for _, cells in lines[:HEADER_ROWS]]
+    return lines if header.columns else lines[counts.index(max(counts)) :]

@@ -1,6 +1,6 @@
 """What a candidate must meet. A baseline is spared this, so that its repair can be compared with it."""
 
-from prompttest.errors import InputError, Problem, Problems
+from prompttest.errors import InputError, Problem, Problems, merge_repeats
 from prompttest.models.pinning import how_to_pin, pinned_name
 from prompttest.models.types import Message, Model
 from prompttest.suite import documents
@@ -20,7 +20,7 @@ def find_mistakes(suite: Suite) -> list[Problem]:
 def find_notes(suite: Suite) -> list[Problem]:
     """What is written and has no effect, but does no harm."""
     left_out = [note for case in suite.cases for note in case.origin.notes]
-    return left_out + find_unread(suite).notes
+    return merge_repeats(left_out) + find_unread(suite).notes
 
 
 def _identity(model: Model) -> str:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from prompttest.nodes import Fields, Items, Node, Text, error_at, is_blank
+from prompttest.nodes import Fields, Items, Node, Text, as_fields, is_blank
+from prompttest.suite.formats.messages import ROLES
 
 # The fields that hold a record's conversation, in OpenAI's files and in ShareGPT's.
 FIELDS = ("messages", "conversations", "conversation")
-_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant", "bot": "assistant"}
+_OTHER_ROLE_NAMES = {"human": "user", **dict.fromkeys(("gpt", "ai", "model", "bot"), "assistant")}
 # What a turn sends. Logs add names, weights and times, which no model sees.
 _SENT = ("content", "tool_calls", "tool_call_id")
 
@@ -24,21 +25,24 @@ class ChatLog:
 def is_conversation(node: Node | None) -> bool:
     if not isinstance(node, Items) or not node:
         return False
-    return all(isinstance(turn, Fields) and _is_turn(turn) for turn in node)
+    return all(isinstance(turn, Fields) for turn in node) and _is_turn(as_fields(node[0], "a turn"))
 
 
 def _is_turn(turn: Fields) -> bool:
-    if "role" in turn and "input" not in turn:
-        return any(key in turn for key in _SENT)
-    return "from" in turn and "value" in turn
+    return _role(turn) in (*ROLES, "tool", "function") and any(key in turn for key in (*_SENT, "value"))
 
 
-def read_chat_log(conversation: Items) -> ChatLog:
+def _role(turn: Fields) -> str:
+    role = str(turn.get("role", turn.get("from"))).lower()
+    return _OTHER_ROLE_NAMES.get(role, role)
+
+
+def read_chat_log(conversation: Items) -> ChatLog | None:
+    """Gives None where nobody asks anything, as in a log that holds only the assistant's greeting."""
     turns = Items(conversation.path, conversation.line)
     instructions: list[str] = []
     for logged in conversation:
-        assert isinstance(logged, Fields)
-        turn = _turn(logged)
+        turn = _turn(as_fields(logged, "a turn"))
         if not turns and turn["role"] in ("system", "developer"):
             instructions.append(text_of(turn) or "")
         else:
@@ -48,7 +52,7 @@ def read_chat_log(conversation: Items) -> ChatLog:
         reply = turns[-1]
         turns.pop()
     if not turns:
-        raise error_at(conversation, "the conversation has no user's turn", "add one, or remove the row")
+        return None
     system = Text("\n\n".join(instructions), turns.path, turns.line) if instructions else None
     first = turns[0]
     if len(turns) == 1 and isinstance(first, Fields) and first["role"] == "user":
@@ -60,8 +64,7 @@ def read_chat_log(conversation: Items) -> ChatLog:
 
 def _turn(logged: Fields) -> Fields:
     turn = Fields(logged.path, logged.line)
-    role = str(logged.get("role", logged.get("from"))).lower()
-    turn["role"] = Text(_ROLES.get(role, role), logged.path, logged.line)
+    turn["role"] = Text(_role(logged), logged.path, logged.line)
     if "value" in logged:
         turn["content"] = logged["value"]
     for key, value in logged.items():

@@ -3,6 +3,7 @@
 import re
 
 from prompttest.errors import Problem, Problems, input_error
+from prompttest.nodes import Fields
 from prompttest.suite import documents, tables
 from prompttest.suite.cases.columns import ColumnNames
 from prompttest.suite.cases.entry import FileEntry
@@ -32,12 +33,15 @@ def read_dataset(
     if lowered.endswith(tables.ENDINGS) or is_tabbed_text:
         _refuse_options(path, rows=entry.rows, sheet=entry.sheet)
         return Dataset(tables.read_csv(text, path, header), is_table=True)
-    _refuse_options(path, sheet=entry.sheet, columns=entry.columns)
+    _refuse_options(path, sheet=entry.sheet)
     if not lowered.endswith(documents.JSON_ENDINGS):
         return find_records(documents.parse_yaml(text, path, problems=problems), entry, known)
     # Datasets mix the two endings up, so the content decides.
     values = documents.parse_json_lines(_without_last_comma(text, path, problems), path)
-    return find_records(values[0] if len(values) == 1 else values, entry, known)
+    is_one_row = lowered.endswith(documents.JSON_LINES_ENDINGS) and "\n" not in text.strip()
+    if len(values) != 1 or (is_one_row and isinstance(values[0], Fields) and not entry.rows):
+        return find_records(values, entry, known)
+    return find_records(values[0], entry, known)
 
 
 def _refuse_options(path: str, **options: object) -> None:
@@ -66,8 +70,7 @@ def _read_sheets(content: bytes, path: str, entry: FileEntry, header: tables.Hea
     dataset = Dataset([], is_table=True)
     for name in chosen:
         place = path if len(sheets) == 1 else f"{path}[{name}]"
-        _, lines = tables.from_header(iter(sheets[name]), header)
-        dataset.records += tables.read_rows(lines, place, header)
+        dataset.records += tables.read_rows(iter(tables.from_header(sheets[name], header)), place, header)
     skipped = [f'"{name}"' for name in sheets if name not in chosen]
     if skipped:
         remedy = f"choose a sheet as in {entry.edited('sheet', chosen[0])}"
@@ -76,7 +79,8 @@ def _read_sheets(content: bytes, path: str, entry: FileEntry, header: tables.Hea
 
 
 def _holds_cases(lines: list[tables.Line], header: tables.Header) -> bool:
-    known, from_header = tables.from_header(iter(lines), header)
+    (_, first), *below = tables.from_header(lines, header)[: tables.HEADER_ROWS]
+    known = header.count_known(first)
     # A sheet that explains the columns lists their names downwards.
-    names_below = sum(header.count_known(cells[:1]) for _, cells in list(from_header)[1 : tables.HEADER_ROWS])
+    names_below = sum(header.count_known(cells[:1]) for _, cells in below)
     return known > 1 or (known == 1 and not names_below)

@@ -33,6 +33,8 @@ def find_records(document: Node, entry: FileEntry, known: Collection[str]) -> Da
             remedy = suggest(entry.rows, keys, "name the key that holds the list of rows")
             raise input_error(f'{document.path} has no key "{entry.rows}"', remedy)
         document = _rows_under(document, entry.rows)
+    if entry.columns:
+        return Dataset([_with_columns(row, entry.columns) for row in as_list(document)])
     if isinstance(document, Items) and chat_logs.is_conversation(document):
         return Dataset([document])
     if not isinstance(document, Fields):
@@ -53,6 +55,15 @@ def find_records(document: Node, entry: FileEntry, known: Collection[str]) -> Da
     return Dataset([document])
 
 
+def _with_columns(row: Node, columns: tuple[Text, ...]) -> Fields:
+    """Names the values of a row such as ["Where is my card?", "delivery"]."""
+    if not isinstance(row, Items) or len(row) != len(columns):
+        raise error_at(row, f"the row is not a list of {len(columns)} values", "correct it, or the columns")
+    record = Fields(row.path, row.line)
+    record.update(zip(columns, row, strict=True))
+    return record
+
+
 def _rows_under(document: Node, path: str) -> Node:
     """Follows a path such as `data.paragraphs.qas`, through every item of each list on the way."""
     found = find(document, path)
@@ -67,22 +78,22 @@ def _rows_under(document: Node, path: str) -> Node:
 def _nested_rows(node: Node, steps: list[str], inherited: dict[str, Node]) -> Iterator[Node]:
     """A row also gets the text fields of the items around it, such as its paragraph's `context`."""
     for item in as_list(node):
-        if steps and isinstance(item, Fields):
+        if not isinstance(item, Fields):
+            yield item
+        elif steps:
             key = find_key(item, steps[0])
             texts = {name: value for name, value in item.items() if isinstance(value, Text) and name != "id"}
-            if key is not None:
-                outer = inherited | texts if isinstance(node, Items) else inherited
-                yield from _nested_rows(item[key], steps[1:], outer)
-        elif isinstance(item, Fields):
+            # The top of the file is no item: its version and licence say nothing of a row.
+            outer = inherited | texts if isinstance(node, Items) else inherited
+            yield from _nested_rows(item[key], steps[1:], outer) if key else ()
+        else:
             row = Fields(item.path, item.line)
             row.update(inherited | item)
             yield row
-        else:
-            yield item
 
 
 def _is_list_of_records(node: Node) -> bool:
-    return isinstance(node, Items) and bool(node) and all(isinstance(item, Fields) for item in node)
+    return isinstance(node, Items) and bool(node) and not any(isinstance(item, Text) for item in node)
 
 
 def _under_key(document: Fields, keys: list[str], entry: FileEntry) -> Dataset:
@@ -122,13 +133,13 @@ def _is_by_column(document: Fields) -> bool:
     """Whether the file is laid out as {"question": [...], "answer": [...]}."""
     columns = [_column_values(value) for value in document.values()]
     has_text = any(column and isinstance(column[0], Text) for column in columns)
-    return has_text and "checks" not in document and len({len(column) for column in columns}) == 1
+    return has_text and document.keys().isdisjoint(_SETTINGS) and len(set(map(len, columns))) == 1
 
 
 def _transposed(document: Fields) -> list[Node]:
     records: list[Node] = []
     for values in zip(*map(_column_values, document.values()), strict=True):
-        record = Fields(document.path, document.line)
+        record = Fields(document.path, values[0].line)
         record.update(zip(document, values, strict=True))
         records.append(record)
     return records

@@ -32,7 +32,7 @@ def is_expected_answer(name: str) -> bool:
 def find_lookalike(name: str) -> Lookalike | None:
     key = column_key(name)
     if key.startswith("_expected"):
-        message = f'"{name}" holds checks in promptfoo\'s form, which are not run'
+        message = f'"__{key.lstrip("_")}" holds checks in promptfoo\'s form, which are not run'
         return Lookalike(message, 'run prompttest import on promptfoo\'s config, or rename it to "checks"')
     if key in ("checks", "critical", "held_out"):
         message = f'"{name}" under vars is a variable, and has no effect'

@@ -42,7 +42,7 @@ class RecordReader:
     ) -> None:
         """`defaults` are the suite's variables, and `used` those that the prompt and the checks name."""
         self._is_table, self._entry, self._problems = dataset.is_table, entry, problems
-        self._defaults, self._used = defaults, used
+        self._defaults, self._used, self._notes = defaults, used, dataset.notes
         self._name = cache(names.of_field)
         self._previous: Row | None = None
         self._require_columns(dataset.records)
@@ -56,7 +56,8 @@ class RecordReader:
                 remedy = suggest(column, first, f"its columns are {some(list(first), 30)}")
                 raise error_at(column, f'{first.path} has no column "{column}"', remedy)
 
-    def read(self, node: Node) -> WrittenCase:
+    def read(self, node: Node) -> WrittenCase | None:
+        """Gives None for a record that is left out, and says so in the dataset's notes."""
         record = self._as_record(node)
         if isinstance(record, Row):
             self._check_length(record)
@@ -74,7 +75,12 @@ class RecordReader:
             self._set_key(case.fields, name, value)
         conversation = self._find_conversation(case.fields, variables)
         if conversation:
-            self._take_log(chat_logs.read_chat_log(conversation), case, variables)
+            log = chat_logs.read_chat_log(conversation)
+            if log is None:
+                message = "the conversation is left out, as it has no user's turn"
+                self._notes += error_at(record, message, "add one, or remove the row").problems
+                return None
+            self._take_log(log, case, variables)
         if not is_blank(case.fields.get("vars")):
             variables.update(as_fields(case.fields["vars"], "vars"))
         case.fields["vars"] = variables
@@ -89,6 +95,9 @@ class RecordReader:
             record["messages"] = node
         elif isinstance(node, Text) and not node.plain and node.path.lower().endswith(documents.JSON_ENDINGS):
             record["input"] = node
+        elif isinstance(node, Items):
+            remedy = f"name its values, as in {self._entry.edited('columns', 'input', 'expected')}"
+            raise error_at(node, "the row is a list", remedy)
         else:
             return as_fields(node, "a case")
         return record
@@ -156,14 +165,18 @@ class RecordReader:
                 fields.pop(key, None)
         # Beside `inputs.question` there may be `inputs.context`, which the prompt needs.
         for column in self._entry.mapping.get("input", ()):
-            outer, _, inner = column.rpartition(".")
+            outer = column.rpartition(".")[0]
             parent = self._find(record, outer) if outer else None
             if isinstance(parent, Fields):
-                taken = (find_key(parent, inner), *KEYS)
-                fields = {name: value for name, value in parent.items() if name not in taken} | fields
+                taken = [self._find(record, each) for each in self._entry.mapped_columns]
+                for name, value in parent.items():
+                    if name not in KEYS and not any(value is each for each in taken):
+                        fields.setdefault(name, value)
         if self._is_table:
             return fields
-        return {key if self._name(key) in fields else self._name(key): value for key, value in fields.items()}
+        # Of `ID` and `id`, only `id` is the case's.
+        names = {key: key if self._name(key) in fields else self._name(key) for key in fields}
+        return {names[key]: value for key, value in fields.items()}
 
     def _set_aside(self, name: str, value: Node, variables: Fields) -> None:
         """Handles a column that has the name of a key which the entry takes from elsewhere."""

@@ -72,6 +72,7 @@ class _FileReview:
         self._cases, self._unread = cases, unread
         self._placed = suite.configuration.placed_variables
         self._is_application = suite.configuration.model.is_application
+        self._is_github_prompt = suite.configuration.prompt.engine == "github"
         # By variable, the cases in which neither the prompt nor a check names it.
         self._unnamed: dict[str, list[Case]] = defaultdict(list)
         # The variables that some case's check names.
@@ -133,12 +134,16 @@ class _FileReview:
             return []
         if name == "expected":
             check = "equals_expected"
-            cases = [case for case in cases if not case.origin.is_chat_log]
+            cases = [case for case in cases if not self._came_with_expected(case)]
         else:
             check = f'{{equals: "{{{name}}}"}}'
             # Beside `expected` itself, it is a note.
             cases = [case for case in cases if "expected" not in case.variables]
         return _in_each(cases, name, f'no check reads "{name}"', f"add {check} to every_case or to the case")
+
+    def _came_with_expected(self, case: Case) -> bool:
+        """Whether `expected` is part of the data's format: a log's last reply, or GitHub's test data."""
+        return case.origin.is_chat_log or (self._is_github_prompt and "expected" in case.origin.variables)
 
     def _lost_input(self, name: str, cases: list[Case]) -> list[Problem]:
         """Cases that send the same request, and are told apart by this variable."""

@@ -5,7 +5,7 @@ from prompttest.nodes import Node
 from prompttest.suite.documents.json_reader import parse_json, parse_json_lines
 from prompttest.suite.documents.yaml_reader import parse_yaml
 
-__all__ = ["JSON_ENDINGS", "parse", "parse_json", "parse_json_lines", "parse_yaml"]
+__all__ = ["JSON_ENDINGS", "JSON_LINES_ENDINGS", "parse", "parse_json", "parse_json_lines", "parse_yaml"]
 
 JSON_LINES_ENDINGS = (".jsonl", ".ndjson")
 JSON_ENDINGS = (".json", *JSON_LINES_ENDINGS)
