@@ -83,6 +83,11 @@ def test_what_is_harmless_gets_at_most_one_line(suite, names):
     assert [note.message for note in find_notes(load(*suite))] == expected
 
 
+def test_a_row_without_an_input_among_others_gets_a_line():
+    (note,) = find_notes(load(*table("id,input\na,Hi\nb,\n")))
+    assert (note.line, note.message.partition(",")[0]) == (3, "the row has no input")
+
+
 def test_an_application_gets_every_variable_but_expected():
     suite = f"model: {{provider: python, name: 'c.py:f'}}\n{SHORT}cases: c.csv"
     first, second = load(suite, {**FILES, "c.csv": "question,plan\nWhy?,a\nHow?,b\n"}).cases

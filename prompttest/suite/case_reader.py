@@ -4,7 +4,9 @@ A file goes through `cases/datasets.py` (its records), `cases/records.py` (each 
 and `cases/builder.py` (a Case).
 """
 
+import gc
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from prompttest import limits
@@ -25,6 +27,18 @@ __all__ = ["DRAFT_SUFFIX", "KEYS", "CaseReader", "read_variables"]
 DRAFT_SUFFIX = ".drafts.yaml"
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Reading makes many objects and no cycles, so the collector would only look at them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class CaseReader:
     def __init__(
         self,
@@ -40,10 +54,11 @@ class CaseReader:
         self._builder = CaseBuilder(files, checks, problems, every_case, variables)
         self._defaults = variables
         checked = [name for check in every_case or () for name in check.test.variables]
-        self._used = with_roots([*used_variables, *checked])
+        self._used = with_roots(used_variables.union(checked))
         self._names = ColumnNames([*variables, *sorted(with_roots(used_variables))], self._used)
         self._notes: list[Problem] = []
 
+    @_without_garbage_collection()
     def read(self, node: Node | None) -> tuple[Case, ...]:
         """Adds what it finds wrong to the problems. A case without an id gets one when the Suite is made."""
         cases: list[Case] = []

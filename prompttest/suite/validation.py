@@ -20,7 +20,7 @@ def find_mistakes(suite: Suite) -> list[Problem]:
 def find_notes(suite: Suite) -> list[Problem]:
     """What is written and has no effect, but does no harm."""
     left_out = [note for case in suite.cases for note in case.origin.notes]
-    return merge_repeats(left_out) + find_unread(suite).notes
+    return merge_repeats(left_out + find_unread(suite).notes)
 
 
 def _identity(model: Model) -> str:

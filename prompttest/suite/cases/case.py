@@ -52,7 +52,7 @@ class Case:
     @property
     def checked_variables(self) -> frozenset[str]:
         """The variables that its checks name."""
-        return with_roots(name for check in self.checks for name in check.test.variables)
+        return with_roots(frozenset().union(*[check.test.variables for check in self.checks]))
 
     @property
     def calls_per_run(self) -> int:

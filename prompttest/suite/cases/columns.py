@@ -28,7 +28,8 @@ def is_note(name: str) -> bool:
     return key in _NOTE_NAMES or key.rpartition("_")[2] in _NOTE_WORDS
 
 
-def with_roots(names: Iterable[str]) -> frozenset[str]:
+@lru_cache(maxsize=1024)
+def with_roots(names: frozenset[str]) -> frozenset[str]:
     """Adds `order` for `order.id`: to read a part of a variable is to read the variable."""
     return frozenset(part for name in names for part in (name, name.partition(".")[0]))
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from prompttest.nodes import Fields, Node, Text, as_fields, as_list, as_text, error_at, is_blank
 
@@ -25,7 +26,7 @@ class FileEntry:
     rows: Text | None = None
     sheet: Text | None = None
 
-    @property
+    @cached_property
     def mapped_columns(self) -> list[Text]:
         return [column for columns in self.mapping.values() for column in columns]
 

@@ -44,6 +44,8 @@ class RecordReader:
         self._is_table, self._entry, self._problems = dataset.is_table, entry, problems
         self._defaults, self._used, self._notes = defaults, used, dataset.notes
         self._name = cache(names.of_field)
+        # Thousands of rows may have the same checks.
+        self._read_checks = cache(lambda cell: cells.read_checks(cell, problems))
         self._previous: Row | None = None
         self._require_columns(dataset.records)
 
@@ -174,9 +176,12 @@ class RecordReader:
                         fields.setdefault(name, value)
         if self._is_table:
             return fields
-        # Of `ID` and `id`, only `id` is the case's.
-        names = {key: key if self._name(key) in fields else self._name(key) for key in fields}
-        return {names[key]: value for key, value in fields.items()}
+        renamed = {}
+        for key, value in fields.items():
+            name = self._name(key)
+            # Of `ID` and `id`, only `id` is the case's.
+            renamed[key if name in fields else name] = value
+        return renamed
 
     def _set_aside(self, name: str, value: Node, variables: Fields) -> None:
         """Handles a column that has the name of a key which the entry takes from elsewhere."""
@@ -195,7 +200,7 @@ class RecordReader:
         elif not value.strip():
             return
         elif key == "checks":
-            case[key] = cells.read_checks(value, self._problems)
+            case[key] = self._read_checks(value)
         elif key == "vars":
             case[key] = cells.read_vars(value, self._problems)
         else:

@@ -41,8 +41,17 @@ def find_unread(suite: Suite) -> Unread:
     unread = Unread()
     for cases in by_file.values():
         _FileReview(suite, cases, unread).run()
+        unread.notes += _empty_inputs(cases)
     _review_suite_variables(suite, unread)
     return unread
+
+
+def _empty_inputs(cases: list[Case]) -> list[Problem]:
+    """Rows without an input among rows that have one, as a spreadsheet's merged cells leave them."""
+    if not cases[0].origin.entry or not any(case.turns for case in cases):
+        return []
+    message = "the row has no input, so the prompt is sent as the user's message"
+    return [Problem(message, "fill it in", case.path, case.line) for case in cases if not case.turns]
 
 
 def _review_suite_variables(suite: Suite, unread: Unread) -> None:

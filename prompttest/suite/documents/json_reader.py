@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from prompttest import limits
@@ -66,7 +66,9 @@ def _values(text: str, path: str, line: int) -> Iterator[Node]:
             raise input_error(f"not valid JSON: {error.msg}", remedy, path, line) from None
         except RecursionError:
             raise too_deep(path, line) from None
-        yield _node(value, path, line, _object_lines(text[start:end], line), depth=1)
+        is_one_line = text.find("\n", start, end) < 0
+        object_lines = repeat(line) if is_one_line else _object_lines(text[start:end], line)
+        yield _node(value, path, line, object_lines, depth=1)
 
 
 def _without_comments(text: str) -> str:
@@ -94,7 +96,8 @@ def _node(value: Any, path: str, line: int, object_lines: Iterator[int], depth: 
     if depth > limits.NESTING:
         raise too_deep(path, line)
     if isinstance(value, str):
-        return Text(well_formed(value), path, line, plain=isinstance(value, Text))
+        is_number = isinstance(value, Text)
+        return Text(well_formed(value), path, line, is_number)
     if isinstance(value, _Pairs):
         fields = Fields(path, next(object_lines))
         for name, item in value:
