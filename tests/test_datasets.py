@@ -66,6 +66,7 @@ LAYOUTS = {
     "nested": ("c.jsonl", lines({"input": row} for row in ROWS), "input: input.text, expected: input.label"),
     "YAML": ("c.yaml", "tickets:\n" + "".join(f"- {json.dumps(row)}\n" for row in ROWS), MAPPED),
     "fine-tuning": ("c.jsonl", lines({"messages": chat} for chat in CHATS), ""),
+    "chats in cells": ("c.tsv", "n\tmessages\n" + "".join(f"1\t{c!r}\n" for c in CHATS), "input: messages"),
     "bare chats": ("c.jsonl", lines(CHATS), ""),
     "chats under another name": ("c.jsonl", lines({"dialog": chat} for chat in CHATS), "input: dialog"),
     "ShareGPT": (

@@ -210,7 +210,7 @@ class RecordReader:
         """Finds a chat log. Turns that are written under `input` itself are sent as they are."""
         if "input" in self._entry.mapping:
             column, value = self._entry.mapping["input"][0], case.get("input")
-        elif "input" in case:
+        elif "input" in case or self._is_table:
             return None
         else:
             # The prompt may place a conversation itself, as one to summarise.
