@@ -70,5 +70,5 @@ def test_ids_are_those_of_the_first_release(name):
     result = loaded(SUITE + cases, {"p.md": PROMPT, **files})
     assert not result.problems
     test_set_id, content_ids = IDS[name]
-    assert {case.id: case.content_id for case in result.partial.cases} == content_ids
-    assert result.partial.test_set_id == test_set_id
+    assert {case.id: case.content_id for case in result.suite.cases} == content_ids
+    assert result.suite.test_set_id == test_set_id

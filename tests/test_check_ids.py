@@ -17,7 +17,7 @@ NAMED = "checks: {short: {max_words: 9}, both: [short, json], alias: short}\n"
 
 def id_of(check):
     case = f"{{id: a, input: Hi, expected: x, vars: {{order: 5521}}, checks: [{check}]}}"
-    suite = loaded(f"{HEAD}{JUDGE}{NAMED}cases: [{case}]", FILES).validated()
+    suite = loaded(f"{HEAD}{JUDGE}{NAMED}cases: [{case}]", FILES).suite
     return suite.cases[0].checks[0].id
 
 

@@ -5,16 +5,20 @@ import pytest
 from prompttest.checks import KINDS
 from prompttest.checks.check import Judgement
 from prompttest.checks.judge import build_request
+from prompttest.errors import InputError
 from prompttest.models.calls import CodeError
 from prompttest.models.types import Answer, Model, ToolCall
-from tests.suite_helpers import HEAD, JUDGE, ROOT, examples, failures, load, refusal
+from tests.suite_helpers import HEAD, JUDGE, ROOT, examples, failures, loaded, refusal
 
 FILES = {"c.py": "def f(answer, variables): ...", "schema.json": '{"required": ["a"]}'}
 
 
 def case_with(check, files=FILES):
     case = "{id: a, input: Hi, expected: shipped, vars: {order: 5521, flag: true}, checks: [CHECK]}"
-    return load(f"{HEAD}{JUDGE}cases: [{case.replace('CHECK', check)}]", files).cases[0]
+    result = loaded(f"{HEAD}{JUDGE}cases: [{case.replace('CHECK', check)}]", files)
+    if result.problems:
+        raise InputError(result.problems)
+    return result.suite.cases[0]
 
 
 @pytest.mark.parametrize(

@@ -248,7 +248,7 @@ def test_a_file_variable_is_the_files_text_and_part_of_the_tests():
     first, second = (loaded(text, {"p.md": "{doc}", "doc.txt": days}) for days in ("30 days", "14 days"))
     assert sent(first.validated()) == [("system", "30 days"), ("user", "file://doc.txt")]
     assert first.reads.touches({"doc.txt"})
-    before, after = first.partial, second.partial
+    before, after = first.suite, second.suite
     assert before.cases[0].variables["expected"] == "file://doc.txt"
     assert (before.configuration.id, before.cases[0].id) == (after.configuration.id, after.cases[0].id)
     assert before.test_set_id != after.test_set_id

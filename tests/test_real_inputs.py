@@ -123,3 +123,9 @@ def test_a_settings_file_with_comments_holds_a_prompt(project, model):
     project.write({SUITE: suite, "appsettings.json": settings})
     project.run()
     assert candidates_requests(model) == [["NEW shop", "hi"]]
+
+
+def test_placing_another_column_keeps_the_cases_without_ids(project):
+    change(project, f"{OK}{QUICK}cases: c.csv", {"c.csv": "input,plan\nhi,pro\nho,free\n"})
+    project.write({"p.md": "The plan is {plan}."})
+    assert project.run().verdict == "pass"

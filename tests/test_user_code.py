@@ -36,6 +36,7 @@ def change_app(project, old, new, ids=("a",), files=(), **keys):
 
 def test_the_function_gets_messages_variables_and_parameters_but_not_the_expected_answer(project):
     case = {"id": "a", "input": "مرحبا", "vars": {"name": "Sam"}, "expected": "secret"}
+    case["checks"] = [{"not_contains": "{expected}"}]
     suite = suite_text([case], model={**FUNCTION, "params": {"top": 3}}, pass_rule=BARE)
     project.commit({})
     project.write({SUITE: suite, "prompt.md": "Greet {name}.", "app.py": app("return {'ok': request}")})

@@ -17,7 +17,11 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
     cases = {case.id: case for case in after.cases}
     affected = defaultdict(list)
     placed_before, placed_now = before.configuration.prompt.variables, after.configuration.prompt.variables
+    kept = {case.content_id for case in after.cases}
     for old in before.cases:
+        # A derived id changes when the prompt starts to read another column, but the case is still there.
+        if old.origin.has_derived_id and old.content_id in kept:
+            continue
         new = cases.get(old.id)
         in_use = placed_before & placed_now
         if new and _code_sees_variables(after, new):

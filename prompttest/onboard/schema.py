@@ -10,6 +10,7 @@ from prompttest.models.providers import API_CHOICES, PROVIDERS
 from prompttest.models.types import APPLICATIONS
 from prompttest.stats.rule import Rule
 from prompttest.suite import case_reader, loader, templates
+from prompttest.suite.cases.entry import ENTRY_KEYS
 from prompttest.suite.formats.messages import ROLES
 
 Schema = dict[str, Any]
@@ -97,16 +98,32 @@ def _case() -> Schema:
         "additionalProperties": False,
     }
     about: About = {
-        "id": (SCALAR, "Unique in the suite."),
+        "id": (SCALAR, "Unique in the suite. Derived from the input if left out."),
         "input": ({"anyOf": [SCALAR, {"type": "array", "items": turn}]}, "The user's message, or turns."),
         "checks": (_one_or_more(_ref("check")), "All must pass, with those under `every_case`."),
         "expected": ({}, "For `equals_expected`, and `{expected}` in other checks."),
         "vars": ({"type": "object"}, "Values for placeholders, over the suite's."),
         "critical": (FLAG, "Every run must pass, and no label lifts a failure."),
         "held_out": (FLAG, "Kept aside while the prompt is tuned."),
-        "group": (SCALAR, "A heading in reports."),
+        "group": (SCALAR, "Each group is also compared as a whole."),
     }
-    return _object(case_reader.KEYS, about, "id")
+    return _object(case_reader.KEYS, about)
+
+
+def _file_entry() -> Schema:
+    names = _one_or_more(SCALAR)
+    about: About = {
+        "file": (TEXT, "A file of cases, or a glob."),
+        "id": (SCALAR, "The column that holds the id."),
+        "input": (names, "The column that holds the user's message."),
+        "expected": (SCALAR, "The column that holds the expected answer."),
+        "group": (SCALAR, "The column that holds the group."),
+        "ignore": (names, "Columns that are meant to reach nothing."),
+        "columns": (names, "The columns' names, for a table without a header."),
+        "rows": (SCALAR, "The key under which the rows stand."),
+        "sheet": (SCALAR, "The workbook's sheet."),
+    }
+    return _object(ENTRY_KEYS, about, "file")
 
 
 def suite_schema() -> Schema:
@@ -125,7 +142,7 @@ def suite_schema() -> Schema:
         ),
         "every_case": (_one_or_more(_ref("check")), "Checks that all cases get."),
         "cases": (
-            _one_or_more({"anyOf": [TEXT, _ref("case")]}),
+            _one_or_more({"anyOf": [TEXT, _file_entry(), _ref("case")]}),
             "Cases, or files and globs that hold them.",
         ),
         "depends_on": (_one_or_more(TEXT), "The files of the application under test, as globs."),

@@ -36,7 +36,7 @@ class Configuration:
 
     def request(self, turns: tuple[Message, ...], variables: Mapping[str, Any]) -> Request:
         """Builds what a case sends. Raises InputError where the prompt cannot be filled in."""
-        variables = cells_as_text(variables)
+        variables = self.prompt.with_own_files(cells_as_text(variables))
         values = read_collections(self.prompt, self.placed_variables, turns, variables)
         messages = self.prompt.render(turns, values)
         if not self.model.is_application:
@@ -64,7 +64,8 @@ class Suite:
         # A derived id rests on what the case sends, which is known only with the prompt and the model.
         if not all(case.id for case in self.cases):
             configuration = self.configuration
-            placed = None if configuration.model.is_application else configuration.placed_variables
+            gets_all = configuration.model.is_application or configuration.prompt.reads_all_variables
+            placed = None if gets_all else configuration.placed_variables
             object.__setattr__(self, "cases", with_ids(self.cases, placed))
 
     @property

@@ -1,12 +1,16 @@
 """What a candidate must meet. A baseline is spared this, so that its repair can be compared with it."""
 
+from collections import defaultdict
+
 from prompttest.errors import InputError, Problem, Problems, merge_repeats
 from prompttest.models.pinning import how_to_pin, pinned_name
 from prompttest.models.types import Message, Model
 from prompttest.suite import documents
+from prompttest.suite.cases.columns import has_variable
 from prompttest.suite.cases.unread import find_unread
-from prompttest.suite.prompt import Prompt
-from prompttest.suite.types import Case, Configuration, Suite
+from prompttest.suite.prompt import MissingVariableError, Prompt
+from prompttest.suite.types import Configuration, Suite
+from prompttest.words import some
 
 MAX_CASE_PROBLEMS = 20
 
@@ -14,7 +18,8 @@ MAX_CASE_PROBLEMS = 20
 def find_mistakes(suite: Suite) -> list[Problem]:
     tolerated = [mistake for case in suite.cases for mistake in case.origin.mistakes]
     tolerated += _prompt_slips(suite.configuration.prompt)
-    return _model_mistakes(suite) + tolerated + _request_mistakes(suite) + find_unread(suite).mistakes
+    of_cases = _check_mistakes(suite) + _request_mistakes(suite) + find_unread(suite).mistakes
+    return _model_mistakes(suite) + tolerated + of_cases
 
 
 def find_notes(suite: Suite) -> list[Problem]:
@@ -60,6 +65,22 @@ def _prompt_slips(prompt: Prompt) -> list[Problem]:
     return [slip for slip in problems.tolerated if (slip.path, slip.line) in places]
 
 
+def _check_mistakes(suite: Suite) -> list[Problem]:
+    """Checks that cannot work with a case's values. Names each mistake once, at its first case."""
+    cases_by_mistake = defaultdict(list)
+    for case in suite.cases:
+        for check in case.checks:
+            # The case reader has named a variable that is missing altogether.
+            if all(has_variable(case.variables, name) for name in check.test.placeholders):
+                for problem in check.test.mistakes(case.variables):
+                    cases_by_mistake[check.name, problem].append(case)
+    found = []
+    for (name, problem), cases in cases_by_mistake.items():
+        message = f"{problem.message} ({name}, in {some([case.id for case in cases], 3)})"
+        found.append(Problem(message, problem.help, cases[0].path, cases[0].line))
+    return found[:MAX_CASE_PROBLEMS]
+
+
 def _request_mistakes(suite: Suite) -> list[Problem]:
     """Fills the prompt in for each case."""
     configuration = suite.configuration
@@ -70,7 +91,7 @@ def _request_mistakes(suite: Suite) -> list[Problem]:
         except InputError as error:
             found += [problem.in_case(case.id).at(case.path, case.line) for problem in error.problems]
             # A template that is past a limit would be so for every case, and take its time each time.
-            if len(found) >= MAX_CASE_PROBLEMS or not _lacks_a_variable(case, configuration.prompt):
+            if len(found) >= MAX_CASE_PROBLEMS or not isinstance(error, MissingVariableError):
                 break
             continue
         if not _asks_something(messages, configuration):
@@ -79,10 +100,6 @@ def _request_mistakes(suite: Suite) -> list[Problem]:
                 remedy += f", or name its column, as in {case.origin.entry.edited('input', 'COLUMN')}"
             found.append(Problem(message, remedy, case.path, case.line, kind="no user message"))
     return found
-
-
-def _lacks_a_variable(case: Case, prompt: Prompt) -> bool:
-    return bool(prompt.variables - case.variables.keys() - prompt.defaults.keys())
 
 
 def _asks_something(messages: list[Message], configuration: Configuration) -> bool:

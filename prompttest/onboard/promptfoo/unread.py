@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
-from prompttest.onboard.draft import DraftCase, Notes
+from prompttest.onboard.new_suite import DraftCase, Notes
 from prompttest.suite.cases.lookalikes import find_lookalike, is_expected_answer
 
 

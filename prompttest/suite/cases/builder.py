@@ -22,7 +22,7 @@ from prompttest.nodes import (
 from prompttest.suite import documents
 from prompttest.suite.cases import cells
 from prompttest.suite.cases.case import Case, Origin
-from prompttest.suite.cases.columns import KEYS, with_roots
+from prompttest.suite.cases.columns import KEYS, has_variable, with_roots
 from prompttest.suite.cases.file_variables import FileVariables
 from prompttest.suite.cases.records import WrittenCase
 from prompttest.suite.check_reader import CheckReader
@@ -60,7 +60,7 @@ class CaseBuilder:
         name = _read_id(fields.get("id"))
         checks = self._read_checks(fields, name)
         turns = _read_turns(fields.get("input"))
-        origin = Origin(written.entry, read_variables(fields.get("vars")), written.is_chat_log)
+        origin = Origin(written.entry, read_variables(fields.get("vars")), written.is_chat_log, not name)
         variables = {**self._defaults, **self._with_files(origin)}
         if turns and isinstance(fields["input"], Text):
             self._set_variable(variables, "input", turns[0]["content"], fields, origin)
@@ -118,7 +118,7 @@ class CaseBuilder:
 
     def _adapt_columns(self, variables: dict[str, Any], check: Check, is_table_row: bool) -> None:
         """Gives a check its columns under its own spelling of their names, and with their lists read."""
-        for name in with_roots(check.test.variables):
+        for name in with_roots(check.test.placeholders):
             if name not in variables:
                 key = column_key(name)
                 column = next((other for other in variables if column_key(other) == key), None)
@@ -128,13 +128,14 @@ class CaseBuilder:
             value = variables[name]
             is_cell = is_table_row and isinstance(value, str) and value is not self._defaults.get(name)
             if is_cell and name != "input":
-                variables[name] = cells.for_checks(value)
+                is_looked_into = any(each.startswith(f"{name}.") for each in check.test.placeholders)
+                variables[name] = cells.for_checks(value, is_looked_into)
 
     def _require_variables(
         self, variables: Mapping[str, Any], check: Check, written: WrittenCase, name: str
     ) -> None:
-        for needed in sorted(check.test.variables):
-            if needed in variables or needed.partition(".")[0] in variables:
+        for needed in sorted(check.test.placeholders):
+            if has_variable(variables, needed):
                 continue
             if needed != "expected":
                 remedy = suggest(needed, variables, "add it under vars")

@@ -12,6 +12,7 @@ from prompttest.models.types import Message
 from prompttest.nodes import CellList, CellMapping
 from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.entry import FileEntry
+from prompttest.suite.prompt import as_written
 
 
 @dataclass(slots=True)
@@ -24,6 +25,7 @@ class Origin:
     variables: Mapping[str, Any] = field(default_factory=dict)
     # Whether `expected` is a chat log's last reply, which nobody wrote for a check.
     is_chat_log: bool = False
+    has_derived_id: bool = False
     # Why a variable's file could not be read, by the variable's name.
     unread_files: Mapping[str, Problem] = field(default_factory=dict)
     # What reading tolerated, and what it left out. A suite's first case holds them for the whole suite.
@@ -52,7 +54,7 @@ class Case:
     @property
     def checked_variables(self) -> frozenset[str]:
         """The variables that its checks name."""
-        return with_roots(frozenset().union(*[check.test.variables for check in self.checks]))
+        return with_roots(frozenset().union(*[check.test.placeholders for check in self.checks]))
 
     @property
     def calls_per_run(self) -> int:
@@ -61,7 +63,7 @@ class Case:
     @cached_property
     def content_id(self) -> str:
         checks = sorted(check.id for check in self.checks)
-        variables = sorted(cells_as_text(self.variables).items())
+        variables = sorted((name, as_written(value)) for name, value in cells_as_text(self.variables).items())
         return short_id(self.turns, variables, checks, self.critical, self.held_out)
 
 

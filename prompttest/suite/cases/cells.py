@@ -105,18 +105,22 @@ def _python_as_json(text: str) -> str | None:
         return None
 
 
-def for_checks(text: str) -> Any:
-    """Gives a check the mapping or the list of texts that a cell spells out, or else the cell's text.
+def for_checks(text: str, is_looked_into: bool) -> Any:
+    """Gives a check a cell's list of texts, or whatever it looks into with `{name.key}`, or else the text.
 
     `[1]` and `[2, 3]` stay text: they are more often a citation or a whole answer than a choice of answers.
     """
     node = parse_collection(text)
     value: CellList | CellMapping
-    if isinstance(node, Fields):
+    if isinstance(node, Fields) and is_looked_into:
         value = CellMapping(as_typed(node))
-    elif node and all(isinstance(item, Text) and not item.plain for item in node):
+    elif isinstance(node, Items) and (is_looked_into or _holds_texts(node)):
         value = CellList(as_typed(node))
     else:
         return text
     value.text = text
     return value
+
+
+def _holds_texts(items: Items) -> bool:
+    return bool(items) and all(isinstance(item, Text) and not item.plain for item in items)

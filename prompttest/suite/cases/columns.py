@@ -1,7 +1,7 @@
 """What the names of a dataset's columns mean."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
 
 from prompttest.nodes import Fields, Items, Node
@@ -32,6 +32,11 @@ def is_note(name: str) -> bool:
 def with_roots(names: frozenset[str]) -> frozenset[str]:
     """Adds `order` for `order.id`: to read a part of a variable is to read the variable."""
     return frozenset(part for name in names for part in (name, name.partition(".")[0]))
+
+
+def has_variable(variables: Container[str], placeholder: str) -> bool:
+    """`{order.id}` is a column of that name, or a part of `order`."""
+    return placeholder in variables or placeholder.partition(".")[0] in variables
 
 
 def find(node: Node, path: str) -> Node | None:

@@ -31,7 +31,7 @@ class Unread:
 
 def reads_any_variable(check: Check) -> bool:
     """Whether the check is handed all of a case's variables, so that it may read any of them."""
-    return bool(check.test.criteria or check.test.functions or check.kind == "javascript")
+    return check.test.reads_any_variable
 
 
 def find_unread(suite: Suite) -> Unread:
@@ -65,7 +65,8 @@ def _review_suite_variables(suite: Suite, unread: Unread) -> None:
         message = '"checks" under vars is a variable, and checks nothing'
         unread.mistakes.append(Problem(message, "move it out of vars, to every_case", suite.path, line))
     checks = (check for case in suite.cases for check in case.checks)
-    if names and not suite.configuration.model.is_application and not any(map(reads_any_variable, checks)):
+    gets_all = suite.configuration.model.is_application or suite.configuration.prompt.reads_all_variables
+    if names and not gets_all and not any(map(reads_any_variable, checks)):
         unread.notes.append(_unused_note(sorted(names), suite.path, line))
 
 
@@ -81,6 +82,7 @@ class _FileReview:
         self._cases, self._unread = cases, unread
         self._placed = suite.configuration.placed_variables
         self._is_application = suite.configuration.model.is_application
+        self._prompt_reads_all = suite.configuration.prompt.reads_all_variables
         self._is_github_prompt = suite.configuration.prompt.engine == "github"
         # By variable, the cases in which neither the prompt nor a check names it.
         self._unnamed: dict[str, list[Case]] = defaultdict(list)
@@ -124,7 +126,7 @@ class _FileReview:
                 self._unread.mistakes.append(problem.at(case.path, case.line))
 
     def _is_handed_over(self, name: str, case: Case) -> bool:
-        if self._is_application and name != "expected":
+        if self._prompt_reads_all or (self._is_application and name != "expected"):
             return True
         return any(map(reads_any_variable, case.checks))
 

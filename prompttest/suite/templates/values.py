@@ -9,13 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from prompttest.errors import InputError, input_error
-from prompttest.nodes import Text, show, typed
+from prompttest.nodes import BOOLEANS, Text, show, typed
 
 # Spreadsheets save their booleans in the user's language.
-_BOOLEANS = {
-    **dict.fromkeys(("true", "True", "TRUE", "WAHR", "VRAI", "VERDADERO"), True),
-    **dict.fromkeys(("false", "False", "FALSE", "FALSCH", "FAUX", "FALSO"), False),
-}
+_BOOLEANS = {word.upper(): value for word, value in BOOLEANS.items()}
+_BOOLEANS |= {"true": True, "True": True, "false": False, "False": False}
 _MAX_NUMBER_CHARACTERS = 40
 
 
