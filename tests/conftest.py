@@ -1,8 +1,11 @@
 import os
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from prompttest.core.clock import system_clock
 from tests.support.model import FakeModel
 from tests.support.project import Project
 
@@ -19,9 +22,20 @@ def project(tmp_path, model):
 
 
 @pytest.fixture
-def no_waiting(monkeypatch):
-    """Retries come at once. It reaches only commands that run in this process."""
-    monkeypatch.setattr("prompttest.models.lane.FIRST_WAIT_SECONDS", 0.0005)
+def set_clock(monkeypatch):
+    """Replaces parts of the clock that `Settings` gets by default, for commands that run in this process."""
+
+    def set_parts(**parts):
+        clock = replace(system_clock(), **parts)
+        monkeypatch.setattr("prompttest.core.clock.system_clock", lambda: clock)
+
+    return set_parts
+
+
+@pytest.fixture
+def no_waiting(set_clock):
+    """Calls to a model are retried almost at once."""
+    set_clock(sleep=lambda seconds: time.sleep(seconds / 500))
 
 
 @pytest.fixture(scope="session")

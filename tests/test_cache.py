@@ -5,11 +5,14 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pytest
 
+from prompttest.models import cache_entry
 from prompttest.models.cache import DAY_SECONDS
-from tests.support.model import FakeModel, by_rates, completion, error
+from prompttest.models.types import Answer, Tokens, ToolCall
+from tests.support.model import FakeModel, by_rates, completion, error, without
 from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text
 from tests.support.providers import (
     PATIENCE_SECONDS,
@@ -35,7 +38,8 @@ def test_a_second_run_makes_no_call_and_gives_the_same_result(project, model):
     first, paid = project.run(), len(model.calls)
     second = project.run()
     assert first.cases["c0"]["follow_up"]
-    assert (second.result["suites"], len(model.calls)) == (first.result["suites"], paid)
+    assert len(model.calls) == paid
+    assert without(second.result["suites"], "cached") == without(first.result["suites"], "cached")
     assert sum(spend["cached"] for spend in second.result["usage"].values()) == paid
 
 
@@ -71,6 +75,23 @@ def test_damaged_entries_are_fetched_again(project, model):
         path.write_bytes(content)
     assert calls_of(project, model) == len(damaged)
     assert calls_of(project, model) == 0
+
+
+def test_optional_fields_of_an_answer_are_kept_and_unknown_ones_ignored(monkeypatch):
+    @dataclass(frozen=True)
+    class LaterCall(ToolCall):
+        marks: list | None = None
+
+    @dataclass(frozen=True)
+    class LaterAnswer(Answer):
+        parts: dict | None = None
+
+    answer = LaterAnswer("ok", (LaterCall("f", "{}", marks=[1]),), tokens=Tokens(3, 4), parts={"a": [None]})
+    content = cache_entry.write_entry(cache_entry.Entry(answer, 5.0)).encode()
+    assert cache_entry.read_entry(content).answer == Answer("ok", (ToolCall("f", "{}"),), tokens=Tokens(3, 4))
+    monkeypatch.setattr(cache_entry, "Answer", LaterAnswer)
+    monkeypatch.setattr(cache_entry, "ToolCall", LaterCall)
+    assert cache_entry.read_entry(content).answer == answer
 
 
 def test_entries_expire_after_thirty_days_whatever_the_files_date(project, model):
@@ -185,6 +206,7 @@ def test_a_run_with_no_affected_suite_imports_nothing_heavy(project):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {
+        "asyncio",
         "requests",
         "numpy",
         "scipy",

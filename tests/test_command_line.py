@@ -10,10 +10,11 @@ from unittest import mock
 
 import pytest
 
+from prompttest.cli import COMMANDS
 from tests.conftest import assert_current
-from tests.support.model import KEY
+from tests.support.model import KEY, error
 from tests.support.project import ROOT, SUITE, cases
-from tests.support.providers import holding, numbered
+from tests.support.providers import PATIENCE_SECONDS, holding, numbered
 
 MISTAKES = """\
 prompt: prompt.md
@@ -145,17 +146,36 @@ def test_a_terminal_gets_a_progress_bar(project):
     assert b"10/10" in os.read(ours, 100_000)
 
 
-def test_no_import_is_left_running_when_a_quick_run_ends(project, monkeypatch):
+def test_no_import_is_left_running_when_a_quick_run_ends(project, model, monkeypatch):
     """Python refuses some imports once it is shutting down, and would print a traceback."""
-    started, finished = threading.Event(), []
+    started, finished = threading.Event(), threading.Event()
 
     def slow_import(name):
         started.set()
-        time.sleep(0.2)
-        finished.append(name)
+        time.sleep(1)
+        finished.set()
 
-    monkeypatch.setattr("prompttest.gate.session.WARM_UP_DELAY_SECONDS", 0)
     monkeypatch.setattr("prompttest.gate.session.import_module", slow_import)
+    model.script = lambda asked: "ok" if started.wait(PATIENCE_SECONDS) else "wrong"
     project.change_prompt(cases("a"))
-    project.run()
-    assert len(finished) == 2 * started.is_set()
+    # A shard does nothing after its calls, so only closing the session waits for the import.
+    assert project.cli("run", "--shard", "1/1").code == 0
+    assert finished.is_set()
+
+
+@pytest.mark.parametrize(
+    "words", [("--verbose", "run"), ("run", "--verbose"), ("--verbose", "run", "--verbose")]
+)
+def test_verbose_logs_calls_retries_pacing_and_cache_hits(project, model, no_waiting, words):
+    model.script = lambda asked: "ok" if asked.number else error(429, f"##[error] {KEY}")
+    project.change_prompt(cases("a"))
+    log = project.cli(*words).output
+    assert (log.count(": sending"), log.count(": answered in"), log.count("trying again in")) == (11, 10, 1)
+    assert "HTTP 429: ## [error] [key]" in log and "overloaded" in log
+    assert project.cli(*words).output.count("found in the cache") == 10
+    assert "found in the cache" not in project.cli("run").output
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_takes_verbose(project, command):
+    assert project.cli(command, "--help").output.count("--verbose") == 1

@@ -2,10 +2,14 @@
 
 import json
 import socket
+import threading
+import time
 
 import pytest
 
-from prompttest.models.faults import seconds_until
+from prompttest.core.clock import Clock
+from prompttest.core.retries import seconds_until
+from prompttest.github.http import GitHubError, Http
 from tests.support.model import KEY, completion, error
 from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text
 from tests.support.providers import (
@@ -14,7 +18,6 @@ from tests.support.providers import (
     cache_entries,
     holding,
     numbered,
-    recorded_waits,
     runs_kept,
 )
 from tests.support.server import Reply
@@ -59,8 +62,11 @@ FATAL = {
 
 
 @pytest.fixture(autouse=True)
-def waits(monkeypatch):
-    return recorded_waits(monkeypatch)
+def waits(set_clock):
+    """Every wait of the client lands in this list, and takes no time."""
+    waits = []
+    set_clock(sleep=waits.append)
+    return waits
 
 
 def test_what_can_be_retried_is_retried_and_never_taken_for_an_answer(project, model):
@@ -98,10 +104,34 @@ def test_the_providers_wait_is_kept(project, model, waits, fault, seconds):
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("1.5", 1.5), ("2m0s", 120), ("20ms", 0.02), ("2001-01-01T00:00:00Z", 0), ("-1", None), ("soon", None)],
+    [
+        (" 1.5 ", 1.5),
+        ("2m0s", 120),
+        ("20ms", 0.02),
+        ("1970-01-01T00:00:00Z", 0),
+        ("1970-01-01T00:02:00Z", 20),
+        ("Thu, 01 Jan 1970 00:02:00 GMT", 20),
+        ("Thu Jan  1 00:02:00 1970", 20),
+        ("-1", None),
+        ("soon", None),
+    ],
 )
 def test_ways_to_name_a_wait(text, seconds):
-    assert seconds_until(text) == seconds
+    assert seconds_until(text, now=100) == seconds
+
+
+@pytest.mark.parametrize(
+    ("refusal", "expected"),
+    [
+        (Reply(403, {"message": "You have exceeded a secondary rate limit."}), [60, 120]),
+        (Reply(503, {"message": "Unavailable"}, {"Retry-After": "9"}), [9, 9, 9, 9]),
+    ],
+)
+def test_github_is_left_in_peace_for_as_long_as_it_asks(waits, refusal, expected):
+    with Recorder() as github, pytest.raises(GitHubError) as raised:
+        github.script = lambda received: refusal
+        Http(github.url, "none", Clock(time.monotonic, time.time, waits.append)).call("GET", "/user", "")
+    assert (waits, raised.value.is_outage) == (expected, True)
 
 
 @pytest.mark.parametrize(("fault", "reason"), FATAL.values(), ids=FATAL)
@@ -114,8 +144,7 @@ def test_a_fault_that_needs_a_person_stops_the_run_and_says_why(project, model, 
     assert reason in " ".join(ran.output.split())
 
 
-def test_a_fatal_fault_does_not_wait_for_calls_that_hang(project, model, monkeypatch):
-    monkeypatch.setattr("prompttest.gate.runner.GRACE_SECONDS", 0)
+def test_a_fatal_fault_does_not_wait_for_calls_that_hang(project, model):
     project.change_prompt(numbered(4))
     with holding() as hold:
         model.script = lambda asked: error(401) if asked.number else hold.enter()
@@ -134,7 +163,7 @@ def test_what_cannot_be_retried_is_asked_once(project, model, fault):
     assert (ran.code, len(model.calls), len(cache_entries(project))) == (3, 20, 10)
 
 
-def test_a_request_refused_for_its_content_or_length_is_a_failed_run(project, model):
+def test_a_request_refused_for_its_content_length_or_answer_is_a_failed_run(project, model):
     refusals = {
         "azure": error(400, code="content_filter"),
         "length": error(400, code="context_length_exceeded"),
@@ -142,11 +171,53 @@ def test_a_request_refused_for_its_content_or_length_is_a_failed_run(project, mo
         "size": error(413),
         "moderation": error(403, metadata={"flagged_input": "…"}),
         "inside 200": error(200, code="invalid_prompt"),
+        "older llama-server": error(500, code=500, type="exceed_context_size_error"),
+        "anthropic answer": error(400, "Output blocked by content filtering policy"),
+        "groq tool": error(400, code="tool_use_failed", failed_generation="Your credit balance is too low"),
+        "groq json": error(400, code="json_validate_failed", failed_generation="{"),
+        "ollama tool": error(500, "error parsing tool call: raw='{'"),
     }
     model.script = lambda asked: refusals[asked.input] if "NEW" in asked.system else "ok"
     project.change_prompt(cases(*refusals), pass_rule={"runs": 1, "follow_up": 0})
     ran = project.run()
-    assert (set(ran.outcomes.values()), len(model.calls), runs_kept(ran)) == ({"regressed"}, 12, 12)
+    assert (set(ran.outcomes.values()), len(model.calls), runs_kept(ran)) == ({"regressed"}, 22, 22)
+
+
+def shared_context(model, room):
+    """Like llama-server with its default slots: when the context is full, every call in it fails."""
+    lock, inside = threading.Lock(), []
+
+    def script(asked):
+        call = {"overflowed": False}
+        with lock:
+            inside.append(call)
+            if len(inside) > room:
+                for each in inside:
+                    each["overflowed"] = True
+        time.sleep(0.02)
+        with lock:
+            inside[:] = [each for each in inside if each is not call]
+        if call["overflowed"]:
+            return error(500, "Context size has been exceeded.", code=500, type="server_error")
+        return "ok"
+
+    model.script = script
+
+
+@pytest.mark.parametrize("room", [1, 3])
+def test_calls_that_overflow_a_shared_context_are_sent_fewer_at_a_time(project, model, room):
+    shared_context(model, room)
+    project.change_prompt(numbered(3))
+    ran = project.run()
+    assert (ran.verdict, [answer["passed"] for answer in answers(ran)]) == ("pass", [True] * 15)
+    assert len(model.calls) < 30 + 3 * 16
+
+
+def test_a_call_that_overflows_the_context_alone_fails_its_run(project, model):
+    shared_context(model, room=0)
+    project.change_prompt(cases("a"), pass_rule=ONCE)
+    (answer,) = answers(project.run())
+    assert answer["passed"] is False and "does not fit the server's context" in answer["defect"]
 
 
 def test_a_retired_baseline_model_is_not_asked_again_and_needs_acceptance(project, model):
@@ -203,22 +274,23 @@ def test_an_address_where_nothing_listens(project, waits):
     assert "cannot reach 127.0.0.1" in ran.findings[0]
 
 
-def test_a_call_that_hangs_is_made_again(project, model):
+@pytest.mark.parametrize("concurrency", [1, 64])
+def test_a_call_that_hangs_is_made_again(project, model, concurrency):
     project.change_prompt(cases("a"), pass_rule=ONCE)
     with holding() as hold:
         model.script = lambda asked: "ok" if asked.number else hold.enter()
-        ran = project.run("--timeout-seconds", 1)
+        ran = project.run("--timeout-seconds", 2, "--concurrency", concurrency)
     assert (ran.verdict, runs_kept(ran), len(cache_entries(project))) == ("pass", 2, 2)
     assert len(model.calls) >= 3
 
 
-def test_a_server_that_only_hangs_ends_the_run_undecided(project, model):
+def test_a_server_that_only_hangs_gets_one_round_and_a_last_chance(project, model):
     project.change_prompt(numbered(40))
     with holding() as hold:
         model.script = lambda asked: hold.enter()
-        ran = project.run("--timeout-seconds", 0.03)
+        ran = project.run("--timeout-seconds", 0.4)
     assert (ran.code, runs_kept(ran), cache_entries(project)) == (3, 0, [])
-    assert len(model.calls) < 30
+    assert len(model.calls) <= 2 + 2
 
 
 @pytest.mark.parametrize(

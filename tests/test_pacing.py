@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import pytest
 
-from prompttest.models.calls import Missing
-from prompttest.models.faults import Fault, Kind, pause_from
-from prompttest.models.pace import Capacity, LatencyGuard, Pace, Trip
-from prompttest.models.retries import Health, Tries
+from prompttest.models.circuit_breaker import CircuitBreaker
+from prompttest.models.faults import pause_from
+from prompttest.models.latency_guard import CallTiming, LatencyGuard
+from prompttest.models.pace import Capacity, ConcurrencyLimiter
 from tests.support.model import completion, error
 from tests.support.project import JUDGE, NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
 from tests.support.providers import (
@@ -20,7 +20,6 @@ from tests.support.providers import (
     anthropic_reply,
     holding,
     numbered,
-    recorded_waits,
     runs_kept,
 )
 
@@ -29,7 +28,7 @@ TIMED = [{"max_latency_seconds": 100}]
 
 
 class Clock:
-    """The time as the client sees it. Only the fake server moves it."""
+    """The time as the client sees it. Only the fake server and sleeping move it."""
 
     def __init__(self):
         self.now = 0.0
@@ -37,12 +36,14 @@ class Clock:
     def monotonic(self):
         return self.now
 
+    def sleep(self, seconds):
+        self.now += seconds
+
 
 @pytest.fixture
-def clock(monkeypatch):
+def clock(set_clock):
     clock = Clock()
-    for module in ("lane", "http"):
-        monkeypatch.setattr(f"prompttest.models.{module}.time", clock)
+    set_clock(monotonic=clock.monotonic, sleep=clock.sleep)
     return clock
 
 
@@ -69,10 +70,10 @@ def test_concurrency_grows_to_its_ceiling_and_no_further(project, model):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_concurrency_wall_is_found_and_loses_nothing(project, model, monkeypatch, status):
+def test_a_concurrency_wall_is_found_and_loses_nothing(project, model, set_clock, status):
     places, served = threading.Semaphore(4), threading.Condition()
 
-    def wait_for_an_answer(traffic, seconds):
+    def wait_for_an_answer(seconds):
         with served:
             served.wait(0.2)
 
@@ -85,7 +86,7 @@ def test_a_concurrency_wall_is_found_and_loses_nothing(project, model, monkeypat
             served.notify()
         return "ok"
 
-    monkeypatch.setattr("prompttest.models.lane.Traffic.wait", wait_for_an_answer)
+    set_clock(sleep=wait_for_an_answer)
     model.script = script
     project.change_prompt(numbered(20))
     ran = project.run()
@@ -95,11 +96,8 @@ def test_a_concurrency_wall_is_found_and_loses_nothing(project, model, monkeypat
 
 
 @pytest.mark.parametrize("tells", [False, True])
-def test_a_limit_by_the_minute_is_waited_out(project, model, clock, monkeypatch, tells):
+def test_a_limit_by_the_minute_is_waited_out(project, model, clock, tells):
     used = Counter()
-
-    def wait(traffic, seconds):
-        clock.now += seconds
 
     def script(asked):
         minute, gone = divmod(clock.now, 60)
@@ -112,7 +110,6 @@ def test_a_limit_by_the_minute_is_waited_out(project, model, clock, monkeypatch,
             reply.headers["x-ratelimit-reset-requests"] = f"{60 - gone}s"
         return reply
 
-    monkeypatch.setattr("prompttest.models.lane.Traffic.wait", wait)
     model.script = script
     project.change_prompt(numbered(5))
     assert runs_kept(project.run("--concurrency", 1)) == 50
@@ -130,22 +127,28 @@ def test_a_limit_by_the_minute_is_waited_out(project, model, clock, monkeypatch,
         ({"anthropic-ratelimit-requests-remaining": "0", "anthropic-ratelimit-requests-reset": "3"}, 3),
         ({"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "24h"}, 0),
         ({"x-ratelimit-remaining-requests": "0"}, 0),
+        (
+            {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "24h"}
+            | {"x-ratelimit-remaining-tokens": "0", "x-ratelimit-reset-tokens": "7s"},
+            7,
+        ),
     ],
 )
 def test_pacing_headers_count_the_calls_under_way(headers, seconds):
-    assert pause_from(headers, in_flight=10, tokens_per_call=100) == seconds
+    assert pause_from(headers, in_flight=10, tokens_per_call=100, now=0) == seconds
 
 
 @pytest.mark.parametrize(
     ("capacity", "seconds"), [(Capacity(True), s) for s in (0.1, 2, 15)] + [(Capacity(True, 2), 90)]
 )
 def test_the_queue_of_a_serial_server_stays_within_the_timeout(capacity, seconds):
-    pace, now, queue, longest = Pace(capacity, ceiling=1024, timeout_seconds=300), 0.0, [], 0.0
+    limiter = ConcurrencyLimiter(capacity, ceiling=1024, timeout_seconds=300)
+    now, queue, longest = 0.0, [], 0.0
     for _ in range(3000):
-        queue += [now] * (pace.limit - len(queue))
+        queue += [now] * (limiter.limit - len(queue))
         now += seconds
         waited = now - heapq.heappop(queue)
-        pace.succeeded(waited, len(queue) + 1)
+        limiter.record_answer(waited, len(queue) + 1)
         longest = max(longest, waited)
     assert longest < 300
 
@@ -200,10 +203,10 @@ def test_answers_that_queued_before_there_was_a_latency_check_are_fetched_again(
     assert (project.run().verdict, model.calls) == ("pass", [])
 
 
-def test_timed_calls_get_company_while_answers_leave_room():
+def test_more_timed_calls_run_together_while_answers_leave_room():
     guard, limits = LatencyGuard(), []
     for now in range(5):
-        assert guard.accepts(Trip(now, now + 1, guard.limit, guard.limit), allowed_seconds=5)
+        assert guard.accepts(CallTiming(now, now + 1, guard.limit, guard.limit), allowed_seconds=5)
         limits.append(guard.limit)
     assert limits == [2, 4, 8, 16, 32]
 
@@ -212,9 +215,9 @@ def test_timed_calls_get_company_while_answers_leave_room():
     ("others", "in_flight_at_end", "stands"),
     [
         ([], 1, True),
-        ([Trip(0, 1)], 1, True),
-        ([Trip(7, 8)], 5, True),
-        ([Trip(0, 9)], 1, False),
+        ([CallTiming(0, 1)], 1, True),
+        ([CallTiming(7, 8)], 5, True),
+        ([CallTiming(0, 9)], 1, False),
         ([], 2, False),
     ],
     ids=["alone", "late even after the others", "overtaken", "behind another", "sharing the server"],
@@ -223,15 +226,15 @@ def test_a_late_answer_stands_unless_our_calls_may_have_held_it_up(others, in_fl
     guard = LatencyGuard()
     for other in others:
         guard.accepts(other, None)
-    assert guard.accepts(Trip(0, 10, 2, in_flight_at_end), allowed_seconds=5) == stands
+    assert guard.accepts(CallTiming(0, 10, 2, in_flight_at_end), allowed_seconds=5) == stands
 
 
 def test_a_model_is_not_down_while_a_slow_first_answer_may_be_on_its_way():
-    health, fault = Health(), Fault(Kind.TEMPORARY, "HTTP 500")
-    health.first_tries_under_way = 6
-    calls = [Tries() for _ in range(10)]
-    replies = [health.failed(fault, tries, "HTTP 500", 0.25) for _ in range(8) for tries in calls]
-    assert (replies[-10:], health.gone) == ([Missing("HTTP 500")] * 10, None)
+    breaker = CircuitBreaker()
+    breaker.failing_calls = 10
+    assert breaker.sees_outage
+    breaker.first_attempts_under_way = 6
+    assert not breaker.sees_outage
 
 
 def test_the_versions_are_interleaved_also_after_a_retry(project, model, no_waiting):
@@ -299,8 +302,7 @@ def test_prompt_caching_keeps_the_versions_interleaved(project, model):
     assert all(("NEW" in one.system) != ("NEW" in two.system) for one, two in pairwise(model.calls))
 
 
-def test_the_rest_go_on_when_the_first_call_is_lost(project, model, monkeypatch):
-    recorded_waits(monkeypatch)
+def test_the_rest_go_on_when_the_first_call_is_lost(project, model, no_waiting):
     model.script = lambda asked: error(500) if asked.input == "c0" else "ok"
     project.change_prompt(numbered(5), pass_rule={"runs": 1})
     project.write({"prompt.md": LONG})

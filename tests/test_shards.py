@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.model import FakeModel, by_rates, error
+from tests.support.model import FakeModel, by_rates, error, without
 from tests.support.project import JUDGE, cases
 from tests.support.providers import numbered
 
@@ -29,12 +29,6 @@ def run_shards(project, *indexes):
         shutil.copytree(cache, project.scratch / "merged", dirs_exist_ok=True)
 
 
-def without_times(value):
-    if isinstance(value, dict):
-        return {key: without_times(each) for key, each in value.items() if key != "seconds"}
-    return [without_times(each) for each in value] if isinstance(value, list) else value
-
-
 @pytest.mark.parametrize("indexes", [(1, 2, 3), (1, 3)], ids=["all", "one lost"])
 def test_merged_shards_give_one_machines_result_for_the_same_calls(project, model, changed, indexes):
     run_shards(project, *indexes)
@@ -45,7 +39,8 @@ def test_merged_shards_give_one_machines_result_for_the_same_calls(project, mode
         project.env |= alone.env
         single = project.run()
     assert merged.verdict == single.verdict == "needs_acceptance"
-    assert without_times(merged.result["suites"]) == without_times(single.result["suites"])
+    varying = ("seconds", "cached")
+    assert without(merged.result["suites"], *varying) == without(single.result["suites"], *varying)
     assert len(model.calls) == len(alone.calls)
     # 120 first runs, each with its judgement.
     assert (by_shards == 240) == (len(indexes) == 3)

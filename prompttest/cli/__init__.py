@@ -29,6 +29,23 @@ COMMANDS = {
 }
 
 
+def _start_log(ctx: click.Context, option: click.Parameter, verbose: bool) -> None:
+    if verbose and not ctx.meta.get("prompttest.verbose"):
+        from prompttest.report.log import verbose_log
+
+        ctx.meta["prompttest.verbose"] = True
+        ctx.find_root().with_resource(verbose_log(os.environ))
+
+
+_VERBOSE = click.Option(
+    ["--verbose"],
+    is_flag=True,
+    expose_value=False,
+    callback=_start_log,
+    help="Log calls, retries, pacing and cache hits to standard error.",
+)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -36,9 +53,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(
-            import_module(f"{__name__}.{COMMANDS[cmd_name]}"), f"{cmd_name}_command"
-        )
+        module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        if _VERBOSE not in command.params:
+            command.params.append(_VERBOSE)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -73,7 +91,9 @@ def _report(message: str) -> None:
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_Commands,
+    params=[_VERBOSE],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="prompttest")
 def main() -> None:

@@ -30,6 +30,12 @@ class Run:
     check_crashed: bool = False
     # The defect is that the answer was empty, twice. Unlike the other defects, that may be an outage.
     empty: bool = False
+    # Of the target's calls, not the judge's. None where unknown. A cached answer counts as it first did.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    # The answer came from the cache, so `seconds` was measured in an earlier run.
+    cached: bool = False
 
 
 def without_keys(run: Run, secrets: Secrets) -> Run:
@@ -41,11 +47,16 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
         text=hide(run.text),
         failures={name: hide_reason(why) for name, why in run.failures.items()},
         judgements={name: replace(each, reason=hide(each.reason)) for name, each in run.judgements.items()},
-        tool_calls=tuple(ToolCall(hide(call.name), hide(call.arguments)) for call in run.tool_calls),
+        tool_calls=calls_without_keys(run.tool_calls, secrets),
         served_model=run.served_model and hide(run.served_model),
         defect=run.defect and secrets.hide(run.defect),
         error=run.error and secrets.hide(run.error),
     )
+
+
+def calls_without_keys(calls: tuple[ToolCall, ...], secrets: Secrets) -> tuple[ToolCall, ...]:
+    hide = secrets.hide_in_answer
+    return tuple(replace(call, name=hide(call.name), arguments=hide(call.arguments)) for call in calls)
 
 
 def tally_of(runs: list[Run]) -> Tally:

@@ -1,7 +1,8 @@
-"""What a run holds open: the client, the user's processes, and a thread for each suite."""
+"""What a run holds open: the event loop, the client, and the user's processes."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from types import TracebackType
 from typing import Self, TypeVar
@@ -12,32 +13,48 @@ from prompttest.errors import Problems, input_error
 from prompttest.gate.progress import Progress
 from prompttest.gate.runner import Runner
 from prompttest.gate.workspace import Workspace
-from prompttest.models.client import Client
-from prompttest.models.cost import has_price_list
+from prompttest.models.calls import Side
+from prompttest.models.cost import price
 from prompttest.models.settings import Settings
+from prompttest.models.types import Model, Tokens
 from prompttest.models.user_code import UserCode
+from prompttest.suite.trees import Tree
 from prompttest.suite.types import Suite
 
 T = TypeVar("T")
 R = TypeVar("R")
-MOST_THREADS = 32
+MAX_THREADS = 32
 # Long enough for the first calls to be on their way.
 WARM_UP_DELAY_SECONDS = 0.15
 
 
 class Session:
     def __init__(self, workspace: Workspace, settings: Settings, progress: Progress | None = None) -> None:
+        # Imported late: they load asyncio, which a command that makes no call can do without.
+        from prompttest.core.event_loop import EventLoop
+        from prompttest.models.client import Client
+        from prompttest.targets import Targets
+        from prompttest.targets.target import Resources
+
         self.settings, self._progress = settings, progress or Progress()
-        trees = {"baseline": workspace.base_tree, "candidate": workspace.head_tree}
-        secrets = Secrets([*keys_in_environment(settings.env), *keys_in_headers(settings.headers)])
-        self._watchdog = Watchdog()
-        self._code = {
-            side: UserCode(tree.directory, workspace.repository.root, settings, secrets, self._watchdog)
-            for side, tree in trees.items()
-            if tree
-        }
-        self.client = Client(settings, self._code, secrets, self._watchdog)
+        self._secrets = Secrets([*keys_in_environment(settings.env), *keys_in_headers(settings.headers)])
         self._warm_up: threading.Timer | None = None
+        self._code: dict[Side, UserCode] = {}
+        trees: dict[Side, Tree | None] = {"baseline": workspace.base_tree, "candidate": workspace.head_tree}
+        with ExitStack() as opened:
+            opened.callback(self.end_warm_up)
+            watchdog = Watchdog()
+            opened.callback(watchdog.close)
+            for side, tree in trees.items():
+                if tree:
+                    checkout = workspace.repository.root
+                    self._code[side] = UserCode(tree.directory, checkout, settings, self._secrets, watchdog)
+                    opened.callback(self._code[side].close)
+            self._loop = EventLoop()
+            opened.callback(self._loop.close)
+            self._targets = Targets(Resources(settings, self._code, watchdog))
+            self.client = Client(settings, self._targets.connect, self._loop.workers, self._secrets)
+            self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -45,50 +62,67 @@ class Session:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self.client.close()
-        for code in self._code.values():
-            code.close()
-        self._watchdog.close()
-        self.end_warm_up()
-
-    def end_warm_up(self) -> None:
-        """No import may be under way when Python shuts down, or when another thread starts the same."""
-        if self._warm_up:
-            self._warm_up.cancel()
-            self._warm_up.join()
+        self._opened.close()
 
     def prepare(self, suites: Iterable[Suite], calls: int) -> None:
         """Raises InputError for all that would stop these suites later: it is the last step before paying."""
-        problems, late_imports = Problems(), {"scipy.special": None}
+        problems = Problems()
         if calls > self.settings.max_calls:
             message = f"the run needs {calls:,} calls, and the limit is {self.settings.max_calls:,}"
             problems.add(input_error(message, "raise max-calls, or lower the suite's runs"))
+        models = []
         for suite in suites:
-            for model in (suite.configuration.model, suite.judge if suite.uses_judge else None):
-                if model:
-                    with problems.collect():
-                        self.client.prepare(model, "candidate")
-                    if has_price_list(model):
-                        late_imports["genai_prices"] = None
-            for function in {
-                f for case in suite.cases for check in case.checks for f in check.test.functions
-            }:
+            for model in _models_of(suite):
+                models.append(model)
+                with problems.collect():
+                    self.client.prepare(model, "candidate")
+            for function in _functions_of(suite):
                 with problems.collect():
                     self._code["candidate"].require_permission(function)
         problems.raise_any()
-        # These take half a second, which is better spent while the model is thinking.
-        self._warm_up = threading.Timer(WARM_UP_DELAY_SECONDS, lambda: [*map(import_module, late_imports)])
+        self.end_warm_up()
+        self._warm_up = threading.Timer(WARM_UP_DELAY_SECONDS, _load_libraries, [models])
         self._warm_up.start()
 
+    def end_warm_up(self) -> None:
+        """Waits for the libraries that are loading. Python refuses some imports once it is shutting down."""
+        if self._warm_up and self._warm_up.is_alive():
+            self._warm_up.cancel()
+            self._warm_up.join()
+
     def runner(self, suite: Suite) -> Runner:
-        return Runner(self.client, suite.judge, self._code["candidate"].call, self._progress)
+        from prompttest.gate.one_run import CaseRunner
+
+        code, workers = self._code["candidate"], self._loop.workers
+        cases = CaseRunner(self._targets, self.client, suite.judge, code, workers, self._secrets)
+        return Runner(cases, self._loop, self.settings.concurrency, self._progress)
+
+
+def _models_of(suite: Suite) -> list[Model]:
+    if suite.judge and suite.uses_judge:
+        return [suite.configuration.model, suite.judge]
+    return [suite.configuration.model]
+
+
+def _functions_of(suite: Suite) -> set[str]:
+    checks = [check for case in suite.cases for check in case.checks]
+    return {function for check in checks for function in check.test.functions}
+
+
+def _load_libraries(models: list[Model]) -> None:
+    """Loads the prices and the statistics. That takes half a second, best spent while the model thinks."""
+    # Whatever fails here fails again where it is needed, and is reported there.
+    with suppress(Exception):
+        for model in models:
+            price(model.provider, model.name, Tokens())
+        import_module("scipy.special")
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Daemon threads, so that Ctrl-C does not wait for them."""
+    """Does the work for each item on a thread. They are daemons, so that Ctrl-C does not wait for them."""
     if len(items) <= 1:
         return [work(item) for item in items]
     from multiprocessing.pool import ThreadPool
 
-    with ThreadPool(min(len(items), MOST_THREADS)) as pool:
+    with ThreadPool(min(len(items), MAX_THREADS)) as pool:
         return pool.map(work, items, chunksize=1)

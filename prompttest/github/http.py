@@ -1,21 +1,26 @@
 """Requests to GitHub's REST API: paging, retries, and naming the permission that is missing."""
 
-import random
+import logging
 from collections.abc import Callable, Iterator
-from time import sleep, time
+from time import monotonic, sleep, time
 from typing import Any
 
 import requests
 
 from prompttest import __version__
+from prompttest.core.clock import Clock
+from prompttest.core.retries import MAX_WAIT_SECONDS, Backoff, retry_after
 from prompttest.core.secrets import Secrets
 from prompttest.errors import ServiceError
-from prompttest.models.faults import seconds_until
 from prompttest.nodes import clip
 
-ATTEMPTS = 5
-LONGEST_WAIT_SECONDS = 120
+MAX_ATTEMPTS = 5
+BACKOFF = Backoff(first_seconds=0.5, max_seconds=4)
+# GitHub asks for a minute after a secondary rate limit that names no wait, and for longer each time.
+SECONDARY_LIMIT_SECONDS = 60
 TIMEOUT_SECONDS = (10, 30)
+
+log = logging.getLogger(__name__)
 
 
 class GitHubError(ServiceError):
@@ -30,7 +35,8 @@ class GitHubError(ServiceError):
 
 
 class Http:
-    def __init__(self, api_url: str, token: str) -> None:
+    def __init__(self, api_url: str, token: str, clock: Clock | None = None) -> None:
+        self._clock = clock or Clock(monotonic, time, sleep)
         self._root, self._token = api_url.rstrip("/"), token
         self._secrets = Secrets([token])
         self._session = requests.Session()
@@ -87,34 +93,39 @@ class Http:
         went_through: Callable[[], Any] | None = None,
     ) -> Any:
         what = f"{method} {url.removeprefix(self._root).partition('?')[0]}"
-        for attempt in range(ATTEMPTS):
-            wait = random.uniform(0.5, 1) * 2**attempt / 2
+        failures = 0
+        while True:
             try:
                 response = self._session.request(method, url, json=body, timeout=TIMEOUT_SECONDS)
             except requests.RequestException:
-                error = GitHubError(f"cannot reach GitHub for {what}")
+                error, asked_seconds = GitHubError(f"cannot reach GitHub for {what}"), None
             else:
+                log.debug("GitHub answered %d to %s", response.status_code, what)
                 if response.ok:
                     return response
-                # A proxy's error page may repeat the request's headers.
-                said = self._secrets.hide(response.text)
-                status = response.status_code
-                error = GitHubError(
-                    f"GitHub answered {status} to {what}: {clip(' '.join(said.split()), 200)}"
-                )
-                if (limit_wait := _rate_limit_wait(response)) is not None:
-                    wait = limit_wait
-                elif status == 403:
-                    remedy = f'add "{permission}" under the job\'s permissions'
-                    raise GitHubError(f"the token may not {what}; {remedy}", status)
-                elif status < 500:
-                    raise GitHubError(str(error), status)
-            if attempt == ATTEMPTS - 1 or wait > LONGEST_WAIT_SECONDS:
-                break
-            sleep(wait)
-            if went_through and (made := went_through()):
+                asked_seconds = _wait_asked_for(response, failures, self._clock.time())
+                error = self._error(response, what, permission, may_pass=asked_seconds is not None)
+            failures += 1
+            wait_seconds = BACKOFF.wait_seconds(failures, asked_seconds)
+            if not error.is_outage or failures == MAX_ATTEMPTS or wait_seconds > MAX_WAIT_SECONDS:
+                raise error
+            log.debug("%s; trying again in %.2f s", error, wait_seconds)
+            self._clock.sleep(wait_seconds)
+            made = went_through() if went_through else None
+            if made:
                 return made
-        raise error
+
+    def _error(self, response: requests.Response, what: str, permission: str, may_pass: bool) -> GitHubError:
+        status = response.status_code
+        # A proxy's error page may repeat the request's headers.
+        said = clip(" ".join(self._secrets.hide(response.text).split()), 200)
+        message = f"GitHub answered {status} to {what}: {said}"
+        if may_pass or status >= 500:
+            return GitHubError(message)
+        if status == 403:
+            remedy = f'add "{permission}" under the job\'s permissions'
+            return GitHubError(f"the token may not {what}; {remedy} (GitHub says: {said})", status)
+        return GitHubError(message, status)
 
 
 def _content(response: requests.Response) -> Any:
@@ -124,12 +135,18 @@ def _content(response: requests.Response) -> Any:
         raise GitHubError("GitHub's reply is not JSON") from None
 
 
-def _rate_limit_wait(response: requests.Response) -> float | None:
-    headers = response.headers
-    if response.status_code not in (403, 429):
+def _wait_asked_for(response: requests.Response, earlier_failures: int, now: float) -> float | None:
+    """The seconds to wait after a rate limit or an outage, by GitHub's own rules. None if it names none."""
+    status, headers = response.status_code, response.headers
+    if status >= 500:
+        return retry_after(headers, now)
+    if status not in (403, 429):
         return None
-    if (wait := seconds_until(headers.get("retry-after"))) is not None:
-        return wait
+    seconds = retry_after(headers, now)
+    if seconds is not None:
+        return seconds
     if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-        return max(0, int(headers["x-ratelimit-reset"]) - time()) + 1
-    return 60 if response.status_code == 429 or "rate limit" in response.text.lower() else None
+        return max(0, int(headers["x-ratelimit-reset"]) - now) + 1
+    if status == 429 or "rate limit" in response.text.lower():
+        return SECONDARY_LIMIT_SECONDS * 2.0**earlier_failures
+    return None

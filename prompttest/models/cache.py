@@ -1,30 +1,21 @@
 """Answers on disk: one small file each, so that caches merge by copying."""
 
-import json
+import logging
 import os
-import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from prompttest.core.clock import Clock, system_clock
 from prompttest.core.console import complain
 from prompttest.core.secrets import Secrets
 from prompttest.errors import input_error
-from prompttest.models.types import Answer, Tokens, ToolCall
-from prompttest.stored import to_json
+from prompttest.models.cache_entry import FORMAT, Entry, read_entry, write_entry
+from prompttest.models.types import Answer
 
-FORMAT = 1
 DAY_SECONDS = 86_400
 LIFETIME_SECONDS = 30 * DAY_SECONDS
 
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    answer: Answer
-    # The time is in the entry, because copying a cache resets the file's own.
-    at: float
-    # The latency check that the call was paced for.
-    latency_limit: float | None = None
+log = logging.getLogger(__name__)
 
 
 def is_worth_keeping(answer: Answer) -> bool:
@@ -36,10 +27,11 @@ def is_worth_keeping(answer: Answer) -> bool:
 
 
 class Cache:
-    def __init__(self, directory: Path, secrets: Secrets | None = None) -> None:
-        self._secrets = secrets or Secrets()
-        self._has_complained = False
+    def __init__(self, directory: Path, secrets: Secrets | None = None, clock: Clock | None = None) -> None:
         self._root = directory / f"answers-v{FORMAT}"
+        self._secrets = secrets or Secrets()
+        self._clock = clock or system_clock()
+        self._has_complained = False
         try:
             self._root.mkdir(parents=True, exist_ok=True)
             self._sweep()
@@ -49,32 +41,27 @@ class Cache:
                 "choose another cache directory",
             ) from None
 
-    def _path(self, key: str) -> Path:
-        return self._root / f"{key}.json"
-
     def get(self, key: str) -> Entry | None:
-        """None also for an expired or damaged entry."""
+        """Reads an entry. None also for one that is expired, damaged or not worth keeping."""
         try:
-            entry = json.loads(self._path(key).read_bytes())
-            fields = entry["answer"]
-            fields["tool_calls"] = tuple(ToolCall(**call) for call in fields["tool_calls"])
-            fields["tokens"] = fields["tokens"] and Tokens(**fields["tokens"])
-            fields["seconds"] = float(fields["seconds"])
-            if isinstance(fields["text"], str) and time.time() - entry["at"] < LIFETIME_SECONDS:
-                answer = Answer(**fields)
-                if is_worth_keeping(answer):
-                    return Entry(answer, entry["at"], entry.get("latency_limit"))
-        except (OSError, ValueError, LookupError, TypeError):
-            pass
-        return None
+            entry = read_entry(self._path(key).read_bytes())
+        except OSError:
+            return None
+        if entry is None or self._clock.time() - entry.stored_at >= LIFETIME_SECONDS:
+            return None
+        return entry if is_worth_keeping(entry.answer) else None
 
-    def put(self, key: str, answer: Answer, latency_limit: float | None = None) -> None:
-        """A write that is cut short leaves broken JSON, which `get` ignores. A full disk loses no answer."""
-        text = to_json(Entry(answer, time.time(), latency_limit))
-        if not is_worth_keeping(answer) or self._secrets.hide_in_answer(text) != text:
+    def put(self, key: str, entry: Entry) -> None:
+        """Writes an entry. A write that is cut short leaves broken JSON, which `get` ignores."""
+        if not is_worth_keeping(entry.answer):
+            return
+        text = write_entry(entry)
+        # With the key hidden, a check against leaks would pass on the next run.
+        if self._secrets.hide_in_answer(text) != text:
+            log.debug("an answer holds a key, and is not cached")
             return
         try:
-            self._path(key).write_bytes(text.encode(errors="replace"))
+            self._path(key).write_bytes(text.encode(errors="backslashreplace"))
         except OSError as error:
             if not self._has_complained:
                 self._has_complained = True
@@ -83,12 +70,16 @@ class Cache:
                     "The answers count, but the next run pays for them again."
                 )
 
+    def _path(self, key: str) -> Path:
+        return self._root / f"{key}.json"
+
     def _sweep(self) -> None:
         """Deletes expired entries, at most once a day."""
-        stamp, now = self._root / "swept", time.time()
-        if not stamp.exists() or now - stamp.stat().st_mtime > DAY_SECONDS:
-            for entry in os.scandir(self._root):
-                with suppress(OSError):
-                    if now - entry.stat().st_mtime > LIFETIME_SECONDS:
-                        Path(entry).unlink()
-            stamp.touch()
+        stamp, now = self._root / "swept", self._clock.time()
+        if stamp.exists() and now - stamp.stat().st_mtime <= DAY_SECONDS:
+            return
+        for entry in os.scandir(self._root):
+            with suppress(OSError):
+                if now - entry.stat().st_mtime > LIFETIME_SECONDS:
+                    Path(entry).unlink()
+        stamp.touch()

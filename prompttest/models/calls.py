@@ -6,6 +6,27 @@ from typing import Literal
 
 from prompttest.models.types import Answer, Request
 
+Side = Literal["baseline", "candidate"]
+Purpose = Literal["answer", "judge"]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    request: Request
+    # Tells repeats of one request apart, in the cache too.
+    repeat_id: str
+    side: Side = "candidate"
+    purpose: Purpose = "answer"
+    # A reply that this rejects is asked for again, and never cached.
+    is_readable: Callable[[Answer], bool] = lambda answer: True
+    latency_limit_seconds: float | None = None
+    read_cache: bool = True
+
+    def __str__(self) -> str:
+        """How the log names it."""
+        who = "judge" if self.purpose == "judge" else self.side
+        return f"{self.request.model} ({who}, request {self.request.key[:8]}, run {self.repeat_id[:40]})"
+
 
 @dataclass(frozen=True, slots=True)
 class Missing:
@@ -15,23 +36,12 @@ class Missing:
     permanent: bool = False
 
 
-Reply = Answer | Missing
+class MissingAnswerError(Exception):
+    """Ends a run, because one of its calls gave no answer."""
 
-
-def is_empty(answer: Answer) -> bool:
-    """Whether there is nothing in the answer, and the provider gave no reason for that."""
-    return answer.defect is None and answer.unusable is not None
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    request: Request
-    # Tells repeats of one request apart, in the cache too.
-    run: str
-    side: Literal["baseline", "candidate"] = "candidate"
-    # Set for a judge: a reply that it rejects is asked for again, and never cached.
-    readable: Callable[[Answer], bool] | None = None
-    latency_limit_seconds: float | None = None
+    def __init__(self, missing: Missing) -> None:
+        super().__init__(missing.reason)
+        self.permanent = missing.permanent
 
 
 class CodeError(Exception):
@@ -40,3 +50,8 @@ class CodeError(Exception):
     def __init__(self, reason: str, permanent: bool = False) -> None:
         super().__init__(reason)
         self.permanent = permanent
+
+
+def is_empty(answer: Answer) -> bool:
+    """Whether there is nothing in the answer, and the provider gave no reason for that."""
+    return answer.defect is None and answer.unusable is not None

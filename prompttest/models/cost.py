@@ -1,10 +1,12 @@
 """Tokens and money."""
 
-from collections import Counter
+import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from prompttest.core.transcript import sum_if_known
+from prompttest.models.calls import Purpose
 from prompttest.models.types import Answer, Model, Tokens
 
 _PRICE_LISTS = {
@@ -60,26 +62,48 @@ def price(provider: str, name: str, tokens: Tokens | None) -> float | None:
 
 
 def total(costs: Iterable[float | None]) -> float | None:
-    amount = 0.0
-    for cost in costs:
-        if cost is None:
-            return None
-        amount += cost
-    return round(amount, 8)
+    """Adds up dollars. None if any is unknown."""
+    amount = sum_if_known(costs)
+    return None if amount is None else round(float(amount), 8)
 
 
-def _cost(model: Model, answer: Answer) -> float | None:
+def cost_of(model: Model, answer: Answer) -> float | None:
+    """Dollars for one answer: what the provider states, or else the list price."""
     if answer.cost is not None:
         return answer.cost
     # On Azure the name is a deployment's, and only the reply tells the model.
-    name = answer.served_model if model.provider == "azure" else None
-    return price(model.provider, name or model.name, answer.tokens)
+    if model.provider == "azure" and answer.served_model:
+        return price(model.provider, answer.served_model, answer.tokens)
+    return price(model.provider, model.name, answer.tokens)
 
 
-def spend(paid: list[tuple[Model, Answer]], cached: int) -> Spend:
-    counts: Counter[str] = Counter()
-    for _, answer in paid:
-        if answer.tokens:
-            counts.update(input_tokens=answer.tokens.input, output_tokens=answer.tokens.output)
-    cost = total(_cost(model, answer) for model, answer in paid)
-    return Spend(len(paid), cached, counts["input_tokens"], counts["output_tokens"], cost)
+class UsageMeter:
+    """Adds up what a run spends. Safe to use from several threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._paid: dict[Purpose, Spend] = {"answer": Spend(), "judge": Spend()}
+        self._cached: dict[Purpose, int] = {"answer": 0, "judge": 0}
+
+    def count_paid(self, purpose: Purpose, answer: Answer, cost_usd: float | None) -> None:
+        tokens = answer.tokens or Tokens()
+        with self._lock:
+            before = self._paid[purpose]
+            self._paid[purpose] = Spend(
+                calls=before.calls + 1,
+                input_tokens=before.input_tokens + tokens.input,
+                output_tokens=before.output_tokens + tokens.output,
+                cost_usd=sum_if_known((before.cost_usd, cost_usd)),
+            )
+
+    def count_cached(self, purpose: Purpose, change: int) -> None:
+        with self._lock:
+            self._cached[purpose] += change
+
+    def usage(self) -> Usage:
+        with self._lock:
+            return Usage(model=self._spend("answer"), judge=self._spend("judge"))
+
+    def _spend(self, purpose: Purpose) -> Spend:
+        paid = self._paid[purpose]
+        return replace(paid, cached=self._cached[purpose], cost_usd=total([paid.cost_usd]))

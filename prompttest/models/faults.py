@@ -2,18 +2,13 @@
 
 import json
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
+from prompttest.core.retries import MAX_WAIT_SECONDS, retry_after, seconds_until
 from prompttest.nodes import clip, well_formed
-
-LONGEST_WAIT_SECONDS = 120
 
 
 class Kind(Enum):
@@ -25,7 +20,9 @@ class Kind(Enum):
     # The user's function raised or ended its process; or did not return.
     CRASHED = auto()
     HUNG = auto()
-    # The request's content or length was refused: that is a failed run, not a missing one.
+    # The calls in flight share one context on the server, and have filled it.
+    CONTEXT_FULL = auto()
+    # The request, or the model's answer to it, was refused: that is a failed run, not a missing one.
     REFUSED = auto()
     # This request can never work.
     REJECTED = auto()
@@ -61,11 +58,16 @@ _CONTENT = re.compile(
 _NO_MODEL = re.compile(
     r"model_not_found|DeploymentNotFound|not a valid model ID|model identifier is invalid", re.IGNORECASE
 )
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+# From Anthropic, Groq (two) and Ollama.
+_BAD_ANSWER = re.compile(
+    r"Output blocked by content filtering|tool_use_failed|\"failed_generation\"|error parsing tool call"
+)
+# From llama-server, whose slots share one context by default.
+_CONTEXT_FULL = re.compile(r"Context size has been exceeded")
 
 
-def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: str) -> Fault:
-    """`body` is parsed JSON or text. `status` may be 200, where the body holds an error."""
+def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: str, now: float) -> Fault:
+    """Makes a fault of an error reply. `body` is parsed JSON or text; `status` may be 200."""
     error = body[0] if isinstance(body, list) and body else body
     if isinstance(error, dict):
         error = error.get("error") or error
@@ -74,12 +76,19 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
     said = well_formed(f"HTTP {status}: {clip(' '.join(str(message).split()), 300)}")
     if status in (200, 201):
         status = _status_meant(error, details)
-    wait = _retry_after(headers, details)
+    wait = _wait_asked_for(headers, details, now)
     should_retry = headers.get("x-should-retry")
 
+    # First, because such an error quotes the model's answer, which may hold any of the words below.
+    if _BAD_ANSWER.search(details):
+        return Fault(Kind.REFUSED, f"the provider rejected the model's answer ({said})")
+    if _CONTEXT_FULL.search(details):
+        return Fault(Kind.CONTEXT_FULL, f"the request does not fit the server's context ({said})")
     if _SPENT.search(details) or (status == 402 and wait is None):
         return Fault(Kind.FATAL, f"the account's quota or credit is spent ({said})")
-    if status == 413 or (status in (400, 403, 422) and _CONTENT.search(details)):
+    # Older releases of llama-server send this one with status 500.
+    is_too_long = status == 413 or "exceed_context_size_error" in details
+    if is_too_long or (status in (400, 403, 422) and _CONTENT.search(details)):
         return Fault(Kind.REFUSED, f"the request was refused for its content or length ({said})")
     if status in (404, 410) or (status < 500 and _NO_MODEL.search(details)):
         return Fault(Kind.NO_SUCH_MODEL, f"no such model at this address; it may be retired ({said})")
@@ -89,7 +98,7 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
         return Fault(Kind.FATAL, f"the address redirects (HTTP {status}); set the final address instead")
     if status not in (402, 408, 409, 429) and status < 500 and should_retry != "true":
         return Fault(Kind.REJECTED, f"the request was rejected ({said})")
-    if wait is not None and wait > LONGEST_WAIT_SECONDS:
+    if wait is not None and wait > MAX_WAIT_SECONDS:
         return Fault(Kind.FATAL, f"the provider asks us to wait {wait:,.0f} seconds; try later ({said})")
     kind = Kind.RATE_LIMIT if status in (402, 429, 529) else Kind.TEMPORARY
     return Fault(kind, said, wait, status, is_final=should_retry == "false")
@@ -105,35 +114,27 @@ def _status_meant(error: Any, details: str) -> int:
     return 429 if "rate_limit" in details else 502
 
 
-def _retry_after(headers: Mapping[str, str], details: str) -> float | None:
-    if (milliseconds := seconds_until(headers.get("retry-after-ms"))) is not None:
-        return milliseconds / 1000
+def _wait_asked_for(headers: Mapping[str, str], details: str, now: float) -> float | None:
+    seconds = retry_after(headers, now)
+    # Gemini names it in the body.
     in_body = re.search(r'"retryDelay": "([^"]+)"', details)
-    return seconds_until(headers.get("retry-after") or (in_body[1] if in_body else None))
+    if seconds is None and in_body:
+        return seconds_until(in_body[1], now)
+    return seconds
 
 
-def seconds_until(value: str | None) -> float | None:
-    """Reads the ways that providers name a wait: `1.5`, `2m0s`, an HTTP date, a timestamp."""
-    if not value:
-        return None
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        return float(value)
-    if re.fullmatch(r"(\d+(\.\d+)?(ms|s|m|h))+", value):
-        return sum(float(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m|h)", value))
-    for parse in (datetime.fromisoformat, parsedate_to_datetime):
-        with suppress(ValueError, OverflowError):
-            return max(0.0, parse(value).timestamp() - time.time())
-    return None
-
-
-def pause_from(headers: Mapping[str, str], in_flight: int, tokens_per_call: int) -> float:
+def pause_from(headers: Mapping[str, str], in_flight: int, tokens_per_call: int, now: float) -> float:
     """Seconds until the allowance is back, if the calls under way will use up what is left of it."""
     pause = 0.0
     for name, left in headers.items():
         name = name.lower()
-        if "ratelimit" in name and "remaining" in name and left.isdecimal():
-            needed = in_flight * (tokens_per_call if "tokens" in name else 1)
-            if int(left) <= needed:
-                pause = max(pause, seconds_until(headers.get(name.replace("remaining", "reset"))) or 0)
-    # A longer wait is left to the provider's next refusal, which stops the run and says why.
-    return pause if pause <= LONGEST_WAIT_SECONDS else 0.0
+        if "ratelimit" not in name or "remaining" not in name or not left.isdecimal():
+            continue
+        needed = in_flight * tokens_per_call if "tokens" in name else in_flight
+        if int(left) > needed:
+            continue
+        seconds = seconds_until(headers.get(name.replace("remaining", "reset")), now) or 0
+        # A longer wait is left to the provider's next refusal, which stops the run and says why.
+        if seconds <= MAX_WAIT_SECONDS:
+            pause = max(pause, seconds)
+    return pause

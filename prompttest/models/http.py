@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,46 +18,47 @@ from prompttest.models.connection import Connection
 from prompttest.models.faults import Fault, Kind, classify
 from prompttest.models.providers import Endpoint, application
 from prompttest.models.providers.dialect import joined
+from prompttest.models.settings import Settings
 from prompttest.models.transport import cleaned
 from prompttest.models.types import Answer, Request
 
 CONNECT_SECONDS = 10
 # An answer that is still unfinished after this many parts counts as cut off.
-MOST_PARTS = 8
+MAX_PARTS = 8
 
 
 class HttpTransport:
-    def __init__(
-        self, endpoint: Endpoint, extra_headers: Mapping[str, str], timeout_seconds: float, watchdog: Watchdog
-    ) -> None:
-        self._watchdog = watchdog
-        self.address, self.capacity = endpoint.address, endpoint.capacity
-        self._endpoint, self._timeout_seconds = endpoint, timeout_seconds
+    def __init__(self, endpoint: Endpoint, settings: Settings, watchdog: Watchdog) -> None:
+        self.address = self.server = endpoint.address
+        self.capacity = endpoint.capacity
+        self._endpoint, self._watchdog = endpoint, watchdog
+        self._timeout_seconds, self._clock = settings.timeout_seconds, settings.clock
         self._headers = {
             "Content-Type": "application/json",
             "User-Agent": f"prompttest/{__version__}",
-            **extra_headers,
+            **settings.headers,
             **endpoint.headers,
         }
         parts = urlsplit(self.address)
         self._host = parts.netloc.rpartition("@")[2]
         # Read once: requests would scan the environment for proxies and certificates on every call.
-        self._settings: Any = requests.Session().merge_environment_settings(
+        self._send_options: Any = requests.Session().merge_environment_settings(
             self.address, {}, True, None, None
         )
-        bundle = self._settings["verify"]
+        bundle = self._send_options["verify"]
         if parts.scheme == "https" and isinstance(bundle, str) and not Path(bundle).exists():
             raise input_error(f"the certificate file {bundle} does not exist", "correct REQUESTS_CA_BUNDLE")
-        self._threads = threading.local()
+        self._idle_connections: list[Connection] = []
         self._prepared: dict[str, requests.PreparedRequest] = {}
 
-    def caches(self, request: Request) -> bool:
+    def uses_prompt_cache(self, request: Request) -> bool:
         return self._endpoint.dialect.caches(request)
 
     def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
-        if not hasattr(self._threads, "connection") or self._threads.connection.is_cut:
-            self._threads.connection = Connection()
-        connection = self._threads.connection
+        try:
+            connection = self._idle_connections.pop()
+        except IndexError:
+            connection = Connection()
         deadline = time.monotonic() + self._timeout_seconds
         try:
             with self._watchdog.limit(self._timeout_seconds, connection.cut):
@@ -66,16 +66,21 @@ class HttpTransport:
         except (OSError, urllib3.exceptions.HTTPError) as error:
             is_late = connection.is_cut or time.monotonic() >= deadline
             raise self._connection_fault(error, is_late) from None
+        finally:
+            if connection.is_cut:
+                connection.close()
+            else:
+                self._idle_connections.append(connection)
 
     def _fetch_parts(self, request: Request, connection: Connection) -> tuple[Answer, Mapping[str, str]]:
-        dialect, started = self._endpoint.dialect, time.monotonic()
+        dialect, started = self._endpoint.dialect, self._clock.monotonic()
         path, body = dialect.write(request)
         answer, more = None, dict[str, Any]()
-        for _ in range(MOST_PARTS):
+        for _ in range(MAX_PARTS):
             response, text = self._post(connection, path, {**body, **more})
             content = self._content(response, text)
             try:
-                part = cleaned(dialect.read(content), time.monotonic() - started)
+                part = cleaned(dialect.read(content), self._clock.monotonic() - started)
                 more = dialect.resume(content)
             except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
                 raise Fault(Kind.TEMPORARY, f"the reply from {self._host} holds no answer") from None
@@ -100,7 +105,8 @@ class HttpTransport:
             raise Fault(Kind.TEMPORARY, f"the reply from {self._host} is a web page, not an answer")
         first = content[0] if isinstance(content, list) and content else content
         if not is_success or (isinstance(first, dict) and first.get("error")):
-            raise classify(response.status_code, response.headers, content, self._endpoint.key_variable)
+            key_variable, now = self._endpoint.key_variable, self._clock.time()
+            raise classify(response.status_code, response.headers, content, key_variable, now)
         return content
 
     def _post(self, connection: Connection, path: str, body: dict[str, Any]) -> tuple[requests.Response, str]:
@@ -109,7 +115,7 @@ class HttpTransport:
         prepared = self._prepared[path].copy()
         prepared.prepare_body(json.dumps(body).encode(), None)
         waits = (min(CONNECT_SECONDS, self._timeout_seconds), self._timeout_seconds)
-        with connection.send(prepared, timeout=waits, **self._settings) as response:
+        with connection.send(prepared, timeout=waits, **self._send_options) as response:
             content = bytearray()
             while chunk := response.raw.read1(65_536, decode_content=True):
                 content += chunk

@@ -1,97 +1,117 @@
-"""Whether a failed call is tried again, and when a model counts as down."""
+"""Whether a failed call to a model is tried again, and after how long."""
 
-import random
 from dataclasses import dataclass
 
-from prompttest.models.calls import Missing
+from prompttest.core.retries import Backoff
+from prompttest.models.calls import Call, Missing
+from prompttest.models.circuit_breaker import CircuitBreaker
 from prompttest.models.faults import Fault, Kind
+from prompttest.models.types import Answer
 
-ATTEMPTS = {
+BACKOFF = Backoff(first_seconds=0.25, max_seconds=4)
+MAX_ATTEMPTS = {
     Kind.TEMPORARY: 8,
     Kind.UNREACHABLE: 8,
+    # This one counts only for a model that has answered, where it must be a stray reply.
+    Kind.NO_SUCH_MODEL: 8,
     Kind.TIMEOUT: 3,
     Kind.UNREADABLE: 3,
+    Kind.CONTEXT_FULL: 3,
     Kind.CRASHED: 3,
     Kind.HUNG: 2,
 }
 # An address that has never answered is more likely wrong than down.
-ATTEMPTS_IF_NEVER_REACHED = 4
-ATTEMPTS_IF_LIMITED = 4
-# These two count in first waits. The patience has to outlast a limit that is counted by the minute.
-LONGEST_BACKOFF = 16
-RATE_LIMIT_PATIENCE = 300
-# Fewer calls than this may be failing for what they ask.
-CALLS_THAT_SHOW_AN_OUTAGE = 5
-# With this many, we no longer wait to see whether a slow answer is on its way.
-CALLS_THAT_PROVE_AN_OUTAGE = 100
+MAX_ATTEMPTS_IF_NEVER_REACHED = 4
+# A rate-limited call gives up only after both of these. They outlast a limit that is counted by the minute.
+RATE_LIMIT_ATTEMPTS = 4
+RATE_LIMIT_SECONDS = 75
+
+
+def missing_for(call: Call, fault: Fault, permanent: bool = False) -> Missing:
+    return Missing(f"{call.request.model}: {fault.reason}", permanent)
+
+
+def _refused(call: Call, fault: Fault) -> Answer | Missing:
+    """A refusal fails the run, since the prompt caused it. The judge's says nothing about the answer."""
+    if call.purpose == "judge":
+        return missing_for(call, fault)
+    return Answer("", defect=fault.reason)
 
 
 @dataclass(slots=True)
-class Tries:
-    """The failures of one call."""
+class Retries:
+    """The failed attempts of one call."""
 
-    count: int = 0
-    # Without 429, and without 503 while other calls get through: those only mean that it is not its turn.
-    faults: int = 0
-    # These two start again whenever the model has answered some other call.
-    in_silence: int = 0
-    waited_seconds: float = 0.0
-    answers_seen: int = -1
+    failures: int = 0
+    # Without those that only mean "not your turn": a 429, or a 503 while other calls get through.
+    counted_failures: int = 0
+    # These two start again whenever the model answers another call.
+    failures_since_answer: int = 0
+    seconds_waited_since_answer: float = 0.0
+    # How many answers the model had given when this call last failed.
+    answers_seen: int = 0
 
+    def give_up(self, call: Call, fault: Fault, breaker: CircuitBreaker) -> Answer | Missing | None:
+        """Counts a fault, and gives the call's last reply, or None if it is to be tried again.
 
-class Health:
-    """How one model has been doing. The lane's lock guards it."""
+        Opens the circuit breaker if the fault shows that the model is down.
+        """
+        if fault.kind is Kind.REFUSED:
+            return _refused(call, fault)
+        if fault.kind in (Kind.REJECTED, Kind.FATAL):
+            return missing_for(call, fault, permanent=fault.kind is Kind.REJECTED)
+        if fault.kind is Kind.NO_SUCH_MODEL and not breaker.answers:
+            breaker.open(missing_for(call, fault, permanent=True))
+            return breaker.opened_with
 
-    def __init__(self) -> None:
-        self.answers = 0
-        self.first_tries_under_way = 0
-        # Once set, it is the reply to every call that is still waiting.
-        self.gone: Missing | None = None
-        self._failing_calls = 0
+        self._record(fault, breaker)
+        if not self._are_used_up(fault, breaker):
+            return None
+        if fault.kind is Kind.CONTEXT_FULL:
+            # It does not fit even when it is sent alone.
+            return _refused(call, fault)
+        missing = missing_for(call, fault, permanent=fault.kind in (Kind.CRASHED, Kind.HUNG))
+        if self._show_outage(fault, breaker):
+            breaker.open(missing)
+        return missing
 
-    def answered(self) -> None:
-        self.answers, self._failing_calls = self.answers + 1, 0
+    def _record(self, fault: Fault, breaker: CircuitBreaker) -> None:
+        others_get_through = self.failures > 0 and breaker.answers > self.answers_seen
+        if self.failures == 0 or others_get_through:
+            self.failures_since_answer = 0
+            self.seconds_waited_since_answer = 0.0
+            breaker.failing_calls += 1
+        self.answers_seen = breaker.answers
+        self.failures += 1
+        self.failures_since_answer += 1
+        is_busy = fault.kind is Kind.RATE_LIMIT or (fault.status == 503 and others_get_through)
+        if not is_busy:
+            self.counted_failures += 1
 
-    def failed(self, fault: Fault, tries: Tries, reason: str, first_wait_seconds: float) -> float | Missing:
-        """The seconds to wait before the next attempt, or the reply if there is to be none."""
-        if fault.kind is Kind.NO_SUCH_MODEL and not self.answers:
-            self.gone = Missing(reason, permanent=True)
-            return self.gone
-        # A model that has answered in this run is not retired, whatever one reply says.
-        kind = Kind.TEMPORARY if fault.kind is Kind.NO_SUCH_MODEL else fault.kind
-        others_get_through = 0 <= tries.answers_seen < self.answers
-        if tries.answers_seen != self.answers:
-            tries.answers_seen, tries.in_silence, tries.waited_seconds = self.answers, 0, 0.0
-            self._failing_calls += 1
-        tries.count += 1
-        tries.in_silence += 1
-        tries.faults += not (kind is Kind.RATE_LIMIT or (fault.status == 503 and others_get_through))
+    def _are_used_up(self, fault: Fault, breaker: CircuitBreaker) -> bool:
+        if fault.is_final:
+            return True
+        if fault.kind is Kind.RATE_LIMIT:
+            has_waited = self.seconds_waited_since_answer >= RATE_LIMIT_SECONDS
+            return has_waited and self.failures_since_answer >= RATE_LIMIT_ATTEMPTS
+        if fault.kind is Kind.UNREACHABLE and not breaker.answers:
+            return self.counted_failures >= MAX_ATTEMPTS_IF_NEVER_REACHED
+        return self.counted_failures >= MAX_ATTEMPTS[fault.kind]
 
-        if fault.is_final or self._is_spent(kind, tries, first_wait_seconds):
-            missing = Missing(reason, permanent=kind in (Kind.CRASHED, Kind.HUNG))
-            if not fault.is_final and self._is_down(kind, tries):
-                self.gone = missing
-            return missing
-        if kind is Kind.UNREADABLE:
+    def _show_outage(self, fault: Fault, breaker: CircuitBreaker) -> bool:
+        """Whether several calls are failing, and nothing was answered through all of this one's attempts."""
+        if fault.is_final or fault.kind in (Kind.CRASHED, Kind.UNREADABLE):
+            return False
+        return breaker.sees_outage and self.failures_since_answer >= self.counted_failures
+
+    def next_wait_seconds(self, fault: Fault) -> float:
+        """Draws the wait before the next attempt, and counts it as waited."""
+        if fault.kind in (Kind.UNREADABLE, Kind.TIMEOUT):
             return 0.0
-        doublings = tries.in_silence if kind is Kind.RATE_LIMIT else max(0, tries.faults - 1)
-        backoff = first_wait_seconds * min(1 << doublings, LONGEST_BACKOFF) * random.uniform(0.5, 1)
-        wait = max(fault.wait_seconds or 0, backoff)
-        tries.waited_seconds += wait
-        return wait
-
-    def _is_spent(self, kind: Kind, tries: Tries, first_wait_seconds: float) -> bool:
-        if kind is Kind.RATE_LIMIT:
-            patience = RATE_LIMIT_PATIENCE * first_wait_seconds
-            return tries.in_silence >= ATTEMPTS_IF_LIMITED and tries.waited_seconds >= patience
-        never_reached = kind is Kind.UNREACHABLE and not self.answers
-        return tries.faults >= (ATTEMPTS_IF_NEVER_REACHED if never_reached else ATTEMPTS[kind])
-
-    def _is_down(self, kind: Kind, tries: Tries) -> bool:
-        """Several calls fail, and nothing was answered through all of this one's attempts."""
-        needed = CALLS_THAT_PROVE_AN_OUTAGE if self.first_tries_under_way else CALLS_THAT_SHOW_AN_OUTAGE
-        return (
-            kind not in (Kind.CRASHED, Kind.UNREADABLE)
-            and self._failing_calls >= needed
-            and tries.in_silence >= tries.faults
-        )
+        if fault.kind is Kind.RATE_LIMIT:
+            # It starts at twice the usual wait.
+            seconds = BACKOFF.wait_seconds(self.failures_since_answer + 1, fault.wait_seconds)
+        else:
+            seconds = BACKOFF.wait_seconds(max(1, self.counted_failures), fault.wait_seconds)
+        self.seconds_waited_since_answer += seconds
+        return seconds

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from prompttest.core import clock as clocks
 from prompttest.errors import input_error
 
 
@@ -20,6 +21,7 @@ class Settings:
     # Set where the user's code may not run: what to do about it.
     code_refusal: str | None = None
     blame: bool = True
+    clock: clocks.Clock = field(default_factory=lambda: clocks.system_clock(), repr=False, compare=False)
 
 
 def read_headers(lines: Iterable[str]) -> dict[str, str]:

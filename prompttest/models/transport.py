@@ -5,27 +5,34 @@ from dataclasses import replace
 from typing import Protocol
 
 from prompttest.models.pace import Capacity
-from prompttest.models.types import Answer, Request, ToolCall
+from prompttest.models.types import Answer, Request
 from prompttest.nodes import well_formed
 
 
 class Transport(Protocol):
     # Part of the cache key.
     address: str
+    # Calls to one server share its queue.
+    server: str
     capacity: Capacity
 
     def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
-        """The answer and the reply's headers. Raises Fault."""
+        """Makes one attempt, on any thread. Gives the answer and the reply's headers, or raises Fault."""
 
-    def caches(self, request: Request) -> bool:
+    def uses_prompt_cache(self, request: Request) -> bool:
         """Whether the provider is asked to cache this request's system prompt."""
 
 
 def cleaned(answer: Answer, seconds: float) -> Answer:
+    """The answer with its time, and without characters that UTF-8 cannot hold."""
+    calls = [
+        replace(call, name=well_formed(call.name), arguments=well_formed(call.arguments))
+        for call in answer.tool_calls
+    ]
     return replace(
         answer,
         text=well_formed(answer.text),
-        tool_calls=tuple(ToolCall(well_formed(c.name), well_formed(c.arguments)) for c in answer.tool_calls),
+        tool_calls=tuple(calls),
         defect=answer.defect and well_formed(answer.defect),
         served_model=well_formed(answer.served_model) if answer.served_model else None,
         seconds=round(seconds, 3),

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,10 @@ from prompttest.core.deadlines import Watchdog
 from prompttest.core.secrets import Secrets, keys_in_environment
 from prompttest.errors import input_error
 from prompttest.models.calls import CodeError
-from prompttest.models.faults import Fault, Kind
-from prompttest.models.pace import Capacity
-from prompttest.models.providers import application
 from prompttest.models.settings import Settings
-from prompttest.models.transport import cleaned
-from prompttest.models.types import Answer, Request
-from prompttest.nodes import clip, show, well_formed
+from prompttest.nodes import clip, well_formed
 
-PROCESSES = 8
+MAX_PROCESSES = 8
 # Imports can be slow, however short the timeout for a call is.
 LOADING_SECONDS = 60
 # Of what one call prints, only so much of the end is passed on.
@@ -127,7 +122,7 @@ class UserCode:
         self._files, self._checkout, self._watchdog = files, checkout, watchdog
         self._settings, self._secrets = settings, secrets
         self._lock = threading.Lock()
-        self._places = threading.Semaphore(PROCESSES)
+        self._places = threading.Semaphore(MAX_PROCESSES)
         self._idle: list[_Process] = []
         self._running: set[_Process] = set()
         self._is_closed = False
@@ -173,31 +168,3 @@ class UserCode:
             self._is_closed = True
         for process in list(self._running):
             self._end(process)
-
-
-class FunctionTransport:
-    """A Python function in the place of a model."""
-
-    address = "python"
-    capacity = Capacity(most=PROCESSES)
-
-    def __init__(self, code: UserCode, function: str) -> None:
-        code.require_permission(function)
-        self._code = code
-
-    def caches(self, request: Request) -> bool:
-        return False
-
-    def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
-        try:
-            value, seconds = self._code.call(request.model.name, application.write(request)[1])
-        except CodeHungError as error:
-            raise Fault(Kind.HUNG, str(error)) from None
-        except CodeError as error:
-            raise Fault(Kind.NO_SUCH_MODEL if error.permanent else Kind.CRASHED, str(error)) from None
-        is_reply = isinstance(value, dict) and value and set(value) <= {"text", "tool_calls"}
-        reply = value if is_reply else "" if value is None else show(value)
-        try:
-            return cleaned(application.read(reply), seconds), {}
-        except (LookupError, TypeError, AttributeError):
-            raise Fault(Kind.REJECTED, "it must return text, or a mapping with text and tool_calls") from None

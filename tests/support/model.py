@@ -87,3 +87,12 @@ def by_rates(rates):
         return "ok" if asked.repeat % 5 < passes else "wrong"
 
     return script
+
+
+def without(value, *names):
+    """A result's JSON without the fields of these names, at any depth."""
+    if isinstance(value, dict):
+        return {key: without(each, *names) for key, each in value.items() if key not in names}
+    if isinstance(value, list):
+        return [without(each, *names) for each in value]
+    return value

@@ -1,0 +1,53 @@
+"""What holds for the calls to all servers together: the ceiling on concurrency, and the order to stop."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from prompttest.core.event_loop import WorkerPool
+from prompttest.models.calls import Missing
+from prompttest.models.circuit_breaker import CircuitBreaker
+
+T = TypeVar("T")
+# After a fatal fault, how long the answers that are already paid for may take to arrive.
+GRACE_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+class AbandonedError(Exception):
+    """We have stopped waiting for a call, because the run has stopped or its model is down."""
+
+
+class SharedLimits:
+    def __init__(self, concurrency: int, workers: WorkerPool) -> None:
+        self.ceiling = asyncio.Semaphore(concurrency)
+        # Once set, it is the reply to every call that has not been sent.
+        self.stopped_with: Missing | None = None
+        self._workers = workers
+        self._under_way: dict[asyncio.Future[Any], CircuitBreaker] = {}
+
+    async def in_thread(self, breaker: CircuitBreaker, function: Callable[..., T], *arguments: Any) -> T:
+        """Runs a blocking function for one model's call. Raises AbandonedError once that is pointless."""
+        if self.stopped_with or breaker.opened_with:
+            raise AbandonedError
+        future = self._workers.run(function, *arguments)
+        self._under_way[future] = breaker
+        try:
+            return await future
+        finally:
+            del self._under_way[future]
+
+    def stop(self, reason: str) -> None:
+        """Sends nothing more."""
+        if self.stopped_with is None:
+            log.debug("stopping: %s", reason)
+            self.stopped_with = Missing(reason)
+            asyncio.get_running_loop().call_later(GRACE_SECONDS, self.abandon)
+
+    def abandon(self, breaker: CircuitBreaker | None = None) -> None:
+        """Stops waiting for one model's calls, or for all."""
+        for future, owner in self._under_way.items():
+            if breaker in (None, owner) and not future.done():
+                future.set_exception(AbandonedError())

@@ -1,0 +1,23 @@
+"""A prompt on a provider's model."""
+
+from prompttest.models.calls import Side
+from prompttest.models.providers import resolve
+from prompttest.models.transport import Transport
+from prompttest.models.types import Model
+from prompttest.targets.target import Resources, Target
+
+
+class PromptTarget(Target):
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)
+        # By model alone, so that both versions use the same connections.
+        self._transports: dict[str, Transport] = {}
+
+    def connect(self, model: Model, side: Side) -> Transport:
+        from prompttest.models.http import HttpTransport
+
+        if model.settings not in self._transports:
+            settings = self.resources.settings
+            endpoint = resolve(model, side, settings.env)
+            self._transports[model.settings] = HttpTransport(endpoint, settings, self.resources.watchdog)
+        return self._transports[model.settings]

@@ -1,0 +1,63 @@
+"""What a target is: the thing under test, which turns a case into a transcript."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+
+from prompttest.core.deadlines import Watchdog
+from prompttest.core.transcript import Step, Transcript
+from prompttest.models.calls import Call, Side
+from prompttest.models.settings import Settings
+from prompttest.models.transport import Transport
+from prompttest.models.types import Answer, Model, Request
+from prompttest.models.user_code import UserCode
+from prompttest.suite.types import Case
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the session lends to its targets."""
+
+    settings: Settings
+    code: Mapping[Side, UserCode]
+    watchdog: Watchdog
+
+
+class RunCalls:
+    """The calls of one run. Each is cached, paced and retried, and becomes a step of the transcript."""
+
+    def __init__(self, first_call: Call, ask: Callable[[Call], Awaitable[Step[Answer]]]) -> None:
+        self._first_call, self._ask = first_call, ask
+        self._steps: list[Step[Answer]] = []
+        self._request_keys: list[str] = []
+
+    async def ask(self, request: Request) -> Answer:
+        """Makes the run's next call. Raises MissingAnswerError, which ends the run."""
+        call = self._first_call
+        if request is not call.request:
+            call = replace(call, request=request)
+        # The same request twice in one run is a retry, which needs an answer of its own.
+        repeats = self._request_keys.count(request.key)
+        if repeats:
+            call = replace(call, repeat_id=f"{call.repeat_id}.{repeats}")
+        self._request_keys.append(request.key)
+        step = await self._ask(call)
+        self._steps.append(step)
+        return step.answer
+
+    def transcript(self) -> Transcript[Answer]:
+        return Transcript(tuple(self._steps))
+
+
+class Target(ABC):
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+
+    @abstractmethod
+    def connect(self, model: Model, side: Side) -> Transport:
+        """Finds the way to the model or application. Raises InputError if there is none."""
+
+    async def run(self, case: Case, request: Request, calls: RunCalls) -> Transcript[Answer]:
+        """Runs the case once, from its first request."""
+        await calls.ask(request)
+        return calls.transcript()
