@@ -9,7 +9,7 @@ MIN_FAILING_CALLS = 5
 # With this many, we no longer wait to see whether a slow first answer is on its way.
 MIN_FAILING_CALLS_IF_WAITING = 100
 # After a timeout, a silent model has this share of another timeout to answer anything at all.
-LAST_CHANCE_SHARE = 0.25
+LAST_CHANCE_SHARE = 0.2
 
 log = logging.getLogger(__name__)
 
