@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 from prompttest.errors import ServiceError
 
 T = TypeVar("T")
-Work = Coroutine[Any, Any, None]
 CLOSING_SECONDS = 1
 
 
@@ -97,13 +96,13 @@ class EventLoop:
         with suppress(InvalidStateError):
             future.set_result(value)
 
-    def submit(self, start: Callable[[], Work]) -> None:
-        """Starts a coroutine from any thread."""
+    def call_soon(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Has the loop call the function. Call it from any thread."""
         # If the loop has closed, the futures say so.
         with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(lambda: self.spawn(start()))
+            self._loop.call_soon_threadsafe(function, *arguments)
 
-    def spawn(self, work: Work) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Starts a coroutine from the loop's own thread."""
         task = self._loop.create_task(work)
         self._tasks.add(task)
@@ -111,8 +110,7 @@ class EventLoop:
 
     def close(self) -> None:
         self._fail(ServiceError("the run was stopped"))
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self._loop.stop)
+        self.call_soon(self._loop.stop)
         self._thread.join(CLOSING_SECONDS)
 
     def _serve(self) -> None:

@@ -5,12 +5,16 @@ import html
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from urllib.parse import unquote, unquote_plus
 
 HIDDEN = "[key]"
 MIN_KEY_CHARACTERS = 6
+BLOCK_CHARACTERS = MIN_KEY_CHARACTERS
 # A part of a key is hidden from this length on. Such a part always holds one whole block of the key.
-MIN_PART_CHARACTERS = 2 * MIN_KEY_CHARACTERS
+MIN_PART_CHARACTERS = 2 * BLOCK_CHARACTERS
+# The same, for a part that is only lower-case words.
+MIN_PROSE_PART_CHARACTERS = 16
 
 _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|SIGNATURE|COOKIE|AUTHORIZATION)S?([\W_\d]|$)"
@@ -114,29 +118,41 @@ def _hide(text: str, keys: tuple[str, ...]) -> str:
     if not keys:
         return text
     plain = _unescape(text)
-    spans = sorted(span for key in keys for span in _spans_of(key, plain))
+    spans: list[tuple[int, int]] = []
+    for key, offset, block in _blocks_of(keys):
+        if block in plain:
+            spans += _spans_of(key, offset, plain)
     if not spans:
         return text
     pieces, position = [], 0
-    for start, end in spans:
+    for start, end in sorted(spans):
         if start >= position:
             pieces += [plain[position:start], HIDDEN]
         position = max(position, end)
     return "".join(pieces) + plain[position:]
 
 
-def _spans_of(key: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where the key or a telling part of it stands. Looks for each block of the key, and widens the find."""
-    for offset in range(0, len(key) - MIN_KEY_CHARACTERS + 1, MIN_KEY_CHARACTERS):
-        block = key[offset : offset + MIN_KEY_CHARACTERS]
-        found = text.find(block)
-        while found >= 0:
-            before = text[max(0, found - offset) : found]
-            start = found - _shared_length(before[::-1], key[:offset][::-1])
-            end = found + _shared_length(text[found : found + len(key)], key[offset:])
-            if _gives_away(text[start:end], key, is_clipped=text.startswith("…", end)):
-                yield start, end
-            found = text.find(block, found + 1)
+@lru_cache(maxsize=8)
+def _blocks_of(keys: tuple[str, ...]) -> list[tuple[str, int, str]]:
+    """Cuts the keys into blocks, which are quick to search for. Gives each with its key and offset."""
+    return [
+        (key, offset, key[offset : offset + BLOCK_CHARACTERS])
+        for key in keys
+        for offset in range(0, len(key) - BLOCK_CHARACTERS + 1, BLOCK_CHARACTERS)
+    ]
+
+
+def _spans_of(key: str, offset: int, text: str) -> Iterator[tuple[int, int]]:
+    """Finds one block of the key, widens each find as far as it matches, and gives those that tell."""
+    block = key[offset : offset + BLOCK_CHARACTERS]
+    found = text.find(block)
+    while found >= 0:
+        before = text[max(0, found - offset) : found]
+        start = found - _shared_length(before[::-1], key[:offset][::-1])
+        end = found + _shared_length(text[found : found + len(key)], key[offset:])
+        if _gives_away(text[start:end], key, is_clipped=text.startswith("…", end)):
+            yield start, end
+        found = text.find(block, found + 1)
 
 
 def _shared_length(one: str, other: str) -> int:
@@ -152,5 +168,5 @@ def _gives_away(part: str, key: str, is_clipped: bool) -> bool:
         return True
     # One or two words of a passphrase may stand in any sentence.
     if _PLAIN_PROSE.fullmatch(part):
-        return len(part) > MAX_ORDINARY_CHARACTERS + 2
+        return len(part) >= MIN_PROSE_PART_CHARACTERS
     return len(part) >= MIN_PART_CHARACTERS

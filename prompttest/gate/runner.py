@@ -1,5 +1,6 @@
 """Starts batches of runs and collects them. The gate, blame and coverage all run through here."""
 
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -54,12 +55,13 @@ class _Promise:
     runs_left: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Started:
     batch: Batch
     # Filled in as the runs end.
     runs: list[Any]
     promise: _Promise
+    latency_limit_seconds: float | None = None
 
 
 class Runner:
@@ -69,10 +71,11 @@ class Runner:
     """
 
     def __init__(self, cases: "CaseRunner", loop: "EventLoop", concurrency: int, progress: Progress) -> None:
-        import asyncio
-
         self._cases, self._loop, self._progress = cases, loop, progress
-        self._room = asyncio.Semaphore(max(MIN_RUNS_UNDER_WAY, RUNS_PER_CALL_IN_FLIGHT * concurrency))
+        self._max_under_way = max(MIN_RUNS_UNDER_WAY, RUNS_PER_CALL_IN_FLIGHT * concurrency)
+        # Only the event loop touches these two. A waiting run is a batch, and an offset in it.
+        self._waiting: deque[tuple[_Started, int]] = deque()
+        self._under_way = 0
 
     def run(self, batches: Sequence[Batch]) -> list[list[Run]]:
         """Waits for the runs of each batch."""
@@ -109,26 +112,31 @@ class Runner:
 
     def _submit(self, started: list[_Started]) -> None:
         self._progress.add(sum(each.batch.count for each in started))
-        self._loop.submit(lambda: self._begin_runs(started))
-
-    async def _begin_runs(self, started: list[_Started]) -> None:
         limits = _latency_limits([each.batch for each in started])
+        for each in started:
+            each.latency_limit_seconds = limits.get(each.batch.request.key)
+        self._loop.call_soon(self._enqueue, started)
+
+    def _enqueue(self, started: list[_Started]) -> None:
         # Run by run, so that both versions and all cases meet the same minutes of the provider's day.
         for offset in range(max((each.batch.count for each in started), default=0)):
-            for each in started:
-                if offset < each.batch.count:
-                    await self._room.acquire()
-                    self._loop.spawn(self._run_one(each, offset, limits.get(each.batch.request.key)))
+            self._waiting.extend((each, offset) for each in started if offset < each.batch.count)
+        for _ in range(min(len(self._waiting), self._max_under_way - self._under_way)):
+            self._under_way += 1
+            self._loop.spawn(self._run_waiting())
 
-    async def _run_one(self, started: _Started, offset: int, latency_limit_seconds: float | None) -> None:
-        batch, promise = started.batch, started.promise
-        first_call = batch.first_call(offset, latency_limit_seconds)
-        started.runs[offset] = await self._cases.run(batch.case, first_call)
-        self._room.release()
-        self._progress.advance()
-        promise.runs_left -= 1
-        if not promise.runs_left:
-            self._loop.resolve(promise.future, promise.value)
+    async def _run_waiting(self) -> None:
+        """Does one run after another, until none is waiting."""
+        while self._waiting:
+            started, offset = self._waiting.popleft()
+            batch, promise = started.batch, started.promise
+            first_call = batch.first_call(offset, started.latency_limit_seconds)
+            started.runs[offset] = await self._cases.run(batch.case, first_call)
+            self._progress.advance()
+            promise.runs_left -= 1
+            if not promise.runs_left:
+                self._loop.resolve(promise.future, promise.value)
+        self._under_way -= 1
 
 
 def _latency_limits(batches: Sequence[Batch]) -> dict[str, float]:

@@ -40,6 +40,13 @@ class Run:
 
 def without_keys(run: Run, secrets: Secrets) -> Run:
     """The run as it may be shown. The checks have seen the answer as it was."""
+    texts = [run.text, run.served_model, run.defect, run.error, *run.failures.values()]
+    texts += [judgement.reason for judgement in run.judgements.values()]
+    texts += [f"{call.name} {call.arguments}" for call in run.tool_calls]
+    # One search of everything is enough for nearly every run.
+    everything = "\n".join(filter(None, texts))
+    if secrets.hide(everything) == everything:
+        return run
     hide = secrets.hide_in_answer
     hide_reason = secrets.hide if run.defect else hide
     return replace(

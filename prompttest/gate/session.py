@@ -63,6 +63,7 @@ class Session:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self._opened.close()
+        self.client.close()
 
     def prepare(self, suites: Iterable[Suite], calls: int) -> None:
         """Raises InputError for all that would stop these suites later: it is the last step before paying."""

@@ -44,7 +44,8 @@ class Cache:
     def get(self, key: str) -> Entry | None:
         """Reads an entry. None also for one that is expired, damaged or not worth keeping."""
         try:
-            entry = read_entry(self._path(key).read_bytes())
+            with open(self._path(key), "rb", buffering=0) as file:  # noqa: PTH123
+                entry = read_entry(file.read())
         except OSError:
             return None
         if entry is None or self._clock.time() - entry.stored_at >= LIFETIME_SECONDS:
@@ -61,7 +62,8 @@ class Cache:
             log.debug("an answer holds a key, and is not cached")
             return
         try:
-            self._path(key).write_bytes(text.encode(errors="backslashreplace"))
+            with open(self._path(key), "wb") as file:  # noqa: PTH123
+                file.write(text.encode(errors="backslashreplace"))
         except OSError as error:
             if not self._has_complained:
                 self._has_complained = True
@@ -70,8 +72,9 @@ class Cache:
                     "The answers count, but the next run pays for them again."
                 )
 
-    def _path(self, key: str) -> Path:
-        return self._root / f"{key}.json"
+    def _path(self, key: str) -> str:
+        # Text, because making a Path takes longer than reading the file.
+        return f"{self._root}/{key}.json"
 
     def _sweep(self) -> None:
         """Deletes expired entries, at most once a day."""

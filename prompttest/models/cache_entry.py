@@ -45,7 +45,7 @@ def write_entry(entry: Entry) -> str:
 def read_entry(content: bytes) -> Entry | None:
     """None where the file is damaged."""
     try:
-        stored = json.loads(content)
+        stored = json.loads(content.decode())
         answer = _known_fields(stored["answer"], Answer)
         answer["tool_calls"] = tuple(
             ToolCall(**_known_fields(call, ToolCall)) for call in answer["tool_calls"]

@@ -62,6 +62,10 @@ class Client:
     def usage(self) -> Usage:
         return self._meter.usage()
 
+    def close(self) -> None:
+        """Frees the replies, so that the reports can use their memory. `usage` still works."""
+        self._replies.clear()
+
     async def ask(self, call: Call) -> Reply:
         """Gives the reply that this run already has, or else the cache's, or else the model's."""
         key = self.key_of(call)
