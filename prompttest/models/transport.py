@@ -1,5 +1,6 @@
 """What carries one attempt at one request: HTTP, or a call of the user's function."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
@@ -34,6 +35,7 @@ def cleaned(answer: Answer, seconds: float) -> Answer:
         text=well_formed(answer.text),
         tool_calls=tuple(calls),
         defect=answer.defect and well_formed(answer.defect),
-        served_model=well_formed(answer.served_model) if answer.served_model else None,
+        # Thousands of answers then share one copy of the name.
+        served_model=sys.intern(well_formed(answer.served_model)) if answer.served_model else None,
         seconds=round(seconds, 3),
     )
