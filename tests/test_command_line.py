@@ -114,6 +114,14 @@ def test_a_run_fits_into_a_gigabyte_of_address_space(project, model):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_too_little_address_space_is_said_before_any_call(project, model):
+    project.change_prompt(cases("a"))
+    done = run_with_ulimit(project, "-v 200000")
+    assert (done.returncode, model.calls) == (3, [])
+    assert "raise ulimit -v" in done.stderr
+
+
 def test_outside_a_repository(project):
     project.root = project.scratch
     ran = project.cli("run")

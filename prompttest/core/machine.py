@@ -4,7 +4,11 @@ import os
 import sys
 import threading
 
+from prompttest.errors import ServiceError
+
 SMALL_STACK_BYTES = 1 << 20
+# What Python, numpy and scipy map, without our threads.
+MIN_ADDRESS_SPACE_BYTES = 300 << 20
 # From glibc's malloc.h.
 _M_ARENA_MAX = -8
 
@@ -28,6 +32,21 @@ def fit_memory_limit() -> None:
     libc = ctypes.CDLL(None)
     if hasattr(libc, "mallopt"):
         libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def require_address_space(threads: int) -> None:
+    """Refuses a `ulimit -v` that is too low. Below it, starting a thread or numpy can hang and not fail."""
+    if sys.platform != "linux":
+        return
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    needed = MIN_ADDRESS_SPACE_BYTES + threads * SMALL_STACK_BYTES
+    if limit != resource.RLIM_INFINITY and limit < needed:
+        raise ServiceError(
+            f"the machine allows {limit >> 20:,} MB of address space, and the run needs {needed >> 20:,} MB"
+            "\n  help: raise ulimit -v, or lower the concurrency"
+        )
 
 
 def describe_crash(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Self, TypeVar
 
 from prompttest.core.deadlines import Watchdog
+from prompttest.core.machine import require_address_space
 from prompttest.core.secrets import Secrets, keys_in_environment, keys_in_headers
 from prompttest.errors import Problems, input_error
 from prompttest.gate.progress import Progress
@@ -30,6 +31,7 @@ WARM_UP_DELAY_SECONDS = 0.15
 
 class Session:
     def __init__(self, workspace: Workspace, settings: Settings, progress: Progress | None = None) -> None:
+        require_address_space(threads=settings.concurrency)
         # Imported late: they load asyncio, which a command that makes no call can do without.
         from prompttest.core.event_loop import EventLoop
         from prompttest.models.client import Client
