@@ -2,7 +2,7 @@ rules:
   unpinned-uses:
     config:
       policies:
-        # For the examples, which users copy. tests/test_workflows.py requires a hash in all that we run.
+        # For the examples, which users copy. tests/github/test_workflows.py requires a hash in all that we run.
         "actions/*": ref-pin
         "OWNER/*": ref-pin
   secrets-outside-env:

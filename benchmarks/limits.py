@@ -135,10 +135,10 @@ ORDINARY = {
 
 def measure(folder):
     """Runs in a process of its own, so that the peak is this input's."""
-    from prompttest.errors import InputError
+    from prompttest.core.errors import InputError
+    from prompttest.repo.trees import DiskTree
     from prompttest.suite.loader import load_suite
     from prompttest.suite.templates import isolation
-    from prompttest.suite.trees import DiskTree
 
     start, outcome = time.process_time(), "taken"
     try:

@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.promptfoo_agreement PROMPTFOO [CONFIG...]
 
 PROMPTFOO is its executable. A CONFIG has its tests written out, or in one YAML file. The assertions of
-tests/test_import.py are always compared. No model is called and no network is needed, so it can run under
+tests/onboard/test_import.py are always compared. No model or network is needed, so it can run under
 `unshare -rn`. Judge and latency checks are not compared, as an answer's text does not decide them.
 """
 
@@ -19,13 +19,13 @@ from pathlib import Path
 import yaml
 
 from prompttest.checks.check import Subject
-from prompttest.models.types import Answer
+from prompttest.core.answer import Answer
 from prompttest.onboard.importer import read_drafts
 from prompttest.onboard.layout import lay_out
 from prompttest.onboard.new_suite import Notes
-from prompttest.suite.files import Files
-from tests.suite_helpers import MemoryTree, load
-from tests.test_import import CARRIED, START
+from prompttest.repo.files import Files
+from tests.onboard.test_import import CARRIED, START
+from tests.support.suites import MemoryTree, load
 
 ANSWERS = 24
 QUIET = dict.fromkeys(
@@ -118,7 +118,7 @@ def compare(executable, name, rows):
                 checks += 1
                 for answer in answers:
                     subject = Subject(Answer(answer), case.turns, case.variables)
-                    ours.append(not any(check.test.failure(subject) for check in case.checks))
+                    ours.append(not any(check.evaluator.failure(subject) for check in case.checks))
                     tests.append({"vars": variables, "assert": [assertion], "providerOutput": answer})
     theirs = ask_promptfoo(executable, tests)
     differing = [test for test, a, b in zip(tests, ours, theirs, strict=True) if a != b]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from prompttest.errors import InputError
+    from prompttest.core.errors import InputError
     from prompttest.suite.loaded_prompt import LoadedPrompt, load
 
 __all__ = ["InputError", "LoadedPrompt", "__version__", "load"]

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from prompttest.errors import InputError, ServiceError, input_error
+from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.explain.blame import with_causes
 from prompttest.explain.calibration import calibrations_of
 from prompttest.gate.comparison import Comparison
@@ -13,6 +13,7 @@ from prompttest.gate.findings import Finding, verdict_of
 from prompttest.gate.plan import Plan
 from prompttest.gate.progress import Progress
 from prompttest.gate.result import Result, SuiteResult
+from prompttest.gate.runner import Batch
 from prompttest.gate.runs import Run
 from prompttest.gate.session import Session, in_parallel
 from prompttest.gate.workspace import Workspace
@@ -73,8 +74,10 @@ def run_for_record(suite: Suite, workspace: Workspace, settings: Settings) -> li
     comparison = Comparison(suite)
     with Session(workspace, settings) as session:
         session.prepare([suite], comparison.calls)
-        rule = replace(suite.rule, runs=recorded_runs(comparison, settings.max_calls))
-        answers = session.runner(suite).run(first_batches(comparison.pairs, rule))
+        count = recorded_runs(comparison, settings.max_calls)
+        answers = session.runner(suite).run(
+            [Batch(pair.case, pair.candidate, count) for pair in comparison.pairs]
+        )
     for run in (run for runs in answers for run in runs):
         if run.passed is None:
             raise ServiceError(f"a run is missing: {run.error}")
@@ -112,7 +115,8 @@ def run_shard(
             # By request, so that cases which share answers share a machine.
             pairs = [*comparison.pairs, *comparison.former_critical]
             own = [pair for pair in pairs if int(pair.candidate.key, 16) % count == index - 1]
-            answers = session.runner(comparison.suite).run(first_batches(own, comparison.suite.rule))
+            batches = [batch for pair in own for batch in first_batches(pair, comparison.suite.rule.runs)]
+            answers = session.runner(comparison.suite).run(batches)
             return [run.error for runs in answers for run in runs if run.error and not run.permanent]
 
         return [error for errors in in_parallel(run_suite, _prepared(plan, session)) for error in errors]

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
 
-from prompttest.errors import InputError, Problem
-from prompttest.models.types import Answer, Message
-from prompttest.nodes import Fields, Node, Text, clip
-from prompttest.placeholders import look_up, top_level
+from prompttest.core.answer import Answer
+from prompttest.core.errors import InputError, Problem
+from prompttest.core.messages import Message
+from prompttest.core.nodes import Fields, Node, Text
+from prompttest.core.placeholders import look_up, top_level
+from prompttest.core.text import clip
 
 Variables = Mapping[str, Any]
 
@@ -33,9 +35,11 @@ class Subject:
     answer: Answer
     turns: tuple[Message, ...] = ()
     variables: Variables = field(default_factory=dict)
-    # By criterion, as `Test.criteria` gives them.
+    # By criterion, as `Evaluator.criteria` gives them.
     judgements: Mapping[str, Judgement] = field(default_factory=dict)
     call_code: Callable[..., tuple[Any, float]] | None = None
+    # What the run added to the conversation before the answer: tool calls, their results and earlier turns.
+    messages: tuple[Message, ...] = ()
 
 
 class Unreadable(str):
@@ -55,7 +59,7 @@ class FixedResult:
         return Problem(f"the check cannot {'fail' if self.passes else 'pass'}: {self.cause}", self.remedy)
 
 
-class Test(ABC):
+class Evaluator(ABC):
     """A check without its name. Only `failure` must be defined; the rest is for those that need more."""
 
     # What of the answer it tests: "text", "json", or None if neither. `within` goes by this.
@@ -99,7 +103,7 @@ class Test(ABC):
         return [fixed.problem] if fixed else []
 
     @property
-    def parts(self) -> tuple["Test", ...]:
+    def parts(self) -> tuple["Evaluator", ...]:
         """The tests that this one is made of. It needs all that they need."""
         return ()
 
@@ -133,12 +137,17 @@ class Test(ABC):
         return tuple(dict.fromkeys(function for part in self.parts for function in part.functions))
 
     @property
+    def waits_for_process(self) -> bool:
+        """Whether `failure` waits for another process, and so must not run on the event loop."""
+        return bool(self.functions) or any(part.waits_for_process for part in self.parts)
+
+    @property
     def latency_limit_seconds(self) -> float | None:
         limits = [part.latency_limit_seconds for part in self.parts]
         return min((limit for limit in limits if limit is not None), default=None)
 
 
-class CheckKind(Test):
+class CheckKind(Evaluator):
     """A test that a suite names by a key, such as `contains`. Each is a small dataclass."""
 
     # JSON Schema of the key's value, with a description, for editors.
@@ -167,7 +176,7 @@ class Check:
     name: str
     # A hash of what it means, whatever it is called.
     id: str
-    test: Test
+    evaluator: Evaluator
     # Such as `contains`. Checks of one kind are also compared together, across cases.
     kind: str
     # Records in format 1 list failures under this name, where it is not `name`.

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from prompttest import placeholders
 from prompttest.checks import values
 from prompttest.checks.check import (
     SCALAR,
@@ -19,7 +18,8 @@ from prompttest.checks.json_answer import parse_leniently, parse_strictly, short
 from prompttest.checks.json_compare import FromVariable, fill_json, matches
 from prompttest.checks.normalise import IGNORE_CASE, IGNORE_FORMATTING, Normaliser
 from prompttest.checks.text import read_text
-from prompttest.nodes import Node, Text, show
+from prompttest.core import placeholders
+from prompttest.core.nodes import Node, Text, show
 
 
 @dataclass(frozen=True)

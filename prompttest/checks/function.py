@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from prompttest.checks.check import TEXT, CheckKind, Context, Subject, described
+from prompttest.core.nodes import Node, as_text
+from prompttest.core.text import clip, well_formed
 from prompttest.models.calls import CodeError
-from prompttest.nodes import Node, as_text, clip, well_formed
 
 
 @dataclass(frozen=True)

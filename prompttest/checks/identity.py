@@ -3,8 +3,9 @@
 import json
 
 from prompttest.checks.check import CheckKind
-from prompttest.hashing import short_id
-from prompttest.nodes import Fields, Node, Text, as_typed, clip, show, typed
+from prompttest.core.ids import short_id
+from prompttest.core.nodes import Fields, Node, Text, as_typed, show, typed
+from prompttest.core.text import clip
 
 MAX_NAME_CHARACTERS = 100
 _FLAG_WORDS = {"ignore_case": "any case", "ignore_formatting": "any formatting"}

@@ -7,7 +7,8 @@ from typing import Any, NoReturn, Self
 
 from prompttest.checks.check import CheckKind, Context, Subject, described
 from prompttest.checks.values import require_true
-from prompttest.nodes import Node, clip, well_formed
+from prompttest.core.nodes import Node
+from prompttest.core.text import clip, well_formed
 
 _FENCE = re.compile(r"```[\w-]*[ \t]*\r?\n?")
 

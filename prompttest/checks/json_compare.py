@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from prompttest import placeholders
 from prompttest.checks.check import Variables
 from prompttest.checks.json_answer import parse_strictly
 from prompttest.checks.normalise import Normaliser
 from prompttest.checks.values import read_template, sole_name
-from prompttest.nodes import Items, Node, Text, error_at, show, typed
+from prompttest.core import placeholders
+from prompttest.core.nodes import Items, Node, Text, error_at, show, typed
 
 
 @dataclass(frozen=True)

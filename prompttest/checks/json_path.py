@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
-from prompttest import placeholders
 from prompttest.checks.check import Variables
 from prompttest.checks.json_answer import parse_leniently
-from prompttest.errors import input_error
-from prompttest.nodes import Node, as_text, blaming, clip, show, well_formed
+from prompttest.core import placeholders
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, as_text, errors_at, show
+from prompttest.core.text import clip, well_formed
 
 MAX_CHARACTERS = 1_000
 MAX_COPIES = 1_000
@@ -22,7 +23,7 @@ class JsonPath:
     def read(cls, node: Node) -> Self:
         path = cls(str(as_text(node, "the path")))
         if not path.placeholders:
-            with blaming(node):
+            with errors_at(node):
                 path.compile({})
         return path
 

@@ -17,8 +17,9 @@ from prompttest.checks.schema_validator import (
     first_error,
 )
 from prompttest.checks.values import sole_name
-from prompttest.errors import input_error
-from prompttest.nodes import Node, Text, blaming, clip, typed, well_formed
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, Text, errors_at, typed
+from prompttest.core.text import clip, well_formed
 
 _HOLDS_SCHEMAS = (
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems"),
@@ -45,7 +46,7 @@ class JsonSchema(CheckKind):
     def read(cls, node: Node, context: Context) -> Self:
         path = node if isinstance(node, Text) else None
         source = node if path is None else context.document(path)
-        with blaming(source):
+        with errors_at(source):
             validator, templates = _compile(_unwrapped(typed(source)))
         return cls(typed(source), validator, templates, path)
 

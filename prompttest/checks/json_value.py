@@ -16,8 +16,9 @@ from prompttest.checks.json_compare import (
 )
 from prompttest.checks.json_path import JsonPath
 from prompttest.checks.normalise import IGNORE_CASE, IGNORE_FORMATTING, Normaliser
-from prompttest.errors import input_error
-from prompttest.nodes import Node, as_fields, require, show, well_formed
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, as_fields, require, show
+from prompttest.core.text import well_formed
 
 # Stands for a missing `equals`, since None is JSON's null.
 _ANY_VALUE = object()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from prompttest import placeholders
 from prompttest.checks import values
 from prompttest.checks.check import (
     TEXT,
@@ -18,10 +17,13 @@ from prompttest.checks.check import (
     described,
 )
 from prompttest.checks.judge_reply import parse_reply
-from prompttest.hashing import short_id
+from prompttest.core import placeholders
+from prompttest.core.answer import Answer
+from prompttest.core.ids import short_id
+from prompttest.core.messages import Message
+from prompttest.core.nodes import Node, as_text, error_at
 from prompttest.models.reasoning import strip_reasoning
-from prompttest.models.types import Answer, Message, Model, Request
-from prompttest.nodes import Node, as_text, error_at
+from prompttest.models.types import Model, Request
 
 # Raise the version with any change to the instruction: calibrations and stored results rest on it.
 INSTRUCTION_VERSION = 1
@@ -92,7 +94,7 @@ class PartCriterion(str):
 
 
 def judge_id(judge: Model) -> str:
-    return short_id(judge.settings, INSTRUCTION_VERSION)
+    return short_id(judge.id, INSTRUCTION_VERSION)
 
 
 def build_request(

@@ -4,7 +4,7 @@ import json
 import re
 
 from prompttest.checks.check import Judgement
-from prompttest.nodes import clip, well_formed
+from prompttest.core.text import clip, well_formed
 
 _VERDICT_WORD = re.compile(r"\b(?:PASS|FAIL)\b")
 _VERDICT_FIELD = re.compile(r"""["']verdict["']\s*+:\s*+["']\s*+(\w*+)\s*+["']""", re.IGNORECASE)

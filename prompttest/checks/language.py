@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from prompttest import placeholders
 from prompttest.checks.check import TEXT, CheckKind, Context, Subject, Variables, described
 from prompttest.checks.values import filled
-from prompttest.nodes import Node, Text, as_text, error_at
+from prompttest.core import placeholders
+from prompttest.core.nodes import Node, Text, as_text, error_at
 
 
 @dataclass(frozen=True)

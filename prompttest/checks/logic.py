@@ -7,14 +7,14 @@ from prompttest.checks.check import (
     Check,
     CheckKind,
     Context,
+    Evaluator,
     FixedResult,
     Subject,
-    Test,
     Unreadable,
     Variables,
     described,
 )
-from prompttest.nodes import Node, as_list, error_at
+from prompttest.core.nodes import Node, as_list, error_at
 
 _CHECK = {"$ref": "#/$defs/check"}
 _CHECKS = {"type": "array", "items": _CHECK, "minItems": 1}
@@ -35,8 +35,8 @@ class _Group(CheckKind):
         return f"[{'; '.join(check.name for check in self.checks)}]"
 
     @property
-    def parts(self) -> tuple[Test, ...]:
-        return tuple(check.test for check in self.checks)
+    def parts(self) -> tuple[Evaluator, ...]:
+        return tuple(check.evaluator for check in self.checks)
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -92,7 +92,7 @@ class AllOf(_Group):
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         return self._fixed_result(variables, decisive=False)
 
-    def _part_with_label(self, subject: Subject) -> Test | None:
+    def _part_with_label(self, subject: Subject) -> Evaluator | None:
         """The one part that compares a label. With several, the group has no single label."""
         parts = [part for part in self.parts if part.expected_label(subject) is not None]
         return parts[0] if len(parts) == 1 else None
@@ -109,21 +109,21 @@ class Not(CheckKind):
         return cls(context.nested(node))
 
     def failure(self, subject: Subject) -> str | None:
-        reason = self.check.test.failure(subject)
+        reason = self.check.evaluator.failure(subject)
         if reason is None:
             return f"passes {self.check.name}"
         return reason if isinstance(reason, Unreadable) else None
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:
-        result = self.check.test.fixed_result(variables)
+        result = self.check.evaluator.fixed_result(variables)
         return replace(result, passes=not result.passes) if result else None
 
     def describe(self) -> str:
         return self.check.name
 
     @property
-    def parts(self) -> tuple[Test, ...]:
-        return (self.check.test,)
+    def parts(self) -> tuple[Evaluator, ...]:
+        return (self.check.evaluator,)
 
     @property
     def identity(self) -> tuple[str, ...]:

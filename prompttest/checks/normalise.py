@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from prompttest.checks.check import FLAG, option
-from prompttest.nodes import Fields, as_flag
+from prompttest.core.nodes import Fields, as_flag
 
 IGNORE_CASE = option("ignore_case", "Upper and lower case are the same.", FLAG)
 IGNORE_FORMATTING = option("ignore_formatting", "Emphasis and final punctuation do not count.", FLAG)

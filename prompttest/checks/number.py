@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
 
-from prompttest import placeholders
 from prompttest.checks import values
 from prompttest.checks.check import (
     NUMBER,
@@ -18,9 +17,10 @@ from prompttest.checks.check import (
     quoted,
 )
 from prompttest.checks.numerals import find_numerals, meanings
-from prompttest.errors import input_error
-from prompttest.nodes import Node, Text, as_number, as_text
-from prompttest.words import some
+from prompttest.core import placeholders
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, Text, as_number, as_text
+from prompttest.core.text import some
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from prompttest.checks.check import (
 )
 from prompttest.checks.normalise import IGNORE_CASE, Normaliser
 from prompttest.checks.regex import Regex
-from prompttest.nodes import Node
+from prompttest.core.nodes import Node
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
-from prompttest import placeholders
 from prompttest.checks import values
 from prompttest.checks.check import Variables, quoted
-from prompttest.errors import input_error
-from prompttest.nodes import Node, Text, as_text, blaming, error_at, well_formed
+from prompttest.core import placeholders
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, Text, as_text, error_at, errors_at
+from prompttest.core.text import well_formed
 
 _REMEDIES = {
     r"\(\?<?[=!]": "RE2 has no lookaround; use not_regex or all_of beside a plain pattern",
@@ -62,7 +63,7 @@ class Regex:
         source = as_text(node, "a pattern")
         _refuse_misspellings(source)
         regex = cls(str(source), ignore_case, any_list)
-        with blaming(node):
+        with errors_at(node):
             regex.compile(dict.fromkeys(regex.placeholders, "x"))
         return regex
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from prompttest.checks.schema_formats import CHECKED_FORMATS, HINT_FORMATS
-from prompttest.errors import input_error, suggest
+from prompttest.core.errors import input_error, suggest
 
 # Keywords that check nothing, or that another keyword reads.
 _PASSIVE = frozenset(

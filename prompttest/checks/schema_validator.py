@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
-from prompttest import placeholders
 from prompttest.checks.check import Variables
 from prompttest.checks.json_answer import short_json
 from prompttest.checks.json_compare import FromVariable, example_of, fill_json, matches, names_in_json
@@ -14,7 +13,8 @@ from prompttest.checks.normalise import EXACT
 from prompttest.checks.regex import Regex
 from prompttest.checks.schema_formats import format_checker
 from prompttest.checks.values import filled, sole_name
-from prompttest.nodes import Text, as_number
+from prompttest.core import placeholders
+from prompttest.core.nodes import Text, as_number
 
 MAX_SECONDS = 0.9
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from prompttest import placeholders
 from prompttest.checks.check import (
     CheckKind,
     Context,
@@ -15,7 +14,8 @@ from prompttest.checks.check import (
 from prompttest.checks.normalise import EXACT
 from prompttest.checks.scripts import count_words
 from prompttest.checks.values import filled
-from prompttest.nodes import Node, Text, as_count, as_number, as_text
+from prompttest.core import placeholders
+from prompttest.core.nodes import Node, Text, as_count, as_number, as_text
 
 _COUNT = {"type": ["integer", "string"], "minimum": 0}
 

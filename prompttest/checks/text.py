@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from prompttest import placeholders
 from prompttest.checks import values
 from prompttest.checks.check import (
     SCALAR,
@@ -17,7 +16,8 @@ from prompttest.checks.check import (
     quoted,
 )
 from prompttest.checks.normalise import IGNORE_CASE, IGNORE_FORMATTING, Normaliser, is_only_typography
-from prompttest.nodes import Node, Text, error_at
+from prompttest.core import placeholders
+from prompttest.core.nodes import Node, Text, error_at
 
 
 def read_text(node: Node) -> Text:

@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
-from prompttest import placeholders
 from prompttest.checks.check import CheckKind, Context, Subject, Variables, described, quoted
 from prompttest.checks.json_answer import as_json, parse_strictly, short_json
 from prompttest.checks.json_compare import example_of, fill_json, matches, names_in_json, read_json
 from prompttest.checks.normalise import EXACT
 from prompttest.checks.values import text_choices
-from prompttest.errors import input_error
-from prompttest.models.types import ToolCall
-from prompttest.nodes import Fields, Node, Text, as_fields, as_text, require
+from prompttest.core import placeholders
+from prompttest.core.answer import ToolCall
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Fields, Node, Text, as_fields, as_text, require
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from prompttest import placeholders
 from prompttest.checks.check import FixedResult, Variables, quoted
-from prompttest.errors import input_error
-from prompttest.nodes import Node, Text, as_flag, as_text, error_at, show
+from prompttest.core import placeholders
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, Text, as_flag, as_text, error_at, show
 
 # `{items[0]}` and `{{ name | upper }}`, which would stay as they are written.
 _EXPRESSION = re.compile(r"\{[\w.]++\[[^\]{}]++\][\w.]*+\}|\{\{ *+[\w.]++ *+[|\[(][^{}]*+\}\}")

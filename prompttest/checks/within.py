@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from prompttest.checks.check import FixedResult, Subject, Test, Unreadable, Variables, quoted
+from prompttest.checks.check import Evaluator, FixedResult, Subject, Unreadable, Variables, quoted
 from prompttest.checks.json_answer import as_json
 from prompttest.checks.json_path import JsonPath
 from prompttest.checks.judge import PartCriterion
 from prompttest.checks.normalise import Normaliser, without_emphasis
 from prompttest.checks.regex import Regex
-from prompttest.nodes import Fields, as_fields, error_at, well_formed
+from prompttest.core.nodes import Fields, as_fields, error_at
+from prompttest.core.text import well_formed
 
 SCHEMA = {
     "type": "object",
@@ -60,12 +61,12 @@ class JsonPart:
 
 
 @dataclass(frozen=True)
-class Within(Test):
-    test: Test
+class Within(Evaluator):
+    inner: Evaluator
     part: RegexPart | JsonPart
 
     @classmethod
-    def around(cls, test: Test, options: Fields) -> Self:
+    def around(cls, test: Evaluator, options: Fields) -> Self:
         """Points a test at the part that its `within` names."""
         fields = as_fields(options["within"], "within", ("regex", "json"))
         if len(fields) != 1:
@@ -83,43 +84,43 @@ class Within(Test):
             return Unreadable(error)
         judgements = {
             inner: subject.judgements[outer]
-            for inner, outer in zip(self.test.criteria, self.criteria, strict=True)
+            for inner, outer in zip(self.inner.criteria, self.criteria, strict=True)
         }
-        reason = self.test.failure(replace(narrowed, judgements=judgements))
+        reason = self.inner.failure(replace(narrowed, judgements=judgements))
         if reason is None or isinstance(reason, Unreadable):
             return reason
         return f"{reason} (the part is {quoted(narrowed.answer.text)})"
 
     def label(self, subject: Subject) -> str | None:
         try:
-            return self.test.label(self._narrowed(subject))
+            return self.inner.label(self._narrowed(subject))
         except ValueError:
             return None
 
     def expected_label(self, subject: Subject) -> str | None:
         try:
-            return self.test.expected_label(self._narrowed(subject))
+            return self.inner.expected_label(self._narrowed(subject))
         except ValueError:
-            return self.test.expected_label(_with_text(subject, ""))
+            return self.inner.expected_label(_with_text(subject, ""))
 
     def validate(self, variables: Variables) -> None:
         self.part.source.compile(variables)
-        self.test.validate(variables)
+        self.inner.validate(variables)
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:
-        result = self.test.fixed_result(variables)
+        result = self.inner.fixed_result(variables)
         # `regex: '.*'` within a path still says that the part is there. An empty variable is a slip.
-        if result and result.passes and not self.test.placeholders:
+        if result and result.passes and not self.inner.placeholders:
             return None
         return result
 
     @property
-    def parts(self) -> tuple[Test, ...]:
-        return (self.test,)
+    def parts(self) -> tuple[Evaluator, ...]:
+        return (self.inner,)
 
     @property
     def placeholders(self) -> frozenset[str]:
-        return self.test.placeholders | self.part.source.placeholders
+        return self.inner.placeholders | self.part.source.placeholders
 
     @property
     def criteria(self) -> tuple[str, ...]:
@@ -128,7 +129,7 @@ class Within(Test):
     @cached_property
     def _criteria(self) -> tuple[str, ...]:
         place = self.part.source.template
-        return tuple(PartCriterion.of(criterion, place, self.part.find) for criterion in self.test.criteria)
+        return tuple(PartCriterion.of(criterion, place, self.part.find) for criterion in self.inner.criteria)
 
     def _narrowed(self, subject: Subject) -> Subject:
         return _with_text(subject, self.part.find(subject.answer.text, subject.variables))
@@ -138,9 +139,9 @@ def _with_text(subject: Subject, text: str) -> Subject:
     return replace(subject, answer=replace(subject.answer, text=text))
 
 
-def _reads_answer_text(test: Test) -> bool:
+def _reads_answer_text(test: Evaluator) -> bool:
     return any(map(_reads_answer_text, test.parts)) if test.parts else test.reads is not None
 
 
-def _reads_only_json(test: Test) -> bool:
+def _reads_only_json(test: Evaluator) -> bool:
     return all(map(_reads_only_json, test.parts)) if test.parts else test.reads == "json"

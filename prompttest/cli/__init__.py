@@ -10,9 +10,9 @@ import click
 
 from prompttest import __version__
 from prompttest.core.console import complain
+from prompttest.core.errors import InputError, ServiceError
 from prompttest.core.machine import describe_crash, fit_memory_limit
 from prompttest.core.secrets import Secrets, keys_in_environment
-from prompttest.errors import InputError, ServiceError
 
 # By name: the module that has `<name>_command`.
 COMMANDS = {

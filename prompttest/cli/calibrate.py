@@ -15,7 +15,9 @@ from prompttest.cli.options import (
     settings_from,
 )
 from prompttest.cli.output import progress_bar, say
-from prompttest.errors import ServiceError, input_error
+from prompttest.core.errors import ServiceError, input_error
+from prompttest.core.serialize import to_json
+from prompttest.core.text import plural
 from prompttest.explain import labels
 from prompttest.explain.calibration import (
     Agreement,
@@ -26,15 +28,13 @@ from prompttest.explain.calibration import (
 )
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.plan import Plan
+from prompttest.repo.files import decode
 from prompttest.report.files import require_writable
 from prompttest.report.findings import describe
 from prompttest.report.terminal import labelled
 from prompttest.run import run_gate
-from prompttest.stored import to_json
-from prompttest.suite.files import decode
-from prompttest.words import plural
 
-MOST_DISAGREEMENTS = 20
+MAX_DISAGREEMENTS = 20
 
 
 @click.command("calibrate")
@@ -101,14 +101,14 @@ def _show(agreement: Agreement, disagreements: list[labels.Label]) -> None:
     say(f"  Cohen's kappa  {kappa}")
     say(f"  False passes   {agreement.false_passes}")
     say(f"  False fails    {agreement.false_fails}\n")
-    for label in sorted(disagreements, key=lambda each: each.human)[:MOST_DISAGREEMENTS]:
+    for label in sorted(disagreements, key=lambda each: each.human)[:MAX_DISAGREEMENTS]:
         say(
             f"Line {label.line}: a false {'pass' if label.judge else 'fail'} {label.row.case}".strip(),
             "yellow",
         )
         cells = (("Input", label.row.input), ("Answer", label.row.answer), ("Judge", label.row.judge_reason))
         say("".join(labelled(name, text) + "\n" for name, text in cells if text))
-    if rest := disagreements[MOST_DISAGREEMENTS:]:
+    if rest := disagreements[MAX_DISAGREEMENTS:]:
         say(f"… and {len(rest)} more: in the sheet, filter for rows where human and judge differ.")
 
 

@@ -2,8 +2,8 @@ import click
 
 from prompttest.cli.options import chosen_suites, open_workspace, suites_argument
 from prompttest.cli.output import say
+from prompttest.core.text import plural
 from prompttest.suite.validation import find_notes
-from prompttest.words import plural
 
 
 @click.command("check")

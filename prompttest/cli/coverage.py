@@ -14,14 +14,14 @@ from prompttest.cli.options import (
     suites_argument,
 )
 from prompttest.cli.output import progress_bar, say, say_all
+from prompttest.core.serialize import to_json
+from prompttest.core.text import plural
 from prompttest.explain.coverage import Variants, measure
 from prompttest.gate.estimate import estimate
 from prompttest.gate.session import Session
 from prompttest.report.coverage import render_coverage
 from prompttest.report.files import require_writable
 from prompttest.report.plan import estimate_text
-from prompttest.stored import to_json
-from prompttest.words import plural
 
 
 @click.command("coverage")

@@ -12,16 +12,16 @@ from prompttest.cli.options import (
     settings_from,
 )
 from prompttest.cli.output import progress_bar, say
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
+from prompttest.core.serialize import from_json
+from prompttest.core.text import plural
 from prompttest.explain import draft
 from prompttest.explain.coverage import Coverage, Variants
 from prompttest.gate.session import Session
 from prompttest.models.types import Model
 from prompttest.report.files import require_writable
 from prompttest.report.wording import usage_text
-from prompttest.stored import from_json
 from prompttest.suite.types import Suite
-from prompttest.words import plural
 
 
 @click.command("draft")

@@ -4,9 +4,9 @@ import click
 
 from prompttest.cli.options import open_workspace, suites_argument
 from prompttest.cli.output import say
-from prompttest.gate.records import local_records
-from prompttest.nodes import show
+from prompttest.core.nodes import show
 from prompttest.report.terminal import labelled
+from prompttest.stored.record import local_records
 
 
 @click.command("history")

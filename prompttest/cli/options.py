@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
-from prompttest import limits
-from prompttest.errors import input_error
+from prompttest.core import limits
+from prompttest.core.errors import input_error
 from prompttest.gate.plan import Plan, Scope, make_plan
-from prompttest.gate.records import local_records
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.models.settings import Settings, read_headers
+from prompttest.repo.git import Repository
+from prompttest.stored.record import local_records
 from prompttest.suite.discovery import is_suite, no_suites
-from prompttest.suite.git import Repository
 from prompttest.suite.types import Suite
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -11,7 +11,7 @@ from prompttest.cli.options import (
     settings_from,
 )
 from prompttest.cli.output import progress_bar, say, say_all
-from prompttest.errors import ServiceError, input_error
+from prompttest.core.errors import ServiceError, input_error
 from prompttest.gate.findings import EXIT_CODES, Finding
 from prompttest.gate.plan import Plan
 from prompttest.report import wording

@@ -11,7 +11,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from prompttest.errors import ServiceError
+from prompttest.core.errors import ServiceError
 
 T = TypeVar("T")
 CLOSING_SECONDS = 1

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 
-from prompttest.errors import ServiceError
+from prompttest.core.errors import ServiceError
 
 SMALL_STACK_BYTES = 1 << 20
 # What Python, numpy and scipy map, without our threads.

@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
+
+# pydantic, which reads stored messages, needs this one before Python 3.12.
+from typing_extensions import TypedDict
 
 from prompttest.core.media import Media
 

@@ -1,21 +1,23 @@
 """What happened in one run of one case: each call that the target made, and its answer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TypeVar
 
-# Always `models.types.Answer`, which this folder may not import.
-AnswerT = TypeVar("AnswerT")
+from prompttest.core.answer import Answer, ToolCall
+from prompttest.core.application_trace import ApplicationTrace
+from prompttest.core.messages import Message
+
 Number = TypeVar("Number", int, float)
 
 
 @dataclass(frozen=True, slots=True)
-class Step(Generic[AnswerT]):
+class Step:
     """One answered call. A count or cost is None where it is unknown."""
 
-    messages: Sequence[Mapping[str, Any]]
+    messages: Sequence[Message]
     # With its text and its tool calls.
-    answer: AnswerT
+    answer: Answer
     input_tokens: int | None
     output_tokens: int | None
     # For an answer from the cache, these two are what it first took.
@@ -25,15 +27,27 @@ class Step(Generic[AnswerT]):
 
 
 @dataclass(frozen=True, slots=True)
-class Transcript(Generic[AnswerT]):
-    """One or more steps. A total is None if any step's value is unknown."""
+class Transcript:
+    """A total is None if any step's value is unknown."""
 
-    steps: tuple[Step[AnswerT], ...]
+    # The calls to a model.
+    steps: tuple[Step, ...]
+    # The last reply, which the checks look at.
+    answer: Answer
+    seconds: float
+    # What the run added to the conversation before that reply: tool calls, their results and earlier turns.
+    messages: tuple[Message, ...] = ()
+    # Set where the target is an application.
+    application: ApplicationTrace | None = None
 
     @property
-    def answer(self) -> AnswerT:
-        """The last one."""
-        return self.steps[-1].answer
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """Every call of the run, in order."""
+        earlier = [call for message in self.messages for call in message.get("tool_calls", ())]
+        return (
+            *(ToolCall(call["name"], call["arguments"], call["id"]) for call in earlier),
+            *self.answer.tool_calls,
+        )
 
     @property
     def input_tokens(self) -> int | None:
@@ -46,10 +60,6 @@ class Transcript(Generic[AnswerT]):
     @property
     def cost_usd(self) -> float | None:
         return sum_if_known(step.cost_usd for step in self.steps)
-
-    @property
-    def seconds(self) -> float:
-        return sum(step.seconds for step in self.steps)
 
     @property
     def cached(self) -> bool:

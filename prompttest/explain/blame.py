@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from prompttest.errors import InputError
+from prompttest.core.errors import InputError
 from prompttest.explain.edits import Edit, find_edits
 from prompttest.explain.search import NOTHING_UNDONE, RUNS_PER_ROUND, Regression, Search
 from prompttest.gate.comparison import Comparison

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from prompttest.checks.judge import judge_id
-from prompttest.errors import InputError
+from prompttest.core.errors import InputError
+from prompttest.core.serialize import from_json
 from prompttest.gate.result import Calibration
+from prompttest.repo.files import Files
+from prompttest.repo.trees import Tree
 from prompttest.stats.significance import wilson_interval
-from prompttest.stored import from_json
 from prompttest.suite.discovery import without_suffix
-from prompttest.suite.files import Files
-from prompttest.suite.trees import Tree
 from prompttest.suite.types import Suite
 
 FORMAT = 1

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from prompttest import placeholders
-from prompttest.errors import InputError, ServiceError
+from prompttest.core import placeholders
+from prompttest.core.errors import InputError, ServiceError
 from prompttest.explain import ablation
 from prompttest.explain.pieces import Piece, cut, join, splice
 from prompttest.gate.fresh_runs import CallBudget, FreshRuns, failed_checks

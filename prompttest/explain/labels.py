@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
 from itertools import chain, zip_longest
 
-from prompttest.errors import InputError, Problems, input_error
+from prompttest.core.errors import InputError, Problems, input_error
+from prompttest.core.nodes import BOOLEANS, Fields, Text, as_fields, as_flag, error_at, show
 from prompttest.gate.result import SuiteResult
-from prompttest.nodes import BOOLEANS, Fields, Text, as_fields, as_flag, error_at, show
 from prompttest.suite.tables import parse_table
 
 # A spreadsheet shows what follows this as text, whatever it starts with.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.findings import Finding, FindingKind, verdict_of
 from prompttest.gate.fresh_runs import failed_checks
-from prompttest.gate.result import CaseResult, FollowUp, LostCheck, Outcome, Side
+from prompttest.gate.result import CaseResult, CaseSide, FollowUp, LostCheck, Outcome
 from prompttest.gate.runs import Run, tally_of
 from prompttest.models.types import Request
 from prompttest.stats import critical, suspects
@@ -96,11 +96,11 @@ def _result(runs: CaseRuns, rule: Rule, outcome: Outcome) -> CaseResult:
     case, candidate = runs.case, tally_of(runs.candidate.first)
     withheld = case.held_out and not (case.critical and candidate.failed)
 
-    def side(answers: list[Run], request: Request | None = None) -> Side:
+    def side(answers: list[Run], request: Request | None = None) -> CaseSide:
         counts = tally_of(answers)
         if withheld:
-            return Side(counts.passed, counts.runs)
-        return Side(counts.passed, counts.runs, list(request.messages) if request else [], answers)
+            return CaseSide(counts.passed, counts.runs)
+        return CaseSide(counts.passed, counts.runs, list(request.messages) if request else [], answers)
 
     follow_up = None
     if runs.evidence and runs.baseline:

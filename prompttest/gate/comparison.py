@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from prompttest.errors import InputError, input_error
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.ids import short_id
 from prompttest.gate.findings import Finding
-from prompttest.gate.goalposts import case_weakenings
 from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
-from prompttest.hashing import short_id
+from prompttest.gate.weakening import case_weakenings
 from prompttest.models.types import Request
 from prompttest.stats.suspects import FIRST_LOOK
 from prompttest.suite.types import Case, Configuration, Suite

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from prompttest.checks.judge import INSTRUCTION
+from prompttest.core.answer import Tokens
 from prompttest.models.cost import price, total
-from prompttest.models.types import Model, Request, Tokens
+from prompttest.models.types import Model, Request
 from prompttest.suite.types import Case
 
 BYTES_PER_TOKEN = 4

@@ -2,7 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 
+from prompttest.core.text import some
+from prompttest.gate import measures
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison, Pair
 from prompttest.gate.findings import Finding
@@ -14,19 +19,25 @@ from prompttest.gate.runs import Run
 from prompttest.gate.session import Session, in_parallel
 from prompttest.gate.summary import summarise
 from prompttest.models.types import Request
-from prompttest.stats.decision import SuiteDecision, decide
-from prompttest.stats.rule import Rule
-from prompttest.words import some
+from prompttest.stats.decision import SuiteDecision, decide, needs_follow_up
+from prompttest.stats.sampling import CannotDraw
+from prompttest.stats.suspects import first_draws
 
 
 def evaluate(
     comparisons: Sequence[Comparison], session: Session, spare_calls: int
 ) -> tuple[list[SuiteResult], int]:
     """Gives each suite's result, and the calls that follow-ups have left of `spare_calls`."""
+    has_room = spare_calls >= sum(each.calls_to_reserve for each in comparisons)
     while True:
         budget = CallBudget(spare_calls)
         suites = [_SuiteRun(each, session.runner(each.suite), budget) for each in comparisons]
-        decisions = in_parallel(_SuiteRun.run_first, suites)
+        for suite in suites:
+            suite.start()
+            # With little room, the worst suspects must go first, and they are only known at the end.
+            if has_room:
+                suite.follow_up_early()
+        decisions = [suite.wait_for_first_runs() for suite in suites]
         if _used_outdated_answers(suites):
             continue
         decide(decisions, run_all=lambda tasks: in_parallel(lambda task: task(), tasks))
@@ -41,11 +52,16 @@ def _used_outdated_answers(suites: list["_SuiteRun"]) -> bool:
     return any(suite.runner.take_outdated() for suite in suites)
 
 
-def first_batches(pairs: Sequence[Pair], rule: Rule) -> list[Batch]:
-    """For each pair its baseline's batch, unless the candidate's serves both, and then its candidate's."""
+def first_batches(pair: Pair, runs: int, read_cache: bool = True) -> list[Batch]:
+    """The baseline's batch, unless the candidate's serves both, and then the candidate's."""
     return [
-        Batch(pair.case, request, rule.runs, side="candidate" if request is pair.candidate else "baseline")
-        for pair in pairs
+        Batch(
+            pair.case,
+            request,
+            runs,
+            side="candidate" if request is pair.candidate else "baseline",
+            read_cache=read_cache,
+        )
         for request in pair.requests
     ]
 
@@ -53,6 +69,9 @@ def first_batches(pairs: Sequence[Pair], rule: Rule) -> list[Batch]:
 class _SuiteRun:
     def __init__(self, comparison: Comparison, runner: Runner, budget: CallBudget) -> None:
         self.runner, self._comparison = runner, comparison
+        self._pairs: list[Pair] = []
+        # For each pair, the first runs of each of its requests.
+        self._first: list[list[Future[list[Run]]]] = []
         self._cases: list[CaseRuns] = []
         self._former_critical: list[CaseRuns] = []
         # The cases that the baseline cannot run, by the reason.
@@ -67,29 +86,65 @@ class _SuiteRun:
         assert request
         return request
 
-    def run_first(self) -> SuiteDecision:
+    def start(self) -> None:
+        """Starts the first runs of every case."""
         comparison = self._comparison
-        pairs = [*comparison.pairs, *comparison.former_critical]
-        answers = iter(self.runner.run(first_batches(pairs, comparison.suite.rule)))
-        everything = [self._case_runs(pair, [next(answers) for _ in pair.requests]) for pair in pairs]
+        # Times can only be compared where both versions were measured in the same minutes.
+        is_timed = "latency" in comparison.suite.budget
+        self._pairs = [*comparison.pairs, *comparison.former_critical]
+        batches = [
+            batch
+            for pair in self._pairs
+            for batch in first_batches(
+                pair, comparison.suite.rule.runs, not (is_timed and len(pair.requests) == 2)
+            )
+        ]
+        started = iter(self.runner.start_each(batches))
+        self._first = [[next(started) for _ in pair.requests] for pair in self._pairs]
+
+    def follow_up_early(self) -> None:
+        """Has each suspect's first fresh runs start as soon as its first runs are in."""
+        for index, futures in enumerate(self._first[: len(self._comparison.pairs)]):
+            for future in futures:
+                future.add_done_callback(partial(self._start_follow_up, index))
+
+    def _start_follow_up(self, index: int, _: object) -> None:
+        futures, rule = self._first[index], self._comparison.suite.rule
+        if not all(future.done() and not future.exception() for future in futures):
+            return
+        answers = [future.result() for future in futures]
+        if all(run.passed for run in answers[-1]):
+            return
+        sample = _case_runs(self._pairs[index], answers).sample()
+        if sample and needs_follow_up(sample, rule):
+            # Where there is no room, the follow-up itself will find that out and say so.
+            with suppress(CannotDraw):
+                self._fresh.start(first_draws(index, sample, rule, self._fresh))
+
+    def wait_for_first_runs(self) -> SuiteDecision:
+        comparison = self._comparison
+        everything = [
+            _case_runs(pair, [future.result() for future in futures])
+            for pair, futures in zip(self._pairs, self._first, strict=True)
+        ]
         self._cases = everything[: len(comparison.pairs)]
         self._former_critical = everything[len(comparison.pairs) :]
         for each, group in zip(self._cases, groups_of([each.case for each in self._cases]), strict=True):
             each.group = group
-            if comparison.baseline and not each.pair.baseline and each.case.id in comparison.cases_before:
-                self._without_baseline["its prompt cannot be filled in"].append(each.case.id)
+            self._note_missing_baseline(each)
         samples = {index: sample for index, each in enumerate(self._cases) if (sample := each.sample())}
-        return SuiteDecision(comparison.suite.rule, samples, self._fresh)
+        return SuiteDecision(
+            comparison.suite.rule, samples, self._fresh, measures.rises(self._cases, comparison)
+        )
 
-    def _case_runs(self, pair: Pair, answers: list[list[Run]]) -> CaseRuns:
-        """`answers` has the runs of each of the pair's requests."""
-        candidate = answers[-1]
-        baseline = answers[0] if pair.baseline else pair.recorded
-        reason = _permanent_error(baseline or [])
-        if reason and not _permanent_error(candidate):
-            self._without_baseline[reason].append(pair.case.id)
-            baseline = None
-        return CaseRuns(pair, VersionRuns(baseline) if baseline else None, VersionRuns(candidate))
+    def _note_missing_baseline(self, runs: CaseRuns) -> None:
+        comparison = self._comparison
+        if comparison.baseline and not runs.pair.baseline and runs.case.id in comparison.cases_before:
+            self._without_baseline["its prompt cannot be filled in"].append(runs.case.id)
+        reason = _permanent_error(runs.baseline.first) if runs.baseline else None
+        if reason and not _permanent_error(runs.candidate.first):
+            self._without_baseline[reason].append(runs.case.id)
+            runs.baseline = None
 
     def result(self, decision: SuiteDecision, max_calls: int) -> SuiteResult:
         for index, each in enumerate(self._cases):
@@ -106,10 +161,14 @@ class _SuiteRun:
         for reason, ids in self._without_baseline.items():
             which = "" if len(ids) == len(self._cases) else f" for {some(ids)}"
             findings.append(Finding("no_baseline", f"The baseline cannot run{which}: {reason}"))
-        return summarise(
-            self._comparison, self._cases, self._former_critical, decision.pools, findings, max_calls
-        )
+        return summarise(self._comparison, self._cases, self._former_critical, decision, findings, max_calls)
 
 
 def _permanent_error(runs: list[Run]) -> str | None:
     return next((run.error for run in runs if run.permanent), None)
+
+
+def _case_runs(pair: Pair, answers: list[list[Run]]) -> CaseRuns:
+    """`answers` has the first runs of each of the pair's requests."""
+    baseline = answers[0] if pair.baseline else pair.recorded
+    return CaseRuns(pair, VersionRuns(baseline) if baseline else None, VersionRuns(answers[-1]))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from prompttest.stats.rises import Rise
 from prompttest.stats.sampling import Conclusion
 from prompttest.stats.tally import Tally
 
@@ -21,6 +22,7 @@ FindingKind = Literal[
     "check",
     "group",
     "suite",
+    "budget",
     "new_failure",
     # The comparison could not have shown a regression.
     "blind",
@@ -61,6 +63,7 @@ class Finding:
     # What fresh runs showed, if there were any.
     conclusion: Conclusion | None = None
     p_value: float | None = None
+    rise: Rise | None = None
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

@@ -1,8 +1,9 @@
 """Gives the sampling policies their runs: for follow-ups, blame and coverage alike."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future
 
 from prompttest.gate.runner import Batch, Runner
 from prompttest.gate.runs import Run
@@ -42,47 +43,45 @@ class FreshRuns:
         self._runner, self._cases, self._request_of = runner, cases, request_of
         self._series, self._budget, self._can_run_baseline = series, budget, can_run_baseline
         self._lock = threading.Lock()
-        # Both by case and version.
-        self._paid_for: Counter[tuple[int, Hashable]] = Counter()
-        self._runs: dict[tuple[int, Hashable], list[Run]] = {}
+        # Both by case and version: how many runs were started, and the batches that they were started in.
+        self._started: Counter[tuple[int, Hashable]] = Counter()
+        self._batches: dict[tuple[int, Hashable], list[Future[list[Run]]]] = defaultdict(list)
 
     def can_draw(self, version: Hashable) -> bool:
         return self._can_run_baseline or version != "baseline"
 
-    def runs_of(self, case: int, version: Hashable) -> list[Run]:
-        return self._runs.get((case, version), [])
-
     def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
-        batches = self._batches(draws)
-        for draw, batch, runs in zip(draws, batches, self._runner.run(batches), strict=True):
-            with self._lock:
-                # Another policy may have drawn some of the same runs meanwhile.
-                known = self._runs.setdefault((draw.case, draw.version), [])
-                known += runs[len(known) - batch.start :]
-        drawn = [self.runs_of(draw.case, draw.version)[: draw.runs] for draw in draws]
+        self.start(draws)
+        drawn = [self.runs_of(draw.case, draw.version, draw.runs) for draw in draws]
         if any(run.passed is None for runs in drawn for run in runs):
             raise CannotDraw("incomplete")
         return [failed_checks(runs) for runs in drawn]
 
-    def _batches(self, draws: Sequence[Draw]) -> list[Batch]:
-        """What the draws still lack. Takes their calls out of the budget."""
+    def start(self, draws: Sequence[Draw]) -> None:
+        """Starts the runs that the draws still lack, without waiting. Raises CannotDraw."""
         with self._lock:
-            calls = sum(
-                max(0, draw.runs - self._paid_for[draw.case, draw.version])
-                * self._cases[draw.case].calls_per_run
-                for draw in draws
-            )
-            if not self._budget.take(calls):
+            lacking = [draw for draw in draws if draw.runs > self._started[draw.case, draw.version]]
+            batches = [self._batch(draw) for draw in lacking]
+            if not self._budget.take(sum(batch.count * batch.case.calls_per_run for batch in batches)):
                 raise CannotDraw("unexamined")
-            self._paid_for |= Counter({(draw.case, draw.version): draw.runs for draw in draws})
-            return [self._batch(draw) for draw in draws]
+            for draw, future in zip(lacking, self._runner.start_each(batches), strict=True):
+                self._started[draw.case, draw.version] = draw.runs
+                self._batches[draw.case, draw.version].append(future)
+
+    def runs_of(self, case: int, version: Hashable, count: int | None = None) -> list[Run]:
+        """Waits for so many of the runs that were started, or for all of them."""
+        runs: list[Run] = []
+        for future in self._batches.get((case, version), []):
+            if count is None or len(runs) < count:
+                runs += future.result()
+        return runs[:count]
 
     def _batch(self, draw: Draw) -> Batch:
-        start = len(self.runs_of(draw.case, draw.version))
+        start = self._started[draw.case, draw.version]
         return Batch(
             self._cases[draw.case],
             self._request_of(draw.case, draw.version),
-            count=max(0, draw.runs - start),
+            count=draw.runs - start,
             start=start,
             side="baseline" if draw.version == "baseline" else "candidate",
             series=self._series,

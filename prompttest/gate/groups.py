@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from prompttest.nodes import show
+from prompttest.core.nodes import show
 from prompttest.suite.types import Case
 
 # With more different values, `expected` holds answers rather than classes.

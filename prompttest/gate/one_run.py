@@ -8,14 +8,17 @@ from typing import Any
 
 from prompttest.checks import judge as judging
 from prompttest.checks.check import Judgement, Subject
+from prompttest.core.answer import Answer
+from prompttest.core.errors import InputError
 from prompttest.core.event_loop import WorkerPool
+from prompttest.core.messages import without_raw_turn
 from prompttest.core.secrets import Secrets
+from prompttest.core.text import clip
 from prompttest.core.transcript import Step
-from prompttest.errors import InputError
 from prompttest.gate.runs import Run, calls_without_keys, without_keys
 from prompttest.models.calls import Call, CodeError, Missing, MissingAnswerError, is_empty
 from prompttest.models.client import Client
-from prompttest.models.types import Answer, Model
+from prompttest.models.types import Model
 from prompttest.models.user_code import CodeHungError, UserCode
 from prompttest.suite.types import Case
 from prompttest.targets import Targets
@@ -23,6 +26,7 @@ from prompttest.targets.target import RunCalls
 
 # A python check that has hung this often is not called again.
 MAX_HANGS = 2
+MAX_LABEL_CHARACTERS = 200
 
 
 class CaseRunner:
@@ -60,18 +64,22 @@ class CaseRunner:
         answer = transcript.answer
         try:
             judgements = await self._judge_all(case, answer, first_call)
-            failures = await self._apply_checks(case, answer, judgements)
+            subject = Subject(
+                answer, case.turns, case.variables, judgements, self._call_function, transcript.messages
+            )
+            failures = await self._apply_checks(case, subject)
         except MissingAnswerError as error:
             return Run(None, answer.text, error=f"the judge {error}")
         except (CodeError, InputError) as error:
             return Run(None, answer.text, error=str(error), check_crashed=True)
 
+        label, expected_label = _labels(case, subject)
         return Run(
             passed=not failures,
             text=answer.text,
             failures=failures,
             judgements=judgements,
-            tool_calls=answer.tool_calls,
+            tool_calls=transcript.tool_calls,
             seconds=transcript.seconds,
             served_model=answer.served_model,
             defect=answer.unusable,
@@ -80,6 +88,10 @@ class CaseRunner:
             output_tokens=transcript.output_tokens,
             cost_usd=transcript.cost_usd,
             cached=transcript.cached,
+            messages=tuple(map(without_raw_turn, transcript.messages)),
+            label=label,
+            expected_label=expected_label,
+            application=transcript.application,
         )
 
     def take_outdated(self) -> bool:
@@ -91,13 +103,13 @@ class CaseRunner:
                 self._cached_calls.clear()
             return outdated
 
-    async def _ask(self, call: Call) -> Step[Answer]:
+    async def _ask(self, call: Call) -> Step:
         reply = await self._client.ask(call)
         if isinstance(reply, Missing):
             raise MissingAnswerError(reply)
         if reply.cached:
             with self._cached_calls_lock:
-                self._cached_calls[call.request.model.settings, reply.answer.served_model] = call
+                self._cached_calls[call.request.model.id, reply.answer.served_model] = call
         return reply
 
     async def _judge_all(self, case: Case, answer: Answer, first_call: Call) -> dict[str, Judgement]:
@@ -123,14 +135,11 @@ class CaseRunner:
         assert judgement
         return judgement
 
-    async def _apply_checks(
-        self, case: Case, answer: Answer, judgements: dict[str, Judgement]
-    ) -> dict[str, str]:
+    async def _apply_checks(self, case: Case, subject: Subject) -> dict[str, str]:
         """Gives the reason of each check that fails, by its name."""
-        if answer.unusable:
-            return {check.name: answer.unusable for check in case.checks}
-        subject = Subject(answer, case.turns, case.variables, judgements, self._call_function)
-        if not any(check.test.functions for check in case.checks):
+        if defect := subject.answer.unusable:
+            return {check.name: defect for check in case.checks}
+        if not any(check.evaluator.waits_for_process for check in case.checks):
             return _failures(case, subject)
         # The user's code may take long, so it runs off the loop. It may keep state, so one call at a time.
         async with self._code_turn:
@@ -148,5 +157,17 @@ class CaseRunner:
 
 
 def _failures(case: Case, subject: Subject) -> dict[str, str]:
-    reasons = {check.name: check.test.failure(subject) for check in case.checks}
+    reasons = {check.name: check.evaluator.failure(subject) for check in case.checks}
     return {name: reason for name, reason in reasons.items() if reason is not None}
+
+
+def _labels(case: Case, subject: Subject) -> tuple[str | None, str | None]:
+    """The label that was given and the expected one, by the first check that compares the two."""
+    if "expected" not in case.variables:
+        return None, None
+    for check in case.checks:
+        expected = check.evaluator.expected_label(subject)
+        if expected is not None:
+            given = None if subject.answer.unusable else check.evaluator.label(subject)
+            return given and clip(given, MAX_LABEL_CHARACTERS), clip(expected, MAX_LABEL_CHARACTERS)
+    return None, None

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from prompttest.errors import InputError
-from prompttest.gate import goalposts
+from prompttest.core.errors import InputError
+from prompttest.core.ids import digest
+from prompttest.gate import weakening
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Archive
 from prompttest.gate.versions import version_findings
 from prompttest.gate.workspace import Workspace, validated
-from prompttest.hashing import digest
+from prompttest.repo.files import Files, matches
+from prompttest.repo.trees import EntryKind, Tree
 from prompttest.stats.rule import Rule
 from prompttest.suite.discovery import is_suite, misnamed_suites, no_suites, stem
-from prompttest.suite.files import Files, matches
 from prompttest.suite.formats import read_prompt
 from prompttest.suite.loader import Loaded, load_suite
-from prompttest.suite.trees import EntryKind, Tree
 from prompttest.suite.types import Configuration, Suite
 
 # Raising it ends every open acceptance.
@@ -73,8 +73,9 @@ class Plan:
                 ],
                 each.id,
                 each.suite.name,
-                each.suite.configuration.prompt.model and each.suite.configuration.prompt.model.settings,
+                each.suite.configuration.prompt.model and each.suite.configuration.prompt.model.id,
                 [finding.detail for finding in each.findings],
+                *sorted(each.suite.budget.items()),
                 *sorted((case.id, case.group) for case in each.suite.cases if case.group),
             ]
             for each in self.comparisons
@@ -167,10 +168,10 @@ def _compare(
         message = f"The baseline cannot run: {problem.path}:{problem.line}: {problem.message}"
         findings.append(Finding("no_baseline", message))
     if before:
-        findings += goalposts.weakenings(before, suite) + _left_behind(before, suite, workspace.head_tree)
+        findings += weakening.weakenings(before, suite) + _left_behind(before, suite, workspace.head_tree)
     if baseline:
-        findings += goalposts.confounds(baseline, suite.configuration)
-        findings += goalposts.dropped_values(baseline, suite, before)
+        findings += weakening.confounds(baseline, suite.configuration)
+        findings += weakening.dropped_values(baseline, suite, before)
     return Comparison(suite, baseline, before, with_held_out=scope.with_held_out, findings=findings)
 
 

@@ -24,7 +24,7 @@ def pool_results(
         if pool.scope == "check" and name not in public:
             # The name of a check that is written out holds its text.
             name = f"{checks[name].kind} (held out, {checks[name].id[:6]})"
-        judged = all(checks[each].test.criteria for member in pool.members for each in member.checks)
+        judged = all(checks[each].evaluator.criteria for member in pool.members for each in member.checks)
         results[pool.scope].append(_result(decision, name, judged, rule))
     return results
 

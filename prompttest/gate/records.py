@@ -1,4 +1,4 @@
-"""The record of an accepted version, kept in an annotated tag. A stored format."""
+"""The record of an accepted version, kept in an annotated tag. Its fields are a stored format."""
 
 import re
 from collections.abc import Callable
@@ -7,8 +7,6 @@ from typing import Any
 
 from prompttest.gate.result import SuiteResult
 from prompttest.gate.runs import Run
-from prompttest.stored import from_json, to_json
-from prompttest.suite.git import Repository
 from prompttest.suite.types import Case, Suite
 
 FORMAT = 1
@@ -88,41 +86,14 @@ def record_of(suite: Suite, result: SuiteResult, runs: list[list[Run]], commit: 
         served_models=result.candidate.served_models,
         test_set_id=suite.test_set_id,
         files=sorted(
-            {suite.path, *(part.path for part in (*prompt.parts, *prompt.includes)), *suite.depends_on}
+            {
+                suite.path,
+                *(part.path for part in (*prompt.parts, *prompt.includes, *prompt.variable_files)),
+                *suite.depends_on,
+            }
         ),
         verdict=result.verdict,
         passing=result.candidate.passing,
         runs=len(runs[0]),
         cases=cases,
-    )
-
-
-def write_message(record: Record) -> str:
-    title = (
-        f"{record.suite} {record.version or record.id}: {record.passing} of {len(record.cases)} cases pass"
-    )
-    return f"{' '.join(title.split())}\n\n{to_json(record)}\n"
-
-
-def read_message(message: str) -> Record | None:
-    """None for a tag that is not ours."""
-    try:
-        record = from_json(Record, message.partition("\n\n")[2].partition("\n")[0])
-    except ValueError:
-        return None
-    return record if record.format == FORMAT else None
-
-
-def local_records(repository: Repository, prefix: str = TAG_PREFIX) -> dict[str, Record]:
-    """By the tag's name, newest first."""
-    listing = repository.run(
-        "for-each-ref", "--format=%(refname:strip=2)%00%(contents)%00", f"refs/tags/{prefix}"
-    )
-    fields = listing.split("\0")
-    tags = [
-        (name.strip(), read_message(message))
-        for name, message in zip(fields[::2], fields[1::2], strict=False)
-    ]
-    return dict(
-        sorted(((n, record) for n, record in tags if record), key=lambda tag: tag[1].date, reverse=True)
     )

@@ -8,6 +8,7 @@ from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
 from prompttest.stats.pooled import TestName
 from prompttest.stats.pooled_follow_up import PooledEvidence
+from prompttest.stats.rises import Rise
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import Conclusion
 from prompttest.stats.tally import Tally
@@ -17,7 +18,7 @@ Outcome = Literal["regressed", "undecided", "flaky", "still_failing", "new", "fi
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class CaseSide:
     """How one case did on one version."""
 
     passed: int
@@ -35,8 +36,8 @@ class FollowUp:
     """The fresh runs alone."""
 
     conclusion: Conclusion
-    baseline: Side
-    candidate: Side
+    baseline: CaseSide
+    candidate: CaseSide
     p_value: float | None
 
 
@@ -55,8 +56,8 @@ class CaseResult:
     id: str
     critical: bool
     outcome: Outcome
-    baseline: Side | None
-    candidate: Side
+    baseline: CaseSide | None
+    candidate: CaseSide
     # What this case alone makes of the verdict.
     verdict: Verdict = "pass"
     follow_up: FollowUp | None = None
@@ -147,6 +148,41 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class PerRun:
+    """One version's first runs: mean tokens and cost, and the median time. None where unknown."""
+
+    input_tokens: float | None
+    output_tokens: float | None
+    cost_usd: float | None
+    seconds: float
+    seconds_p95: float
+    # Some answers came from the cache, so their times were measured earlier.
+    cached: bool = False
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    name: str
+    # Of the answers that should have this label, how many do.
+    right: int
+    answers: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class LabelScores:
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    classes: list[ClassScore]
+    # A row for each expected class. The columns are the classes that were given, and then all other answers.
+    confusion: list[list[int]]
+
+
+@dataclass(frozen=True)
 class VersionResult:
     id: str
     passing: int
@@ -155,6 +191,10 @@ class VersionResult:
     model: str
     params: dict[str, Any]
     served_models: list[str]
+    # The model's name moves from one release to the next, which `allow_alias` permits.
+    is_alias: bool = False
+    per_run: PerRun | None = None
+    labels: LabelScores | None = None
 
 
 @dataclass(frozen=True)
@@ -173,6 +213,8 @@ class SuiteResult:
     check_kinds: list[PoolResult] = field(default_factory=list)
     groups: list[PoolResult] = field(default_factory=list)
     overall: PoolResult | None = None
+    # In cost and in latency, where they could be compared.
+    rises: list[Rise] = field(default_factory=list)
     # Checks that no answer of either version passed.
     never_passed: list[str] = field(default_factory=list)
     # The ids of held-out cases that were left out.

@@ -144,7 +144,7 @@ def _latency_limits(batches: Sequence[Batch]) -> dict[str, float]:
     limits: dict[str, float] = {}
     for batch in batches:
         for check in batch.case.checks:
-            limit = check.test.latency_limit_seconds
+            limit = check.evaluator.latency_limit_seconds
             if limit:
                 limits[batch.request.key] = min(limit, limits.get(batch.request.key, limit))
     return limits

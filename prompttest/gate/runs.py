@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 from prompttest.checks.check import Judgement
+from prompttest.core.answer import ToolCall
+from prompttest.core.application_trace import ApplicationTrace
+from prompttest.core.messages import Message
 from prompttest.core.secrets import Secrets
-from prompttest.models.types import ToolCall
 from prompttest.stats.tally import Tally
 
 
@@ -36,6 +38,12 @@ class Run:
     cost_usd: float | None = None
     # The answer came from the cache, so `seconds` was measured in an earlier run.
     cached: bool = False
+    # What came before the answer in this run: tool calls, their results and earlier turns.
+    messages: tuple[Message, ...] = ()
+    # Where a check compares a label with `expected`: the one that was given, and the right one.
+    label: str | None = None
+    expected_label: str | None = None
+    application: ApplicationTrace | None = None
 
 
 def without_keys(run: Run, secrets: Secrets) -> Run:
@@ -43,6 +51,7 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
     texts = [run.text, run.served_model, run.defect, run.error, *run.failures.values()]
     texts += [judgement.reason for judgement in run.judgements.values()]
     texts += [f"{call.name} {call.arguments}" for call in run.tool_calls]
+    texts += [message["content"] for message in run.messages]
     # One search of everything is enough for nearly every run.
     everything = "\n".join(filter(None, texts))
     if secrets.hide(everything) == everything:
@@ -55,10 +64,22 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
         failures={name: hide_reason(why) for name, why in run.failures.items()},
         judgements={name: replace(each, reason=hide(each.reason)) for name, each in run.judgements.items()},
         tool_calls=calls_without_keys(run.tool_calls, secrets),
+        messages=tuple(_message_without_keys(message, secrets) for message in run.messages),
+        label=run.label and hide(run.label),
         served_model=run.served_model and hide(run.served_model),
         defect=run.defect and secrets.hide(run.defect),
         error=run.error and secrets.hide(run.error),
     )
+
+
+def _message_without_keys(message: Message, secrets: Secrets) -> Message:
+    hidden = message.copy()
+    hidden["content"] = secrets.hide_in_answer(message["content"])
+    if "tool_calls" in message:
+        hidden["tool_calls"] = [
+            {**call, "arguments": secrets.hide_in_answer(call["arguments"])} for call in message["tool_calls"]
+        ]
+    return hidden
 
 
 def calls_without_keys(calls: tuple[ToolCall, ...], secrets: Secrets) -> tuple[ToolCall, ...]:

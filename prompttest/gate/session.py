@@ -7,19 +7,20 @@ from importlib import import_module
 from types import TracebackType
 from typing import Self, TypeVar
 
+from prompttest.core.answer import Tokens
 from prompttest.core.deadlines import Watchdog
+from prompttest.core.errors import Problems, input_error
 from prompttest.core.machine import require_address_space
 from prompttest.core.secrets import Secrets, keys_in_environment, keys_in_headers
-from prompttest.errors import Problems, input_error
 from prompttest.gate.progress import Progress
 from prompttest.gate.runner import Runner
 from prompttest.gate.workspace import Workspace
 from prompttest.models.calls import Side
 from prompttest.models.cost import price
 from prompttest.models.settings import Settings
-from prompttest.models.types import Model, Tokens
+from prompttest.models.types import Model
 from prompttest.models.user_code import UserCode
-from prompttest.suite.trees import Tree
+from prompttest.repo.trees import Tree
 from prompttest.suite.types import Suite
 
 T = TypeVar("T")
@@ -75,7 +76,7 @@ class Session:
             problems.add(input_error(message, "raise max-calls, or lower the suite's runs"))
         models = []
         for suite in suites:
-            for model in _models_of(suite):
+            for model in suite.models:
                 models.append(model)
                 with problems.collect():
                     self.client.prepare(model, "candidate")
@@ -101,15 +102,9 @@ class Session:
         return Runner(cases, self._loop, self.settings.concurrency, self._progress)
 
 
-def _models_of(suite: Suite) -> list[Model]:
-    if suite.judge and suite.uses_judge:
-        return [suite.configuration.model, suite.judge]
-    return [suite.configuration.model]
-
-
 def _functions_of(suite: Suite) -> set[str]:
     checks = [check for case in suite.cases for check in case.checks]
-    return {function for check in checks for function in check.test.functions}
+    return {function for check in checks for function in check.evaluator.functions}
 
 
 def _load_libraries(models: list[Model]) -> None:

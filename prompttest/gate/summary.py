@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prompttest.gate import unearned
+from prompttest.core.text import some
+from prompttest.gate import labels, measures, unearned
 from prompttest.gate.case_result import decide_case
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
@@ -11,27 +12,28 @@ from prompttest.gate.findings import Finding, by_severity, verdict_of
 from prompttest.gate.pool_result import pool_findings, pool_results
 from prompttest.gate.result import CaseResult, SuiteResult, VersionResult
 from prompttest.gate.runs import tally_of
-from prompttest.stats.decision import PoolDecision
+from prompttest.models.pinning import is_alias
+from prompttest.stats.decision import SuiteDecision
 from prompttest.stats.rule import Rule
 from prompttest.suite.types import Configuration
-from prompttest.words import some
 
 
 def summarise(
     comparison: Comparison,
     cases: list[CaseRuns],
     former_critical: list[CaseRuns],
-    pools: list[PoolDecision],
+    decision: SuiteDecision,
     earlier_findings: list[Finding],
     max_calls: int,
 ) -> SuiteResult:
     suite, rule = comparison.suite, comparison.suite.rule
     results, findings = _decide_cases(cases, comparison)
-    pooled = pool_results(pools, [each.case for each in cases], rule)
+    pooled = pool_results(decision.pools, [each.case for each in cases], rule)
     if rule.decide_by != "cases":
         findings += pool_findings(pooled)
+    findings += measures.budget_findings(decision.rises, cases, comparison)
     findings += unearned.missing_runs(cases, former_critical)
-    findings += unearned.cut_off_follow_ups(cases, pools, max_calls)
+    findings += unearned.cut_off_follow_ups(cases, decision.pools, max_calls)
     findings += unearned.blind_spots(cases, rule)
     findings += [*comparison.findings, *earlier_findings]
 
@@ -58,6 +60,7 @@ def summarise(
         check_kinds=pooled["kind"],
         groups=pooled["group"],
         overall=next(iter(pooled["suite"]), None),
+        rises=decision.rises,
         never_passed=_never_passed(cases),
         skipped=[case.id for case in suite.cases if case.id not in ran],
         prompt_diff=comparison.prompt_diff,
@@ -96,24 +99,30 @@ def _never_passed(cases: list[CaseRuns]) -> list[str]:
 
 def _versions(cases: list[CaseRuns], comparison: Comparison) -> tuple[VersionResult | None, VersionResult]:
     suite = comparison.suite
+    classes = labels.classes_of(cases)
     after = [(each.candidate, each.case.critical) for each in cases]
-    candidate = _version(suite.configuration, suite.version, after, suite.rule)
+    candidate = _version(suite.configuration, suite.version, after, suite.rule, classes)
     before = [(each.baseline, each.case.critical) for each in cases if each.baseline]
     if not before:
         return None, candidate
     if comparison.record:
-        baseline = _version(suite.configuration, suite.version, before, suite.rule)
-        return replace(baseline, served_models=comparison.record.served_models), candidate
+        baseline = _version(suite.configuration, suite.version, before, suite.rule, classes)
+        return replace(baseline, served_models=comparison.record.served_models, per_run=None), candidate
     assert comparison.baseline
     name = comparison.before.version if comparison.before else None
-    return _version(comparison.baseline, name, before, suite.rule), candidate
+    return _version(comparison.baseline, name, before, suite.rule, classes), candidate
 
 
 def _version(
-    configuration: Configuration, name: str | None, cases: Sequence[tuple[VersionRuns, bool]], rule: Rule
+    configuration: Configuration,
+    name: str | None,
+    cases: Sequence[tuple[VersionRuns, bool]],
+    rule: Rule,
+    classes: list[str],
 ) -> VersionResult:
     """`cases` has each case's runs on this version, and whether the case is critical."""
     tallies = [(tally_of(runs.first), critical) for runs, critical in cases]
+    first_runs = [run for runs, _ in cases for run in runs.first]
     return VersionResult(
         id=configuration.id,
         passing=sum(tally.runs >= rule.runs and rule.passes(tally, critical) for tally, critical in tallies),
@@ -122,6 +131,9 @@ def _version(
         model=str(configuration.model),
         params=configuration.model.params,
         served_models=sorted({run.served_model for runs, _ in cases for run in runs.all if run.served_model}),
+        is_alias=configuration.model.allow_alias and is_alias(configuration.model),
+        per_run=measures.per_run(first_runs),
+        labels=labels.label_scores(first_runs, classes),
     )
 
 

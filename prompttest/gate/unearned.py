@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from prompttest.core.text import plural, some
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.findings import Finding
 from prompttest.gate.runs import tally_of
 from prompttest.stats.decision import PoolDecision
 from prompttest.stats.rule import Rule
-from prompttest.words import plural, some
 
 
 def missing_runs(cases: Sequence[CaseRuns], former_critical: Sequence[CaseRuns]) -> list[Finding]:

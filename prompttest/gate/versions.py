@@ -2,9 +2,9 @@
 
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Archive, tag_name
-from prompttest.suite.git import Repository
+from prompttest.repo.git import Repository
+from prompttest.repo.trees import CommitTree
 from prompttest.suite.loader import load_suite
-from prompttest.suite.trees import CommitTree
 from prompttest.suite.types import Suite
 
 MAX_COMMITS = 10

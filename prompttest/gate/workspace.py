@@ -5,11 +5,11 @@ from functools import cached_property
 from types import TracebackType
 from typing import Self
 
-from prompttest.errors import Problems
+from prompttest.core.errors import Problems
+from prompttest.repo.git import Repository
+from prompttest.repo.trees import CommitTree, Tree, WorkingTree
 from prompttest.suite.discovery import choose, find_suites
-from prompttest.suite.git import Repository
 from prompttest.suite.loader import Loaded, load_suite
-from prompttest.suite.trees import CommitTree, Tree, WorkingTree
 from prompttest.suite.types import Suite
 
 

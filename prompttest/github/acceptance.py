@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from prompttest.github.api import AcceptLabel
-from prompttest.github.state import Decided, State
 from prompttest.report.gfm import code
+from prompttest.stored.comment_state import Decided, State
 
 
 @dataclass(frozen=True)

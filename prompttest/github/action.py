@@ -1,10 +1,10 @@
 """The action from start to exit status."""
 
-import logging
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 
-from prompttest.errors import InputError, ServiceError, input_error
+from prompttest.core.errors import InputError, ServiceError, input_error
+from prompttest.core.machine import fit_memory_limit
 from prompttest.github import default_branch, drift, job_output, pull_request
 from prompttest.github.api import GitHub
 from prompttest.github.checkout import open_checkout
@@ -16,12 +16,17 @@ from prompttest.github.job import WorkflowJob
 from prompttest.github.job_result import JobResult, crashed, failure, undecided
 from prompttest.github.pull_comment import Outdated
 from prompttest.report.gfm import prose
+from prompttest.report.log import verbose_log
 
 
 def run_action(env: Mapping[str, str]) -> int:
     """Handles the job's event, publishes the result, and gives the exit status."""
-    if env.get("RUNNER_DEBUG") == "1":
-        logging.getLogger("prompttest").setLevel(logging.DEBUG)
+    fit_memory_limit()
+    with verbose_log(env) if env.get("RUNNER_DEBUG") == "1" else nullcontext():
+        return _run(env)
+
+
+def _run(env: Mapping[str, str]) -> int:
     job = None
     try:
         with closing(_open_job(env)) as job:
@@ -29,12 +34,12 @@ def run_action(env: Mapping[str, str]) -> int:
     except (InputError, ServiceError) as error:
         result = failure(error)
     except Exception as error:
-        result = crashed(error)
+        result = crashed(error, env)
     try:
         return _publish(env, job, result)
     except Exception as error:
         # The first try may have posted a green check before it crashed.
-        return _publish(env, job, crashed(error))
+        return _publish(env, job, crashed(error, env))
 
 
 def _open_job(env: Mapping[str, str]) -> WorkflowJob:

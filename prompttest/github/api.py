@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from prompttest.gate.records import Record, read_message, write_message
+from prompttest.core.text import clip
+from prompttest.gate.records import Record
 from prompttest.github.http import GitHubError, Http
 from prompttest.github.inputs import ROLES, Inputs
-from prompttest.nodes import clip
+from prompttest.stored.comment_state import MARKER
+from prompttest.stored.record import read_message, write_message
 
 CHECK_NAME = "prompttest"
-MARKER = "<!-- prompttest -->"
 ACTIONS_BOT = "github-actions[bot]"
 READ_PULLS, WRITE_PULLS = "pull-requests: read", "pull-requests: write"
 PERSONAL_TOKEN_PREFIXES = ("ghp_", "github_pat_", "gho_", "ghu_")

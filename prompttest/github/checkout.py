@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from prompttest.errors import InputError, ServiceError, input_error
-from prompttest.suite.git import Repository
+from prompttest.core.errors import InputError, ServiceError, input_error
+from prompttest.repo.git import Repository
 
 
 class Checkout(Repository):

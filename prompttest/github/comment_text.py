@@ -1,12 +1,19 @@
 """The parts of the comment that are written from a stored result."""
 
+from dataclasses import replace
+
+from prompttest.gate.result import Result
 from prompttest.github.acceptance import Acceptance
 from prompttest.github.inputs import Inputs
 from prompttest.github.job_result import JobResult
-from prompttest.github.state import Decided, State
 from prompttest.report import wording
+from prompttest.report.findings import reasons
 from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
+from prompttest.stored.comment_state import Decided, State
+
+MAX_FINDINGS = 12
+MAX_FINDING_BYTES = 160
 
 
 def verdict_section(
@@ -50,3 +57,25 @@ def outline(decided: Decided) -> str:
     findings = "\n".join(f"- {prose(finding)}" for finding in decided.findings)
     source = f"This very change was tested before, and [that run]({decided.run_url}) has the whole report."
     return f"{findings}\n\n{source}".strip()
+
+
+def decided_of(result: Result, run_url: str) -> Decided:
+    """What the comment remembers of a result."""
+    findings = [_clip_bytes(reason) for reason in reasons(result)]
+    if len(findings) > MAX_FINDINGS:
+        findings[MAX_FINDINGS - 1 :] = [f"and {len(findings) - MAX_FINDINGS + 1} more"]
+    return Decided(
+        result.fingerprint,
+        result.verdict,
+        wording.headline(result),
+        findings,
+        run_url,
+        accepted_headline=wording.headline(replace(result, verdict="accepted")),
+    )
+
+
+def _clip_bytes(text: str) -> str:
+    encoded = wording.printable(text).encode()
+    if len(encoded) <= MAX_FINDING_BYTES:
+        return encoded.decode()
+    return encoded[:MAX_FINDING_BYTES].decode(errors="ignore") + "…"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import get_args
 
-from prompttest.errors import ServiceError
+from prompttest.core.errors import ServiceError
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Verdict
 from prompttest.gate.plan import Plan
@@ -14,12 +14,12 @@ from prompttest.github.comment_text import outline
 from prompttest.github.job import WorkflowJob
 from prompttest.github.job_result import JobResult, job_result_of, undecided
 from prompttest.github.pushed_changes import PushedChange, pushed_changes
-from prompttest.github.state import Decided
 from prompttest.report import wording
 from prompttest.report.findings import describe
 from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
 from prompttest.run import run_for_record
+from prompttest.stored.comment_state import Decided
 from prompttest.suite.types import Suite
 
 _WORST_FIRST = get_args(Verdict)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.plan import Plan

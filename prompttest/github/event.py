@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 
 DEPENDABOT = "dependabot[bot]"
 

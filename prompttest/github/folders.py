@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 
 CACHE_REMEDY = "leave cache-dir out, or use a folder under ${{ runner.temp }}"
 

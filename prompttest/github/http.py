@@ -9,10 +9,10 @@ import requests
 
 from prompttest import __version__
 from prompttest.core.clock import Clock
+from prompttest.core.errors import ServiceError
 from prompttest.core.retries import MAX_WAIT_SECONDS, Backoff, retry_after
 from prompttest.core.secrets import Secrets
-from prompttest.errors import ServiceError
-from prompttest.nodes import clip
+from prompttest.core.text import clip
 
 MAX_ATTEMPTS = 5
 BACKOFF = Backoff(first_seconds=0.5, max_seconds=4)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from prompttest import limits
-from prompttest.errors import input_error
+from prompttest.core import limits
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Text, as_choice, as_count, as_flag, as_number
 from prompttest.github.folders import Folders
 from prompttest.models.settings import Settings, read_headers
-from prompttest.nodes import Text, as_choice, as_count, as_flag, as_number
 from prompttest.report.files import FORMATS
 from prompttest.run import read_shard
 

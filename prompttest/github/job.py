@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 
-from prompttest.errors import ServiceError, input_error
+from prompttest.core.errors import ServiceError, input_error
 from prompttest.gate.plan import Plan, Scope, make_plan
 from prompttest.gate.result import Result
 from prompttest.gate.workspace import Workspace

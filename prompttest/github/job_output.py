@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from prompttest.nodes import clip
-from prompttest.report.log import inert
+from prompttest.core.console import inert
+from prompttest.core.text import clip
 from prompttest.report.wording import printable
 
 MAX_ANNOTATION_CHARACTERS = 4_000

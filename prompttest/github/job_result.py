@@ -1,10 +1,12 @@
 """The result of the job: what its check, its summary and its exit status say."""
 
-import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from prompttest.errors import InputError, ServiceError
+from prompttest.core.errors import InputError, ServiceError
+from prompttest.core.machine import describe_crash
+from prompttest.core.secrets import Secrets, keys_in_environment
 from prompttest.gate.findings import EXIT_CODES, Verdict
 from prompttest.gate.result import Result
 from prompttest.github import job_output
@@ -44,9 +46,9 @@ def undecided(why: str, *paragraphs: str) -> JobResult:
     return JobResult("undecided", title, render_lead("undecided", title, *paragraphs))
 
 
-def crashed(error: Exception) -> JobResult:
+def crashed(error: Exception, env: Mapping[str, str]) -> JobResult:
     """Logs the traceback of a bug of ours. Its text stays out of the comment, where no secret is masked."""
-    job_output.log("".join(traceback.format_exception(error)))
+    job_output.log(Secrets(keys_in_environment(env)).hide(describe_crash(error)))
     job_output.annotate("error", "prompttest crashed; the traceback is in the log")
     return undecided("prompttest crashed", "This is a bug in prompttest. The job's log has the traceback.")
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from prompttest.gate.result import Result
 from prompttest.github.acceptance import Acceptance, acceptance_of
 from prompttest.github.api import Comment, Pull
-from prompttest.github.comment_text import outline, verdict_section
+from prompttest.github.comment_text import decided_of, outline, verdict_section
 from prompttest.github.job import WorkflowJob
 from prompttest.github.job_result import JobResult
-from prompttest.github.state import Decided, State, read_body, write_body
 from prompttest.report.markdown import render_details, render_lead
+from prompttest.stored.comment_state import Decided, State, read_body, write_body
 
 
 class Outdated(Exception):
@@ -53,7 +53,7 @@ class PullComment:
         decided = self.recall(result.fingerprint)
         if decided:
             return self.repeat(decided)
-        return self._announce(Decided.of(result, self._job.event.run_url), render_details(result))
+        return self._announce(decided_of(result, self._job.event.run_url), render_details(result))
 
     def repeat(self, decided: Decided) -> JobResult:
         """Shows a stored result again, as accepted if the label now accepts it."""

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from prompttest.errors import InputError, ServiceError, input_error
+from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.gate.plan import Plan
 from prompttest.github import job_output
 from prompttest.github.api import Pull
@@ -131,7 +131,7 @@ def _gate(job: WorkflowJob, pull: Pull, base: str, head: str) -> JobResult:
         raise
     except Exception as error:
         # An earlier push's green comment must not be left standing.
-        return PullComment(job, pull).report_problem(crashed(error))
+        return PullComment(job, pull).report_problem(crashed(error, job.settings.env))
 
 
 def _decide(job: WorkflowJob, pull: Pull, plan: Plan) -> JobResult:
@@ -162,9 +162,9 @@ def _needs_maintainer(job: WorkflowJob, pull: Pull, plan: Plan) -> bool:
 
 def _lacks_key(job: WorkflowJob, plan: Plan) -> bool:
     try:
-        for suite in (comparison.suite for comparison in plan.comparisons):
-            for model in (suite.configuration.model, suite.judge if suite.uses_judge else None):
-                if model and model.provider != "python":
+        for comparison in plan.comparisons:
+            for model in comparison.suite.models:
+                if not model.is_application or model.provider == "endpoint":
                     resolve(model, "candidate", job.settings.env)
     except InputError:
         return True

@@ -6,12 +6,12 @@ A merge queue lands several pull requests in one push, having compared each with
 from dataclasses import dataclass
 from itertools import groupby
 
-from prompttest.errors import InputError
+from prompttest.core.errors import InputError
 from prompttest.gate.findings import Verdict
 from prompttest.gate.plan import Plan
 from prompttest.github.acceptance import acceptance_of
 from prompttest.github.job import WorkflowJob
-from prompttest.github.state import Decided, read_body
+from prompttest.stored.comment_state import Decided, read_body
 
 # Each costs a fetch and a request. A longer push is taken as one change.
 MAX_COMMITS = 200

@@ -5,12 +5,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from prompttest.core.answer import Answer
 from prompttest.core.clock import Clock, system_clock
 from prompttest.core.console import complain
+from prompttest.core.errors import input_error
 from prompttest.core.secrets import Secrets
-from prompttest.errors import input_error
 from prompttest.models.cache_entry import FORMAT, Entry, read_entry, write_entry
-from prompttest.models.types import Answer
 
 DAY_SECONDS = 86_400
 LIFETIME_SECONDS = 30 * DAY_SECONDS

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
-from prompttest.models.types import Answer, Tokens, ToolCall
+from prompttest.core.answer import Answer, Tokens, ToolCall
 
 FORMAT = 1
 _ANSWER_FIELDS = ("text", "tool_calls", "defect", "served_model", "tokens", "cost", "seconds")

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from prompttest.models.types import Answer, Request
+from prompttest.core.answer import Answer
+from prompttest.models.types import Request
 
 Side = Literal["baseline", "candidate"]
 Purpose = Literal["answer", "judge"]

@@ -5,10 +5,11 @@ import logging
 from collections.abc import Callable
 from math import inf
 
+from prompttest.core.answer import Answer
 from prompttest.core.event_loop import WorkerPool
+from prompttest.core.ids import digest
 from prompttest.core.secrets import Secrets
 from prompttest.core.transcript import Step
-from prompttest.hashing import digest
 from prompttest.models.cache import Cache
 from prompttest.models.cache_entry import Entry
 from prompttest.models.calls import Call, Missing, Side
@@ -18,9 +19,9 @@ from prompttest.models.server_queue import ServerQueue
 from prompttest.models.settings import Settings
 from prompttest.models.shared_limits import SharedLimits
 from prompttest.models.transport import Transport
-from prompttest.models.types import Answer, Model
+from prompttest.models.types import Model
 
-Reply = Step[Answer] | Missing
+Reply = Step | Missing
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ class Client:
             return False
         return True
 
-    def _from_cache(self, key: str, call: Call) -> Step[Answer] | None:
+    def _from_cache(self, key: str, call: Call) -> Step | None:
         if self._cache is None or not call.read_cache:
             return None
         entry = self._cache.get(key)
@@ -139,7 +140,7 @@ class Client:
         self._served.saw_live(self._place_of(call), answer.served_model)
 
 
-def _step(call: Call, answer: Answer, cost_usd: float | None, cached: bool) -> Step[Answer]:
+def _step(call: Call, answer: Answer, cost_usd: float | None, cached: bool) -> Step:
     tokens = answer.tokens
     return Step(
         call.request.messages,

@@ -5,15 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from prompttest.core.answer import Answer, Tokens
 from prompttest.core.transcript import sum_if_known
 from prompttest.models.calls import Purpose
-from prompttest.models.types import Answer, Model, Tokens
+from prompttest.models.types import Model
 
 _PRICE_LISTS = {
     "openai": "openai",
     "anthropic": "anthropic",
     "gemini": "google",
     "google": "google",
+    "vertex": "google",
     "azure": "azure",
     "bedrock": "aws",
     "openrouter": "openrouter",
@@ -49,6 +51,7 @@ def price(provider: str, name: str, tokens: Tokens | None) -> float | None:
         return None
     import genai_prices
 
+    name = name.removeprefix("models/")
     try:
         usage = genai_prices.Usage(
             input_tokens=tokens.input,

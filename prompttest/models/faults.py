@@ -8,10 +8,10 @@ from enum import Enum, auto
 from typing import Any
 
 from prompttest.core.retries import MAX_WAIT_SECONDS, retry_after, seconds_until
-from prompttest.nodes import clip, well_formed
+from prompttest.core.text import clip, well_formed
 
 
-class Kind(Enum):
+class FaultKind(Enum):
     TEMPORARY = auto()
     UNREACHABLE = auto()
     TIMEOUT = auto()
@@ -34,7 +34,7 @@ class Kind(Enum):
 
 @dataclass(eq=False)
 class Fault(Exception):
-    kind: Kind
+    kind: FaultKind
     reason: str
     wait_seconds: float | None = None
     status: int | None = None
@@ -81,26 +81,26 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
 
     # First, because such an error quotes the model's answer, which may hold any of the words below.
     if _BAD_ANSWER.search(details):
-        return Fault(Kind.REFUSED, f"the provider rejected the model's answer ({said})")
+        return Fault(FaultKind.REFUSED, f"the provider rejected the model's answer ({said})")
     if _CONTEXT_FULL.search(details):
-        return Fault(Kind.CONTEXT_FULL, f"the request does not fit the server's context ({said})")
+        return Fault(FaultKind.CONTEXT_FULL, f"the request does not fit the server's context ({said})")
     if _SPENT.search(details) or (status == 402 and wait is None):
-        return Fault(Kind.FATAL, f"the account's quota or credit is spent ({said})")
+        return Fault(FaultKind.FATAL, f"the account's quota or credit is spent ({said})")
     # Older releases of llama-server send this one with status 500.
     is_too_long = status == 413 or "exceed_context_size_error" in details
     if is_too_long or (status in (400, 403, 422) and _CONTENT.search(details)):
-        return Fault(Kind.REFUSED, f"the request was refused for its content or length ({said})")
+        return Fault(FaultKind.REFUSED, f"the request was refused for its content or length ({said})")
     if status in (404, 410) or (status < 500 and _NO_MODEL.search(details)):
-        return Fault(Kind.NO_SUCH_MODEL, f"no such model at this address; it may be retired ({said})")
+        return Fault(FaultKind.NO_SUCH_MODEL, f"no such model at this address; it may be retired ({said})")
     if status in (401, 403) or _BAD_KEY.search(details):
-        return Fault(Kind.FATAL, f"the key was refused; check {key_variable} ({said})")
+        return Fault(FaultKind.FATAL, f"the key was refused; check {key_variable} ({said})")
     if 300 <= status < 400:
-        return Fault(Kind.FATAL, f"the address redirects (HTTP {status}); set the final address instead")
+        return Fault(FaultKind.FATAL, f"the address redirects (HTTP {status}); set the final address instead")
     if status not in (402, 408, 409, 429) and status < 500 and should_retry != "true":
-        return Fault(Kind.REJECTED, f"the request was rejected ({said})")
+        return Fault(FaultKind.REJECTED, f"the request was rejected ({said})")
     if wait is not None and wait > MAX_WAIT_SECONDS:
-        return Fault(Kind.FATAL, f"the provider asks us to wait {wait:,.0f} seconds; try later ({said})")
-    kind = Kind.RATE_LIMIT if status in (402, 429, 529) else Kind.TEMPORARY
+        return Fault(FaultKind.FATAL, f"the provider asks us to wait {wait:,.0f} seconds; try later ({said})")
+    kind = FaultKind.RATE_LIMIT if status in (402, 429, 529) else FaultKind.TEMPORARY
     return Fault(kind, said, wait, status, is_final=should_retry == "false")
 
 

@@ -11,16 +11,18 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-from prompttest import __version__, limits
+from prompttest import __version__
+from prompttest.core import limits
+from prompttest.core.answer import Answer
 from prompttest.core.deadlines import Watchdog
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 from prompttest.models.connection import Connection
-from prompttest.models.faults import Fault, Kind, classify
+from prompttest.models.faults import Fault, FaultKind, classify
 from prompttest.models.providers import Endpoint, application
 from prompttest.models.providers.dialect import joined
 from prompttest.models.settings import Settings
 from prompttest.models.transport import cleaned
-from prompttest.models.types import Answer, Request
+from prompttest.models.types import Request
 
 CONNECT_SECONDS = 10
 # An answer that is still unfinished after this many parts counts as cut off.
@@ -83,7 +85,7 @@ class HttpTransport:
                 part = cleaned(dialect.read(content), self._clock.monotonic() - started)
                 more = dialect.resume(content)
             except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
-                raise Fault(Kind.TEMPORARY, f"the reply from {self._host} holds no answer") from None
+                raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} holds no answer") from None
             answer = joined(answer, part) if answer else part
             if not more:
                 break
@@ -99,10 +101,10 @@ class HttpTransport:
                 content = json.loads(text)
             except (ValueError, RecursionError):
                 if is_success:
-                    raise Fault(Kind.TEMPORARY, f"the reply from {self._host} is not JSON") from None
+                    raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} is not JSON") from None
         elif is_success and re.match(r"\s*<(!doctype html|html)", text, re.IGNORECASE):
             # A login page in front of both versions would fail every case alike, and so pass the gate.
-            raise Fault(Kind.TEMPORARY, f"the reply from {self._host} is a web page, not an answer")
+            raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} is a web page, not an answer")
         first = content[0] if isinstance(content, list) and content else content
         if not is_success or (isinstance(first, dict) and first.get("error")):
             key_variable, now = self._endpoint.key_variable, self._clock.time()
@@ -113,14 +115,17 @@ class HttpTransport:
         if path not in self._prepared:
             self._prepared[path] = requests.Request("POST", self.address + path, self._headers).prepare()
         prepared = self._prepared[path].copy()
-        prepared.prepare_body(json.dumps(body).encode(), None)
+        payload = json.dumps(body).encode()
+        prepared.prepare_body(payload, None)
+        if self._endpoint.signer:
+            prepared.headers.update(self._endpoint.signer.headers(str(prepared.url), payload))
         waits = (min(CONNECT_SECONDS, self._timeout_seconds), self._timeout_seconds)
         with connection.send(prepared, timeout=waits, **self._send_options) as response:
             content = bytearray()
             while chunk := response.raw.read1(65_536, decode_content=True):
                 content += chunk
                 if len(content) > limits.REPLY_BYTES:
-                    raise Fault(Kind.REJECTED, f"the reply is over {limits.REPLY_BYTES:,} bytes")
+                    raise Fault(FaultKind.REJECTED, f"the reply is over {limits.REPLY_BYTES:,} bytes")
         # A reply that does not state its length looks whole wherever it is cut.
         if connection.is_cut:
             raise TimeoutError
@@ -130,14 +135,20 @@ class HttpTransport:
         """The library's own message is left out, because it can quote the whole address."""
         if is_late and not isinstance(error, requests.ConnectTimeout):
             return Fault(
-                Kind.TIMEOUT, f"{self._host} gave no answer within {self._timeout_seconds:g} seconds"
+                FaultKind.TIMEOUT, f"{self._host} gave no answer within {self._timeout_seconds:g} seconds"
             )
         if isinstance(error, ValueError):
-            return Fault(Kind.FATAL, f"the address of {self._host}, or of the proxy for it, cannot be used")
+            return Fault(
+                FaultKind.FATAL, f"the address of {self._host}, or of the proxy for it, cannot be used"
+            )
         if isinstance(error, requests.exceptions.SSLError):
-            return Fault(Kind.UNREACHABLE, f"no secure connection to {self._host}; check its certificate")
+            return Fault(
+                FaultKind.UNREACHABLE, f"no secure connection to {self._host}; check its certificate"
+            )
         if isinstance(error, requests.exceptions.ProxyError):
-            return Fault(Kind.UNREACHABLE, f"cannot reach {self._host} through the proxy")
+            return Fault(FaultKind.UNREACHABLE, f"cannot reach {self._host} through the proxy")
         if error.args and isinstance(error.args[0], urllib3.exceptions.MaxRetryError):
-            return Fault(Kind.UNREACHABLE, f"cannot reach {self._host}; check the address and the server")
-        return Fault(Kind.TEMPORARY, f"the connection to {self._host} was cut")
+            return Fault(
+                FaultKind.UNREACHABLE, f"cannot reach {self._host}; check the address and the server"
+            )
+        return Fault(FaultKind.TEMPORARY, f"the connection to {self._host} was cut")

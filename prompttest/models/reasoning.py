@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from prompttest.core.answer import Answer
 from prompttest.core.messages import json_object
-from prompttest.models.types import Answer, Request
+from prompttest.models.types import Request
 
 TAGS = ("think", "reasoning")
 _OPENING_TAG = re.compile(rf"\s*<({'|'.join(TAGS)})>")

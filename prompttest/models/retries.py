@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass
 
+from prompttest.core.answer import Answer
 from prompttest.core.retries import Backoff
 from prompttest.models.calls import Call, Missing
 from prompttest.models.circuit_breaker import CircuitBreaker
-from prompttest.models.faults import Fault, Kind
-from prompttest.models.types import Answer
+from prompttest.models.faults import Fault, FaultKind
 
 BACKOFF = Backoff(first_seconds=0.25, max_seconds=4)
 MAX_ATTEMPTS = {
-    Kind.TEMPORARY: 8,
-    Kind.UNREACHABLE: 8,
+    FaultKind.TEMPORARY: 8,
+    FaultKind.UNREACHABLE: 8,
     # This one counts only for a model that has answered, where it must be a stray reply.
-    Kind.NO_SUCH_MODEL: 8,
-    Kind.TIMEOUT: 3,
-    Kind.UNREADABLE: 3,
-    Kind.CONTEXT_FULL: 3,
-    Kind.CRASHED: 3,
-    Kind.HUNG: 2,
+    FaultKind.NO_SUCH_MODEL: 8,
+    FaultKind.TIMEOUT: 3,
+    FaultKind.UNREADABLE: 3,
+    FaultKind.CONTEXT_FULL: 3,
+    FaultKind.CRASHED: 3,
+    FaultKind.HUNG: 2,
 }
 # An address that has never answered is more likely wrong than down.
 MAX_ATTEMPTS_IF_NEVER_REACHED = 4
@@ -56,21 +56,21 @@ class Retries:
 
         Opens the circuit breaker if the fault shows that the model is down.
         """
-        if fault.kind is Kind.REFUSED:
+        if fault.kind is FaultKind.REFUSED:
             return _refused(call, fault)
-        if fault.kind in (Kind.REJECTED, Kind.FATAL):
-            return missing_for(call, fault, permanent=fault.kind is Kind.REJECTED)
-        if fault.kind is Kind.NO_SUCH_MODEL and not breaker.answers:
+        if fault.kind in (FaultKind.REJECTED, FaultKind.FATAL):
+            return missing_for(call, fault, permanent=fault.kind is FaultKind.REJECTED)
+        if fault.kind is FaultKind.NO_SUCH_MODEL and not breaker.answers:
             breaker.open(missing_for(call, fault, permanent=True))
             return breaker.opened_with
 
         self._record(fault, breaker)
         if not self._are_used_up(fault, breaker):
             return None
-        if fault.kind is Kind.CONTEXT_FULL:
+        if fault.kind is FaultKind.CONTEXT_FULL:
             # It does not fit even when it is sent alone.
             return _refused(call, fault)
-        missing = missing_for(call, fault, permanent=fault.kind in (Kind.CRASHED, Kind.HUNG))
+        missing = missing_for(call, fault, permanent=fault.kind in (FaultKind.CRASHED, FaultKind.HUNG))
         if self._show_outage(fault, breaker):
             breaker.open(missing)
         return missing
@@ -84,31 +84,31 @@ class Retries:
         self.answers_seen = breaker.answers
         self.failures += 1
         self.failures_since_answer += 1
-        is_busy = fault.kind is Kind.RATE_LIMIT or (fault.status == 503 and others_get_through)
+        is_busy = fault.kind is FaultKind.RATE_LIMIT or (fault.status == 503 and others_get_through)
         if not is_busy:
             self.counted_failures += 1
 
     def _are_used_up(self, fault: Fault, breaker: CircuitBreaker) -> bool:
         if fault.is_final:
             return True
-        if fault.kind is Kind.RATE_LIMIT:
+        if fault.kind is FaultKind.RATE_LIMIT:
             has_waited = self.seconds_waited_since_answer >= RATE_LIMIT_SECONDS
             return has_waited and self.failures_since_answer >= RATE_LIMIT_ATTEMPTS
-        if fault.kind is Kind.UNREACHABLE and not breaker.answers:
+        if fault.kind is FaultKind.UNREACHABLE and not breaker.answers:
             return self.counted_failures >= MAX_ATTEMPTS_IF_NEVER_REACHED
         return self.counted_failures >= MAX_ATTEMPTS[fault.kind]
 
     def _show_outage(self, fault: Fault, breaker: CircuitBreaker) -> bool:
         """Whether several calls are failing, and nothing was answered through all of this one's attempts."""
-        if fault.is_final or fault.kind in (Kind.CRASHED, Kind.UNREADABLE):
+        if fault.is_final or fault.kind in (FaultKind.CRASHED, FaultKind.UNREADABLE):
             return False
         return breaker.sees_outage and self.failures_since_answer >= self.counted_failures
 
     def next_wait_seconds(self, fault: Fault) -> float:
         """Draws the wait before the next attempt, and counts it as waited."""
-        if fault.kind in (Kind.UNREADABLE, Kind.TIMEOUT):
+        if fault.kind in (FaultKind.UNREADABLE, FaultKind.TIMEOUT):
             return 0.0
-        if fault.kind is Kind.RATE_LIMIT:
+        if fault.kind is FaultKind.RATE_LIMIT:
             # It starts at twice the usual wait.
             seconds = BACKOFF.wait_seconds(self.failures_since_answer + 1, fault.wait_seconds)
         else:

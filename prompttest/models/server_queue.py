@@ -7,18 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from prompttest.core.answer import Answer
 from prompttest.core.secrets import Secrets
 from prompttest.models.calls import Call, Missing, is_empty
 from prompttest.models.circuit_breaker import CircuitBreaker
-from prompttest.models.faults import Fault, Kind, pause_from
+from prompttest.models.concurrency import Capacity, ConcurrencyLimiter
+from prompttest.models.faults import Fault, FaultKind, pause_from
 from prompttest.models.latency_guard import CallTiming, LatencyGuard
-from prompttest.models.pace import Capacity, ConcurrencyLimiter
 from prompttest.models.places import Places
 from prompttest.models.retries import Retries, missing_for
 from prompttest.models.settings import Settings
 from prompttest.models.shared_limits import AbandonedError, SharedLimits
 from prompttest.models.transport import Transport
-from prompttest.models.types import Answer
 
 # Some servers say 503 where they mean "too many at once". Chance seldom fails one call this often.
 MIN_503S_FOR_OVERLOAD = 3
@@ -140,7 +140,7 @@ class ServerQueue:
             log.debug("%s: our other calls may have held it up; asking again, alone", call)
             return None
         if not call.is_readable(answer):
-            raise Fault(Kind.UNREADABLE, "its reply could not be read")
+            raise Fault(FaultKind.UNREADABLE, "its reply could not be read")
         if is_empty(answer) and not queued.was_empty:
             log.debug("%s: the answer is empty; asking once more", call)
             queued.was_empty = True
@@ -178,17 +178,17 @@ class ServerQueue:
         """Gives the call's last reply, or waits and gives None if it is to be tried again."""
         call = queued.call
         log.debug("%s: %s", call, self._secrets.hide(fault.reason))
-        if fault.kind is Kind.CONTEXT_FULL and queued.max_in_flight > 1:
+        if fault.kind is FaultKind.CONTEXT_FULL and queued.max_in_flight > 1:
             # An overflow fails every call in flight, so this limit is never probed again.
             self._limiter.lower_ceiling(queued.max_in_flight // 2)
             log.debug("%s: trying again with up to %d calls at once", call, self._limit())
             return None
-        if fault.kind is Kind.FATAL:
+        if fault.kind is FaultKind.FATAL:
             self._limits.stop(missing_for(call, fault).reason)
         reply = queued.retries.give_up(call, fault, queued.breaker)
         if reply is not None:
             return reply
-        if fault.kind is Kind.TIMEOUT:
+        if fault.kind is FaultKind.TIMEOUT:
             self._watch_for_hang(queued, fault)
         await self._back_off(queued, fault)
         return None
@@ -210,7 +210,7 @@ class ServerQueue:
             asyncio.get_running_loop().call_later(seconds, give_up_if_silent)
 
     async def _back_off(self, queued: _QueuedCall, fault: Fault) -> None:
-        is_overloaded = fault.kind in (Kind.RATE_LIMIT, Kind.TIMEOUT)
+        is_overloaded = fault.kind in (FaultKind.RATE_LIMIT, FaultKind.TIMEOUT)
         if fault.status == 503 and queued.retries.failures >= MIN_503S_FOR_OVERLOAD:
             is_overloaded = True
         if is_overloaded:

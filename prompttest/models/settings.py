@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prompttest.core import clock as clocks
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 
 
 @dataclass(frozen=True)

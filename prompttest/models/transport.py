@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
 
-from prompttest.models.pace import Capacity
-from prompttest.models.types import Answer, Request
-from prompttest.nodes import well_formed
+from prompttest.core.answer import Answer
+from prompttest.core.text import well_formed
+from prompttest.models.concurrency import Capacity
+from prompttest.models.types import Request
 
 
 class Transport(Protocol):

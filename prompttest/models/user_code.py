@@ -13,11 +13,11 @@ from typing import Any
 
 from prompttest.core.console import complain
 from prompttest.core.deadlines import Watchdog
+from prompttest.core.errors import input_error
 from prompttest.core.secrets import Secrets, keys_in_environment
-from prompttest.errors import input_error
+from prompttest.core.text import clip, well_formed
 from prompttest.models.calls import CodeError
 from prompttest.models.settings import Settings
-from prompttest.nodes import clip, well_formed
 
 MAX_PROCESSES = 8
 # Imports can be slow, however short the timeout for a call is.

@@ -1,7 +1,7 @@
 """Builds checks as a suite writes them, keeping literal text literal."""
 
-from prompttest import placeholders
 from prompttest.checks.regex import escaped as escaped
+from prompttest.core import placeholders
 from prompttest.onboard.new_suite import Untranslatable, Written
 
 _ANCHORS = {"contains": "{}", "starts_with": "^{}", "ends_with": "{}$", "equals_exactly": "^{}$"}

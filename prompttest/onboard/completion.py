@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from prompttest.errors import InputError
+from prompttest.core.errors import InputError
 from prompttest.onboard.new_suite import STAND_IN, Draft, DraftCase, Notes
-from prompttest.suite.files import Files
+from prompttest.repo.files import Files
+from prompttest.repo.one_file_tree import OneFileTree
 from prompttest.suite.formats import read_prompt
-from prompttest.suite.one_file_tree import OneFileTree
 from prompttest.suite.prompt import TEXT, MissingVariableError, Prompt
 from prompttest.suite.templates.template import EACH, ValuePath
 

@@ -4,11 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from prompttest.errors import InputError, Problem, input_error
+from prompttest.core.errors import InputError, Problem, input_error
+from prompttest.repo.git import Repository
+from prompttest.repo.trees import DiskTree, Tree, WorkingTree
 from prompttest.suite.discovery import stem
-from prompttest.suite.git import Repository
 from prompttest.suite.loader import load_suite
-from prompttest.suite.trees import DiskTree, Tree, WorkingTree
 from prompttest.suite.types import SUFFIXES
 
 

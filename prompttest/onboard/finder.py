@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from prompttest.errors import InputError
-from prompttest.suite.files import Files
+from prompttest.core.errors import InputError
+from prompttest.repo.files import Files
+from prompttest.repo.trees import Tree
 from prompttest.suite.formats import JAVASCRIPT_ENDINGS, read_prompt
 from prompttest.suite.formats.source_files import constants_in
 from prompttest.suite.formats.structured import prompts_in
-from prompttest.suite.trees import Tree
 
 MAX_FILES_READ = 3_000
 _SKIPPED = re.compile(

@@ -3,16 +3,16 @@
 import posixpath
 from pathlib import Path
 
-from prompttest.errors import InputError, input_error
-from prompttest.nodes import Fields, Text
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.nodes import Fields, Text
 from prompttest.onboard.completion import complete
 from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.layout import describe, lay_out
 from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
 from prompttest.onboard.prompt_files import draft_prompt_file
 from prompttest.onboard.promptfoo import draft_config
+from prompttest.repo.files import Files
 from prompttest.suite import documents
-from prompttest.suite.files import Files
 from prompttest.suite.formats import read_prompt_file
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from prompttest.checks import KINDS
-from prompttest.errors import Problem
+from prompttest.core.errors import Problem
+from prompttest.core.nodes import Text, typed
 from prompttest.models.types import Model
-from prompttest.nodes import Text, typed
 from prompttest.onboard.new_suite import STAND_IN, Draft, Written, slug, unused
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prompttest.models.pinning import is_alias, pinned_name, retirement
-from prompttest.models.providers import PROVIDERS
+from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import Model
 from prompttest.onboard.new_suite import Notes
 
@@ -20,13 +20,9 @@ def usual_model(provider: str | None = None) -> Model:
     return Model(known, USUAL[known][0])
 
 
-def variable_prefix(provider: str) -> str:
-    return "".join(sign if sign.isalnum() else "_" for sign in provider.upper())
-
-
 def pinned(model: Model, node: object, notes: Notes) -> Model:
     if model.provider not in PROVIDERS:
-        prefix = variable_prefix(model.provider)
+        prefix = variable_prefix(model)
         remedy = f"set {prefix}_BASE_URL to an OpenAI-compatible server, and {prefix}_API_KEY if it needs one"
         notes.add(node, f'the provider "{model.provider}" has no built-in address', remedy)
     if (name := pinned_name(model)) != model.name:

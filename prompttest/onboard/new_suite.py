@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeAlias
 
-from prompttest.errors import InputError, Problem
+from prompttest.core.errors import InputError, Problem
+from prompttest.core.nodes import error_at
+from prompttest.core.text import clip
 from prompttest.models.types import Model
-from prompttest.nodes import clip, error_at
 
 # A check as a suite writes it: a name or a mapping.
 Written: TypeAlias = str | dict[str, Any]

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from prompttest import placeholders
+from prompttest.core import placeholders
+from prompttest.core.nodes import Fields, Node, as_fields, as_list, as_text, as_typed, show
 from prompttest.models.types import Model
-from prompttest.nodes import Fields, Node, as_fields, as_list, as_text, as_typed, show
 from prompttest.onboard.checks import grouped, text_check
 from prompttest.onboard.model_choice import pinned, usual_model
 from prompttest.onboard.new_suite import Draft, DraftCase, Notes, Untranslatable, Written
-from prompttest.suite.files import Files
+from prompttest.repo.files import Files
 from prompttest.suite.formats import wire
 from prompttest.suite.formats.prompt_file import PromptFile, word
 from prompttest.suite.formats.prompty import read_sample

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from prompttest import limits
 from prompttest.checks import BARE_KINDS, KINDS, within
 from prompttest.checks.check import FLAG, SCALAR, TEXT
+from prompttest.core import limits
 from prompttest.models.providers import API_CHOICES, PROVIDERS
 from prompttest.models.types import APPLICATIONS
 from prompttest.stats.rule import Rule
 from prompttest.suite import case_reader, loader, templates
+from prompttest.suite.budget_reader import BUDGET_KEYS
 from prompttest.suite.cases.entry import ENTRY_KEYS
 from prompttest.suite.formats.messages import ROLES
 
@@ -91,6 +92,14 @@ def _rule() -> Schema:
     return _object(loader.RULE_KEYS, about)
 
 
+def _budget() -> Schema:
+    about: About = {
+        "cost": (TEXT, "How much the mean cost of a run may rise, as in +20%."),
+        "latency": (TEXT, "How much the median time of a run may rise, as in +50%."),
+    }
+    return _object(BUDGET_KEYS, about)
+
+
 def _case() -> Schema:
     turn = {
         "type": "object",
@@ -135,6 +144,7 @@ def suite_schema() -> Schema:
         "model": (_ref("model"), "The model under test. May be left out if the prompt's file names it."),
         "judge": (_ref("model"), "The model that decides `judge` checks."),
         "pass_rule": (_rule(), "When a case passes."),
+        "budget": (_budget(), "A larger rise needs acceptance."),
         "vars": ({"type": "object"}, "Values for placeholders, for all cases."),
         "checks": (
             {"type": "object", "additionalProperties": _one_or_more(_ref("check"))},

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from importlib.resources import files as package_files
 from pathlib import Path
 
-from prompttest.errors import input_error
-from prompttest.models.providers import PROVIDERS
+from prompttest.core.errors import input_error
+from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import Model
 from prompttest.onboard.completion import starter_case
 from prompttest.onboard.destination import Destination, WriteReport
@@ -14,10 +14,10 @@ from prompttest.onboard.engine_choice import choose_engine
 from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
 from prompttest.onboard.importer import import_file
 from prompttest.onboard.layout import lay_out
-from prompttest.onboard.model_choice import USUAL, pinned, usual_model, variable_prefix
+from prompttest.onboard.model_choice import USUAL, pinned, usual_model
 from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
+from prompttest.repo.files import Files
 from prompttest.suite.discovery import find_suites
-from prompttest.suite.files import Files
 from prompttest.suite.formats import read_prompt, read_prompt_file, split_reference, wire
 from prompttest.suite.formats.source_files import whole_source_file
 from prompttest.suite.loader import load_suite
@@ -42,7 +42,7 @@ class Start:
 def _variables(model: Model) -> list[str]:
     if model.is_application:
         return []
-    prefix, known = variable_prefix(model.provider), PROVIDERS.get(model.provider)
+    prefix, known = variable_prefix(model), PROVIDERS.get(model.provider)
     if not known or not known.key_variables:
         return [f"{prefix}_BASE_URL", f"{prefix}_API_KEY"]
     key = next((name for name in known.key_variables if name.startswith(prefix)), known.key_variables[0])

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from prompttest.core.text import some
 from prompttest.explain.coverage import Coverage, Instruction, SuiteCoverage
 from prompttest.report.terminal import Styled
 from prompttest.report.wording import usage_text
-from prompttest.words import some
 
 LEGEND = "Not noticed means untested or unneeded, or that another instruction does the same job."
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 from prompttest.gate.result import Result
 from prompttest.report.findings import describe
 from prompttest.stored.result import write_result

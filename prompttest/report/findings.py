@@ -9,6 +9,9 @@ _FRESH_RUNS = {"proved": "; fresh runs confirm it", "open": "; fresh runs did no
 
 
 def describe(finding: Finding) -> str:
+    if rise := finding.rise:
+        what = "The cost of a run" if rise.measure == "cost" else "The time of a run"
+        return f"{what} rose by {rise.ratio - 1:.0%}, and the budget allows {rise.budget:.0%}"
     if finding.candidate is None:
         return finding.detail
     case, before, after = finding.case, finding.baseline, finding.candidate

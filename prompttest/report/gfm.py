@@ -2,7 +2,7 @@
 
 import re
 
-from prompttest.nodes import clip
+from prompttest.core.text import clip
 from prompttest.report.wording import printable
 
 # Letters and digits, joined in ways that start no link, emoji, reference or emphasis.

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from prompttest.core.console import complain
-from prompttest.core.console import inert as inert
 from prompttest.core.secrets import Secrets, keys_in_environment
 
 

@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from prompttest.core.text import clip
 from prompttest.gate.findings import Verdict
 from prompttest.gate.result import CaseResult, Result, SuiteResult
 from prompttest.gate.runs import Run
-from prompttest.nodes import clip
 from prompttest.report import wording
 from prompttest.report.findings import reasons
 from prompttest.report.gfm import block, code, folded, prose, table

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from prompttest.core.text import plural
 from prompttest.explain import blame
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.estimate import ANSWER_TOKENS, Estimate, estimate
 from prompttest.gate.plan import Plan
 from prompttest.models.cost import total
 from prompttest.models.settings import Settings
-from prompttest.report.terminal import MOST_ROWS, Styled, grid
+from prompttest.report.terminal import MAX_ROWS, Styled, grid
 from prompttest.report.wording import money
 from prompttest.run import recorded_runs
 from prompttest.stats import power
-from prompttest.words import plural
 
 
 def estimate_text(model: Estimate, judge: Estimate) -> str:
@@ -100,7 +100,7 @@ def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[S
     )
     rows = [
         [name, count, *(smallest(count, runs) for runs in columns.values())]
-        for name, count in uses.most_common(MOST_ROWS)
+        for name, count in uses.most_common(MAX_ROWS)
     ]
     yield grid(["Check", "Cases", *(f"Failing {column}".strip() for column in columns)], rows) + "\n", None
 

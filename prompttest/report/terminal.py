@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from prompttest.core.text import clip
 from prompttest.gate.result import Result, SuiteResult
-from prompttest.nodes import clip
 from prompttest.report import wording
 from prompttest.report.findings import reasons
 
 # A line or several, and the colour for them.
 Styled = tuple[str, str | None]
-MOST_ROWS = 50
-MOST_DEFECTS = 5
+MAX_ROWS = 50
+MAX_DEFECTS = 5
 _COLOURS = {
     "blocked": "red",
     "needs_acceptance": "red",
@@ -42,15 +42,15 @@ def render_terminal(result: Result) -> Iterator[Styled]:
     yield wording.base_text(result) + "\n", None
     yield wording.headline(result), _COLOURS[result.verdict]
     findings = reasons(result)
-    yield from ((f"  - {clip(finding, 1_000)}", None) for finding in findings[:MOST_ROWS])
-    if len(findings) > MOST_ROWS:
-        yield f"  … and {len(findings) - MOST_ROWS} more; --json has them all", None
+    yield from ((f"  - {clip(finding, 1_000)}", None) for finding in findings[:MAX_ROWS])
+    if len(findings) > MAX_ROWS:
+        yield f"  … and {len(findings) - MAX_ROWS} more; --json has them all", None
     if step := wording.step_after(result):
         yield step, None
 
 
 def _diff(text: str) -> Iterator[Styled]:
-    yield from ((f"  {line}", _SIGNS.get(line[:1])) for line in text.split("\n")[:MOST_ROWS])
+    yield from ((f"  {line}", _SIGNS.get(line[:1])) for line in text.split("\n")[:MAX_ROWS])
 
 
 def _suite(suite: SuiteResult) -> Iterator[Styled]:
@@ -69,9 +69,9 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
         if wording.is_notable(case)
     ]
     if rows:
-        more = f"\n… and {len(rows) - MOST_ROWS} more" if len(rows) > MOST_ROWS else ""
+        more = f"\n… and {len(rows) - MAX_ROWS} more" if len(rows) > MAX_ROWS else ""
         yield (
-            grid(["Case", "Baseline", "Candidate", "Outcome", "Notes"], rows[:MOST_ROWS]) + more + "\n",
+            grid(["Case", "Baseline", "Candidate", "Outcome", "Notes"], rows[:MAX_ROWS]) + more + "\n",
             None,
         )
     for title, judged in (("Exact check", False), ("Judge check", True)):
@@ -81,7 +81,7 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
         yield "Prompt diff", "cyan"
         yield from _diff(suite.prompt_diff + "\n")
     for case in [case for case in cases if wording.is_defect(case) or case.outcome == "still_failing"][
-        :MOST_DEFECTS
+        :MAX_DEFECTS
     ]:
         if run := wording.failing_example(case):
             yield f"{case.id} fails {case.candidate_total.failed} of {case.candidate_total.runs} runs", "red"

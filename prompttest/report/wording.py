@@ -6,24 +6,25 @@ import unicodedata
 from collections import Counter
 from typing import Literal, get_args
 
+from prompttest.core.console import printable as printable
+from prompttest.core.nodes import show
+from prompttest.core.text import plural as plural
+from prompttest.core.text import some
 from prompttest.gate.findings import FindingKind, Verdict
 from prompttest.gate.result import (
     Calibration,
     CaseResult,
+    CaseSide,
     Cause,
     Outcome,
     PoolResult,
     Result,
-    Side,
     SuiteResult,
     VersionResult,
 )
 from prompttest.gate.runs import Run
 from prompttest.models.cost import Spend, Usage
-from prompttest.nodes import show
 from prompttest.report.findings import all_findings
-from prompttest.words import plural as plural
-from prompttest.words import some
 
 TITLES: dict[Verdict, str] = {
     "blocked": "Blocked",
@@ -41,14 +42,7 @@ OUTCOMES: dict[Outcome, str] = {
     "fixed": "fixed",
     "unchanged_pass": "unchanged pass",
 }
-# Controls, and the marks that reorder the text around them. Tabs, line feeds and joiners stay.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FIRST_LETTERS = re.compile(r"(?<!\S)[\W\d_]{0,8}([^\W\d_])")
-
-
-def printable(text: str) -> str:
-    """Shows control characters as escapes, so that they can act on no terminal, page or XML parser."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text.replace("\r\n", "\n"))
 
 
 def direction(text: str) -> Literal["ltr", "rtl"]:
@@ -75,6 +69,7 @@ def main_reason(result: Result) -> str:
         "check": f"{plural(kinds['check'], 'check')} got worse",
         "group": f"{plural(kinds['group'], 'group')} got worse",
         "suite": "more answers fail overall",
+        "budget": "the change is over its budget",
         "new_failure": f"{plural(new, 'new case')} {_fail(new)}",
         "blind": "the comparison could not show a regression",
         "dropped_value": "the prompt no longer uses a value",
@@ -184,7 +179,7 @@ def is_defect(case: CaseResult) -> bool:
     return case.is_red or case.outcome == "regressed"
 
 
-def counts(side: Side | None) -> str:
+def counts(side: CaseSide | None) -> str:
     return str(side.tally) if side else "–"
 
 
@@ -217,7 +212,7 @@ def answer_text(run: Run) -> str:
     return "\n".join(filter(None, [run.text, *calls])) or "[no text]"
 
 
-def example(side: Side | None, passed: bool) -> Run | None:
+def example(side: CaseSide | None, passed: bool) -> Run | None:
     """A run that passed or failed, as asked, or else any that was scored."""
     scored = [run for run in side.answers if run.passed is not None] if side else []
     return next((run for run in scored if run.passed == passed), next(iter(scored), None))

@@ -7,6 +7,7 @@ from functools import partial
 from prompttest.stats import critical, pooled_follow_up, suspects
 from prompttest.stats.pooled import Member, Pool, holm_adjusted, pools_of
 from prompttest.stats.pooled_follow_up import PooledEvidence
+from prompttest.stats.rises import Rise
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CaseSample, Sampler, tally
 from prompttest.stats.suspects import Evidence
@@ -30,6 +31,7 @@ class SuiteDecision:
     # The cases that have all their first runs on both versions, by index.
     cases: dict[int, CaseSample]
     sampler: Sampler
+    rises: list[Rise] = field(default_factory=list)
     evidence: dict[int, Evidence] = field(default_factory=dict)
     pools: list[PoolDecision] = field(default_factory=list)
 
@@ -48,7 +50,7 @@ def _one_by_one(tasks: Iterable[Task]) -> None:
 
 
 def decide(suites: Sequence[SuiteDecision], run_all: Callable[[list[Task]], object] = _one_by_one) -> None:
-    """Fills in each suite's `evidence` and `pools`. `run_all` may overlap the follow-ups."""
+    """Fills in each suite's `evidence`, `pools` and `rises`. `run_all` may overlap the follow-ups."""
     run_all([*_case_tasks(suites), *_pool_tasks(suites)])
 
 
@@ -98,6 +100,12 @@ def _pool_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
                 by_members.setdefault(decision.pool.members, []).append(decision)
         tests += [(suite, same) for same in by_members.values()]
 
+    # A budget is one more test that can turn the pull request red.
+    shares = len(tests) + sum(rise.budget is not None for suite in suites for rise in suite.rises)
+    for suite in suites:
+        for rise in suite.rises:
+            rise.is_clear = rise.p_value <= suite.rule.level / max(1, shares)
+
     def follow_up(suite: SuiteDecision, same: list[PoolDecision], level: float) -> None:
         evidence = pooled_follow_up.follow_up(same[0].pool, suite.rule, level, suite.sampler)
         for decision in same:
@@ -106,7 +114,7 @@ def _pool_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
     tasks: list[Task] = []
     for suite, same in tests:
         rule, pool = suite.rule, same[0].pool
-        level = rule.level / len(tests)
+        level = rule.level / shares
         if not pool.looks_worse or pool.p_value > rule.alpha:
             continue
         if not rule.follow_up:

@@ -5,13 +5,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
+from prompttest.core.serialize import fields_of, from_json
 from prompttest.gate.findings import Finding
-from prompttest.gate.result import Result, Side
-from prompttest.stored import fields_of, from_json
+from prompttest.gate.result import CaseSide, Result
+from prompttest.gate.runs import Run
 from prompttest.stored.shared_text import SharedText, unpack
 
 SCHEMA = 2
+_RUN_FIELDS = (
+    *("passed", "text", "failures", "judgements", "tool_calls", "messages", "label", "expected_label"),
+    *("defect", "empty", "error", "permanent", "check_crashed"),
+    *("served_model", "seconds", "input_tokens", "output_tokens", "cost_usd", "cached"),
+)
 
 
 def write_result(result: Result, describe: Callable[[Finding], str]) -> str:
@@ -20,9 +26,11 @@ def write_result(result: Result, describe: Callable[[Finding], str]) -> str:
 
     def stored_form(value: Any) -> dict[str, Any]:
         fields = fields_of(value)
+        if isinstance(value, Run):
+            return {name: fields[name] for name in _RUN_FIELDS}
         if isinstance(value, Finding):
             return {"kind": value.kind, "message": describe(value), **fields}
-        if isinstance(value, Side):
+        if isinstance(value, CaseSide):
             return {**fields, "messages": [shared.pack(message) for message in value.messages]}
         return fields
 

@@ -3,11 +3,11 @@
 import hashlib
 from dataclasses import replace
 
-from prompttest.hashing import digest
+from prompttest.core.ids import digest
+from prompttest.core.nodes import Fields, as_fields, as_list, as_text, error_at, errors_at
 from prompttest.models.types import APPLICATIONS, Model
-from prompttest.nodes import Fields, as_fields, as_list, as_text, blaming, error_at
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite.check_reader import read_function
-from prompttest.suite.files import Files, relative_to
 
 KEYS = ("depends_on",)
 
@@ -21,7 +21,7 @@ def read_dependencies(fields: Fields, files: Files) -> dict[str, str]:
     """Gives a hash of each file that `depends_on` names, by its path."""
     hashes = {}
     for node in as_list(fields.get("depends_on")):
-        with blaming(node):
+        with errors_at(node):
             pattern = relative_to(fields.path, as_text(node, "depends_on"))
             if str(node).endswith("/"):
                 pattern += "/**"

@@ -9,17 +9,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from prompttest import limits
 from prompttest.checks.check import Check
-from prompttest.errors import Problem, Problems
-from prompttest.nodes import Node, as_fields, as_list, blaming, error_at
+from prompttest.core import limits
+from prompttest.core.errors import Problem, Problems
+from prompttest.core.nodes import Node, as_fields, as_list, error_at, errors_at
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite.cases.builder import CaseBuilder, read_variables
 from prompttest.suite.cases.columns import KEYS, ColumnNames, with_roots
 from prompttest.suite.cases.datasets import read_dataset
 from prompttest.suite.cases.entry import FileEntry, read_entry
 from prompttest.suite.cases.records import RecordReader, WrittenCase
 from prompttest.suite.check_reader import CheckReader
-from prompttest.suite.files import Files, relative_to
 from prompttest.suite.types import SUFFIXES, Case
 
 __all__ = ["DRAFT_SUFFIX", "KEYS", "CaseReader", "read_variables"]
@@ -53,7 +53,7 @@ class CaseReader:
         self._files, self._suite_path, self._problems = files, checks.suite_path, problems
         self._builder = CaseBuilder(files, checks, problems, every_case, variables)
         self._defaults = variables
-        checked = [name for check in every_case or () for name in check.test.variables]
+        checked = [name for check in every_case or () for name in check.evaluator.variables]
         self._used = with_roots(used_variables.union(checked))
         self._names = ColumnNames([*variables, *sorted(with_roots(used_variables))], self._used)
         self._notes: list[Problem] = []
@@ -98,13 +98,13 @@ class CaseReader:
                         yield from self._read_file(path, entry)
 
     def _paths(self, entry: FileEntry) -> list[str]:
-        with blaming(entry.file):
+        with errors_at(entry.file):
             pattern = relative_to(self._suite_path, entry.file)
             paths = self._files.glob(pattern)
         return [path for path in paths if path == pattern or not path.endswith((DRAFT_SUFFIX, *SUFFIXES))]
 
     def _read_file(self, path: str, entry: FileEntry) -> Iterator[WrittenCase]:
-        with self._problems.collect(), blaming(entry.file):
+        with self._problems.collect(), errors_at(entry.file):
             dataset = read_dataset(self._files, path, entry, self._names, self._problems)
             reader = RecordReader(dataset, entry, self._names, self._defaults, self._used, self._problems)
             for record in dataset.records:

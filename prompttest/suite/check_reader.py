@@ -4,15 +4,15 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from prompttest import limits
 from prompttest.checks import BARE_KINDS, KINDS
-from prompttest.checks.check import Check, Test
+from prompttest.checks.check import Check, Evaluator
 from prompttest.checks.identity import check_id, check_name, format_1_name
 from prompttest.checks.within import Within
-from prompttest.errors import InputError, input_error, suggest
-from prompttest.nodes import Fields, Items, Node, Text, as_flag, blaming, error_at
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text, as_flag, error_at, errors_at
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite import documents
-from prompttest.suite.files import Files, relative_to
 
 # Names may use names, which could double the work at every level.
 MAX_PARTS = 1_000
@@ -22,7 +22,7 @@ _FLAGS = ("ignore_case", "ignore_formatting")
 
 def read_function(files: Files, suite_path: str, reference: Text) -> tuple[str, str]:
     """Gives `file.py:name` with its path from the root, and the file's text."""
-    with blaming(reference):
+    with errors_at(reference):
         written, _, name = reference.strip().rpartition(":")
         if not written.endswith(".py") or not name.isidentifier():
             raise input_error(f'"{reference}" does not name a function', "write it as in checks.py:is_polite")
@@ -49,7 +49,7 @@ class CheckReader:
         """Reads one check. Raises InputError, also where no answer could change its result."""
         self._parts = 0
         check = self.read_part(node)
-        fixed = None if check.test.depends_on_case else check.test.fixed_result({})
+        fixed = None if check.evaluator.depends_on_case else check.evaluator.fixed_result({})
         if fixed:
             raise InputError([replace(fixed.problem, path=node.path, line=node.line)])
         return check
@@ -103,9 +103,9 @@ class CheckReader:
             raise error_at(node, "a check must be a name or a mapping", "use all_of to group checks")
         key = _kind_of(node)
         value, options = node[key], _options_of(node, key)
-        with blaming(node):
+        with errors_at(node):
             kind = KINDS[key].read(value, _Context(self, options))
-            test: Test = Within.around(kind, options) if "within" in options else kind
+            test: Evaluator = Within.around(kind, options) if "within" in options else kind
             if not test.depends_on_case:
                 test.validate({})
                 # For its errors. Whether a fixed result is a mistake depends on where the check stands.

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from prompttest.errors import InputError, input_error, suggest
-from prompttest.suite.trees import Tree
+from prompttest.core.errors import InputError, input_error, suggest
+from prompttest.repo.trees import Tree
 from prompttest.suite.types import SUFFIXES
 
 _SUFFIX = re.compile(r"\.prompttest\.ya?ml$", re.IGNORECASE)

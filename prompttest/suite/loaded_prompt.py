@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from prompttest.errors import InputError
-from prompttest.models.types import Message
+from prompttest.core.errors import InputError
+from prompttest.core.messages import Message
+from prompttest.repo.trees import DiskTree
 from prompttest.suite.discovery import choose, find_suites, stem
 from prompttest.suite.loader import load_suite
-from prompttest.suite.trees import DiskTree
 from prompttest.suite.types import SUFFIXES, Suite
 
 

@@ -3,15 +3,22 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prompttest.errors import InputError, Problem, Problems
-from prompttest.nodes import Fields, as_fields, as_text, is_blank, unknown_keys
+from prompttest.core.errors import InputError, Problem, Problems
+from prompttest.core.nodes import Fields, as_fields, as_text, is_blank, unknown_keys
+from prompttest.repo.files import Files, Reads
+from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
-from prompttest.suite import application_reader, documents, model_reader, prompt_reader, testset_reader
-from prompttest.suite.files import Files, Reads
+from prompttest.suite import (
+    application_reader,
+    budget_reader,
+    documents,
+    model_reader,
+    prompt_reader,
+    testset_reader,
+)
 from prompttest.suite.model_reader import MODEL_KEYS
 from prompttest.suite.prompt_mistakes import find_prompt_mistakes
 from prompttest.suite.rule_reader import RULE_KEYS, read_rule
-from prompttest.suite.trees import Tree
 from prompttest.suite.types import Configuration, Suite
 from prompttest.suite.validation import find_mistakes
 
@@ -23,6 +30,7 @@ KEYS = (
     "reason",
     *model_reader.KEYS,
     "pass_rule",
+    *budget_reader.KEYS,
     *testset_reader.KEYS,
     *application_reader.KEYS,
 )
@@ -81,6 +89,7 @@ def _read_suite(
     rule = Rule()
     variables: dict[str, Any] = {}
     dependencies: dict[str, str] = {}
+    budget: dict[str, float] = {}
     with problems.collect():
         prompt = prompt_reader.read_suite_prompt(fields, files, trusted)
     with problems.collect():
@@ -98,6 +107,8 @@ def _read_suite(
     with problems.collect():
         rule = read_rule(fields.get("pass_rule"))
     with problems.collect():
+        budget = budget_reader.read_budget(fields.get("budget"))
+    with problems.collect():
         version, reason = _optional_text(fields, "version"), _optional_text(fields, "reason")
     cases = testset_reader.read_cases(fields, files, problems, variables, prompt) if with_cases else ()
     if not prompt or not model:
@@ -113,6 +124,7 @@ def _read_suite(
         reason=reason,
         variables=variables,
         depends_on=tuple(dependencies),
+        budget=budget,
         lines={str(key): getattr(key, "line", 1) for key in fields},
     )
 

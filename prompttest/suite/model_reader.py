@@ -3,10 +3,7 @@
 import re
 from dataclasses import replace
 
-from prompttest.models.providers import API_CHOICES
-from prompttest.models.providers.headers import find_header_mistake
-from prompttest.models.types import APPLICATIONS, Model
-from prompttest.nodes import (
+from prompttest.core.nodes import (
     Fields,
     Node,
     as_choice,
@@ -18,6 +15,9 @@ from prompttest.nodes import (
     require,
     typed,
 )
+from prompttest.models.providers import API_CHOICES
+from prompttest.models.providers.headers import find_header_mistake
+from prompttest.models.types import APPLICATIONS, Model
 from prompttest.suite.formats import wire
 from prompttest.suite.prompt import Prompt
 

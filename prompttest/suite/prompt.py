@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import InputError, Problem, suggest
-from prompttest.hashing import short_id
-from prompttest.models.types import Message, Model
+from prompttest.core import limits
+from prompttest.core.errors import InputError, Problem, suggest
+from prompttest.core.ids import short_id
+from prompttest.core.messages import Message
+from prompttest.models.types import Model
 from prompttest.suite.templates import MissingVariable, Template, compile_template, too_long
 from prompttest.suite.templates.template import ValuePath
 

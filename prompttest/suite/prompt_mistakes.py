@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from prompttest.errors import Problem
-from prompttest.nodes import clip
+from prompttest.core.errors import Problem
+from prompttest.core.text import clip
 from prompttest.suite.formats import interpolation, split_reference
 from prompttest.suite.formats.source_files import whole_source_file
 from prompttest.suite.prompt import Part
@@ -32,7 +32,9 @@ class _PromptChecker:
     def __init__(self, suite: Suite) -> None:
         self._suite, self._prompt = suite, suite.configuration.prompt
         self._values: list[Mapping[str, Any]] = [case.variables for case in suite.cases]
-        checked = {name for case in suite.cases for check in case.checks for name in check.test.variables}
+        checked = {
+            name for case in suite.cases for check in case.checks for name in check.evaluator.variables
+        }
         self._given = {name for values in self._values for name in values} - {"expected"}
         self._unused = self._given - checked - self._prompt.variables
         # With `template: default`, the user has said that other engines' tags are text.

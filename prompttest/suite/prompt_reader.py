@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from prompttest.errors import InputError
-from prompttest.nodes import Fields, Items, Node, Text, as_choice, as_text, blaming, error_at, require
+from prompttest.core.errors import InputError
+from prompttest.core.nodes import Fields, Items, Node, Text, as_choice, as_text, error_at, errors_at, require
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite import templates
 from prompttest.suite.application_reader import tests_an_application
 from prompttest.suite.case_reader import read_variables
-from prompttest.suite.files import Files, relative_to
 from prompttest.suite.formats import read_prompt
 from prompttest.suite.prompt import FileText, Part, Prompt
 
@@ -25,7 +25,7 @@ def read_suite_prompt(fields: Fields, files: Files, trusted: bool) -> Prompt:
     engine = None
     if "template" in fields:
         engine = as_choice(fields["template"], "template", templates.CHOICES)
-    with blaming(reference):
+    with errors_at(reference):
         return read_prompt(files, fields.path, reference, engine, trusted)
 
 
@@ -45,7 +45,7 @@ def read_suite_variables(
         if not isinstance(node, Text):
             _refuse_nested_files(node, files)
         elif node.startswith(_FILE) and name not in ("input", "expected"):
-            with blaming(node):
+            with errors_at(node):
                 path = _path_of(node)
                 variables[name] = text = files.text(path)
             if tests_an_application(fields) or (prompt and _reads(prompt, name)):

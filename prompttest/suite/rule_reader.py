@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from prompttest import limits
-from prompttest.nodes import Node, as_choice, as_count, as_fields, as_number
+from prompttest.core import limits
+from prompttest.core.nodes import Node, as_choice, as_count, as_fields, as_number
 from prompttest.stats.rule import Rule
 
 RULE_KEYS = ("runs", "required", "follow_up", "alpha", "decide_by")

@@ -10,9 +10,9 @@ from functools import lru_cache
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from prompttest import limits
-from prompttest.errors import InputError, Problems, input_error
-from prompttest.nodes import Fields, Items, Text, error_at
+from prompttest.core import limits
+from prompttest.core.errors import InputError, Problems, input_error
+from prompttest.core.nodes import Fields, Items, Text, error_at
 from prompttest.suite.documents.bounds import append, too_many_values
 
 ENDINGS = (".csv", ".tsv", ".tab")

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from prompttest.checks.check import Check
-from prompttest.errors import Problems
-from prompttest.nodes import Fields, Text, as_list, error_at
+from prompttest.core.errors import Problems
+from prompttest.core.nodes import Fields, Text, as_list, error_at
+from prompttest.repo.files import Files
 from prompttest.suite.case_reader import CaseReader
 from prompttest.suite.check_reader import CheckReader
-from prompttest.suite.files import Files
 from prompttest.suite.prompt import Prompt
 from prompttest.suite.types import Case
 
@@ -24,7 +24,7 @@ def read_cases(
     used = set(prompt.variables if prompt else ())
     for name in named:
         with problems.collect():
-            used |= checks.read(Text(name, fields.path, named[name].line)).test.variables
+            used |= checks.read(Text(name, fields.path, named[name].line)).evaluator.variables
     every_case = _every_case(fields, checks, problems)
 
     known_problems = len(problems.found)

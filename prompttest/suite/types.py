@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from prompttest.checks.judge import judge_id
-from prompttest.hashing import short_id
-from prompttest.models.types import Message, Model, Request
+from prompttest.core.ids import short_id
+from prompttest.core.messages import Message
+from prompttest.models.types import Model, Request
 from prompttest.stats.rule import Rule
 from prompttest.suite.cases.case import Case, cells_as_text
 from prompttest.suite.cases.columns import with_roots
@@ -27,7 +28,7 @@ class Configuration:
 
     @cached_property
     def id(self) -> str:
-        return short_id(self.prompt.content_id, self.model.settings, self.model.code)
+        return short_id(self.prompt.content_id, self.model.id, self.model.code)
 
     @cached_property
     def placed_variables(self) -> frozenset[str]:
@@ -57,6 +58,8 @@ class Suite:
     reason: str | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
+    # The rise that `cost` and `latency` may have, as a share.
+    budget: Mapping[str, float] = field(default_factory=dict)
     # The line of each top-level key.
     lines: Mapping[str, int] = field(default_factory=dict)
 
@@ -71,6 +74,13 @@ class Suite:
     @property
     def uses_judge(self) -> bool:
         return any(case.criteria for case in self.cases)
+
+    @property
+    def models(self) -> list[Model]:
+        """The one under test, and the judge if a check needs it."""
+        if self.judge and self.uses_judge:
+            return [self.configuration.model, self.judge]
+        return [self.configuration.model]
 
     @cached_property
     def test_set_id(self) -> str:

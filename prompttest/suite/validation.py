@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 
-from prompttest.errors import InputError, Problem, Problems, merge_repeats
+from prompttest.core.errors import InputError, Problem, Problems, merge_repeats
+from prompttest.core.messages import Message
+from prompttest.core.text import some
 from prompttest.models.pinning import how_to_pin, pinned_name
-from prompttest.models.types import Message, Model
+from prompttest.models.types import Model
 from prompttest.suite import documents
 from prompttest.suite.cases.columns import has_variable
 from prompttest.suite.cases.unread import find_unread
 from prompttest.suite.prompt import MissingVariableError, Prompt
 from prompttest.suite.types import Configuration, Suite
-from prompttest.words import some
 
 MAX_CASE_PROBLEMS = 20
 
@@ -71,8 +72,8 @@ def _check_mistakes(suite: Suite) -> list[Problem]:
     for case in suite.cases:
         for check in case.checks:
             # The case reader has named a variable that is missing altogether.
-            if all(has_variable(case.variables, name) for name in check.test.placeholders):
-                for problem in check.test.mistakes(case.variables):
+            if all(has_variable(case.variables, name) for name in check.evaluator.placeholders):
+                for problem in check.evaluator.mistakes(case.variables):
                     cases_by_mistake[check.name, problem].append(case)
     found = []
     for (name, problem), cases in cases_by_mistake.items():

@@ -28,7 +28,7 @@ class Targets:
 
     def connect(self, model: Model, side: Side) -> Transport:
         """Connects once, and gives the same transport from then on. Raises InputError."""
-        key = (model.settings, model.code, side)
+        key = (model.id, model.code, side)
         with self._lock:
             if key not in self._transports:
                 self._transports[key] = self.target_for(model).connect(model, side)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 from prompttest.models.calls import Side
 from prompttest.models.providers import resolve, variable_prefix
 from prompttest.models.transport import Transport

@@ -16,8 +16,8 @@ class PromptTarget(Target):
     def connect(self, model: Model, side: Side) -> Transport:
         from prompttest.models.http import HttpTransport
 
-        if model.settings not in self._transports:
+        if model.id not in self._transports:
             settings = self.resources.settings
             endpoint = resolve(model, side, settings.env)
-            self._transports[model.settings] = HttpTransport(endpoint, settings, self.resources.watchdog)
-        return self._transports[model.settings]
+            self._transports[model.id] = HttpTransport(endpoint, settings, self.resources.watchdog)
+        return self._transports[model.id]

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from prompttest.core.answer import Answer
+from prompttest.core.nodes import show
 from prompttest.models.calls import CodeError, Side
-from prompttest.models.faults import Fault, Kind
-from prompttest.models.pace import Capacity
+from prompttest.models.concurrency import Capacity
+from prompttest.models.faults import Fault, FaultKind
 from prompttest.models.providers import application
 from prompttest.models.transport import Transport, cleaned
-from prompttest.models.types import Answer, Model, Request
+from prompttest.models.types import Model, Request
 from prompttest.models.user_code import MAX_PROCESSES, CodeHungError, UserCode
-from prompttest.nodes import show
 from prompttest.targets.target import Target
 
 
@@ -37,13 +38,17 @@ class _FunctionTransport:
         try:
             value, seconds = self._code.call(request.model.name, argument)
         except CodeHungError as error:
-            raise Fault(Kind.HUNG, str(error)) from None
+            raise Fault(FaultKind.HUNG, str(error)) from None
         except CodeError as error:
-            raise Fault(Kind.NO_SUCH_MODEL if error.permanent else Kind.CRASHED, str(error)) from None
+            raise Fault(
+                FaultKind.NO_SUCH_MODEL if error.permanent else FaultKind.CRASHED, str(error)
+            ) from None
         try:
             return cleaned(_read_value(value), seconds), {}
         except (LookupError, TypeError, AttributeError):
-            raise Fault(Kind.REJECTED, "it must return text, or a mapping with text and tool_calls") from None
+            raise Fault(
+                FaultKind.REJECTED, "it must return text, or a mapping with text and tool_calls"
+            ) from None
 
 
 def _read_value(value: Any) -> Answer:

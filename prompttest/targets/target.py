@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
+from prompttest.core.answer import Answer
 from prompttest.core.deadlines import Watchdog
 from prompttest.core.transcript import Step, Transcript
 from prompttest.models.calls import Call, Side
+from prompttest.models.reasoning import without_reasoning
 from prompttest.models.settings import Settings
 from prompttest.models.transport import Transport
-from prompttest.models.types import Answer, Model, Request
+from prompttest.models.types import Model, Request
 from prompttest.models.user_code import UserCode
 from prompttest.suite.types import Case
 
@@ -26,9 +28,9 @@ class Resources:
 class RunCalls:
     """The calls of one run. Each is cached, paced and retried, and becomes a step of the transcript."""
 
-    def __init__(self, first_call: Call, ask: Callable[[Call], Awaitable[Step[Answer]]]) -> None:
+    def __init__(self, first_call: Call, ask: Callable[[Call], Awaitable[Step]]) -> None:
         self._first_call, self._ask = first_call, ask
-        self._steps: list[Step[Answer]] = []
+        self._steps: list[Step] = []
         self._request_keys: list[str] = []
 
     async def ask(self, request: Request) -> Answer:
@@ -42,11 +44,14 @@ class RunCalls:
             call = replace(call, repeat_id=f"{call.repeat_id}.{repeats}")
         self._request_keys.append(request.key)
         step = await self._ask(call)
-        self._steps.append(step)
-        return step.answer
+        # After the cache, which keeps the text as it came.
+        answer = without_reasoning(request, step.answer)
+        self._steps.append(step if answer is step.answer else replace(step, answer=answer))
+        return answer
 
-    def transcript(self) -> Transcript[Answer]:
-        return Transcript(tuple(self._steps))
+    def transcript(self) -> Transcript:
+        steps = tuple(self._steps)
+        return Transcript(steps, steps[-1].answer, sum(step.seconds for step in steps))
 
 
 class Target(ABC):
@@ -57,7 +62,7 @@ class Target(ABC):
     def connect(self, model: Model, side: Side) -> Transport:
         """Finds the way to the model or application. Raises InputError if there is none."""
 
-    async def run(self, case: Case, request: Request, calls: RunCalls) -> Transcript[Answer]:
+    async def run(self, case: Case, request: Request, calls: RunCalls) -> Transcript:
         """Runs the case once, from its first request."""
         await calls.ask(request)
         return calls.transcript()

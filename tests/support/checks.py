@@ -1,13 +1,13 @@
 """One check, read as a suite would read it, without the rest of a suite."""
 
 from prompttest.checks.check import Subject
-from prompttest.errors import InputError
-from prompttest.models.types import Answer
-from prompttest.nodes import Fields, as_typed
+from prompttest.core.answer import Answer
+from prompttest.core.errors import InputError
+from prompttest.core.nodes import Fields, as_typed
+from prompttest.repo.files import Files
 from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.documents import parse_yaml
-from prompttest.suite.files import Files
-from tests.suite_helpers import SUITE, MemoryTree
+from tests.support.suites import SUITE, MemoryTree
 
 
 def reader(files=None):
@@ -29,7 +29,7 @@ def subject(answer, variables=""):
 def mistakes(check, variables=""):
     """All that is said against the check before any call, as one text."""
     try:
-        problems = read(check).test.mistakes(variables_of(variables))
+        problems = read(check).evaluator.mistakes(variables_of(variables))
     except InputError as error:
         assert all(problem.path == SUITE and problem.line for problem in error.problems)
         problems = error.problems

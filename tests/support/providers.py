@@ -151,10 +151,3 @@ def holding():
         yield hold
     finally:
         hold.release()
-
-
-def recorded_waits(monkeypatch):
-    """Every wait of the client lands in the list, and takes no time."""
-    waits = []
-    monkeypatch.setattr("prompttest.models.lane.Traffic.wait", lambda traffic, seconds: waits.append(seconds))
-    return waits

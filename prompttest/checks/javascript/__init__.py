@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Self
 
-from prompttest import placeholders
 from prompttest.checks.check import (
     NUMBER,
     TEXT,
@@ -20,9 +19,11 @@ from prompttest.checks.check import (
 from prompttest.checks.javascript import source
 from prompttest.checks.javascript.engine import ENGINE, StoppedError
 from prompttest.checks.values import filled
-from prompttest.errors import input_error
+from prompttest.core import placeholders
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, Text, as_number, as_text
+from prompttest.core.text import clip, well_formed
 from prompttest.models.calls import CodeError
-from prompttest.nodes import Node, Text, as_number, as_text, clip, well_formed
 
 # Code that has been stopped this often is not run again, or a loop would cost its time for every answer.
 MAX_STOPS = 3
@@ -106,6 +107,10 @@ class JavaScript(CheckKind):
 
     @property
     def reads_any_variable(self) -> bool:
+        return True
+
+    @property
+    def waits_for_process(self) -> bool:
         return True
 
     def _threshold(self, variables: Variables) -> float | None:

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from prompttest.checks.javascript.engine import ENGINE, StoppedError
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 
 MAX_CHARACTERS = 100_000
 # How many of a line's last semicolons are tried as the end of its statements. The rest are in strings.

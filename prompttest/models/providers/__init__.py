@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from prompttest.errors import input_error
-from prompttest.models.pace import Capacity
+from prompttest.core.errors import input_error
+from prompttest.models.concurrency import Capacity
 from prompttest.models.providers import anthropic, application, bedrock, converse, vertex
 from prompttest.models.providers.catalog import PROVIDERS, Provider
 from prompttest.models.providers.dialect import Dialect
@@ -33,13 +33,6 @@ class Endpoint:
     capacity: Capacity
     # Set where each request is signed, in the place of a key.
     signer: bedrock.Signer | None = None
-
-    @property
-    def secrets(self) -> tuple[str, ...]:
-        """What must be hidden if a server quotes it."""
-        if self.signer:
-            return self.signer.secrets
-        return (self.key,) if self.key else ()
 
 
 def variable_prefix(model: Model) -> str:

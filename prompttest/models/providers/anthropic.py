@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from prompttest.core.answer import Answer, Tokens
 from prompttest.core.media import PDF, MediaStore
 from prompttest.core.messages import Message
 from prompttest.models.providers.dialect import (
@@ -22,7 +23,7 @@ from prompttest.models.providers.dialect import (
     unpack_turn,
 )
 from prompttest.models.providers.parameters import Api
-from prompttest.models.types import Answer, Model, Request, Tokens
+from prompttest.models.types import Model, Request
 
 # Later versions refuse `temperature`, and Bedrock allows them only for some models.
 VERSION = "2023-06-01"

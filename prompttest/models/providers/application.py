@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from prompttest.core.answer import Answer
+from prompttest.core.nodes import show
 from prompttest.models.providers.dialect import Dialect, Json, describe_tool, read_call
-from prompttest.models.types import Answer, Request
-from prompttest.nodes import show
+from prompttest.models.types import Request
 
 
 def write(request: Request) -> tuple[str, Json]:

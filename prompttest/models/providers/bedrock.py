@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 from prompttest.models.providers import anthropic, chat, converse
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.providers.environment import Environment, address_part, header_value
@@ -44,10 +44,6 @@ class Signer:
     access_key: str = field(repr=False)
     secret_key: str = field(repr=False)
     session_token: str = field(repr=False)
-
-    @property
-    def secrets(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.access_key, self.secret_key, self.session_token)))
 
     def headers(self, url: str, body: bytes) -> dict[str, str]:
         """Returns the headers that sign one POST. They last a few minutes, so sign each attempt anew."""

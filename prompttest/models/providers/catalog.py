@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from prompttest.models.pace import Capacity
+from prompttest.models.concurrency import Capacity
 from prompttest.models.providers import anthropic, bedrock, chat, converse, gemini, openai, responses, vertex
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.providers.environment import Environment

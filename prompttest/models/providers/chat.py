@@ -5,10 +5,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from prompttest.core.answer import Answer, Tokens, ToolCall
 from prompttest.core.media import PDF, Media, MediaStore
 from prompttest.core.messages import Message
+from prompttest.core.nodes import show
+from prompttest.core.text import clip, well_formed
 from prompttest.core.tools import Tool
-from prompttest.models.faults import Fault, Kind
+from prompttest.models.faults import Fault, FaultKind
 from prompttest.models.providers.dialect import (
     CUT_OFF,
     FILTERED,
@@ -24,8 +27,7 @@ from prompttest.models.providers.dialect import (
     unpack_turn,
 )
 from prompttest.models.providers.parameters import Api
-from prompttest.models.types import Answer, Request, Tokens, ToolCall
-from prompttest.nodes import clip, show, well_formed
+from prompttest.models.types import Request
 
 FROM_GPT_5_6 = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 _FAILURES = ("error", "abort")
@@ -100,7 +102,7 @@ def read(body: Any) -> Answer:
     choice = body["choices"][0]
     if choice.get("error") or choice.get("finish_reason") in _FAILURES:
         cause = clip(well_formed(show(choice.get("error") or choice["finish_reason"])), 300)
-        raise Fault(Kind.TEMPORARY, f"the provider failed in mid-answer: {cause}")
+        raise Fault(FaultKind.TEMPORARY, f"the provider failed in mid-answer: {cause}")
     defect = _DEFECTS.get(choice.get("finish_reason"))
     if defect and not choice.get("message"):
         # Azure sends no message with a filtered answer.

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from prompttest.core.answer import Answer, Tokens
 from prompttest.core.media import PDF
 from prompttest.core.messages import Message
 from prompttest.core.tools import Tool, ToolError, read_tool
@@ -26,7 +27,7 @@ from prompttest.models.providers.dialect import (
     unpack_turn,
 )
 from prompttest.models.providers.parameters import Api, parameter_name
-from prompttest.models.types import Answer, Model, Request, Tokens
+from prompttest.models.types import Model, Request
 
 _INFERENCE_CONFIG = ("maxTokens", "temperature", "topP", "stopSequences")
 _MODEL_FIELDS = "additionalModelRequestFields"

@@ -6,11 +6,13 @@ from dataclasses import astuple, dataclass, replace
 from operator import add
 from typing import Any
 
+from prompttest.core.answer import Answer, Tokens, ToolCall
 from prompttest.core.messages import SYSTEM_ROLES, Message
+from prompttest.core.nodes import show
+from prompttest.core.text import well_formed
 from prompttest.core.tools import Tool
 from prompttest.models.providers.parameters import Api
-from prompttest.models.types import Answer, Request, Tokens, ToolCall
-from prompttest.nodes import show, well_formed
+from prompttest.models.types import Request
 
 CUT_OFF = "the answer was cut off at the token limit"
 FILTERED = "the answer was withheld by the provider's filter"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 
 Environment = Mapping[str, str]
 

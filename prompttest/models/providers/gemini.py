@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from prompttest.core.answer import Answer, Tokens
 from prompttest.core.media import MediaStore
 from prompttest.core.messages import Message, json_object
-from prompttest.models.faults import Fault, Kind
+from prompttest.models.faults import Fault, FaultKind
 from prompttest.models.providers.dialect import (
     CUT_OFF,
     Dialect,
@@ -22,7 +23,7 @@ from prompttest.models.providers.dialect import (
     unpack_turn,
 )
 from prompttest.models.providers.parameters import Api, folded
-from prompttest.models.types import Answer, Request, Tokens
+from prompttest.models.types import Request
 
 # Gemini wants its signature on a call, and takes this one for calls that it did not write.
 STAND_IN_SIGNATURE = "skip_thought_signature_validator"
@@ -160,9 +161,9 @@ def _read_defect(candidate: Json) -> str | None:
     """Raises Fault for the reasons that say nothing about the prompt."""
     reason = candidate.get("finishReason") or "STOP"
     if reason == "PUP_LIMITED_DISABLED":
-        raise Fault(Kind.FATAL, f"the provider has limited or disabled the account ({reason})")
+        raise Fault(FaultKind.FATAL, f"the provider has limited or disabled the account ({reason})")
     if reason == "MISSING_THOUGHT_SIGNATURE":
-        raise Fault(Kind.REJECTED, f"the request was rejected ({reason})")
+        raise Fault(FaultKind.REJECTED, f"the request was rejected ({reason})")
     return _DEFECTS.get(reason, f"the provider stopped the answer ({reason})")
 
 

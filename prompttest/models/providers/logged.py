@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from prompttest.core.answer import Answer
 from prompttest.core.media import Media, MediaStore
 from prompttest.core.messages import SYSTEM_ROLES, Message, tool_result
+from prompttest.core.nodes import show
+from prompttest.core.text import clip
 from prompttest.core.tools import Tool, ToolError, declarations, read_tool
 from prompttest.models.providers import anthropic, chat, gemini, responses
 from prompttest.models.providers.dialect import Json
 from prompttest.models.providers.parameters import RESERVED, Api
-from prompttest.models.types import Answer
-from prompttest.nodes import clip, show
 
 _ROUTES = {
     Api.CHAT: r"/chat/completions$",

@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
+from prompttest.core.answer import Answer
 from prompttest.models.providers import chat, responses
 from prompttest.models.providers.dialect import Dialect, Json
-from prompttest.models.types import Answer, Request
+from prompttest.models.types import Request
 
 _RESPONSES_ONLY = re.compile(
     r"(gpt|o\d).*-(pro|codex|deep-research|cyber|daybreak|rosalind|law|healthcare)\b|codex-|computer-use"

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from prompttest.core.answer import Answer, Tokens
 from prompttest.core.media import PDF, Media, MediaStore
 from prompttest.core.messages import Message
-from prompttest.models.faults import Fault, Kind
+from prompttest.models.faults import Fault, FaultKind
 from prompttest.models.providers import chat
 from prompttest.models.providers.dialect import (
     CUT_OFF,
@@ -19,7 +20,7 @@ from prompttest.models.providers.dialect import (
     unpack_turn,
 )
 from prompttest.models.providers.parameters import Api, for_responses, responses_tool
-from prompttest.models.types import Answer, Request, Tokens
+from prompttest.models.types import Request
 
 _DEFECTS = {"max_output_tokens": CUT_OFF, "content_filter": FILTERED}
 
@@ -63,7 +64,7 @@ def _write_media(media: Media, url: str) -> Json:
 def read(body: Any) -> Answer:
     status = body.get("status") or "completed"
     if status not in ("completed", "incomplete"):
-        raise Fault(Kind.TEMPORARY, f"the response ended as {status}")
+        raise Fault(FaultKind.TEMPORARY, f"the response ended as {status}")
     answer = replace(read_turn(body["output"]), served_model=body.get("model"))
     if status == "incomplete":
         reason = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"

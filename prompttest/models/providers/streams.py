@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from prompttest.models.faults import Fault, Kind
+from prompttest.models.faults import Fault, FaultKind
 from prompttest.models.providers.dialect import Json
 from prompttest.models.providers.parameters import Api
 
@@ -25,9 +25,9 @@ def assemble_stream(api: Api, stream: str) -> Json:
                 return {"error": event.get("error") or event}
         body = _ASSEMBLERS[api](events)
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
-        raise Fault(Kind.TEMPORARY, "the streamed reply cannot be read") from None
+        raise Fault(FaultKind.TEMPORARY, "the streamed reply cannot be read") from None
     if body is None:
-        raise Fault(Kind.TEMPORARY, "the streamed reply stopped before its end")
+        raise Fault(FaultKind.TEMPORARY, "the streamed reply stopped before its end")
     return body
 
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from prompttest.nodes import Fields
+from prompttest.core.nodes import Fields
 from prompttest.onboard.model_choice import choose_judge
 from prompttest.onboard.new_suite import Draft, Notes
 from prompttest.onboard.promptfoo.cases import read_cases
@@ -11,8 +11,8 @@ from prompttest.onboard.promptfoo.prompts import read_prompts
 from prompttest.onboard.promptfoo.providers import read_grader, read_target
 from prompttest.onboard.promptfoo.source import Source
 from prompttest.onboard.promptfoo.unread import without_unread
+from prompttest.repo.files import Files
 from prompttest.suite.cases.columns import with_roots
-from prompttest.suite.files import Files
 
 _CARRIED = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "$schema")
 _KNOWN = (

@@ -8,8 +8,8 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
-from prompttest import placeholders
-from prompttest.nodes import (
+from prompttest.core import placeholders
+from prompttest.core.nodes import (
     Fields,
     Items,
     Node,
@@ -88,7 +88,7 @@ TYPES = {
 }
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "assert")
 _OTHER_KEYS = ("config", "rubricPrompt", "contextTransform")
-MOST_WEIGHED = 6
+MAX_WEIGHED = 6
 
 
 @lru_cache(maxsize=1024)
@@ -136,7 +136,7 @@ class Assertions:
         threshold = as_number(node, "threshold")
         if weights and 1 >= threshold > (sum(weights) - min(weights)) / sum(weights):
             return carried
-        if not weights or len(weights) > MOST_WEIGHED or not 0 < threshold <= 1:
+        if not weights or len(weights) > MAX_WEIGHED or not 0 < threshold <= 1:
             self._notes.add(
                 node, "the threshold is left out, so every check must pass", "group them with any_of"
             )

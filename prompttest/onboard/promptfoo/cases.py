@@ -8,15 +8,26 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from prompttest import limits
-from prompttest.nodes import Fields, Items, Node, Text, as_fields, as_flag, as_list, as_typed, error_at, typed
+from prompttest.core import limits
+from prompttest.core.nodes import (
+    Fields,
+    Items,
+    Node,
+    Text,
+    as_fields,
+    as_flag,
+    as_list,
+    as_typed,
+    error_at,
+    typed,
+)
 from prompttest.onboard.new_suite import DraftCase, Untranslatable
 from prompttest.onboard.promptfoo.assertions import Assertions
 from prompttest.onboard.promptfoo.providers import Target
 from prompttest.onboard.promptfoo.source import DOCUMENTS, FILE, Source, is_named, render
 from prompttest.onboard.promptfoo.table import read_table
+from prompttest.repo.files import is_glob
 from prompttest.suite import tables
-from prompttest.suite.files import is_glob
 from prompttest.suite.formats.prompt_file import word
 
 _TEST_KEYS = ("description", "vars", "assert", "options", "threshold", "prompts", "providers")

@@ -20,7 +20,7 @@ from prompttest.onboard.promptfoo.js_values import (
     TypeOf,
 )
 
-MOST_STEPS = 5_000
+MAX_STEPS = 5_000
 _TEXT_METHODS = {"includes": "contains", "startsWith": "starts_with", "endsWith": "ends_with"}
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _CASES = {"toLowerCase": "lower", "toUpperCase": "upper"}
@@ -61,7 +61,7 @@ class _Translator:
 
     def value(self, syntax: Syntax) -> Any:
         self._steps += 1
-        if self._steps > MOST_STEPS:
+        if self._steps > MAX_STEPS:
             raise Untranslatable("it has too many parts")
         match syntax.kind, syntax.parts:
             case "literal", (literal,):

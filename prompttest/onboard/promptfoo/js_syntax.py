@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from prompttest.nodes import clip, well_formed
+from prompttest.core.text import clip, well_formed
 from prompttest.onboard.new_suite import Untranslatable
 
-MOST_CHARACTERS = 10_000
+MAX_CHARACTERS = 10_000
 _SKIPPED = re.compile(r"(?:\s+|//.*|/\*(?s:.*?)\*/)*+")
 _WORD = re.compile(r"[A-Za-z_$][\w$]*")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?![\w.])")
@@ -105,7 +105,7 @@ class _Parser:
 
 def parse(code: str) -> tuple[list[tuple[str, Syntax]], Syntax]:
     """The constants that it declares, and what it returns."""
-    if len(code) > MOST_CHARACTERS:
+    if len(code) > MAX_CHARACTERS:
         raise Untranslatable("it is a long program")
     parser, constants = _Parser(code), []
     while declaration := parser.take(_DECLARATION):

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from prompttest import placeholders
+from prompttest.core import placeholders
 from prompttest.onboard.checks import escaped, grouped, negated, text_check
 from prompttest.onboard.new_suite import Untranslatable, Written
 from prompttest.onboard.promptfoo.js_regex import NOT_SPACE, SPACE

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from prompttest import placeholders
-from prompttest.errors import InputError
-from prompttest.nodes import Fields, Items, Node, Text, as_text, require
+from prompttest.core import placeholders
+from prompttest.core.errors import InputError
+from prompttest.core.nodes import Fields, Items, Node, Text, as_text, require
 from prompttest.onboard.completion import prompt_of
 from prompttest.onboard.new_suite import NAMELESS, Draft, Untranslatable, name_for, slug, unused
 from prompttest.onboard.promptfoo.source import CODE, FILE, Source, has_logic

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prompttest.models.providers import PROVIDERS
+from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, require, typed
+from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import Model
-from prompttest.nodes import Fields, Node, Text, as_fields, as_list, as_text, require, typed
-from prompttest.onboard.model_choice import pinned, usual_model, variable_prefix
+from prompttest.onboard.model_choice import pinned, usual_model
 from prompttest.onboard.new_suite import Untranslatable
 from prompttest.onboard.promptfoo.source import CODE, FILE, Source
 from prompttest.suite.formats import wire
@@ -100,7 +100,7 @@ def _read_provider(source: Source, node: Node) -> Target:
         provider = "custom"
     for key, value in config.items():
         if key in (*_ADDRESSES, "apiKey", "apiKeyEnvar"):
-            prefix = variable_prefix(provider)
+            prefix = variable_prefix(Model(provider, ""))
             keys = PROVIDERS[provider].key_variables if provider in PROVIDERS else ()
             variable = f"{prefix}_BASE_URL" if key in _ADDRESSES else next(iter(keys), f"{prefix}_API_KEY")
             notes.add(key, f"{key} is left out: no file may set it", f"set {variable} in the environment")

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import input_error, suggest
-from prompttest.nodes import Fields, Items, Node, Text, as_list, error_at, is_blank
+from prompttest.core import limits
+from prompttest.core.errors import input_error, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at, is_blank
 from prompttest.onboard.new_suite import Notes, Untranslatable
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite import documents
-from prompttest.suite.files import Files, relative_to
 from prompttest.suite.templates import MissingVariable, compile_template
 
 FILE = "file://"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from prompttest.nodes import Fields, Items, Node, Text, as_fields
+from prompttest.core.nodes import Fields, Items, Node, Text, as_fields
 from prompttest.onboard.promptfoo.assertions import TYPES
 from prompttest.onboard.promptfoo.source import Source
 from prompttest.suite import tables

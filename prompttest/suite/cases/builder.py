@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from prompttest.checks.check import Check
-from prompttest.errors import InputError, Problem, Problems, suggest
-from prompttest.models.types import Message
-from prompttest.nodes import (
+from prompttest.core.errors import InputError, Problem, Problems, suggest
+from prompttest.core.messages import Message
+from prompttest.core.nodes import (
     Fields,
     Node,
     Text,
@@ -19,6 +19,7 @@ from prompttest.nodes import (
     is_blank,
     unknown_keys,
 )
+from prompttest.repo.files import Files
 from prompttest.suite import documents
 from prompttest.suite.cases import cells
 from prompttest.suite.cases.case import Case, Origin
@@ -26,7 +27,6 @@ from prompttest.suite.cases.columns import KEYS, has_variable, with_roots
 from prompttest.suite.cases.file_variables import FileVariables
 from prompttest.suite.cases.records import WrittenCase
 from prompttest.suite.check_reader import CheckReader
-from prompttest.suite.files import Files
 from prompttest.suite.formats.messages import read_message
 from prompttest.suite.tables import column_key
 
@@ -67,7 +67,7 @@ class CaseBuilder:
         if not _is_absent(fields.get("expected")):
             self._set_variable(variables, "expected", as_typed(fields["expected"]), fields, origin)
         for check in checks:
-            if written.entry and check.test.variables:
+            if written.entry and check.evaluator.variables:
                 self._adapt_columns(variables, check, written.is_table_row)
             self._require_variables(variables, check, written, name)
         group = fields.get("group")
@@ -118,7 +118,7 @@ class CaseBuilder:
 
     def _adapt_columns(self, variables: dict[str, Any], check: Check, is_table_row: bool) -> None:
         """Gives a check its columns under its own spelling of their names, and with their lists read."""
-        for name in with_roots(check.test.placeholders):
+        for name in with_roots(check.evaluator.placeholders):
             if name not in variables:
                 key = column_key(name)
                 column = next((other for other in variables if column_key(other) == key), None)
@@ -128,13 +128,13 @@ class CaseBuilder:
             value = variables[name]
             is_cell = is_table_row and isinstance(value, str) and value is not self._defaults.get(name)
             if is_cell and name != "input":
-                is_looked_into = any(each.startswith(f"{name}.") for each in check.test.placeholders)
+                is_looked_into = any(each.startswith(f"{name}.") for each in check.evaluator.placeholders)
                 variables[name] = cells.for_checks(value, is_looked_into)
 
     def _require_variables(
         self, variables: Mapping[str, Any], check: Check, written: WrittenCase, name: str
     ) -> None:
-        for needed in sorted(check.test.placeholders):
+        for needed in sorted(check.evaluator.placeholders):
             if has_variable(variables, needed):
                 continue
             if needed != "expected":

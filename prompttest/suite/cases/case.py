@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from prompttest.checks.check import Check
-from prompttest.errors import Problem
-from prompttest.hashing import short_id
-from prompttest.models.types import Message
-from prompttest.nodes import CellList, CellMapping
+from prompttest.core.errors import Problem
+from prompttest.core.ids import short_id
+from prompttest.core.messages import Message
+from prompttest.core.nodes import CellList, CellMapping
 from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.prompt import as_written
@@ -49,12 +49,14 @@ class Case:
 
     @cached_property
     def criteria(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(criterion for check in self.checks for criterion in check.test.criteria))
+        return tuple(
+            dict.fromkeys(criterion for check in self.checks for criterion in check.evaluator.criteria)
+        )
 
     @property
     def checked_variables(self) -> frozenset[str]:
         """The variables that its checks name."""
-        return with_roots(frozenset().union(*[check.test.placeholders for check in self.checks]))
+        return with_roots(frozenset().union(*[check.evaluator.placeholders for check in self.checks]))
 
     @property
     def calls_per_run(self) -> int:

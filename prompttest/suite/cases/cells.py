@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from prompttest.checks import KINDS
-from prompttest.errors import InputError, Problems
-from prompttest.nodes import CellList, CellMapping, Fields, Items, Node, Text, as_typed, error_at
+from prompttest.core.errors import InputError, Problems
+from prompttest.core.nodes import CellList, CellMapping, Fields, Items, Node, Text, as_typed, error_at
 from prompttest.suite import documents
 from prompttest.suite.documents.yaml_slips import TEXT_CHECKS
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable
 from functools import lru_cache
 
-from prompttest.nodes import Fields, Items, Node
+from prompttest.core.nodes import Fields, Items, Node
 from prompttest.suite.tables import column_key
 
 KEYS = ("id", "input", "checks", "expected", "vars", "critical", "held_out", "group")

@@ -2,14 +2,14 @@
 
 import re
 
-from prompttest.errors import Problem, Problems, input_error
-from prompttest.nodes import Fields
+from prompttest.core.errors import Problem, Problems, input_error
+from prompttest.core.nodes import Fields
+from prompttest.core.text import some
+from prompttest.repo.files import Files
 from prompttest.suite import documents, tables
 from prompttest.suite.cases.columns import ColumnNames
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.cases.layouts import Dataset, find_records
-from prompttest.suite.files import Files
-from prompttest.words import some
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm")
 _UNREAD_ENDINGS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".arrow", ".gz", ".zip")

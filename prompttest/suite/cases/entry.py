@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from prompttest.nodes import Fields, Node, Text, as_fields, as_list, as_text, error_at, is_blank
+from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, error_at, is_blank
 
 # The keys of a case that an entry can take from a column of another name.
 MAPPED_KEYS = ("id", "input", "expected", "group")

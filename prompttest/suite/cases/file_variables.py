@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from prompttest.suite.files import Files, relative_to
+from prompttest.repo.files import Files, relative_to
 
 FILE_PREFIX = "file://"
 

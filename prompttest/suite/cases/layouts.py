@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from prompttest.errors import Problem, input_error, suggest
-from prompttest.nodes import Fields, Items, Node, Text, as_list, error_at
+from prompttest.core.errors import Problem, input_error, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at
+from prompttest.core.text import some
 from prompttest.suite.cases import chat_logs
 from prompttest.suite.cases.columns import KEYS, find, find_key
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.documents.bounds import append
 from prompttest.suite.tables import column_key
-from prompttest.words import some
 
 # Keys beside the rows that would be settings in a suite, or in promptfoo's config.
 _SETTINGS = ("every_case", "checks", "vars", "pass_rule", "defaultTest")

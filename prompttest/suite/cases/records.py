@@ -4,15 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
-from prompttest.errors import Problems, suggest
-from prompttest.nodes import Fields, Items, Node, Text, as_fields, as_typed, error_at, is_blank, show
+from prompttest.core.errors import Problems, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_typed, error_at, is_blank, show
+from prompttest.core.text import some
 from prompttest.suite import documents
 from prompttest.suite.cases import cells, chat_logs
 from prompttest.suite.cases.columns import KEYS, ColumnNames, find, find_key, is_note
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.cases.layouts import Dataset
 from prompttest.suite.tables import Row
-from prompttest.words import some
 
 # A row may end before these columns.
 _OPTIONAL = ("checks", "expected", "vars", "critical", "held_out", "group")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from prompttest.errors import InputError
-from prompttest.models.types import Message
-from prompttest.nodes import as_typed
+from prompttest.core.errors import InputError
+from prompttest.core.messages import Message
+from prompttest.core.nodes import as_typed
 from prompttest.suite.cases.cells import parse_collection
 from prompttest.suite.prompt import Prompt
 

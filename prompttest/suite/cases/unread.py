@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from prompttest.checks.check import Check
-from prompttest.errors import Problem
-from prompttest.nodes import show
+from prompttest.core.errors import Problem
+from prompttest.core.nodes import show
+from prompttest.core.text import some
 from prompttest.suite.cases.case import Case
 from prompttest.suite.cases.columns import is_note
 from prompttest.suite.cases.lookalikes import find_lookalike, is_expected_answer
 from prompttest.suite.tables import column_key
 from prompttest.suite.types import Suite
-from prompttest.words import some
 
 # A few repeated questions are normal in a large dataset. From this share on, a column was meant to be sent.
 MIN_SHARE_OF_TWINS = 0.1
@@ -31,7 +31,7 @@ class Unread:
 
 def reads_any_variable(check: Check) -> bool:
     """Whether the check is handed all of a case's variables, so that it may read any of them."""
-    return check.test.reads_any_variable
+    return check.evaluator.reads_any_variable
 
 
 def find_unread(suite: Suite) -> Unread:
@@ -219,7 +219,7 @@ def _in_each(cases: list[Case], name: str, message: str, remedy: str) -> list[Pr
 
 
 def _is_code(check: Check) -> bool:
-    return reads_any_variable(check) and not check.test.criteria
+    return reads_any_variable(check) and not check.evaluator.criteria
 
 
 def _check_ids(case: Case) -> set[str]:

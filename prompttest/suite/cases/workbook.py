@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import InputError, input_error
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error
 from prompttest.suite.cases.number_formats import shown
 from prompttest.suite.documents.bounds import too_many_values
 from prompttest.suite.tables import Line

@@ -1,7 +1,7 @@
 """YAML, JSON and JSON Lines become nodes, within the limits on size and nesting."""
 
-from prompttest.errors import Problems
-from prompttest.nodes import Node
+from prompttest.core.errors import Problems
+from prompttest.core.nodes import Node
 from prompttest.suite.documents.json_reader import parse_json, parse_json_lines
 from prompttest.suite.documents.yaml_reader import parse_yaml
 

@@ -1,8 +1,8 @@
 """The errors for a file that is past a limit, which every reader shares."""
 
-from prompttest import limits
-from prompttest.errors import InputError, input_error
-from prompttest.nodes import Items, Node, Text, error_at
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.nodes import Items, Node, Text, error_at
 
 
 def too_deep(path: str, line: int) -> InputError:

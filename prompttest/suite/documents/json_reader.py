@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import islice, repeat
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import input_error
-from prompttest.nodes import Fields, Items, Node, Text, error_at, well_formed
+from prompttest.core import limits
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Fields, Items, Node, Text, error_at
+from prompttest.core.text import well_formed
 from prompttest.suite.documents.bounds import append, duplicate_key, too_deep, too_many_values
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'

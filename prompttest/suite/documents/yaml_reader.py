@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from prompttest import limits
-from prompttest.errors import InputError, Problems, input_error
-from prompttest.nodes import Fields, Items, Node, Text, as_list, error_at
+from prompttest.core import limits
+from prompttest.core.errors import InputError, Problems, input_error
+from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at
 from prompttest.suite.documents import yaml_slips
 from prompttest.suite.documents.bounds import append, duplicate_key, too_deep
 

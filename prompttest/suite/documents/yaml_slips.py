@@ -4,8 +4,9 @@ import json
 import re
 from typing import Any
 
-from prompttest.errors import InputError, Problems, input_error
-from prompttest.nodes import Node, Text, clip, error_at
+from prompttest.core.errors import InputError, Problems, input_error
+from prompttest.core.nodes import Node, Text, error_at
+from prompttest.core.text import clip
 
 # Checks whose value is free text, in which # and : are ordinary characters.
 TEXT_CHECKS = (

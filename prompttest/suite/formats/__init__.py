@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Fields
 from prompttest.models.types import Model
-from prompttest.nodes import Fields
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite import documents
-from prompttest.suite.files import Files, relative_to
 from prompttest.suite.formats import dotprompt, github, interpolation, prompty, structured
 from prompttest.suite.formats.includes import read_includes
 from prompttest.suite.formats.prompt_file import PromptFile

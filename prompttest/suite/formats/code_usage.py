@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from prompttest.errors import InputError
+from prompttest.core.errors import InputError
 
 # By the function's name as it is written in the call.
 _FUNCTIONS = {

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from prompttest.errors import InputError
-from prompttest.nodes import Fields, Items, Node, Text, as_typed, error_at, is_blank, typed
+from prompttest.core.errors import InputError
+from prompttest.core.nodes import Fields, Items, Node, Text, as_typed, error_at, is_blank, typed
 from prompttest.suite.formats import wire
 from prompttest.suite.formats.prompt_file import (
     PromptFile,

@@ -1,6 +1,6 @@
 """GitHub's `.prompt.yml`."""
 
-from prompttest.nodes import Fields, Items, Node, Text, as_choice, as_fields, error_at, require, typed
+from prompttest.core.nodes import Fields, Items, Node, Text, as_choice, as_fields, error_at, require, typed
 from prompttest.suite.documents import parse_json
 from prompttest.suite.formats import wire
 from prompttest.suite.formats.messages import read_message

@@ -3,10 +3,10 @@
 import posixpath
 from collections.abc import Iterator
 
-from prompttest import limits
-from prompttest.errors import input_error
-from prompttest.nodes import Text, blaming
-from prompttest.suite.files import Files, relative_to
+from prompttest.core import limits
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Text, errors_at
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite.prompt import Part, Prompt
 from prompttest.suite.templates import check_source_size, find_includes
 
@@ -42,7 +42,7 @@ def read_includes(files: Files, prompt: Prompt) -> tuple[Part, ...]:
             if include.name in found:
                 continue
             names = _file_names(include.name, prompt)
-            with blaming(Text("", part.path, part.line + include.line - 1)):
+            with errors_at(Text("", part.path, part.line + include.line - 1)):
                 places = (place for name in names for place in _places(name, prompt.parts[0].path, part.path))
                 path = next(filter(files.exists, places), None)
                 if path is None and include.optional:

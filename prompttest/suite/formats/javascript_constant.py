@@ -4,10 +4,11 @@ import posixpath
 import re
 from contextlib import suppress
 
-from prompttest import limits
-from prompttest.errors import InputError, input_error, suggest
-from prompttest.nodes import Fields, Items, Node, Text, clip, well_formed
-from prompttest.suite.files import Files, relative_to
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text
+from prompttest.core.text import clip, well_formed
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite.formats import javascript_syntax as js
 from prompttest.suite.formats.code_usage import engine_of_function
 from prompttest.suite.formats.interpolation import INTERPOLATED, interpolated

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import tree_sitter_typescript
 from tree_sitter import Language, Node, Parser
 
-from prompttest import limits
-from prompttest.errors import input_error
+from prompttest.core import limits
+from prompttest.core.errors import input_error
 
 Syntax: TypeAlias = Node
 FUNCTIONS = ("arrow_function", "function_declaration", "function_expression", "method_definition")

@@ -1,6 +1,6 @@
 """Lists of messages, in a prompt or in a case's input."""
 
-from prompttest.nodes import Fields, Items, Node, Text, as_choice, as_fields, as_text, error_at
+from prompttest.core.nodes import Fields, Items, Node, Text, as_choice, as_fields, as_text, error_at
 
 ROLES = ("system", "developer", "user", "assistant")
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from prompttest.errors import Problem, input_error
-from prompttest.nodes import Fields, Node, Text, as_fields, error_at, is_blank, unknown_keys
+from prompttest.core.errors import Problem, input_error
+from prompttest.core.nodes import Fields, Node, Text, as_fields, error_at, is_blank, unknown_keys
 from prompttest.suite.documents import parse_yaml
 from prompttest.suite.prompt import Part
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from prompttest.nodes import (
+from prompttest.core.nodes import (
     Fields,
     Items,
     Node,
@@ -12,14 +12,14 @@ from prompttest.nodes import (
     as_flag,
     as_text,
     as_typed,
-    blaming,
     error_at,
+    errors_at,
     is_blank,
     require,
     typed,
 )
+from prompttest.repo.files import Files, relative_to
 from prompttest.suite import documents
-from prompttest.suite.files import Files, relative_to
 from prompttest.suite.formats import wire
 from prompttest.suite.formats.prompt_file import PromptFile, section, split_front_matter, word
 from prompttest.suite.prompt import TEXT, Part
@@ -44,7 +44,7 @@ class _References:
         self._count += 1
         if self._count > MAX_REFERENCES:
             raise error_at(node, f"the file refers to over {MAX_REFERENCES} others", "join some of them")
-        with blaming(node):
+        with errors_at(node):
             path = relative_to(node.path, name)
             text = self._files.text(path)
         return (

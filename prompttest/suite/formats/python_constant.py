@@ -9,9 +9,10 @@ from collections import ChainMap
 from collections.abc import Callable, MutableMapping
 from typing import TypeAlias
 
-from prompttest import limits
-from prompttest.errors import input_error, suggest
-from prompttest.nodes import Fields, Items, Node, Text, well_formed
+from prompttest.core import limits
+from prompttest.core.errors import input_error, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text
+from prompttest.core.text import well_formed
 from prompttest.suite.formats.code_usage import engine_of_function
 from prompttest.suite.formats.interpolation import interpolated
 from prompttest.suite.formats.structured import descend

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from prompttest.errors import InputError
-from prompttest.nodes import Node
-from prompttest.suite.files import Files
+from prompttest.core.errors import InputError
+from prompttest.core.nodes import Node
+from prompttest.repo.files import Files
+from prompttest.repo.one_file_tree import OneFileTree
 from prompttest.suite.formats import JAVASCRIPT_ENDINGS, structured
-from prompttest.suite.one_file_tree import OneFileTree
 from prompttest.suite.prompt import Prompt
 
 # Languages in which a constant cannot be named.

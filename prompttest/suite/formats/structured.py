@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import InputError, input_error, suggest
-from prompttest.nodes import Fields, Items, Node, Text, error_at, show
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text, error_at, show
 from prompttest.suite import documents
 from prompttest.suite.formats.messages import ROLES, read_message
 from prompttest.suite.prompt import TEXT, Part

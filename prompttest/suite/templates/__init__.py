@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from prompttest import limits
-from prompttest.errors import InputError, input_error
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error
 from prompttest.suite.templates import engines, substitution
 from prompttest.suite.templates.template import Include, MissingVariable, Template, too_long
 

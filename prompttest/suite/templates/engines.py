@@ -6,8 +6,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from prompttest.models.types import Message
-from prompttest.nodes import well_formed
+from prompttest.core.messages import Message
+from prompttest.core.text import well_formed
 from prompttest.suite.templates.template import Include, Template
 from prompttest.suite.templates.values import with_structure
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from dotpromptz_handlebars import Handlebars, HelperFn, HelperOptions, StrictModeError
 
-from prompttest.errors import input_error
-from prompttest.models.types import Message
-from prompttest.nodes import clip
+from prompttest.core.errors import input_error
+from prompttest.core.messages import Message
+from prompttest.core.text import clip
 from prompttest.suite.templates import tags
 from prompttest.suite.templates.template import EACH, MARK, Include, MissingVariable, Template, cannot_fill
 from prompttest.suite.templates.values import Spelled, as_compact_json, map_scalars, not_a_list, spelled

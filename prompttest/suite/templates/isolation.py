@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import InputError, Problem, ServiceError, input_error
-from prompttest.models.types import Message
+from prompttest.core import limits
+from prompttest.core.errors import InputError, Problem, ServiceError, input_error
+from prompttest.core.messages import Message
 from prompttest.suite.templates import worker
 from prompttest.suite.templates.template import Include, MissingVariable, Template
 

@@ -11,9 +11,9 @@ from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from prompttest.errors import InputError, input_error
-from prompttest.models.types import Message
-from prompttest.nodes import clip, well_formed
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.messages import Message
+from prompttest.core.text import clip, well_formed
 from prompttest.suite.templates import jinja_names
 from prompttest.suite.templates.template import EACH, Include, MissingVariable, Template, cannot_fill
 from prompttest.suite.templates.values import (

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 from jinja2 import meta, nodes
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 from prompttest.suite.templates.template import EACH, Include, ValuePath
 
 # Filters that take a list. The first ones give its items back.

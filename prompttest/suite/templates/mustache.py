@@ -5,8 +5,8 @@ from typing import Any
 
 import pystache  # type: ignore[import-untyped]
 
-from prompttest.errors import input_error
-from prompttest.models.types import Message
+from prompttest.core.errors import input_error
+from prompttest.core.messages import Message
 from prompttest.suite.templates import tags
 from prompttest.suite.templates.template import Include, MissingVariable, Template, cannot_fill, line_at
 from prompttest.suite.templates.values import (

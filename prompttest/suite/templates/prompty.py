@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from prompttest.models.types import Message
+from prompttest.core.messages import Message
 from prompttest.suite.templates.jinja import compile_jinja, find_includes
 from prompttest.suite.templates.template import MARK, Template
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from string import Formatter
 from typing import Any
 
-from prompttest.errors import input_error
-from prompttest.models.types import Message
-from prompttest.nodes import clip
+from prompttest.core.errors import input_error
+from prompttest.core.messages import Message
+from prompttest.core.text import clip
 from prompttest.suite.templates.template import MissingVariable, Template, ValuePath, cannot_fill
 from prompttest.suite.templates.values import meaning, spelled
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import input_error
-from prompttest.models.types import Message
-from prompttest.nodes import show
+from prompttest.core import limits
+from prompttest.core.errors import input_error
+from prompttest.core.messages import Message
+from prompttest.core.nodes import show
 from prompttest.suite.templates.template import MissingVariable, Template, too_long
 from prompttest.suite.templates.values import as_javascript_prints, parse_structure
 

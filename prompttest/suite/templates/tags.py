@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from prompttest.errors import input_error
+from prompttest.core.errors import input_error
 from prompttest.suite.templates.template import EACH, Include, ValuePath, line_at
 
 _TAG = re.compile(

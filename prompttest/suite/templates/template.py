@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from prompttest import limits
-from prompttest.errors import InputError, input_error
-from prompttest.models.types import Message
-from prompttest.nodes import clip, well_formed
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.messages import Message
+from prompttest.core.text import clip, well_formed
 
 # Stands around a role in filled-in text. It is random so that no value can hold it, and digits so that
 # a change of letter case leaves it whole.

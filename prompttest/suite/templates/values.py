@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from prompttest.errors import InputError, input_error
-from prompttest.nodes import BOOLEANS, Text, show, typed
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.nodes import BOOLEANS, Text, show, typed
 
 # Spreadsheets save their booleans in the user's language.
 _BOOLEANS = {word.upper(): value for word, value in BOOLEANS.items()}

@@ -13,8 +13,8 @@ from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
-from prompttest import limits
-from prompttest.errors import InputError, input_error
+from prompttest.core import limits
+from prompttest.core.errors import InputError, input_error
 from prompttest.suite.templates import engines
 from prompttest.suite.templates.template import MissingVariable, Template, too_long
 

@@ -1,0 +1,153 @@
+"""What a change does to the test itself. Anything that makes passing easier needs acceptance."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from prompttest.checks.judge import judge_id
+from prompttest.core.nodes import show
+from prompttest.core.text import clip
+from prompttest.gate.findings import Finding
+from prompttest.stats.rule import Rule
+from prompttest.suite.prompt import FileText
+from prompttest.suite.templates.substitution import ABSENT, look_up
+from prompttest.suite.templates.template import ValuePath
+from prompttest.suite.types import Case, Configuration, Suite
+
+
+def weakenings(before: Suite, after: Suite) -> list[Finding]:
+    cases = {case.id: case for case in after.cases}
+    affected = defaultdict(list)
+    placed_before, placed_now = before.configuration.prompt.variables, after.configuration.prompt.variables
+    kept = {case.content_id for case in after.cases}
+    for old in before.cases:
+        # A derived id changes when the prompt starts to read another column, but the case is still there.
+        if old.origin.has_derived_id and old.content_id in kept:
+            continue
+        new = cases.get(old.id)
+        in_use = placed_before & placed_now
+        if new and _code_sees_variables(after, new):
+            # A variable may still come or go with the prompt that places it.
+            in_use = frozenset({*old.variables, *new.variables} - (placed_before ^ placed_now) - {"expected"})
+        for change in case_weakenings(old, new, in_use):
+            affected[change].append(old.id)
+    messages = [f"{change}: {', '.join(ids)}" for change, ids in affected.items()]
+    messages += [f"Pass rule loosened: {change}" for change in _rule_weakenings(before.rule, after.rule)]
+    if before.uses_judge and before.judge and after.judge and judge_id(before.judge) != judge_id(after.judge):
+        same_model = str(before.judge) == str(after.judge)
+        change = "its parameters differ" if same_model else f"from {before.judge} to {after.judge}"
+        messages.append(f"Judge changed: {change}")
+    for measure, allowed in before.budget.items():
+        if measure not in after.budget:
+            messages.append(f"The {measure} budget was removed")
+        elif after.budget[measure] > allowed:
+            messages.append(
+                f"The {measure} budget was raised from {allowed:+.0%} to {after.budget[measure]:+.0%}"
+            )
+    if before.version and not after.version:
+        messages.append("The version was removed, so changes no longer need a new one")
+    return [Finding("weakened", message) for message in messages]
+
+
+def _code_sees_variables(suite: Suite, case: Case) -> bool:
+    return suite.configuration.model.is_application or any(
+        check.evaluator.reads_any_variable and not check.evaluator.criteria for check in case.checks
+    )
+
+
+def case_weakenings(old: Case, new: Case | None, in_use: frozenset[str] = frozenset()) -> Iterator[str]:
+    """`in_use` are the variables that both versions read, so that adding or removing one changes the test."""
+    if new is None:
+        yield "Critical case removed" if old.critical else "Case removed"
+        return
+    hidden = old.held_out or new.held_out
+    if old.critical and not new.critical:
+        yield "No longer critical"
+    if old.turns != new.turns:
+        yield "Input edited"
+    for name in sorted(in_use & (old.variables.keys() ^ new.variables.keys())):
+        yield f"Variable {name} {'added' if name in new.variables else 'removed'}"
+    for name in old.variables:
+        if name not in new.variables or (name == "input" and old.turns):
+            continue
+        # An edit of the file behind a suite's variable changes the prompt, and not the test.
+        if isinstance(old.variables[name], FileText) and isinstance(new.variables[name], FileText):
+            continue
+        was, now = show(old.variables[name]), show(new.variables[name])
+        if was != now:
+            what = "Expected answer" if name == "expected" else f"Variable {name}"
+            yield f"{what} edited" if hidden else f'{what} edited from "{clip(was, 40)}" to "{clip(now, 40)}"'
+    meanings, names = {check.id for check in new.checks}, {check.name for check in new.checks}
+    for check in old.checks:
+        if check.id not in meanings:
+            name = check.kind if hidden else check.name
+            yield f"Check {name} {'edited' if check.name in names else 'removed'}"
+
+
+def _rule_weakenings(old: Rule, new: Rule) -> Iterator[str]:
+    if new.runs < old.runs or new.required * old.runs < old.required * new.runs:
+        yield f"from {old.required} of {old.runs} runs to {new.required} of {new.runs}"
+    # Fewer follow-ups prove less, and turning them on lets a failed case be cleared.
+    if 0 < new.follow_up < old.follow_up or old.follow_up == 0 < new.follow_up:
+        yield f"follow_up from {old.follow_up} to {new.follow_up}"
+    if new.alpha < old.alpha:
+        yield f"alpha from {old.alpha:g} to {new.alpha:g}"
+    if new.decide_by not in (old.decide_by, "both"):
+        yield f"decide_by from {old.decide_by} to {new.decide_by}"
+
+
+def confounds(before: Configuration, after: Configuration) -> list[Finding]:
+    findings = []
+    if before.prompt.content_id != after.prompt.content_id and before.model.id != after.model.id:
+        other = f"the model ({before.model} to {after.model})"
+        if str(before.model) == str(after.model):
+            old, new = before.model.params, after.model.params
+            names = ", ".join(name for name in old | new if old.get(name) != new.get(name)) or "api"
+            other = f"the model's parameters ({names})"
+        findings.append(
+            Finding("confounded", f"The prompt changed together with {other}, so either may be the cause")
+        )
+    if _own_model_went_untested(before, after):
+        message = f"The model settings in {after.prompt.path} changed, but the suite's own model ran instead"
+        findings.append(Finding("untested", message))
+    return findings
+
+
+def _own_model_went_untested(before: Configuration, after: Configuration) -> bool:
+    """The application reads the model from the prompt's file, which the suite's `model` overrides."""
+    old, new = before.prompt.model, after.prompt.model
+    if not old or not new:
+        return False
+    name_is_untested = str(old) != str(new) and str(after.model) != str(new)
+    if name_is_untested and str(before.model) == str(after.model):
+        return True
+    params_are_untested = old.params != new.params and after.model.params != new.params
+    return params_are_untested and before.model.params == after.model.params
+
+
+def dropped_values(baseline: Configuration, suite: Suite, before: Suite | None) -> list[Finding]:
+    """The values that the baseline's template placed and the candidate's does not. A new name is no loss."""
+    old, new = baseline.prompt, suite.configuration.prompt
+    if new.reads_all_variables:
+        return []
+    # `{user}` still places what `{user.name}` did.
+    lost = [
+        path for path in old.value_paths if not any(path[: len(kept)] == kept for kept in new.value_paths)
+    ]
+    old_cases = {case.id: case for case in before.cases} if before else {}
+    dropped = set()
+    for case in suite.cases if lost else ():
+        old_values = {**old.defaults, **old_cases.get(case.id, case).variables}
+        values = {**new.defaults, **case.variables}
+        still_placed = [look_up(_dotted(path), values) for path in new.value_paths]
+        for name in map(_dotted, lost):
+            value = look_up(name, old_values)
+            if value is not ABSENT and value not in still_placed:
+                dropped.add(name)
+    return [
+        Finding("dropped_value", f"{new.path} no longer places the value of {name}")
+        for name in sorted(dropped)
+    ]
+
+
+def _dotted(path: ValuePath) -> str:
+    return ".".join(map(str, path))

@@ -1,0 +1,1 @@
+"""Git, and the files of a commit or of the working tree."""

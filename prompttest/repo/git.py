@@ -1,0 +1,93 @@
+"""The git commands that we need."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from prompttest.core.errors import input_error
+
+
+class Repository:
+    def __init__(self, root: Path, trust: bool = False, env: Mapping[str, str] | None = None) -> None:
+        """`trust` is for the action, which runs as root in a checkout that root does not own."""
+        self.root = root
+        self._env = env or {}
+        self._options = ["-c", f"safe.directory={root.as_posix()}"] if trust else []
+
+    @classmethod
+    def around(cls, directory: Path) -> "Repository":
+        root = cls(directory).attempt("rev-parse", "--show-toplevel")
+        if not root:
+            raise input_error(
+                f"{directory} is not in a git repository that git trusts", "run git status there"
+            )
+        return cls(Path(root))
+
+    def start(self, *arguments: str, env: Mapping[str, str] | None = None) -> "subprocess.Popen[bytes]":
+        pipe = subprocess.PIPE
+        variables = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        variables |= {**self._env, **(env or {})}
+        try:
+            command = ["git", *self._options, *arguments]
+            return subprocess.Popen(
+                command, cwd=self.root, env=variables, stdin=pipe, stdout=pipe, stderr=pipe
+            )
+        except FileNotFoundError:
+            raise input_error("git was not found", "install git, and put it on the PATH") from None
+
+    def run(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
+        process = self.start(*arguments, env=env)
+        output, complaint = process.communicate()
+        if process.returncode:
+            said = complaint.decode(errors="replace").strip()
+            raise input_error(f"git {arguments[0]} failed: {said}", "check that the commits are fetched")
+        return output.decode(errors="replace")
+
+    def attempt(self, *arguments: str) -> str | None:
+        """The trimmed output, or None where git says no."""
+        process = self.start(*arguments)
+        output, _ = process.communicate()
+        return None if process.returncode else output.decode(errors="replace").strip()
+
+    def find_commit(self, ref: str) -> str | None:
+        return self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+    def commit(self, ref: str) -> str:
+        if not (sha := self.find_commit(ref)):
+            raise input_error(f'"{ref}" is not a commit here', "check its spelling, or fetch it first")
+        return sha
+
+    def parents(self, sha: str) -> list[str]:
+        """Read from the commit itself, because `sha^1` fails in a shallow clone."""
+        header = self.run("cat-file", "commit", sha).partition("\n\n")[0]
+        return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
+
+    def default_branch(self) -> str:
+        candidates = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+        for ref in candidates:
+            if self.find_commit(ref):
+                return self.attempt("rev-parse", "--abbrev-ref", ref) or ref
+        raise input_error("cannot tell which branch holds the accepted version", "name it with --base")
+
+    def merge_base(self, base_ref: str, head: str) -> str:
+        """Where `head` left `base_ref`."""
+        if not (sha := self.attempt("merge-base", self.commit(base_ref), head)):
+            raise input_error(
+                f'"{base_ref}" shares no history with the head',
+                "in a shallow clone, run git fetch --unshallow",
+            )
+        return sha
+
+    def changed_paths(self, base: str, head: str | None) -> set[str]:
+        """Both names of a renamed file. A `head` of None is the working tree, new files included."""
+        diff = (
+            "diff",
+            "--name-only",
+            "--no-renames",
+            "--no-ext-diff",
+            "--ignore-submodules=dirty",
+            "-z",
+            base,
+        )
+        return set(self.run(*diff, *([head] if head else []), "--").split("\0")) - {""}

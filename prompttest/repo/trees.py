@@ -1,0 +1,205 @@
+"""One version of the repository's files: a commit, or the working tree."""
+
+import os
+import stat
+import subprocess
+import tempfile
+import threading
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import IO, Literal, cast
+
+from prompttest.core import limits
+from prompttest.core.errors import InputError, ServiceError, input_error
+from prompttest.repo.git import Repository
+
+EntryKind = Literal["file", "link", "submodule"]
+
+
+def too_large(path: str) -> InputError:
+    return input_error(f"{path} is over {limits.FILE_BYTES // 10**6} MB", "split it into several files")
+
+
+class Tree(ABC):
+    """Paths run from the root, with forward slashes."""
+
+    @property
+    @abstractmethod
+    def paths(self) -> list[str]:
+        """Sorted."""
+
+    @abstractmethod
+    def kind(self, path: str) -> EntryKind | None:
+        """None for a directory, and for what does not exist."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes:
+        """A file's content, or a link's target."""
+
+    @abstractmethod
+    def directory(self) -> Path:
+        """The files on disk, for running the user's code."""
+
+    def starting_with(self, prefix: str) -> list[str]:
+        paths = self.paths
+        later = (paths[index] for index in range(bisect_left(paths, prefix), len(paths)))
+        return list(takewhile(lambda path: path.startswith(prefix), later))
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what the tree holds, if anything."""
+
+
+class DiskTree(Tree):
+    """Any directory, with or without git: a deployed application has none."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @cached_property
+    def paths(self) -> list[str]:
+        found = []
+        for folder, folders, files in os.walk(self._root):
+            folders[:] = [name for name in folders if not self._is_foreign(Path(folder, name))]
+            prefix = Path(folder).relative_to(self._root).as_posix()
+            found += [name if prefix == "." else f"{prefix}/{name}" for name in files]
+        return sorted(found)
+
+    @staticmethod
+    def _is_foreign(folder: Path) -> bool:
+        return folder.name in (".git", "node_modules", "__pycache__") or (folder / "pyvenv.cfg").exists()
+
+    def _file(self, path: str) -> Path:
+        """Git and suites write paths in UTF-8, whatever the locale takes file names to be."""
+        return self._root / os.fsdecode(path.encode())
+
+    def kind(self, path: str) -> EntryKind | None:
+        try:
+            mode = self._file(path).lstat().st_mode
+        except (OSError, ValueError):
+            return None
+        if stat.S_ISDIR(mode):
+            return "submodule" if (self._file(path) / ".git").exists() else None
+        return "link" if stat.S_ISLNK(mode) else "file" if stat.S_ISREG(mode) else None
+
+    def read(self, path: str) -> bytes:
+        file = self._file(path)
+        try:
+            if file.is_symlink():
+                return file.readlink().as_posix().encode()
+            if file.stat().st_size > limits.FILE_BYTES:
+                raise too_large(path)
+            return file.read_bytes()
+        except OSError as error:
+            raise input_error(f"cannot read {path}: {error.strerror}", "check its permissions") from None
+
+    def directory(self) -> Path:
+        return self._root
+
+
+class WorkingTree(DiskTree):
+    """What git tracks, and the new files that it does not ignore."""
+
+    def __init__(self, repository: Repository) -> None:
+        super().__init__(repository.root)
+        self._repository = repository
+
+    @cached_property
+    def _listing(self) -> list[str]:
+        return self._repository.run(
+            "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"
+        ).split("\0")
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return sorted({entry[2:] for entry in self._listing if entry})
+
+    @cached_property
+    def _not_checked_out(self) -> set[str]:
+        return {entry[2:] for entry in self._listing if entry.startswith("S")}
+
+    @property
+    def untracked(self) -> set[str]:
+        return {entry[2:] for entry in self._listing if entry.startswith("?")}
+
+    def kind(self, path: str) -> EntryKind | None:
+        kind = super().kind(path)
+        if kind is None and path in self._not_checked_out:
+            raise input_error(f"{path} is outside the sparse checkout", "check it out, or use --head HEAD")
+        if kind is None and "\ufffd" in path and self._is_listed(path):
+            raise input_error(f"the name of {path} is not UTF-8", "rename the file")
+        if kind == "file" and not self._is_listed(path):
+            # An ignored file, such as .env, must not reach a model; nor would the action find it.
+            raise input_error(
+                f"{path} is ignored by git, or spelled in another letter case",
+                "commit it, under this very name",
+            )
+        return kind
+
+    def _is_listed(self, path: str) -> bool:
+        index = bisect_left(self.paths, path)
+        return self.paths[index : index + 1] == [path]
+
+
+class CommitTree(Tree):
+    """Read from git's objects, so nothing in the checkout can stand in for them."""
+
+    def __init__(self, repository: Repository, sha: str) -> None:
+        self._repository, self._sha = repository, sha
+        self._lock = threading.Lock()
+        self._export: tempfile.TemporaryDirectory[str] | None = None
+
+    @cached_property
+    def _entries(self) -> dict[str, str]:
+        rows = self._repository.run("ls-tree", "-r", "-z", "--full-tree", self._sha).split("\0")[:-1]
+        return {path: about for about, _, path in (row.partition("\t") for row in rows)}
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return sorted(self._entries)
+
+    @cached_property
+    def _reader(self) -> "subprocess.Popen[bytes]":
+        return self._repository.start("cat-file", "--batch")
+
+    def kind(self, path: str) -> EntryKind | None:
+        if not (about := self._entries.get(path)):
+            return None
+        return "link" if about.startswith("120") else "submodule" if about.startswith("160") else "file"
+
+    def read(self, path: str) -> bytes:
+        with self._lock:
+            questions, answers = cast(IO[bytes], self._reader.stdin), cast(IO[bytes], self._reader.stdout)
+            questions.write(f"{self._entries[path].split()[2]}\n".encode())
+            questions.flush()
+            header = answers.readline().split()
+            if len(header) == 3 and int(header[2]) <= limits.FILE_BYTES:
+                return answers.read(int(header[2]) + 1)[:-1]
+            self._stop_reader()
+        if len(header) == 3:
+            raise too_large(path)
+        # Not an InputError: a base that we failed to fetch must not pass for a broken suite.
+        raise ServiceError(f"git does not have {path} at {self._sha[:12]}; clone without a filter")
+
+    def directory(self) -> Path:
+        with self._lock:
+            if self._export is None:
+                self._export = tempfile.TemporaryDirectory(prefix="prompttest-", ignore_cleanup_errors=True)
+                env = {"GIT_INDEX_FILE": str(Path(self._export.name, "index"))}
+                self._repository.run("read-tree", self._sha, env=env)
+                self._repository.run(
+                    "checkout-index", "--all", f"--prefix={self._export.name}/files/", env=env
+                )
+            return Path(self._export.name, "files")
+
+    def _stop_reader(self) -> None:
+        if reader := self.__dict__.pop("_reader", None):
+            reader.kill()
+            reader.communicate()
+
+    def close(self) -> None:
+        self._stop_reader()
+        if self._export:
+            self._export.cleanup()

@@ -1,0 +1,313 @@
+import json
+import re
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from prompttest.cli.onboard import import_command
+from prompttest.models.types import Model
+from prompttest.onboard.importer import import_file
+from prompttest.repo.trees import DiskTree
+from prompttest.suite.loader import load_suite
+from tests.support.suites import examples, failures, git, refusal, sent, write
+
+START = "prompts: ['Say {{word}}']\nproviders: [{id: 'openai:gpt-6-luna', config: {temperature: 0}}]\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Imports a file, and gives the notes as text, and the first suite."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(config, files=None, path="c.yaml"):
+        write(tmp_path, {path: config, **(files or {})})
+        outcome = import_file(tmp_path / path)
+        suite = load_suite(DiskTree(tmp_path), outcome.written[0], "c").validated()
+        return "\n".join(map(str, outcome.notes)), suite
+
+    return run
+
+
+def asserting(assertion, **more):
+    assertions = assertion if isinstance(assertion, list) else [assertion]
+    return (
+        START
+        + "tests: "
+        + json.dumps([{"vars": {"word": "tea"}, "assert": assertions, **more}], ensure_ascii=False)
+    )
+
+
+def js(code):
+    return {"type": "javascript", "value": code}
+
+
+# Each assertion, with answers that pass and that fail. benchmarks/promptfoo_agreement.py asks promptfoo too.
+CARRIED = [
+    ({"type": "contains", "value": "{{word}}!"}, ["tea!"], ["Tea!"]),
+    ({"type": "contains", "value": "{word}"}, ["{word}"], ["tea"]),
+    ({"type": "contains", "value": "{{word | upper}}"}, ["TEA"], ["tea"]),
+    ({"type": "contains", "value": 42}, ["420"], ["4"]),
+    ({"type": "icontains", "value": "Masse"}, ["MASSE"], ["Maße"]),
+    ({"type": "not-icontains", "value": "no"}, ["yes"], ["NO"]),
+    ({"type": "contains-any", "value": 'a, "b,c"'}, ["a", "b,c"], ["b"]),
+    ({"type": "not-icontains-all", "value": ["a", "{{word}}"]}, ["a"], ["TEA"]),
+    ({"type": "equals", "value": "1e3"}, ["1e3"], ["1e3\n", "1000"]),
+    (
+        {"type": "equals", "value": {"a": [1, "2"]}},
+        ['{"a":[1,"2"]}'],
+        ['{"a":[1,2]}', '```\n{"a":[1,"2"]}\n```'],
+    ),
+    ({"type": "starts-with", "value": "Hi"}, ["Hi!"], [" Hi"]),
+    ({"type": "regex", "value": r"^(?<n>\d+)\s\u00e9[\s\S]$"}, ["12\u202fé\n"], ["12 éx\n", "١٢ éx"]),
+    ({"type": "not-regex", "value": r"[[a]\/"}, ["b/"], ["[/"]),
+    ({"type": "is-json"}, ["{}"], ["```json\n{}\n```"]),
+    (
+        {"type": "is-json", "value": {"type": "object", "required": ["a"]}},
+        ['{"a":0}'],
+        ["{}", '```\n{"a":0}\n```'],
+    ),
+    ({"type": "word-count", "value": {"min": 2, "max": 3}}, [" a b "], ["a", "a b c d"]),
+    ({"type": "word-count", "value": 1}, ["a"], ["a b"]),
+    (
+        js("output.includes('a') && !(output.includes(\"b\") || output.endsWith(`c`))"),
+        ["a"],
+        ["ab", "ac", "x"],
+    ),
+    (js("output.toLowerCase().includes(context.vars.word)"), ["TEA"], ["te"]),
+    (js("output.trim().toUpperCase() === 'YES'"), [" yes\n"], ["yes."]),
+    (js("output.trim().startsWith('{')"), ["\n{"], ["a{"]),
+    (js("output.length < 3 && 1 <= output.length"), ["ab"], ["abc"]),
+    (js("output.split(' ').length <= 2"), ["a b", "a\nb c"], ["a  b"]),
+    (js(r"output.split(/\s+/).length > 2"), ["a b c", " a b"], ["a   b"]),
+    (js(r"output.trim().split(/\s+/).length <= 2"), [" a b "], ["a b c"]),
+    (js("!output.match(/^b/im)"), ["ab"], ["a\nB"]),
+    (js("const bad = [/x/i, /y/];\nreturn bad.every((p) => !p.test(output));"), ["Y"], ["X", "y"]),
+    (js("['a', 'b'].some(w => output.includes(w))"), ["b"], ["c"]),
+    (
+        js("JSON.parse(output).a === 1"),
+        ['{"a":1.0}'],
+        ['{"a":"1"}', '{"a":true}', '```\n{"a":1}\n```', "null"],
+    ),
+    (js("JSON.parse(output).a['b-c'] !== 'x'"), ['{"a":{}}'], ['{"a":{"b-c":"x"}}', "{}", "no JSON"]),
+    (js("const d = JSON.parse(output); ['x', 'y'].includes(d.a[0])"), ['{"a":["y"]}'], ['{"a":[]}', "{}"]),
+    (
+        js("typeof JSON.parse(output).a === 'string' && Array.isArray(JSON.parse(output).b)"),
+        ['{"a":"","b":[]}'],
+        ['{"a":"","b":{}}'],
+    ),
+    (js("JSON.parse(output).hasOwnProperty('a')"), ['{"a":null}'], ["{}", "[]", "null"]),
+    ({"type": "not-javascript", "value": "JSON.parse(output).a === 1"}, ["{}"], ['{"a":1}', "no JSON"]),
+    (
+        {
+            "type": "assert-set",
+            "threshold": 0.5,
+            "assert": [
+                {"type": "contains", "value": v, "weight": w} for v, w in (("a", 2), ("b", 1), ("c", 1))
+            ],
+        },
+        ["a", "bc"],
+        ["b", "c"],
+    ),
+]
+
+
+@pytest.mark.parametrize(("assertion", "passing", "failing"), CARRIED)
+def test_a_carried_assertion_keeps_its_meaning(run, assertion, passing, failing):
+    notes, suite = run(asserting(assertion))
+    assert "left out" not in notes
+    assert [answer for answer in passing + failing if not failures(suite.cases[0], answer)] == passing
+
+
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        {"type": "similar", "value": "x"},
+        {"type": "contains-json"},
+        {"type": "invented"},
+        {"value": "x"},
+        {"type": "contains", "value": "x", "weight": 0},
+        {"type": "contains", "value": "x", "transform": "output.trim()"},
+        {"type": "contains", "value": "{{env.HOME}}"},
+        {"type": "contains", "value": "file://absent.txt"},
+        {"type": "regex", "value": "(?i)x"},
+        {"type": "regex", "value": "x(?!y)"},
+        {"type": "regex", "value": r"(x)\1"},
+        {"type": "regex", "value": "[😀]"},
+        {"type": "regex", "value": "("},
+        js("file://check.js"),
+        js("output.length"),
+        js("JSON.parse(output).a >= 0.5"),
+        js("output.match(/a/)"),
+        js("output.toLowerCase().includes('A')"),
+        js("output.includes('a') || JSON.parse(output).a === 1"),
+        js("const a = 1;\noutput.includes('a')"),
+        js("return\noutput.includes('a')"),
+        js("(" * 2_000),
+    ],
+)
+def test_what_cannot_be_carried_is_listed_by_line(run, assertion):
+    notes, suite = run(asserting(assertion))
+    assert re.search(r"c\.yaml:3: .* is left out", notes)
+    assert [check.name for check in suite.cases[0].checks] == ["has_an_answer"]
+
+
+def test_a_threshold_over_an_assertion_that_is_left_out_is_listed(run):
+    notes, _ = run(asserting([{"type": "is-json"}, {"type": "moderation"}], threshold=0.5))
+    assert "the threshold is left out" in notes
+
+
+def test_tests_come_from_files_scenarios_and_lists(run):
+    config = f"""{START}
+shared: {{short: {{type: word-count, value: {{max: 3}}}}}}
+defaultTest: {{vars: {{word: tea}}, assert: [$ref: '#/shared/short']}}
+tests:
+  - file://t/*.jsonl
+  - t/more.csv
+  - {{vars: {{word: [a, b], size: [S, M], counts: [1, 2]}}}}
+  - vars: {{word: '{{{{other}}}}!', other: 'file://t/word.txt'}}
+    options: {{disableDefaultAsserts: true}}
+scenarios:
+  - config: [{{vars: {{word: x}}}}, {{vars: {{word: y}}}}]
+    tests: [{{description: First one}}, {{vars: {{word: z}}}}]
+"""
+    table = "word;__expected1;__expected2;__description\n007;icontains-any: p,q;grade: Kind;Row\nno;a: b;;\n"
+    notes, suite = run(
+        config, {"t/a.jsonl": '{"vars": {"word": "j"}}\n', "t/more.csv": table, "t/word.txt": " w\n"}
+    )
+    words = [sent(suite, index)[0][1].removeprefix("Say ") for index in range(len(suite.cases))]
+    assert words == ["j", "007", "no", "a", "a", "b", "b", "w!", "x", "z", "y", "z"]
+    assert [case.id for case in suite.cases][8::2] == ["first-one", "first-one-2"]
+    assert suite.cases[1].criteria == ("Kind",)
+    assert not failures(suite.cases[2], "a: b")
+    assert "shared" not in notes
+    assert "t/word.txt is copied" in notes
+
+
+def test_each_prompt_gets_a_suite_in_place_where_it_can(run, tmp_path):
+    config = """
+        prompts: [file://p/a.md, {id: p/b.txt, label: b}, 'Keep {x} for {{word}}', file://p/c.py:make]
+        providers: [anthropic:messages:claude-haiku-4-5, openai:gpt-6-luna]
+        tests: [{vars: {word: tea}, assert: [type: is-json]}, {prompts: [b], assert: [type: is-json]}]
+        asert: []
+    """
+    notes, _ = run(
+        config, {"p/a.md": "A {{word}}", "p/b.txt": 'B\n---\n[{"role": "user", "content": "C"}]\n'}
+    )
+    suites = [load_suite(DiskTree(tmp_path), f"c-{n}.prompttest.yaml", "").validated() for n in "a234"]
+    assert [suite.configuration.prompt.reference for suite in suites] == [
+        "p/a.md",
+        "c-2.txt",
+        "c-3.json",
+        "c.yaml:prompts.2",
+    ]
+    assert [sent(suite)[0][1].strip() for suite in suites] == ["A tea", "B", "C", "Keep {x} for tea"]
+    assert [len(suite.cases) for suite in suites] == [1, 2, 2, 1]
+    assert suites[0].configuration.model == Model("anthropic", "claude-haiku-4-5-20251001")
+    for part in (
+        "c.py:make is code",
+        "openai:gpt-6-luna is left out",
+        'c.yaml:4: "asert"',
+        "b.txt:3: the prompt",
+    ):
+        assert part in notes
+
+
+def test_no_key_or_address_enters_the_suite(run, tmp_path):
+    provider = (
+        "{id: 'openai:chat:qwen:7b', config: {apiKey: sk-private, apiBaseUrl: 'http://inside', top_p: 1}}"
+    )
+    notes, suite = run(f"prompts: [Hello there]\nproviders: [{provider}]\ntests: [assert: [type: is-json]]")
+    assert suite.configuration.model == Model("custom", "qwen:7b", {"top_p": 1})
+    assert "CUSTOM_BASE_URL" in notes
+    assert not re.search(
+        "sk-private|inside", notes + (tmp_path / "c.prompttest.yaml").read_text(encoding="utf-8")
+    )
+
+
+def test_an_ignored_file_is_not_copied(run, tmp_path):
+    git(tmp_path, "init", "-q")
+    notes, _ = run(START + "tests: [{vars: {word: 'file://.env'}}]", {".env": "KEY=1", ".gitignore": ".env"})
+    assert "ignored by git" in notes
+
+
+@pytest.mark.parametrize(
+    "word", ["no", "1e3", "0o7", "<<", "", " a\n b \n\n\n", "a\x85b\u2028", "# a: 'b'", "é\t😀"]
+)
+def test_values_survive_being_written(run, word):
+    _, suite = run(
+        START
+        + "tests: "
+        + json.dumps([{"vars": {"word": word}}], ensure_ascii=False)
+        .replace("\x85", "\\x85")
+        .replace("\u2028", "\\u2028")
+    )
+    assert suite.cases[0].variables["word"] == word.removesuffix("\n")
+
+
+def test_github_evaluators_keep_their_letter_case_rules(run):
+    text = """
+        model: openai/gpt-4o
+        modelParameters: {temperature: 0.5}
+        messages: [{role: user, content: '{{a}} {{b}}'}]
+        testData: [{a: tea}]
+        evaluators:
+          - {name: Starts right, string: {startsWith: '{{a}}'}}
+          - {string: {equals: TEA}}
+          - {name: judged, uses: github/fluency}
+    """
+    notes, suite = run(text, path="g.prompt.yml")
+    assert (failures(suite.cases[0], "TEA"), len(failures(suite.cases[0], "tea"))) == ([], 1)
+    assert sent(suite) == [("user", "tea {{b}}")]
+    assert suite.configuration.model == Model("openai", "gpt-4o-2024-08-06", {"temperature": 0.5})
+    assert "g.prompt.yml:8: the evaluator is left out: github/fluency" in notes
+
+
+def test_a_promptys_sample_is_a_case_and_its_parameters_outlive_a_missing_model(run):
+    header = "model: {configuration: {type: openai}, parameters: {seed: 1}}\nsample: s.json"
+    text = "---\n" + header + "\n---\nuser:\n{{q}}"
+    _, suite = run(text, {"s.json": '{"q": "Why?"}'}, "p.prompty")
+    assert (sent(suite), suite.configuration.model.params) == ([("user", "Why?")], {"seed": 1})
+
+
+def test_nothing_is_overwritten(run, tmp_path):
+    write(tmp_path, {"c.cases.yaml": "mine"})
+    assert "c.cases.yaml exists already" in refusal(run, "prompts: [One, Two]\ntests: [{}]")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["c.cases.yaml", "c.yaml"]
+    assert import_file(tmp_path / "c.yaml", "other").written[0] == "other-1.prompttest.yaml"
+
+
+def test_a_file_of_another_kind_is_refused(run, tmp_path):
+    assert "prompttest init" in refusal(run, "Hello", path="p.md")
+    assert "make.py is code" in refusal(run, "prompts: [file://make.py]")
+    assert "is not a file" in refusal(import_file, tmp_path / "absent.yaml")
+
+
+def test_the_documented_import_is_the_real_one(tmp_path, monkeypatch):
+    files = examples("import.md")
+    write(tmp_path, {path: files[path] for path in ("promptfooconfig.yaml", "triage.txt")})
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(import_command, ["promptfooconfig.yaml"]).output == files["output"]
+    assert (
+        (tmp_path / "triage.prompttest.yaml")
+        .read_text(encoding="utf-8")
+        .endswith(files["triage.prompttest.yaml"])
+    )
+
+
+def test_every_corpus_entry_imports_with_its_case_count_or_lists_the_rest(shared, tmp_path, monkeypatch):
+    table = (shared / "corpus/README.md").read_text(encoding="utf-8")
+    entries = re.findall(r"^\| (\S+) \|.*?\| `(.+?)` \|.*?\| (\d+) \|", table, re.MULTILINE)
+    assert entries
+    for number, (folder, entry, count) in enumerate(entries):
+        root = shutil.copytree(
+            shared / "corpus" / folder, tmp_path / str(number), copy_function=shutil.copyfile
+        )
+        for path in (root, *root.rglob("*")):
+            path.chmod(0o755)
+        monkeypatch.chdir(root)
+        outcome = import_file(root / entry)
+        left_out = sum(note.message.startswith("the test is left out") for note in outcome.notes)
+        assert {cases + left_out for _, cases in outcome.cases} == {int(count)}, entry
+        assert not outcome.mistakes, entry
+        assert all(note.path and note.line for note in outcome.notes), entry
