@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from prompttest.errors import InputError, ServiceError, input_error
 from prompttest.explain.blame import with_causes
 from prompttest.explain.calibration import calibrations_of
+from prompttest.explain.changes import find_changes
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.evaluate import evaluate, first_batches
 from prompttest.gate.findings import Finding, verdict_of
@@ -63,7 +64,8 @@ def _run_suites(plan: Plan, session: Session) -> list[SuiteResult]:
         if session.settings.blame:
             runner = session.runner(comparison.suite)
             result = with_causes(result, comparison, runner, spare_calls // max(1, regressed_suites))
-        return replace(result, calibrations=calibrations_of(comparison.suite, plan.workspace.head_tree))
+        calibrations = calibrations_of(comparison.suite, plan.workspace.head_tree)
+        return replace(result, changes=find_changes(result), calibrations=calibrations)
 
     return in_parallel(explain, list(zip(comparisons, results, strict=True)))
 

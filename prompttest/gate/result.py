@@ -137,6 +137,28 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Example:
+    """What both versions answered to one case, cut down to the part that shows a change."""
+
+    case: str
+    baseline: str
+    candidate: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """A difference between the versions' answers that no check covers. It never changes the verdict."""
+
+    description: str
+    # How many answers have the trait, or its mean.
+    baseline: float
+    candidate: float
+    # One to paste into the suite, where one fits.
+    check: dict[str, Any] | str | None = None
+    example: Example | None = None
+
+
+@dataclass(frozen=True)
 class Calibration:
     """How a judge agreed with people on one criterion. The figures are None where it was never measured."""
 
@@ -185,6 +207,7 @@ class SuiteResult:
     causes: list[Cause] = field(default_factory=list)
     # Regressed cases that no single edit was shown to explain.
     unexplained: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
