@@ -1,0 +1,91 @@
+"""Traits that are compared by their mean: an answer's length, and its number of tool calls."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from prompttest.checks import KINDS
+from prompttest.explain.changes import words
+from prompttest.explain.changes.cases import Answer, Paired
+from prompttest.explain.changes.trait import Check, Shift, Topic, Trait
+
+# A limit leaves this much room beyond the baseline's answers, and must still fail this share of the others.
+HEADROOM = 1.2
+MIN_FAILING = 0.2
+
+
+class Amount(Trait):
+    @property
+    @abstractmethod
+    def unit(self) -> str: ...
+
+    def _upper_limit(self, shift: Shift) -> int | None:
+        limit = math.floor(HEADROOM * max(map(self.value, shift.answers.baseline)))
+        sample = shift.answers.candidate[:: 1 + shift.total // 500]
+        failing = sum(self.value(answer) > limit for answer in sample)
+        return limit if failing >= MIN_FAILING * len(sample) else None
+
+    def _lower_limit(self, shift: Shift) -> int | None:
+        limit = math.ceil(min(map(self.value, shift.answers.baseline)) / HEADROOM)
+        sample = shift.answers.candidate[:: 1 + shift.total // 500]
+        failing = sum(self.value(answer) < limit for answer in sample)
+        return limit if failing >= MIN_FAILING * len(sample) else None
+
+
+@dataclass(frozen=True)
+class Length(Amount):
+    in_words: bool
+    topic = Topic.LENGTH
+
+    @property
+    def unit(self) -> str:
+        return "words" if self.in_words else "characters"
+
+    def value(self, answer: Answer) -> int:
+        return answer.word_count if self.in_words else len(answer.text)
+
+    def predicate(self, shift: Shift) -> str:
+        if shift.rose and shift.baseline and shift.candidate >= 2.5 * shift.baseline:
+            return f"are {shift.candidate / shift.baseline:,.0f} times as long"
+        if not shift.rose and shift.baseline >= 2.5 * shift.candidate:
+            return "are much shorter"
+        return "are longer" if shift.rose else "are shorter"
+
+    def clues(self, answer: Answer) -> list[str]:
+        return ["words", "characters", "length"]
+
+    def check(self, shift: Shift) -> Check | None:
+        kind = "words" if self.in_words else "length"
+        if shift.rose:
+            limit = self._upper_limit(shift)
+            return {f"max_{kind}": limit} if limit else None
+        limit = self._lower_limit(shift)
+        return {f"min_{kind}": limit} if limit else None
+
+
+@dataclass(frozen=True)
+class ToolCalls(Amount):
+    topic = Topic.TOOL_CALLS
+    unit = "calls"
+
+    def value(self, answer: Answer) -> int:
+        return len(answer.run.tool_calls)
+
+    def predicate(self, shift: Shift) -> str:
+        return "make more tool calls" if shift.rose else "make fewer tool calls"
+
+    def clues(self, answer: Answer) -> list[str]:
+        return ["max_tool_calls", "tool calls"]
+
+    def check(self, shift: Shift) -> Check | None:
+        limit = self._upper_limit(shift) if shift.rose and "max_tool_calls" in KINDS else None
+        return None if limit is None else {"max_tool_calls": limit}
+
+
+def amounts_for(units: list[Paired]) -> list[Amount]:
+    """Length is in words, unless many answers are in a script without spaces, or are JSON."""
+    answers = [answer for unit in units for answer in (*unit.baseline, *unit.candidate)]
+    unspaced = sum(
+        each.json is not None or bool(words.UNSPACED.search(each.text, 0, 100)) for each in answers
+    )
+    return [Length(in_words=unspaced < 0.2 * len(answers)), ToolCalls()]

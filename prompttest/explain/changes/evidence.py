@@ -1,0 +1,133 @@
+"""Reads the traits off the sampled answers, and keeps those that differ between the versions."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from prompttest.explain.changes import swaps
+from prompttest.explain.changes.amounts import Amount, amounts_for
+from prompttest.explain.changes.cases import Answer, Paired
+from prompttest.explain.changes.echoes import echoes_of
+from prompttest.explain.changes.language import can_tell_language, languages_of
+from prompttest.explain.changes.phrases import Phrase, labels_of
+from prompttest.explain.changes.shapes import shapes_of
+from prompttest.explain.changes.structure import structure_of
+from prompttest.explain.changes.trait import Trait
+from prompttest.explain.changes.words import terms_in
+
+MAX_TRAITS = 2_500
+# How many times as common, or as rare, a trait must become to be worth a line.
+MIN_PHRASE_RATIO = 2.0
+MIN_RATIO = 1.25
+MIN_AMOUNT_RATIO = 1.15
+MAX_EXAMPLES = 24
+
+# Phrases are so many that they stay plain text until one is found to differ.
+Key = Trait | str
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A trait that differs between the versions in the sample."""
+
+    trait: Trait
+    score: float
+    units: list[Paired]
+    # For each unit, the candidate's share of answers with the trait, less the baseline's.
+    by_unit: swaps.Floats
+
+    @cached_property
+    def rose(self) -> bool:
+        return bool(self.by_unit.sum() > 0)
+
+    @cached_property
+    def moves(self) -> swaps.Floats:
+        """How far each unit moved in the direction of the whole."""
+        return self.by_unit if self.rose else -self.by_unit
+
+    @cached_property
+    def examples(self) -> list[tuple[Answer, Answer]]:
+        """An answer that has the trait and one that lacks it, from each of the units that moved most."""
+        examples = []
+        for index in np.argsort(-self.moves, kind="stable")[:MAX_EXAMPLES]:
+            unit = self.units[index]
+            richer, poorer = (unit.candidate, unit.baseline) if self.rose else (unit.baseline, unit.candidate)
+            having, lacking = max(richer, key=self.trait.value), min(poorer, key=self.trait.value)
+            if self.trait.value(having) > self.trait.value(lacking):
+                examples.append((having, lacking))
+        return examples
+
+
+def find_differences(units: list[Paired]) -> list[Difference]:
+    """Gives the clearest first."""
+    if len(units) < swaps.MIN_UNITS:
+        return []
+    counts = [_count(unit) for unit in units]
+    keys = _worth_testing(counts)
+    before = _shares([baseline for baseline, _ in counts], keys, units)
+    after = _shares([candidate for _, candidate in counts], keys, units)
+    traits = [Phrase(key) if isinstance(key, str) else key for key in keys]
+    totals = (before + after).sum(axis=0)
+    ratios = np.array([MIN_PHRASE_RATIO if isinstance(key, str) else MIN_RATIO for key in keys])
+    min_gaps = np.minimum(totals, 2 * len(units) - totals) * (ratios - 1) / (ratios + 1)
+
+    amounts = amounts_for(units)
+    growth = np.array([[_growth(amount, unit) for amount in amounts] for unit in units])
+    traits += amounts
+    differences = np.hstack([after - before, growth]).astype(np.float32)
+    min_gaps = np.append(min_gaps, [len(units) * math.log(MIN_AMOUNT_RATIO)] * len(amounts))
+
+    (varied,) = np.nonzero(np.count_nonzero(differences, axis=0) >= swaps.MIN_UNITS)
+    scores = swaps.significant(differences[:, varied], min_gaps[varied].astype(np.float32))
+    return [
+        Difference(traits[varied[column]], score, units, differences[:, varied[column]])
+        for column, score in scores.items()
+    ]
+
+
+def _count(unit: Paired) -> tuple[Counter[Key], Counter[Key]]:
+    """Counts the answers that have each trait, for the baseline and for the candidate."""
+    readers = [shapes_of, structure_of, echoes_of, labels_of]
+    if can_tell_language(unit):
+        readers.append(languages_of)
+    counts: tuple[Counter[Key], Counter[Key]] = (Counter(), Counter())
+    for count, answers in zip(counts, (unit.baseline, unit.candidate), strict=True):
+        for answer in answers:
+            count.update(terms_in(answer.searched))
+            count.update({trait for read in readers for trait in read(answer)})
+    return counts
+
+
+def _worth_testing(counts: list[tuple[Counter[Key], Counter[Key]]]) -> list[Key]:
+    """Picks the traits that differ in the most units, in whichever direction."""
+    varied: Counter[Key] = Counter()
+    for before, after in counts:
+        varied.update({key for key, _ in before.items() ^ after.items()})
+    by_kind = defaultdict(list)
+    for key, units in varied.items():
+        if units >= swaps.MIN_UNITS:
+            by_kind[isinstance(key, str)].append(key)
+    keys: list[Key] = []
+    for is_phrase in (False, True):
+        keys += sorted(by_kind[is_phrase], key=lambda key: (-varied[key], repr(key)))[:MAX_TRAITS]
+    return keys
+
+
+def _shares(counts: list[Counter[Key]], keys: list[Key], units: list[Paired]) -> swaps.Floats:
+    columns = {key: column for column, key in enumerate(keys)}
+    shares = np.zeros((len(units), len(keys)), np.float32)
+    for row, count, unit in zip(shares, counts, units, strict=True):
+        present = list(count.keys() & columns.keys())
+        row[[columns[key] for key in present]] = [count[key] / len(unit.baseline) for key in present]
+    return shares
+
+
+def _growth(amount: Amount, unit: Paired) -> float:
+    """On a log scale, so that long answers do not outvote short ones."""
+    before = fmean([math.log1p(amount.value(answer)) for answer in unit.baseline])
+    after = fmean([math.log1p(amount.value(answer)) for answer in unit.candidate])
+    return after - before

@@ -1,0 +1,199 @@
+"""Gathers the traits that belong to one change, under the one that says it best."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+
+from prompttest.explain.changes.cases import Answer
+from prompttest.explain.changes.echoes import Variable
+from prompttest.explain.changes.evidence import Difference
+from prompttest.explain.changes.phrases import Phrase
+from prompttest.explain.changes.shapes import SHAPES
+from prompttest.explain.changes.structure import Argument, Field, FieldType, FieldValue, Tool
+from prompttest.explain.changes.trait import Topic, Trait
+from prompttest.explain.changes.words import SENTENCE_END
+
+# Of each topic, the clearest.
+MAX_DIFFERENCES = 120
+# One trait can stand for another if this share of the other's move lies in the units where it moved itself.
+MIN_OVERLAP = 0.6
+# Where length changes by this factor, words come and go for that reason alone.
+SWEEPING_RATIO = 3
+
+_WORDING = {Topic.PHRASE, Topic.LABEL, Topic.LENGTH}
+_CONTENT = {*_WORDING, Topic.MARKDOWN, Topic.DETAIL, Topic.ECHO}
+_FIELDS = {Topic.FIELD, Topic.FIELD_TYPE}
+# What follows from a change of each topic as a matter of course.
+_CONSEQUENCES = {
+    Topic.REFUSAL: set(Topic),
+    Topic.CUT_OFF: set(Topic),
+    Topic.LANGUAGE: {Topic.LANGUAGE, *_WORDING},
+    Topic.JSON: _WORDING | _FIELDS,
+    Topic.TOOL: {Topic.NO_TEXT},
+    Topic.NO_TEXT: _CONTENT | _FIELDS,
+    Topic.LABEL: {Topic.LABEL},
+}
+# Traits of these topics that move together make one finding, wherever they stand in the answer.
+_LISTED_TOGETHER = {Topic.MARKDOWN, Topic.FIELD, Topic.ARGUMENT}
+
+
+@dataclass
+class Group:
+    leader: Difference
+    others: list[Difference] = field(default_factory=list)
+    # The names of those others that say something of their own.
+    companions: list[str] = field(default_factory=list)
+
+
+def merge(differences: list[Difference], is_confirmed: Callable[[Difference], bool]) -> list[Group]:
+    """`is_confirmed` says whether the difference holds in all answers, which is costly to find out."""
+    groups: list[Group] = []
+    sentence_of = cache(_sentence_of)
+    length = next((each for each in differences if each.trait.topic == Topic.LENGTH), None)
+    for difference in _leaders_first(differences):
+        if not difference.examples or _is_noise(difference, length):
+            continue
+        overlapping = [group for group in groups if _overlaps(difference, group.leader)]
+        if cause := next((group for group in overlapping if _is_consequence(difference, group)), None):
+            cause.others.append(difference)
+            continue
+        alike = (group for group in overlapping if group.leader.rose == difference.rose)
+        home = next((each for each in alike if _belongs(difference, each, length, sentence_of)), None)
+        if home:
+            _join(home, difference)
+        elif difference.trait.topic not in _CONSEQUENCES or is_confirmed(difference):
+            groups.append(Group(_with_whole_phrase(difference)))
+    return groups
+
+
+def _leaders_first(differences: list[Difference]) -> list[Difference]:
+    ordered = []
+    for topic in Topic:
+        ordered += sorted((each for each in differences if each.trait.topic == topic), key=_rank)[
+            :MAX_DIFFERENCES
+        ]
+    return ordered
+
+
+def _rank(difference: Difference) -> tuple[float, ...]:
+    trait = difference.trait
+    if trait in SHAPES:
+        # They are listed from the particular to the general: a date before a number.
+        return (SHAPES.index(trait),)
+    if isinstance(trait, Field | FieldType):
+        return len(trait.path), difference.rose, -difference.score
+    if trait.topic in (Topic.LANGUAGE, Topic.LABEL):
+        return not difference.rose, -difference.score
+    # A single word grows into its phrase, and a variable makes a better check than a pattern.
+    is_pair = isinstance(trait, Phrase) and " " in trait.text
+    return -round(difference.score, 1), is_pair, not isinstance(trait, Variable)
+
+
+def _is_noise(difference: Difference, length: Difference | None) -> bool:
+    """Whether a phrase only seems to come or go, since there are more or fewer words of every kind."""
+    trait = difference.trait
+    if not isinstance(trait, Phrase):
+        return False
+    units = difference.units
+    before = sum(trait.value(unit.baseline[0]) for unit in units[:100])
+    after = sum(trait.value(unit.candidate[0]) for unit in units[:100])
+    fewer, more = sorted((before, after))
+    # A short word that both versions use is the filler of a language for which there is no list.
+    if len(trait.text) <= 3 and trait.text.islower() and fewer > 0.15 * more:
+        return True
+    if length is None or length.rose != difference.rose:
+        return False
+    # How many of the shorter answers would hold it, were they made of the same words.
+    compared = min(len(units), 100)
+    expected = compared * (1 - (1 - min(more / compared, 0.99)) ** (1 / _ratio(length)))
+    return fewer > expected / 2
+
+
+def _ratio(length: Difference) -> float:
+    return math.exp(float(length.moves.mean()))
+
+
+def _overlaps(difference: Difference, leader: Difference) -> bool:
+    # The amounts move a little in every unit, so only their large moves count.
+    moved = np.abs(leader.by_unit) > 0.1 * np.abs(leader.by_unit).max()
+    return bool(difference.moves[moved].sum() >= MIN_OVERLAP * difference.moves.sum())
+
+
+def _is_consequence(difference: Difference, group: Group) -> bool:
+    causes = [group.leader, *(each for each in group.others if each.trait.topic == Topic.NO_TEXT)]
+    return any(_follows_from(difference, cause) for cause in causes)
+
+
+def _follows_from(difference: Difference, cause: Difference) -> bool:
+    trait, reason, is_alike = difference.trait, cause.trait, difference.rose == cause.rose
+    if isinstance(reason, Tool):
+        if isinstance(trait, Argument):
+            return is_alike and trait.tool == reason.tool
+        if trait.topic == Topic.TOOL_CALLS:
+            return is_alike
+    if isinstance(reason, Field | FieldType | FieldValue):
+        if isinstance(trait, Field | FieldType | FieldValue):
+            return trait.path[: len(reason.path)] == reason.path
+        if trait.topic == Topic.LENGTH:
+            return is_alike and isinstance(reason, Field) and _ratio(difference) < 2
+    return trait.topic in _CONSEQUENCES.get(reason.topic, ())
+
+
+def _belongs(
+    difference: Difference,
+    group: Group,
+    length: Difference | None,
+    sentence_of: Callable[[Trait, Answer], int | None],
+) -> bool:
+    topic, leading_topic = difference.trait.topic, group.leader.trait.topic
+    if topic == leading_topic and topic in _LISTED_TOGETHER:
+        return True
+    are_phrases = topic == leading_topic == Topic.PHRASE
+    is_sweeping = length is not None and length.rose == difference.rose and _ratio(length) >= SWEEPING_RATIO
+    if are_phrases and is_sweeping:
+        return True
+    if topic not in (Topic.PHRASE, Topic.DETAIL, Topic.ECHO) or leading_topic == Topic.MARKDOWN:
+        return False
+    # A passage of several sentences is one change too.
+    reach = 1 if are_phrases else 0
+    members = [group.leader, *group.others] if are_phrases else [group.leader]
+    near = 0
+    answers = [having for having, _ in difference.examples[:8]]
+    for answer in answers:
+        own = sentence_of(difference.trait, answer)
+        places = (sentence_of(member.trait, answer) for member in members)
+        near += own is not None and any(place is not None and abs(place - own) <= reach for place in places)
+    return near >= MIN_OVERLAP * len(answers)
+
+
+def _sentence_of(trait: Trait, answer: Answer) -> int | None:
+    position = trait.position(answer)
+    if position < 0:
+        return None
+    return len(SENTENCE_END.findall(answer.prose, 0, position))
+
+
+def _join(group: Group, difference: Difference) -> None:
+    group.others.append(difference)
+    trait = difference.trait
+    named = " ".join([group.leader.trait.name, *group.companions]).lower()
+    if len(group.companions) >= 3 or (group.leader.trait.topic == Topic.ECHO and trait.topic != Topic.PHRASE):
+        return
+    if isinstance(trait, Phrase):
+        if any(clue in named for clue in trait.clues(difference.examples[0][0])):
+            return
+        trait = _with_whole_phrase(difference).trait
+        # One word beside an order number or a date only introduces it.
+        if group.leader.trait.topic != Topic.PHRASE and len(trait.name) < 20:
+            return
+    if trait.name and trait.name != "a number":
+        group.companions.append(trait.name)
+
+
+def _with_whole_phrase(difference: Difference) -> Difference:
+    if not isinstance(difference.trait, Phrase):
+        return difference
+    return replace(difference, trait=difference.trait.grown([having for having, _ in difference.examples]))
