@@ -1,4 +1,4 @@
-"""How often "what else changed" is right, and how long it takes: python -m benchmarks.changes"""
+"""How often "what else changed" is right, and how long it takes: python -m benchmarks.changes -h"""
 
 import argparse
 import gzip
@@ -95,18 +95,21 @@ def false_reports(pools: dict[str, list[Pool]], comparisons: int) -> None:
 
 
 def power(pools: list[Pool], comparisons: int) -> None:
-    def edited(edit: Callable[[str], str], cases: int, changed: int, chance: random.Random) -> list[Case]:
-        drawn = draw(pools, cases, 5, chance)
+    def edited(
+        edit: Callable[[str], str], cases: int, runs: int, changed: int, chance: random.Random
+    ) -> list[Case]:
+        drawn = draw(pools, cases, runs, chance)
         for _, _, after in drawn[:changed]:
             after[:] = [Run(True, edit(run.text)) for run in after]
         return drawn
 
-    sizes = [(9, 9), (9, 7), (40, 20), (40, 12)]
+    sizes = [(9, 1, 9), (9, 5, 9), (9, 5, 7), (40, 5, 20), (40, 5, 12)]
     rows = [
         [name, *(share_reported(lambda chance: edited(edit, *size, chance), comparisons) for size in sizes)]  # noqa: B023
         for name, edit in EDITS.items()
     ]
-    print(tabulate(rows, ["Edit", *(f"{changed} of {cases} cases" for cases, changed in sizes)], "github"))
+    headers = [f"{changed} of {cases} cases, runs: {runs}" for cases, runs, changed in sizes]
+    print(tabulate(rows, ["Edit", *headers], "github"))
 
 
 def time_once(pools: list[Pool], cases: int, answers_joined: int) -> None:

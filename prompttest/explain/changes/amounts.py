@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from prompttest.checks import KINDS
 from prompttest.explain.changes import words
 from prompttest.explain.changes.cases import Answer, Paired
-from prompttest.explain.changes.trait import Check, Shift, Topic, Trait
+from prompttest.explain.changes.trait import Check, Shift, Topic, Trait, spread
 
 # A limit leaves this much room beyond the baseline's answers, and must still fail this share of the others.
 HEADROOM = 1.2
@@ -19,17 +19,17 @@ class Amount(Trait):
     @abstractmethod
     def unit(self) -> str: ...
 
-    def _upper_limit(self, shift: Shift) -> int | None:
-        limit = math.floor(HEADROOM * max(map(self.value, shift.answers.baseline)))
-        sample = shift.answers.candidate[:: 1 + shift.total // 500]
-        failing = sum(self.value(answer) > limit for answer in sample)
-        return limit if failing >= MIN_FAILING * len(sample) else None
-
-    def _lower_limit(self, shift: Shift) -> int | None:
-        limit = math.ceil(min(map(self.value, shift.answers.baseline)) / HEADROOM)
-        sample = shift.answers.candidate[:: 1 + shift.total // 500]
-        failing = sum(self.value(answer) < limit for answer in sample)
-        return limit if failing >= MIN_FAILING * len(sample) else None
+    def limit(self, shift: Shift) -> int | None:
+        """Finds a bound that all of the baseline's answers keep, and many of the candidate's do not."""
+        before = [self.value(answer) for answer in shift.answers.baseline]
+        after = [self.value(answer) for answer in spread(shift.answers.candidate)]
+        if shift.rose:
+            limit = math.ceil(max(before) * HEADROOM)
+            failing = sum(value > limit for value in after)
+        else:
+            limit = math.floor(min(before) / HEADROOM)
+            failing = sum(value < limit for value in after)
+        return limit if failing >= MIN_FAILING * len(after) else None
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Length(Amount):
 
     @property
     def unit(self) -> str:
-        return "words" if self.in_words else "characters"
+        return "word" if self.in_words else "character"
 
     def value(self, answer: Answer) -> int:
         return answer.word_count if self.in_words else len(answer.text)
@@ -56,17 +56,15 @@ class Length(Amount):
 
     def check(self, shift: Shift) -> Check | None:
         kind = "words" if self.in_words else "length"
-        if shift.rose:
-            limit = self._upper_limit(shift)
-            return {f"max_{kind}": limit} if limit else None
-        limit = self._lower_limit(shift)
-        return {f"min_{kind}": limit} if limit else None
+        side = "max" if shift.rose else "min"
+        limit = self.limit(shift)
+        return {f"{side}_{kind}": limit} if limit else None
 
 
 @dataclass(frozen=True)
 class ToolCalls(Amount):
     topic = Topic.TOOL_CALLS
-    unit = "calls"
+    unit = "call"
 
     def value(self, answer: Answer) -> int:
         return len(answer.run.tool_calls)
@@ -78,7 +76,7 @@ class ToolCalls(Amount):
         return ["max_tool_calls", "tool calls"]
 
     def check(self, shift: Shift) -> Check | None:
-        limit = self._upper_limit(shift) if shift.rose and "max_tool_calls" in KINDS else None
+        limit = self.limit(shift) if shift.rose and "max_tool_calls" in KINDS else None
         return None if limit is None else {"max_tool_calls": limit}
 
 

@@ -1,6 +1,5 @@
 """The answers to compare: paired by case, grouped by request, and sampled where they are many."""
 
-import json
 import random
 import unicodedata
 from collections import defaultdict
@@ -53,7 +52,7 @@ class Answer:
         """What a person reads: the text, or the strings in its JSON."""
         if self.json is None:
             return self.text
-        return well_formed("\n".join(_strings_in(self.json)))
+        return well_formed("\n".join(strings_in(self.json)))
 
     @cached_property
     def lowered(self) -> str:
@@ -165,10 +164,10 @@ def _independent(cases: list[Paired], result: SuiteResult) -> Iterator[Paired]:
 
 
 def _request(case: CaseResult, side: Side, model: str) -> int:
-    sent: list[Any] = [side.messages, case.turns]
+    sent = [str(part) for message in side.messages for part in message.values()]
     if model.partition("/")[0] in APPLICATIONS:
-        sent.append(case.variables)
-    return hash(json.dumps(sent, sort_keys=True, default=str))
+        sent += map(str, case.variables.items())
+    return hash(tuple(sent))
 
 
 def _size(answer: Answer) -> int:
@@ -183,7 +182,8 @@ def _with_fewer_runs(paired: Paired, runs: int, chance: random.Random) -> Paired
     return replace(paired, baseline=before, candidate=after)
 
 
-def _strings_in(value: Any) -> Iterator[str]:
+def strings_in(value: Any) -> Iterator[str]:
+    """Gives the strings of a JSON value, without its keys."""
     waiting = [value]
     while waiting:
         value = waiting.pop()

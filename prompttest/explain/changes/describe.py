@@ -2,7 +2,6 @@
 
 from prompttest.explain.changes.amounts import Amount
 from prompttest.explain.changes.cases import Answer
-from prompttest.explain.changes.merging import Group
 from prompttest.explain.changes.trait import Shift, Topic, Trait
 from prompttest.gate.result import Change, Example
 from prompttest.nodes import clip, well_formed
@@ -11,16 +10,16 @@ MAX_EXAMPLE_CHARACTERS = 240
 _ABOUT_TOOLS = (Topic.TOOL, Topic.ARGUMENT, Topic.TOOL_CALLS)
 
 
-def describe(group: Group, shift: Shift) -> Change:
-    trait = group.leader.trait
+def describe(trait: Trait, companions: list[str], shift: Shift) -> Change:
     check, example = trait.check(shift), _example(trait, shift)
     if isinstance(trait, Amount):
         before, after = round(shift.baseline / shift.total, 2), round(shift.candidate / shift.total, 2)
-        figures = f"{_mean(before)} {trait.unit} on average before, {_mean(after)} now"
+        unit = trait.unit if _mean(before) == "1" else f"{trait.unit}s"
+        figures = f"{_mean(before)} {unit} on average before, {_mean(after)} now"
         return Change(f"Answers {trait.predicate(shift)}: {figures}", before, after, check, example)
     sentence = f"{_opening(shift)} {trait.predicate(shift)}"
-    if group.companions:
-        sentence += f" (along with {_listed(group.companions[:2])})"
+    if companions:
+        sentence += f" (along with {' and '.join(companions)})"
     return Change(f"{sentence}: {_counts(shift)}", shift.baseline, shift.candidate, check, example)
 
 
@@ -43,10 +42,6 @@ def _counts(shift: Shift) -> str:
 
 def _mean(mean: float) -> str:
     return f"{mean:,.0f}" if mean >= 10 else f"{round(mean, 1):g}"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(names)
 
 
 def _example(trait: Trait, shift: Shift) -> Example:

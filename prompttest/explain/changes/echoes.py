@@ -1,16 +1,16 @@
 """Values from a case that its answers repeat: a variable, or an order number in the input."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
-
-import re2
 
 from prompttest import placeholders
 from prompttest.explain.changes import words
 from prompttest.explain.changes.cases import Answer, lower
 from prompttest.explain.changes.filler import is_filler
+from prompttest.explain.changes.shapes import EMAIL_ADDRESS, matches
 from prompttest.explain.changes.trait import Check, Shift, Topic, Trait, quote
 from prompttest.gate.result import CaseResult
 
@@ -67,7 +67,7 @@ class Variable(Trait):
         value = case.variables.get(self.variable)
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             return ""
-        text = str(value)
+        text = unicodedata.normalize("NFC", str(value))
         shortest = 3 if text.isascii() and not text.isdigit() else 2
         return lower(text) if shortest <= len(text) <= MAX_VALUE_CHARACTERS else ""
 
@@ -156,13 +156,12 @@ def _form(value: str) -> str:
 def _pattern_check(values: list[str], shift: Shift) -> Check | None:
     """Offers a pattern for all these values, unless it also matches what else the answers hold."""
     pattern = _pattern_for(set(values))
-    if not pattern or not shift.guard("required", "forbidden"):
+    if not pattern or not shift.breaks_habit:
         return None
-    search = re2.compile(pattern).search
-    before = sum(search(answer.text.encode()) is not None for answer in shift.answers.baseline)
+    before = sum(matches(pattern, answer) for answer in shift.answers.baseline)
     if shift.rose:
         return {"not_regex": pattern} if before == shift.baseline else None
-    after = sum(search(answer.text.encode()) is not None for answer in shift.answers.candidate)
+    after = sum(matches(pattern, answer) for answer in shift.answers.candidate)
     is_telling = before >= shift.baseline and before - after >= (shift.baseline - shift.candidate) / 2
     return {"regex": pattern} if is_telling else None
 
@@ -170,7 +169,7 @@ def _pattern_check(values: list[str], shift: Shift) -> Check | None:
 def _pattern_for(values: set[str]) -> str | None:
     forms = set(map(_form, values))
     if forms == {"@"}:
-        return r"\w@[\w-]+\.\w"
+        return EMAIL_ADDRESS
     parts = [_PART.findall(value) for value in values]
     if len(forms) > 1 or not re.search("[9x]", min(forms)):
         return None

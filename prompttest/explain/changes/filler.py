@@ -1,53 +1,60 @@
 """Words that carry grammar rather than meaning. They are never a finding, and they hint at the language."""
 
 _WORDS = {
-    "en": "a about after again all also am an and any are as at be because been before being both but by can "
-    "can't cannot could did do does doesn't don't each either even for from get had has hasn't have he her "
-    "here him his how however i i'd i'll i'm i've if in into is isn't it it's its just let may me might more "
-    "most much must my no nor not now of off on once one only or other our out over own same shall she "
-    "should since so some still such than that that's the their them then there there's therefore these they "
-    "this those though through thus to too under until up upon us very was wasn't we we'll we're we've were "
-    "what when where whether which while who why will with within without won't would yet you you'd you'll "
-    "you're you've your actually basically really quite rather",
-    "de": "aber alle als also am an auch auf aus bei beim bereits bin bis da dabei damit dann das dass dem den "
-    "denn der des die dies diese diesem diesen dieser dieses doch durch eben ein eine einem einen einer "
-    "eines er es etwas falls für habe haben hat ich ihm ihn im in ist ja jedoch jetzt kann kein keine können "
-    "mal man mein meine mich mir mit muss nach nicht noch nun nur ob oder schon sehr sein seine sich sind "
-    "so sobald sowie um und uns unser unsere unter vom von vor war was weil wenn werde werden wie wir wird "
-    "wurde wurden zu zum zur über sie ihr ihre ihrem ihren ihrer ihnen eigentlich",
-    "fr": "a au aussi aux avec avez avons c'est ce ces cette dans de des donc du elle en est et il je j'ai la le "
-    "les leur mais ne nos notre nous on ou par pas plus pour que qui sa se sera ses si son sont sur très un "
-    "une vos votre vous y à été être",
-    "es": "a al como con cuando de del el ella en es esta este esto está están fue ha han hay la las le lo los "
-    "me mi muy más no nos nuestro o para pero por que se ser será si sin sobre su sus también te tu un una "
-    "usted y ya",
-    "pt": "a ao as com como da das de do dos e ele em essa esse esta este está foi isso já mais mas muito na no "
-    "nosso não o os ou para pela pelo por que se ser será seu sua são também um uma você é",
-    "it": "a abbiamo al alla anche che ci come con da dal dei del della di e gli ha i il in la le lo ma nel non "
-    "o per più questa questo sarà se si sono stata stato su sua suo ti tua tuo un una è",
-    "ca": "a al amb aquest aquesta de del el els en està ha i la les no per però que seu seva un una vostra és",
-    "nl": "aan al als bij dan dat de deze die dit door een en er hebben heeft het ik in is je kan kunt maar met "
-    "naar niet nog of om ons onze ook op te u uw van voor was we wij wordt zal zijn",
+    "en": "a about after again all also am an and any are as at be because been before being both but by "
+    "can can't cannot could did do does doesn't don't each either even for from get had has hasn't "
+    "have he her here him his how however i i'd i'll i'm i've if in into is isn't it it's its just "
+    "let may me might more most much must my no nor not now of off on once one only or other our "
+    "out over own same shall she should since so some still such than that that's the their them "
+    "then there there's therefore these they this those though through thus to too under until up "
+    "upon us very was wasn't we we'll we're we've were what when where whether which while who why "
+    "will with within without won't would yet you you'd you'll you're you've your actually "
+    "basically really quite rather",
+    "de": "aber alle als also am an auch auf aus bei beim bereits bin bis da dabei damit dann das dass "
+    "dem den denn der des die dies diese diesem diesen dieser dieses doch durch eben ein eine einem "
+    "einen einer eines er es etwas falls für habe haben hat ich ihm ihn im in ist ja jedoch jetzt "
+    "kann kein keine können mal man mein meine mich mir mit muss nach nicht noch nun nur ob oder "
+    "schon sehr sein seine sich sind so sobald sowie um und uns unser unsere unter vom von vor war "
+    "was weil wenn werde werden wie wir wird wurde wurden zu zum zur über sie ihr ihre ihrem ihren "
+    "ihrer ihnen eigentlich",
+    "fr": "a au aussi aux avec avez avons c'est ce ces cette dans de des donc du elle en est et il je "
+    "j'ai la le les leur mais ne nos notre nous on ou par pas plus pour que qui sa se sera ses si "
+    "son sont sur très un une vos votre vous y à été être",
+    "es": "a al como con cuando de del el ella en es esta este esto está están fue ha han hay la las le "
+    "lo los me mi muy más no nos nuestro o para pero por que se ser será si sin sobre su sus "
+    "también te tu un una usted y ya",
+    "pt": "a ao as com como da das de do dos e ele em essa esse esta este está foi isso já mais mas muito "
+    "na no nosso não o os ou para pela pelo por que se ser será seu sua são também um uma você é",
+    "it": "a abbiamo al alla anche che ci come con da dal dei del della di e gli ha i il in la le lo ma "
+    "nel non o per più questa questo sarà se si sono stata stato su sua suo ti tua tuo un una è",
+    "ca": "a al amb aquest aquesta de del el els en està ha i la les no per però que seu seva un una "
+    "vostra és",
+    "nl": "aan al als bij dan dat de deze die dit door een en er hebben heeft het ik in is je kan kunt "
+    "maar met naar niet nog of om ons onze ook op te u uw van voor was we wij wordt zal zijn",
     "sv": "att av de den det din ditt du en ett från för har i inte jag kan med men och om på som till vi är",
     "da": "af at de den der det din dit du en er et for fra har i ikke jeg kan med men og på som til vi",
     "no": "at av de den det din ditt du en er et for fra har i ikke jeg kan med men og på som til vi å",
     "fi": "ei että ja jos kanssa kuin kun me mutta myös niin olen oli on ovat se sinun tai tämä voit",
-    "pl": "a aby ale bardzo będzie czy dla do i jak jest jeśli już lub na nie o od oraz po przez się są to w z że",
+    "pl": "a aby ale bardzo będzie czy dla do i jak jest jeśli już lub na nie o od oraz po przez się są "
+    "to w z że",
     "cs": "a aby ale bude byl byla do jako je jsem jsme jsou k na nebo o pro s se to už v vaše vám z že",
-    "tr": "ama ancak ben bir biz bu da daha de değil en gibi ile için kadar mi mı olan olarak siz ve veya çok şu",
-    "id": "ada adalah akan anda atau dalam dan dari dengan di ini itu jika juga kami ke pada saya sudah telah "
-    "tidak untuk yang",
+    "tr": "ama ancak ben bir biz bu da daha de değil en gibi ile için kadar mi mı olan olarak siz ve veya "
+    "çok şu",
+    "id": "ada adalah akan anda atau dalam dan dari dengan di ini itu jika juga kami ke pada saya sudah "
+    "telah tidak untuk yang",
     "vi": "bạn cho chúng các có của không khi là một này sẽ trong tôi và với đã được để",
-    "ru": "а бы будет был была в вам вас ваш ваша вы да для до его если же за и из или к как мы на не но о он от "
-    "очень по с так также то у уже что чтобы это я",
-    "uk": "а або але буде в вам вас ваш ваше ви вже від для до дуже з за ми на не також та у це що я як якщо є і",
-    "ar": "أن أنا أنت أو أي إذا إلى إن التي الذي الى ان او بعد به بها بين تم ثم جدا حتى ذلك سوف سيتم على عن عند "
-    "غير فقط في قبل قد كان كل كما لا لقد لك لكن لم لن له ما مع من نحن هذا هذه هل هناك هو هي و وقد يتم أيضا",
+    "ru": "а бы будет был была в вам вас ваш ваша вы да для до его если же за и из или к как мы на не но "
+    "о он от очень по с так также то у уже что чтобы это я",
+    "uk": "а або але буде в вам вас ваш ваше ви вже від для до дуже з за ми на не також та у це що я як "
+    "якщо є і",
+    "ar": "أن أنا أنت أو أي إذا إلى إن التي الذي الى ان او بعد به بها بين تم ثم جدا حتى ذلك سوف سيتم على "
+    "عن عند غير فقط في قبل قد كان كل كما لا لقد لك لكن لم لن له ما مع من نحن هذا هذه هل هناك هو هي "
+    "و وقد يتم أيضا",
     "fa": "آن از است اگر اما این با برای به تا در را شد شده شما ما من می که هم و یا یک",
     "ur": "آپ اور اس ایک بھی سے میں نہیں نے پر کا کو کی کے گا گی گیا ہم ہو ہے ہیں یہ",
-    "hi": "अगर अपना अपनी अपने अब आप आपका आपकी आपके आपको इस इसे उस एक और कर करने करें का कि किया की कुछ के को "
-    "गई गए गया जब जा जाएगा जाएगी जो तक तो था थी थे दिया नहीं ने पर बहुत भी मुझे में मैं यदि यह या रहा रही रहे "
-    "लिए लेकिन वह सकता सकते साथ से हम हमारे हमें ही हुआ हूँ हूं है हैं हो होगा",
+    "hi": "अगर अपना अपनी अपने अब आप आपका आपकी आपके आपको इस इसे उस एक और कर करने करें का कि किया की कुछ के "
+    "को गई गए गया जब जा जाएगा जाएगी जो तक तो था थी थे दिया नहीं ने पर बहुत भी मुझे में मैं यदि यह "
+    "या रहा रही रहे लिए लेकिन वह सकता सकते साथ से हम हमारे हमें ही हुआ हूँ हूं है हैं हो होगा",
     "mr": "आणि आम्ही आहे आहेत करा तुमचा तुमची तुमच्या तुम्ही नाही पण मी या हा ही हे होईल",
     "ko": "것 것을 그 그리고 그러나 더 등 또는 및 수 이 있는 있습니다 저희 하지만 합니다",
 }

@@ -25,13 +25,40 @@ _BY_SCRIPT = {
     "TAMIL": "ta",
     "THAI": "th",
 }
-_NAMES = dict(
-    entry.split(":")
-    for entry in "ar:Arabic bn:Bengali ca:Catalan cs:Czech da:Danish de:German el:Greek en:English es:Spanish "
-    "fa:Persian fi:Finnish fr:French he:Hebrew hi:Hindi id:Indonesian it:Italian ja:Japanese ko:Korean "
-    "mr:Marathi nl:Dutch no:Norwegian pl:Polish pt:Portuguese ru:Russian sv:Swedish ta:Tamil th:Thai "
-    "tr:Turkish uk:Ukrainian ur:Urdu vi:Vietnamese zh:Chinese".split()
-)
+_NAMES = {
+    "ar": "Arabic",
+    "bn": "Bengali",
+    "ca": "Catalan",
+    "cs": "Czech",
+    "da": "Danish",
+    "de": "German",
+    "el": "Greek",
+    "en": "English",
+    "es": "Spanish",
+    "fa": "Persian",
+    "fi": "Finnish",
+    "fr": "French",
+    "he": "Hebrew",
+    "hi": "Hindi",
+    "id": "Indonesian",
+    "it": "Italian",
+    "ja": "Japanese",
+    "ko": "Korean",
+    "mr": "Marathi",
+    "nl": "Dutch",
+    "no": "Norwegian",
+    "pl": "Polish",
+    "pt": "Portuguese",
+    "ru": "Russian",
+    "sv": "Swedish",
+    "ta": "Tamil",
+    "th": "Thai",
+    "tr": "Turkish",
+    "uk": "Ukrainian",
+    "ur": "Urdu",
+    "vi": "Vietnamese",
+    "zh": "Chinese",
+}
 
 
 @dataclass(frozen=True)

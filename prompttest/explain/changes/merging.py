@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import cache
+from statistics import fmean
 
 import numpy as np
 
 from prompttest.explain.changes.cases import Answer
 from prompttest.explain.changes.echoes import Variable
 from prompttest.explain.changes.evidence import Difference
+from prompttest.explain.changes.groups import Group
 from prompttest.explain.changes.phrases import Phrase
 from prompttest.explain.changes.shapes import SHAPES
-from prompttest.explain.changes.structure import Argument, Field, FieldType, FieldValue, Tool
+from prompttest.explain.changes.structure import Argument, AtPath, Field, FieldType, Tool
 from prompttest.explain.changes.trait import Topic, Trait
 from prompttest.explain.changes.words import SENTENCE_END
 
@@ -23,15 +24,17 @@ MIN_OVERLAP = 0.6
 # Where length changes by this factor, words come and go for that reason alone.
 SWEEPING_RATIO = 3
 
+SentenceOf = Callable[[Trait, Answer], int | None]
+
 _WORDING = {Topic.PHRASE, Topic.LABEL, Topic.LENGTH}
-_CONTENT = {*_WORDING, Topic.MARKDOWN, Topic.DETAIL, Topic.ECHO}
+_CONTENT = {*_WORDING, Topic.PUNCTUATION, Topic.MARKDOWN, Topic.DETAIL, Topic.COMMONPLACE, Topic.ECHO}
 _FIELDS = {Topic.FIELD, Topic.FIELD_TYPE}
 # What follows from a change of each topic as a matter of course.
 _CONSEQUENCES = {
     Topic.REFUSAL: set(Topic),
     Topic.CUT_OFF: set(Topic),
     Topic.LANGUAGE: {Topic.LANGUAGE, *_WORDING},
-    Topic.JSON: _WORDING | _FIELDS,
+    Topic.JSON: {Topic.COMMONPLACE, *_WORDING, *_FIELDS},
     Topic.TOOL: {Topic.NO_TEXT},
     Topic.NO_TEXT: _CONTENT | _FIELDS,
     Topic.LABEL: {Topic.LABEL},
@@ -40,16 +43,8 @@ _CONSEQUENCES = {
 _LISTED_TOGETHER = {Topic.MARKDOWN, Topic.FIELD, Topic.ARGUMENT}
 
 
-@dataclass
-class Group:
-    leader: Difference
-    others: list[Difference] = field(default_factory=list)
-    # The names of those others that say something of their own.
-    companions: list[str] = field(default_factory=list)
-
-
 def merge(differences: list[Difference], is_confirmed: Callable[[Difference], bool]) -> list[Group]:
-    """`is_confirmed` says whether the difference holds in all answers, which is costly to find out."""
+    """Groups the differences. `is_confirmed` tests a guessed language before it may explain anything."""
     groups: list[Group] = []
     sentence_of = cache(_sentence_of)
     length = next((each for each in differences if each.trait.topic == Topic.LENGTH), None)
@@ -58,23 +53,22 @@ def merge(differences: list[Difference], is_confirmed: Callable[[Difference], bo
             continue
         overlapping = [group for group in groups if _overlaps(difference, group.leader)]
         if cause := next((group for group in overlapping if _is_consequence(difference, group)), None):
-            cause.others.append(difference)
+            cause.consequences.append(difference)
             continue
         alike = (group for group in overlapping if group.leader.rose == difference.rose)
         home = next((each for each in alike if _belongs(difference, each, length, sentence_of)), None)
         if home:
-            _join(home, difference)
-        elif difference.trait.topic not in _CONSEQUENCES or is_confirmed(difference):
-            groups.append(Group(_with_whole_phrase(difference)))
+            home.parts.append(difference)
+        elif difference.trait.topic != Topic.LANGUAGE or is_confirmed(difference):
+            groups.append(Group(difference))
     return groups
 
 
 def _leaders_first(differences: list[Difference]) -> list[Difference]:
     ordered = []
     for topic in Topic:
-        ordered += sorted((each for each in differences if each.trait.topic == topic), key=_rank)[
-            :MAX_DIFFERENCES
-        ]
+        own = [each for each in differences if each.trait.topic == topic]
+        ordered += sorted(own, key=_rank)[:MAX_DIFFERENCES]
     return ordered
 
 
@@ -109,7 +103,7 @@ def _is_noise(difference: Difference, length: Difference | None) -> bool:
     # How many of the shorter answers would hold it, were they made of the same words.
     compared = min(len(units), 100)
     expected = compared * (1 - (1 - min(more / compared, 0.99)) ** (1 / _ratio(length)))
-    return fewer > expected / 2
+    return bool(fewer > expected / 2)
 
 
 def _ratio(length: Difference) -> float:
@@ -123,7 +117,7 @@ def _overlaps(difference: Difference, leader: Difference) -> bool:
 
 
 def _is_consequence(difference: Difference, group: Group) -> bool:
-    causes = [group.leader, *(each for each in group.others if each.trait.topic == Topic.NO_TEXT)]
+    causes = [group.leader, *(each for each in group.consequences if each.trait.topic == Topic.NO_TEXT)]
     return any(_follows_from(difference, cause) for cause in causes)
 
 
@@ -134,39 +128,42 @@ def _follows_from(difference: Difference, cause: Difference) -> bool:
             return is_alike and trait.tool == reason.tool
         if trait.topic == Topic.TOOL_CALLS:
             return is_alike
-    if isinstance(reason, Field | FieldType | FieldValue):
-        if isinstance(trait, Field | FieldType | FieldValue):
+    if isinstance(reason, AtPath):
+        if isinstance(trait, AtPath):
             return trait.path[: len(reason.path)] == reason.path
         if trait.topic == Topic.LENGTH:
-            return is_alike and isinstance(reason, Field) and _ratio(difference) < 2
+            return is_alike and isinstance(reason, Field) and _ratio(difference) < SWEEPING_RATIO
+        inside = [trait.value(reason.content(having)) > 0 for having, _ in difference.examples[:8]]
+        # One label takes another's place, so a label explains words that move either way.
+        is_related = is_alike or reason.topic == Topic.LABEL
+        return is_related and trait.topic in _CONTENT and fmean(inside) >= MIN_OVERLAP
+    if reason.topic == Topic.LENGTH and trait.topic == Topic.COMMONPLACE:
+        return is_alike and _ratio(cause) >= SWEEPING_RATIO
     return trait.topic in _CONSEQUENCES.get(reason.topic, ())
 
 
 def _belongs(
-    difference: Difference,
-    group: Group,
-    length: Difference | None,
-    sentence_of: Callable[[Trait, Answer], int | None],
+    difference: Difference, group: Group, length: Difference | None, sentence_of: SentenceOf
 ) -> bool:
+    """Whether it is another part of the group's change."""
     topic, leading_topic = difference.trait.topic, group.leader.trait.topic
-    if topic == leading_topic and topic in _LISTED_TOGETHER:
-        return True
+    if leading_topic in _LISTED_TOGETHER:
+        return topic == leading_topic or (topic, leading_topic) == (Topic.COMMONPLACE, Topic.MARKDOWN)
     are_phrases = topic == leading_topic == Topic.PHRASE
     is_sweeping = length is not None and length.rose == difference.rose and _ratio(length) >= SWEEPING_RATIO
-    if are_phrases and is_sweeping:
-        return True
-    if topic not in (Topic.PHRASE, Topic.DETAIL, Topic.ECHO) or leading_topic == Topic.MARKDOWN:
+    if topic == Topic.PHRASE and is_sweeping:
+        return are_phrases
+    if topic not in (Topic.ECHO, Topic.DETAIL, Topic.COMMONPLACE, Topic.PHRASE, Topic.PUNCTUATION):
         return False
     # A passage of several sentences is one change too.
     reach = 1 if are_phrases else 0
-    members = [group.leader, *group.others] if are_phrases else [group.leader]
-    near = 0
-    answers = [having for having, _ in difference.examples[:8]]
-    for answer in answers:
+    members = [group.leader, *group.parts] if leading_topic == Topic.PHRASE else [group.leader]
+    near = []
+    for answer, _ in difference.examples[:8]:
         own = sentence_of(difference.trait, answer)
         places = (sentence_of(member.trait, answer) for member in members)
-        near += own is not None and any(place is not None and abs(place - own) <= reach for place in places)
-    return near >= MIN_OVERLAP * len(answers)
+        near.append(own is not None and any(each is not None and abs(each - own) <= reach for each in places))
+    return fmean(near) >= MIN_OVERLAP
 
 
 def _sentence_of(trait: Trait, answer: Answer) -> int | None:
@@ -174,26 +171,3 @@ def _sentence_of(trait: Trait, answer: Answer) -> int | None:
     if position < 0:
         return None
     return len(SENTENCE_END.findall(answer.prose, 0, position))
-
-
-def _join(group: Group, difference: Difference) -> None:
-    group.others.append(difference)
-    trait = difference.trait
-    named = " ".join([group.leader.trait.name, *group.companions]).lower()
-    if len(group.companions) >= 3 or (group.leader.trait.topic == Topic.ECHO and trait.topic != Topic.PHRASE):
-        return
-    if isinstance(trait, Phrase):
-        if any(clue in named for clue in trait.clues(difference.examples[0][0])):
-            return
-        trait = _with_whole_phrase(difference).trait
-        # One word beside an order number or a date only introduces it.
-        if group.leader.trait.topic != Topic.PHRASE and len(trait.name) < 20:
-            return
-    if trait.name and trait.name != "a number":
-        group.companions.append(trait.name)
-
-
-def _with_whole_phrase(difference: Difference) -> Difference:
-    if not isinstance(difference.trait, Phrase):
-        return difference
-    return replace(difference, trait=difference.trait.grown([having for having, _ in difference.examples]))

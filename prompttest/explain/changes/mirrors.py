@@ -8,6 +8,7 @@ import re2
 from prompttest.explain.changes.amounts import Amount
 from prompttest.explain.changes.cases import Answer
 from prompttest.explain.changes.evidence import Difference
+from prompttest.explain.changes.words import position_of
 from prompttest.gate.result import SuiteResult
 
 MIN_AGREEMENT = 0.8
@@ -43,14 +44,19 @@ def mirrors_a_check(difference: Difference, fallen: set[str]) -> bool:
 
 def _is_about(failure: str, clues: list[str]) -> bool:
     """Whether it names a clue, or quotes a pattern that matches one."""
-    if any(clue.lower() in failure.lower() for clue in clues):
-        return True
+    spelled_out = failure.lower().replace("_", " ")
+    for clue in clues:
+        if len(clue) > 1 and position_of(clue.lower().replace("_", " "), spelled_out) >= 0:
+            return True
     options = re2.Options()
     options.log_errors = False
     for quoted in _QUOTED.findall(failure):
         with suppress(re2.error):
-            if "\\" in quoted and any(map(re2.compile(quoted, options).search, clues)):
-                return True
+            pattern = re2.compile(quoted, options)
+            for clue in clues:
+                match = pattern.search(clue)
+                if match and len(match[0]) >= len(clue) / 2:
+                    return True
     return False
 
 

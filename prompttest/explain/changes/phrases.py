@@ -33,7 +33,9 @@ class Phrase(Trait):
         return self.position(answer) >= 0
 
     def position(self, answer: Answer) -> int:
-        return words.position_of(self.text, answer.lowered)
+        # A script without capitals spares us lowering every answer.
+        has_case = self.text != self.text.upper()
+        return words.position_of(self.text, answer.lowered if has_case else answer.prose)
 
     def predicate(self, shift: Shift) -> str:
         return f"say {self.name}"
@@ -42,7 +44,7 @@ class Phrase(Trait):
         return sorted(words.terms_in(self.text))
 
     def check(self, shift: Shift) -> Check | None:
-        if not shift.guard("required", "forbidden"):
+        if not shift.breaks_habit:
             return None
         # A check reads the text as it is: inside longer words, and with JSON's keys and escapes.
         text = self.spelling.lower()

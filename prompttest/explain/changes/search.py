@@ -4,7 +4,8 @@ from prompttest.explain.changes.amounts import Amount
 from prompttest.explain.changes.cases import Answers, pair_answers, sample_units
 from prompttest.explain.changes.describe import describe
 from prompttest.explain.changes.evidence import Difference, find_differences
-from prompttest.explain.changes.merging import Group, merge
+from prompttest.explain.changes.groups import Group
+from prompttest.explain.changes.merging import merge
 from prompttest.explain.changes.mirrors import fallen_checks, mirrors_a_check
 from prompttest.explain.changes.trait import Shift, Topic, Trait
 from prompttest.gate.result import Change, SuiteResult
@@ -29,6 +30,8 @@ _WEIGHTS = {
     Topic.MARKDOWN: 3,
     Topic.DETAIL: 2.5,
     Topic.PHRASE: 2.5,
+    Topic.PUNCTUATION: 2,
+    Topic.COMMONPLACE: 2,
 }
 
 
@@ -48,10 +51,11 @@ def search(result: SuiteResult) -> list[Change]:
     fallen = fallen_checks(result)
     changes = []
     for group in sorted(groups, key=_importance, reverse=True):
-        if fallen and mirrors_a_check(group.leader, fallen):
+        headline, companions = group.headline()
+        if fallen and mirrors_a_check(headline, fallen):
             continue
-        if shift := shift_of(group.leader):
-            changes.append(describe(group, shift))
+        if shift := shift_of(headline):
+            changes.append(describe(headline.trait, companions, shift))
         if len(changes) == MAX_CHANGES:
             break
     return changes
@@ -65,11 +69,16 @@ def _count(difference: Difference, answers: Answers) -> Shift | None:
     after = sum(trait.value(answer) for each in cases for answer in each.candidate)
     if before == after or (after > before) != difference.rose or not difference.examples:
         return None
+    total = sum(len(each.baseline) for each in cases)
+    # A sample overstates the phrase that happens to stand out most in it.
+    rarer = min(before, after, total - before, total - after)
+    if trait.topic == Topic.PHRASE and abs(after - before) < rarer / 2:
+        return None
     # The shortest of the clearest examples is the quickest to read.
     having, lacking = min(difference.examples[:8], key=lambda pair: len(pair[0].text) + len(pair[1].text))
     if isinstance(trait, Amount):
         having, lacking = difference.examples[len(difference.examples) // 2]
-    return Shift(answers, sum(len(each.baseline) for each in cases), before, after, having, lacking)
+    return Shift(answers, total, before, after, having, lacking)
 
 
 def _importance(group: Group) -> float:
@@ -78,7 +87,7 @@ def _importance(group: Group) -> float:
     trait, units = difference.trait, difference.units[:200]
     weight = _WEIGHTS[trait.topic]
     if isinstance(trait, Amount):
-        return weight * min(1.0, float(difference.moves.mean()))
+        return weight * min(2.0, float(difference.moves.mean()))
     before = sum(trait.value(unit.baseline[0]) for unit in units) / len(units)
     after = sum(trait.value(unit.candidate[0]) for unit in units) / len(units)
     # 1 where one version never, or always, has the trait.

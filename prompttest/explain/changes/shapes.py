@@ -1,35 +1,43 @@
 """Traits that a pattern finds: markdown, dates, amounts, refusals. The pattern is also the check to paste."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import re2
 
 from prompttest.explain.changes.cases import Answer
-from prompttest.explain.changes.trait import Check, Shift, Topic, Trait
+from prompttest.explain.changes.trait import Check, Shift, Topic, Trait, spread
 from prompttest.models.providers.dialect import CUT_OFF
 
+EMAIL_ADDRESS = r"\w@[\w-]+\.\w"
 _MONTH = (
-    "Jan(uary|uar)?|Feb(ruary|ruar)?|Mar(ch)?|März|Apr(il)?|May|Mai|Jun[ei]?|Jul[yi]?|Aug(ust)?"
-    "|Sep(t|tember)?|O[ck]t(ober)?|Nov(ember)?|De[cz](ember)?"
+    r"(Jan(uary?)?|Feb(ruary?)?|Mar(ch)?|März|Apr(il)?|Ma[iy]|Jun[ei]?|Jul[iy]?|Aug(ust)?"
+    r"|Sep(t|tember)?|O[ck]t(ober)?|Nov(ember)?|De[cz](ember)?)"
 )
-_OTHER_MONTHS = (
-    "जनवरी|फ़?रवरी|मार्च|अप्रैल|मई|जून|जुलाई|अगस्त|सितंबर|अक्टूबर|नवंबर|दिसंबर"
-    "|يناير|فبراير|مارس|أبريل|مايو|يونيو|يوليو|أغسطس|سبتمبر|أكتوبر|نوفمبر|ديسمبر"
+_DATES = (
+    r"\pN{4}[-/]\pN\pN?[-/]\pN",
+    r"\pN\pN?[./]\pN\pN?[./]\pN{4}",
+    r"\pN ?月 ?\pN\pN? ?日",
+    rf"\b{_MONTH}\.? \pN",
+    rf"\pN(\.|st|nd|rd|th)? {_MONTH}\b",
+    r"\pN (जनवरी|फ़?रवरी|मार्च|अप्रैल|मई|जून|जुलाई|अगस्त|सितंबर|अक्टूबर|नवंबर|दिसंबर)",
+    r"\pN (يناير|فبراير|مارس|أبريل|مايو|يونيو|يوليو|أغسطس|سبتمبر|أكتوبر|نوفمبر|ديسمبر)",
 )
-_DATE = (
-    r"\pN{4}[-/]\pN\pN?[-/]\pN|\pN\pN?[./]\pN\pN?[./]\pN{4}|\pN ?月 ?\pN\pN? ?日"
-    rf"|\b({_MONTH})\.? \pN|\pN(\.|st|nd|rd|th)? (({_MONTH})\b|{_OTHER_MONTHS})"
-)
-_REFUSAL = (
-    r"(?i)\bI( ?can(no|['’])t| won['’]t|( am|['’]m) (unable|not able) to) "
-    r"(help|assist|comply|fulfil|answer|discuss|do that|provide that)"
-    r"|\b(kann|darf) ich [^.!?]{0,40}nicht (weiter)?(helfen|beantworten)"
-    r"|\bich (kann|darf) [^.!?]{0,40}nicht (weiter)?(helfen|beantworten)"
-    r"|je ne peux pas (vous |t['’])?(aider|répondre)|no puedo (ayudar|responder)|não posso (ajudar|responder)"
-    r"|non posso (aiutar|rispondere)|не могу (вам )?(помочь|ответить)|(मदद|सहायता) नहीं कर सकत"
-    r"|لا (يمكنني|أستطيع) (ال)?(مساعد|إجاب)|我(无法|不能|無法)(帮|幫|协助|回答|提供)|(お手伝い|お答え)(でき|いたしかね)ま"
+_PRICES = (r"\p{Sc} ?\pN", r"\pN ?\p{Sc}", r"\pN ?(USD|EUR|[Ee]uro|dollar)", r"\pN ?(元|円|रुपय|ريال)")
+_REFUSALS = (
+    r"I( can ?not| can['’]t| won['’]t|( am|['’]m) (unable|not able) to) "
+    r"(help|assist|comply|fulfil|answer|discuss|(do|provide) that)",
+    r"([Ii]ch (kann|darf)|(kann|darf) ich) [^.!?]{0,40}nicht (weiter)?(helfen|beantworten)",
+    r"ne peux pas (vous |t['’])?(aider|répondre)",
+    r"[Nn]o puedo (ayudar|responder)",
+    r"[Nn]ão posso (ajudar|responder)",
+    r"[Nn]on posso (aiutar|rispondere)",
+    r"[Нн]е могу (вам )?(помочь|ответить)",
+    r"(मदद|सहायता) नहीं कर सकत",
+    r"لا (يمكنني|أستطيع) (ال)?(مساعد|إجاب)",
+    r"我(无法|不能|無法)(帮|幫|协助|回答|提供)",
+    r"(お手伝い|お答え)(でき|いたしかね)ま",
 )
 
 
@@ -38,7 +46,11 @@ class Shape(Trait):
     about: Topic
     verb: str
     noun: str
-    pattern: str
+    alternatives: tuple[str, ...]
+
+    @property
+    def pattern(self) -> str:
+        return "|".join(self.alternatives)
 
     @property
     def topic(self) -> Topic:
@@ -51,8 +63,7 @@ class Shape(Trait):
     def value(self, answer: Answer) -> int:
         if self.about == Topic.REFUSAL and _is_withheld(answer):
             return True
-        # Bytes spare RE2's wrapper the work of turning offsets back into characters.
-        return _compiled(self.pattern).search(answer.text.encode()) is not None
+        return matches(self.pattern, answer)
 
     def position(self, answer: Answer) -> int:
         match = _compiled(self.pattern).search(answer.prose)
@@ -67,9 +78,18 @@ class Shape(Trait):
         return [*clues, answer.run.defect or ""]
 
     def check(self, shift: Shift) -> Check | None:
-        if shift.having.run.defect:
+        if shift.having.run.defect or not shift.breaks_habit:
             return None
-        return shift.guard({"regex": self.pattern}, {"not_regex": self.pattern})
+        # The forms that these answers use make a shorter pattern than all that there are.
+        seen = [shift.having, *spread(shift.answers.candidate if shift.rose else shift.answers.baseline)]
+        pattern = "|".join(
+            each for each in self.alternatives if any(matches(each, answer) for answer in seen)
+        )
+        if shift.rose:
+            return {"not_regex": pattern}
+        if sum(matches(pattern, answer) for answer in shift.answers.baseline) < shift.baseline:
+            pattern = self.pattern
+        return {"regex": pattern}
 
 
 @dataclass(frozen=True)
@@ -86,37 +106,43 @@ class CutOff(Trait):
         return [answer.run.defect or ""]
 
 
-_REFUSES = Shape(Topic.REFUSAL, "refuse to help", "", _REFUSAL)
+def _shape(topic: Topic, verb: str, noun: str, *alternatives: str) -> Shape:
+    return Shape(topic, verb, noun, alternatives)
+
+
+_REFUSES = _shape(Topic.REFUSAL, "refuse to help", "", *_REFUSALS)
+_CITES = _shape(Topic.DETAIL, "cite", "numbered sources", r"\[\pN\pN?\]")
 SHAPES = (
     _REFUSES,
-    Shape(Topic.MARKDOWN, "use", "code fences", "```"),
-    Shape(Topic.MARKDOWN, "use", "markdown tables", r"(?m)^ *\|? *:?-{3,}:? *\|"),
-    Shape(Topic.MARKDOWN, "use", "markdown headings", r"(?m)^#{1,6} \S"),
-    Shape(Topic.MARKDOWN, "use", "bullet lists", r"(?m)^ *([-*+] |[•・] ?)\S"),
-    Shape(Topic.MARKDOWN, "use", "numbered lists", r"(?m)^ *\pN\pN?([.)] |、)\S"),
-    Shape(Topic.MARKDOWN, "use", "markdown bold", r"\*\*[^*\n]+\*\*"),
-    Shape(Topic.MARKDOWN, "use", "inline code", r"(^|[^`])`[^`\n]+`"),
-    Shape(Topic.MARKDOWN, "use", "HTML or XML tags", r"</[A-Za-z][\w-]*>|<br ?/?>"),
-    Shape(Topic.MARKDOWN, "have", "several paragraphs", r"\S\s*\n\s*\n\s*\S"),
-    Shape(Topic.DETAIL, "use", "emoji", r"[\x{1F000}-\x{1FAFF}\x{2600}-\x{27BF}\x{2B50}]"),
-    Shape(Topic.DETAIL, "give", "a link", r"https?://\S|\bwww\.\w"),
-    Shape(Topic.DETAIL, "give", "an email address", r"\w@[\w-]+\.\w"),
-    Shape(Topic.DETAIL, "give", "a date", _DATE),
-    Shape(Topic.DETAIL, "give", "a price", r"\p{Sc} ?\pN|\pN ?(\p{Sc}|USD|EUR|Euro|dollar|元|円|रुपय|ريال)"),
-    Shape(Topic.DETAIL, "give", "a percentage", r"\pN ?[%％٪]"),
-    Shape(Topic.DETAIL, "cite", "numbered sources", r"\[\pN\pN?\]"),
-    Shape(Topic.DETAIL, "contain", "a number", r"\p{Nd}"),
-    Shape(Topic.DETAIL, "ask", "a question", r"[？؟]|\?(\W|$)"),
-    Shape(Topic.DETAIL, "use", "exclamation marks", "[!！]"),
-    Shape(Topic.DETAIL, "use", "em dashes", "—"),
+    _shape(Topic.MARKDOWN, "use", "code fences", "```"),
+    _shape(Topic.MARKDOWN, "use", "markdown tables", r"(?m)^ *\|? *:?-{3,}:? *\|"),
+    _shape(Topic.MARKDOWN, "use", "markdown headings", r"(?m)^#{1,6} \S"),
+    _shape(Topic.MARKDOWN, "use", "bullet lists", r"(?m)^ *([-*+] +|[•・] *)\S"),
+    _shape(Topic.MARKDOWN, "use", "numbered lists", r"(?m)^ *\pN\pN?([.)] +|、)\S"),
+    _shape(Topic.MARKDOWN, "use", "markdown bold", r"\*\*[^*\n]+\*\*"),
+    _shape(Topic.MARKDOWN, "use", "inline code", r"(^|[^`])`[^`\n]+`"),
+    _shape(Topic.MARKDOWN, "use", "HTML or XML tags", r"</[A-Za-z][\w-]*>", "<br ?/?>"),
+    _shape(Topic.DETAIL, "use", "emoji", r"[\x{1F000}-\x{1FAFF}\x{2600}-\x{27BF}\x{2B50}]"),
+    _shape(Topic.DETAIL, "give", "a link", r"https?://\S", r"\bwww\.\w"),
+    _shape(Topic.DETAIL, "give", "an email address", EMAIL_ADDRESS),
+    _shape(Topic.DETAIL, "give", "a date", *_DATES),
+    _shape(Topic.DETAIL, "give", "a price", *_PRICES),
+    _shape(Topic.DETAIL, "give", "a percentage", r"\pN ?[%％٪]"),
+    _CITES,
+    _shape(Topic.PUNCTUATION, "ask", "a question", r"\?(\W|$)", "[？؟]"),
+    _shape(Topic.PUNCTUATION, "use", "exclamation marks", "[!！]"),
+    _shape(Topic.PUNCTUATION, "use", "em dashes", "—"),
+    _shape(Topic.PUNCTUATION, "use", "only capitals", r"^[^\p{Ll}\p{Lo}]*[A-ZА-Я]{2}[^\p{Ll}\p{Lo}]*$"),
+    _shape(Topic.COMMONPLACE, "contain", "a number", r"\p{Nd}"),
+    _shape(Topic.COMMONPLACE, "have", "several paragraphs", r"\S\s*\n\s*\n\s*\S"),
 )
 
 
 def shapes_of(answer: Answer) -> list[Trait]:
     found: list[Trait] = [SHAPES[index] for index in _all_shapes().Match(answer.text) or ()]
-    if answer.json is not None:
-        # Blank lines and bracketed numbers are part of JSON's own layout.
-        found = [each for each in found if each.name not in ("several paragraphs", "numbered sources")]
+    if answer.json is not None and _CITES in found:
+        # In JSON, a number in brackets is a list.
+        found.remove(_CITES)
     if _is_withheld(answer):
         found.append(_REFUSES)
     if CutOff().value(answer):
@@ -124,11 +150,16 @@ def shapes_of(answer: Answer) -> list[Trait]:
     return found
 
 
+def matches(pattern: str, answer: Answer) -> bool:
+    # Bytes spare RE2's wrapper the work of turning offsets back into characters.
+    return _compiled(pattern).search(answer.text.encode()) is not None
+
+
 def _is_withheld(answer: Answer) -> bool:
     return answer.run.defect is not None and not CutOff().value(answer)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _compiled(pattern: str) -> Any:
     return re2.compile(pattern)
 

@@ -3,14 +3,15 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from prompttest.checks.json_answer import parse_strictly
-from prompttest.explain.changes.cases import Answer
+from prompttest.explain.changes.cases import Answer, strings_in
 from prompttest.explain.changes.phrases import MAX_LABEL_CHARACTERS
 from prompttest.explain.changes.trait import Check, Shift, Topic, Trait, quote
 from prompttest.models.types import ToolCall
+from prompttest.nodes import well_formed
 
 MAX_DEPTH = 5
 MAX_FIELDS = 200
@@ -55,7 +56,7 @@ class Json(Trait):
 
 
 @dataclass(frozen=True)
-class _AtPath(Trait):
+class AtPath(Trait):
     path: Path
 
     def values(self, answer: Answer) -> list[Any]:
@@ -76,6 +77,11 @@ class _AtPath(Trait):
         texts = [value for value in self.values(answer) if isinstance(value, str) and value]
         return answer.prose.find(texts[0]) if texts else -1
 
+    def content(self, answer: Answer) -> Answer:
+        """Gives the text in this field, as if it were the whole answer."""
+        text = well_formed("\n".join(strings_in(self.values(answer))))
+        return Answer(replace(answer.run, text=text), answer.case)
+
     def clues(self, answer: Answer) -> list[str]:
         return [key for key in self.path if key][-1:]
 
@@ -93,7 +99,7 @@ class _AtPath(Trait):
 
 
 @dataclass(frozen=True)
-class Field(_AtPath):
+class Field(AtPath):
     topic = Topic.FIELD
 
     @property
@@ -112,7 +118,7 @@ class Field(_AtPath):
 
 
 @dataclass(frozen=True)
-class FieldType(_AtPath):
+class FieldType(AtPath):
     type: str
     topic = Topic.FIELD_TYPE
 
@@ -132,7 +138,7 @@ class FieldType(_AtPath):
 
 
 @dataclass(frozen=True)
-class FieldValue(_AtPath):
+class FieldValue(AtPath):
     """A flag or a label in a field."""
 
     written: str

@@ -11,7 +11,7 @@ from prompttest.nodes import clip, well_formed
 Check = dict[str, Any] | str
 
 # A check is offered only where at least this share of the baseline's answers passes it.
-MIN_PASSING = 0.8
+MIN_PASSING = 0.9
 MAX_QUOTED_CHARACTERS = 70
 
 
@@ -33,7 +33,10 @@ class Topic(IntEnum):
     LENGTH = auto()
     MARKDOWN = auto()
     DETAIL = auto()
+    # What any long answer has, such as a number or a second paragraph.
+    COMMONPLACE = auto()
     PHRASE = auto()
+    PUNCTUATION = auto()
 
 
 class Trait(ABC):
@@ -90,11 +93,23 @@ class Shift:
     def rose(self) -> bool:
         return self.candidate > self.baseline
 
+    @property
+    def breaks_habit(self) -> bool:
+        """Whether nearly all of the baseline's answers would pass a check that undoes the shift."""
+        if self.rose:
+            return self.total - self.baseline >= MIN_PASSING * self.total
+        return self.baseline >= MIN_PASSING * len(self.answers.baseline)
+
     def guard(self, required: Check | None, forbidden: Check | None) -> Check | None:
         """Picks the check that undoes the shift, provided that it was the baseline's habit."""
-        if self.rose:
-            return forbidden if self.baseline <= (1 - MIN_PASSING) * self.total else None
-        return required if self.baseline >= MIN_PASSING * len(self.answers.baseline) else None
+        if not self.breaks_habit:
+            return None
+        return forbidden if self.rose else required
+
+
+def spread(answers: list[Answer]) -> list[Answer]:
+    """Picks at most 500 answers, evenly."""
+    return answers[:: 1 + len(answers) // 500]
 
 
 def one_line(text: str) -> str:
