@@ -8,6 +8,7 @@ benchmarks/changes.md has the method and its figures.
 import logging
 
 from prompttest.gate.result import CaseResult, Change, SuiteResult
+from prompttest.stored import to_json
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,10 @@ def find_changes(result: SuiteResult) -> list[Change]:
     try:
         from prompttest.explain.changes.search import search
 
-        return search(result)
+        changes = search(result)
+        # One that cannot be saved would take the whole result with it.
+        to_json(changes).encode()
+        return changes
     except Exception as error:
         # The verdict is paid for, and does not depend on this. The error's text may quote an answer.
         log.warning(f"Could not work out what else changed in {result.name} ({type(error).__name__}).")

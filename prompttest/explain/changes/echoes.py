@@ -46,7 +46,7 @@ class Variable(Trait):
         return f"repeat the variable {quote(self.variable)}, such as {example}"
 
     def clues(self, answer: Answer) -> list[str]:
-        return [self._wanted(answer.case), f"{{{self.variable}}}"]
+        return [str(answer.case.variables[self.variable]), f"{{{self.variable}}}"]
 
     def check(self, shift: Shift) -> Check | None:
         template = f"{{{self.variable}}}"

@@ -15,6 +15,8 @@ from prompttest.nodes import well_formed
 
 MAX_DEPTH = 5
 MAX_FIELDS = 200
+# What a check can name. It would read braces as a variable, and $ref as a schema's own keyword.
+_PLAIN_NAME = re.compile(r"[^{}$\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,128}")
 _TYPE_NAMES = {
     str: "text",
     bool: "true or false",
@@ -85,8 +87,10 @@ class AtPath(Trait):
     def clues(self, answer: Answer) -> list[str]:
         return [key for key in self.path if key][-1:]
 
-    def schema(self, innermost: dict[str, Any]) -> dict[str, Any]:
-        """Builds a JSON Schema that requires the path, and `innermost` at its end."""
+    def schema_check(self, innermost: dict[str, Any], shift: Shift) -> Check | None:
+        """Builds the check from a JSON Schema that requires the path, and `innermost` at its end."""
+        if not all(key is None or _PLAIN_NAME.fullmatch(key) for key in self.path):
+            return None
         schema = innermost
         for key in reversed(self.path):
             if key is None:
@@ -95,7 +99,7 @@ class AtPath(Trait):
                 schema = {"type": "object", "required": [key], "properties": {key: schema}}
             else:
                 schema = {"type": "object", "required": [key]}
-        return schema
+        return shift.guard({"json_schema": schema}, {"not": {"json_schema": schema}})
 
 
 @dataclass(frozen=True)
@@ -113,8 +117,7 @@ class Field(AtPath):
         return f"have the JSON field {self.field}"
 
     def check(self, shift: Shift) -> Check | None:
-        required = {"json_schema": self.schema({})}
-        return shift.guard(required, {"not": required})
+        return self.schema_check({}, shift)
 
 
 @dataclass(frozen=True)
@@ -133,8 +136,7 @@ class FieldType(AtPath):
         return f"{predicate} ({'it was' if shift.rose else 'it is now'} {_type_name(others[0])})"
 
     def check(self, shift: Shift) -> Check | None:
-        required = {"json_schema": self.schema({"type": _SCHEMA_TYPES.get(self.type, "null")})}
-        return shift.guard(required, {"not": required})
+        return self.schema_check({"type": _SCHEMA_TYPES.get(self.type, "null")}, shift)
 
 
 @dataclass(frozen=True)
@@ -166,8 +168,7 @@ class Tool(Trait):
         return [self.tool]
 
     def check(self, shift: Shift) -> Check | None:
-        # Braces in a name would be read as a variable.
-        if not re.fullmatch(r"[\w.-]{1,128}", self.tool):
+        if not _PLAIN_NAME.fullmatch(self.tool):
             return None
         return shift.guard({"calls_tool": self.tool}, {"not": {"calls_tool": self.tool}})
 
