@@ -59,10 +59,11 @@ def paste(project, check):
 
 
 def assert_check_guards(project, change):
-    """The offered check passes on the baseline, and turns the gate red."""
+    """The offered check passes on the baseline, turns the gate red, and takes the finding's place."""
     ran = paste(project, change["check"])
     assert (ran.code, ran.verdict) == (1, "needs_acceptance"), ran.output
     assert ran.suite["overall"]["baseline_failed"] == 0
+    assert change["description"] not in descriptions(ran)
 
 
 def calling(**arguments_by_tool):
@@ -193,6 +194,19 @@ def test_filler_is_no_finding(project, model, filler):
     assert descriptions(compare(project, model, lambda _: f"{text} {filler}", lambda _: text)) == []
 
 
+def test_one_filler_word_for_another_is_no_finding(project, model):
+    ran = compare(project, model, chatter, lambda asked: chatter(asked).replace(" the ", " a "), orders(40))
+    assert descriptions(ran) == []
+
+
+@pytest.mark.parametrize("changed", ["are not accepted for 30 days", "are accepted for 14 days"])
+def test_a_negation_or_another_number_is_found(project, model, changed):
+    ran = compare(
+        project, model, ending(" Returns are accepted for 30 days."), ending(f" Returns {changed}.")
+    )
+    assert f'Answers now say "Returns {changed}": none of 18 before, 18 now' in descriptions(ran)
+
+
 def test_a_renamed_argument_and_more_calls_are_found(project, model):
     after = calling(look_up={"order_id": 1}, think={})
     assert descriptions(compare(project, model, calling(look_up={"id": 1}), after)) == [
@@ -264,10 +278,11 @@ def test_a_case_without_answers_on_one_version_is_counted_on_neither(project, mo
 
 def test_a_description_is_one_bounded_line(project, model):
     key = "a\nb\x1b[31m\u202e\ud800" + "x" * 5_000
-    first = compare(project, model, as_json(), as_json(**{key: 1})).suite["changes"][0]
-    assert first["description"].startswith('Answers now have the JSON field "a b')
-    assert first["description"].isprintable() and len(first["description"]) < 200
-    assert len(first["example"]["candidate"]) <= 240
+    _length, field = compare(project, model, as_json(), as_json(**{key: 1})).suite["changes"]
+    assert field["description"].startswith('Answers now have the JSON field "a b')
+    assert field["description"].isprintable() and len(field["description"]) < 200
+    assert len(field["example"]["candidate"]) <= 240
+    assert field["check"] is None
 
 
 def test_a_fault_does_not_lose_the_verdict(project, model, monkeypatch, caplog):
@@ -311,7 +326,7 @@ def in_new_process(script, hash_seed=0):
 
 def test_the_same_answers_give_the_same_report_in_any_order():
     script = """
-cases = [(text, runs, [Run(True, "Dear customer, hello. " + run.text) for run in runs]) for text, runs in pools]
+cases = [(text, runs, [Run(True, "Dear customer. " + run.text) for run in runs]) for text, runs in pools]
 for _, before, after in cases:
     random.shuffle(before)
     random.shuffle(after)

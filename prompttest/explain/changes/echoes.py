@@ -135,7 +135,7 @@ def _texts(case: CaseResult) -> list[str]:
     return [str(text)[:MAX_READ_CHARACTERS] for text in texts if text]
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=65_536)
 def _identifiers(text: str) -> dict[str, list[str]]:
     """Finds a text's identifiers, by their form."""
     found = defaultdict(list)

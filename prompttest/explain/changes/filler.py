@@ -63,6 +63,11 @@ BY_LANGUAGE = {language: frozenset(words.split()) for language, words in _WORDS.
 _HOMONYMS = frozenset({"dos", "men", "pro", "son", "till", "van"})
 _ALL = frozenset().union(*BY_LANGUAGE.values()) - _HOMONYMS
 
+NEGATIONS = frozenset(
+    {"no", "not", "cannot", "can't", "can’t", "won't", "won’t", "nicht", "kein", "keine", "pas", "não", "non"}
+    | {"niet", "nie", "не", "नहीं", "لا", "لن", "لم", "غير"}
+)
+
 # Chinese particles and pronouns. Japanese writes its grammar in hiragana.
 CHARACTERS = frozenset(
     "的了是在和与及或也就都而我你您他她它们这那个吗呢吧啊把被将很于之其为会已有們這個嗎將為會與"

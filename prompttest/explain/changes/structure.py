@@ -85,7 +85,7 @@ class AtPath(Trait):
         return Answer(replace(answer.run, text=text), answer.case)
 
     def clues(self, answer: Answer) -> list[str]:
-        return [key for key in self.path if key][-1:]
+        return [key for key in self.path if key]
 
     def schema_check(self, innermost: dict[str, Any], shift: Shift) -> Check | None:
         """Builds the check from a JSON Schema that requires the path, and `innermost` at its end."""

@@ -28,17 +28,18 @@ SENTENCE_END = re.compile(r"[.!?]\s+|[\n。！？।؟]\s*")
 
 
 def terms_in(text: str) -> set[str]:
-    """Gives a lower-case text's words and pairs of words, but for those that are all filler.
+    """Gives a lower-case text's words and pairs of words, without the filler.
 
     Where no spaces show the words, two ideographs or five letters in a row stand in for one.
     """
     tokens = _WORD_OR_BREAK.findall(text)
-    words = {token for token in set(tokens) if _is_word(token)}
-    content = {word for word in words if _has_meaning(word)}
+    content = {token for token in set(tokens) if _has_meaning(token)}
+    # "30 days" and "not eligible" say something of their own, and "the parcel" does not.
+    paired = content | {token for token in set(tokens) if token.isdigit() or token in filler.NEGATIONS}
     terms = content | {
         f"{first} {second}"
         for first, second in pairwise(tokens)
-        if (first in content and second in words) or (second in content and first in words)
+        if first in paired and second in paired and (first in content or second in content)
     }
     if not text.isascii():
         for run in _IDEOGRAPH_RUN.findall(text):
@@ -67,13 +68,8 @@ def _slices(run: str, length: int) -> set[str]:
 
 
 @lru_cache(maxsize=65_536)
-def _is_word(token: str) -> bool:
-    return bool(LETTER.match(token))
-
-
-@lru_cache(maxsize=65_536)
-def _has_meaning(word: str) -> bool:
-    return not filler.is_filler(word)
+def _has_meaning(token: str) -> bool:
+    return bool(LETTER.match(token)) and not filler.is_filler(token)
 
 
 @lru_cache(maxsize=65_536)
