@@ -39,6 +39,9 @@ class Difference:
     units: list[Paired]
     # For each unit, the candidate's share of answers with the trait, less the baseline's.
     by_unit: swaps.Floats
+    # The share of answers with the trait on the version where it is rarer, and on the other. 0 for an amount.
+    low_share: float
+    high_share: float
 
     @cached_property
     def rose(self) -> bool:
@@ -83,10 +86,13 @@ def find_differences(units: list[Paired]) -> list[Difference]:
 
     (varied,) = np.nonzero(np.count_nonzero(differences, axis=0) >= swaps.MIN_UNITS)
     scores = swaps.significant(differences[:, varied], min_gaps[varied].astype(np.float32))
-    return [
-        Difference(traits[varied[column]], score, units, differences[:, varied[column]])
-        for column, score in scores.items()
-    ]
+    shares = np.pad([before.mean(axis=0), after.mean(axis=0)], [(0, 0), (0, len(amounts))])
+    found = []
+    for index, score in scores.items():
+        column = varied[index]
+        low, high = sorted(shares[:, column].tolist())
+        found.append(Difference(traits[column], score, units, differences[:, column], low, high))
+    return found
 
 
 def _count(unit: Paired) -> tuple[Counter[Key], Counter[Key]]:

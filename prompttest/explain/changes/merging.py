@@ -91,19 +91,15 @@ def _is_noise(difference: Difference, length: Difference | None) -> bool:
     trait = difference.trait
     if not isinstance(trait, Phrase):
         return False
-    units = difference.units
-    before = sum(trait.value(unit.baseline[0]) for unit in units[:100])
-    after = sum(trait.value(unit.candidate[0]) for unit in units[:100])
-    fewer, more = sorted((before, after))
+    low, high = difference.low_share, difference.high_share
     # A short word that both versions use is the filler of a language for which there is no list.
-    if len(trait.text) <= 3 and trait.text.islower() and fewer > 0.15 * more:
+    if len(trait.text) <= 3 and trait.text.islower() and low > 0.15 * high:
         return True
     if length is None or length.rose != difference.rose:
         return False
-    # How many of the shorter answers would hold it, were they made of the same words.
-    compared = min(len(units), 100)
-    expected = compared * (1 - (1 - min(more / compared, 0.99)) ** (1 / _ratio(length)))
-    return bool(fewer > expected / 2)
+    # The share of the shorter answers that would hold it, were they made of the same words.
+    expected = 1 - math.pow(1 - min(high, 0.99), 1 / _ratio(length))
+    return low > expected / 2
 
 
 def _ratio(length: Difference) -> float:

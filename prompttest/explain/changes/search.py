@@ -84,16 +84,11 @@ def _count(difference: Difference, answers: Answers) -> Shift | None:
 def _importance(group: Group) -> float:
     """Weighs a change by its topic, by how many answers it reaches, and by whether a habit began or ended."""
     difference = group.leader
-    trait, units = difference.trait, difference.units[:200]
-    weight = _WEIGHTS[trait.topic]
-    if isinstance(trait, Amount):
-        return weight * min(2.0, float(difference.moves.mean()))
-    before = sum(trait.value(unit.baseline[0]) for unit in units) / len(units)
-    after = sum(trait.value(unit.candidate[0]) for unit in units) / len(units)
+    weight, reach = _WEIGHTS[difference.trait.topic], float(difference.moves.mean())
+    if isinstance(difference.trait, Amount):
+        return weight * min(2.0, reach)
     # 1 where one version never, or always, has the trait.
-    rarer = min(before, after, 1 - before, 1 - after)
-    reach = float(difference.moves.mean())
-    starkness = reach / (reach + rarer)
+    starkness = reach / (reach + min(difference.low_share, 1 - difference.high_share))
     # What was lost is more often an accident than what was added.
     direction = 0.8 if difference.rose else 1.0
     return float(weight * direction * starkness * reach**0.25)
