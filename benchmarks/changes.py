@@ -13,10 +13,10 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from prompttest.core.answer import ToolCall
 from prompttest.explain.changes import find_changes
-from prompttest.gate.result import CaseResult, Side, SuiteResult, VersionResult
+from prompttest.gate.result import CaseResult, CaseSide, SuiteResult, VersionResult
 from prompttest.gate.runs import Run
-from prompttest.models.types import ToolCall
 from prompttest.stats.rule import Rule
 
 # A case's input, and the answers that a version may give to it.
@@ -37,7 +37,7 @@ def result_of(cases: Sequence[Case]) -> SuiteResult:
     results = []
     for number, (text, before, after) in enumerate(cases):
         turns = [{"role": "user", "content": text}]
-        baseline, candidate = (Side(len(runs), len(runs), turns, runs) for runs in (before, after))
+        baseline, candidate = (CaseSide(len(runs), len(runs), turns, runs) for runs in (before, after))
         case = CaseResult(
             f"c{number}", False, "unchanged_pass", baseline, candidate, turns=turns, variables={"input": text}
         )

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+
 from typing_extensions import TypedDict
 
 PNG, JPEG, GIF, WEBP, PDF = "image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"

@@ -2,19 +2,16 @@
 
 import base64
 import json
-import logging
 import random
 import shutil
 
 import pytest
 
 from prompttest.github.comment_text import MAX_FINDINGS
-from prompttest.github.folders import read_folders
-from prompttest.github.inputs import read_inputs
 from prompttest.report.markdown import SIZE_LIMIT_BYTES
 from prompttest.stored.comment_state import MAX_EARLIER, Decided, State, write_body
 from tests.support.github import Token
-from tests.support.github_runner import DECLARED, PERMISSIONS
+from tests.support.github_runner import PERMISSIONS
 from tests.support.github_site import BLOCKED, GOOD, REGRESSED, prompt, suite
 from tests.support.model import KEY, error
 from tests.support.project import SUITE, cases

@@ -7,8 +7,8 @@ benchmarks/changes.md has the method and its figures.
 
 import logging
 
+from prompttest.core.serialize import to_json
 from prompttest.gate.result import CaseResult, Change, SuiteResult
-from prompttest.stored import to_json
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from prompttest.checks.json_answer import parse_leniently
-from prompttest.gate.result import CaseResult, Side, SuiteResult
+from prompttest.core.text import well_formed
+from prompttest.gate.result import CaseResult, CaseSide, SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.models.types import APPLICATIONS
-from prompttest.nodes import well_formed
 
 # The size of the sample in which changes are looked for. They are then counted in all answers.
 MAX_UNITS = 1_000
@@ -129,7 +129,7 @@ def sample_units(answers: Answers, result: SuiteResult) -> list[Paired]:
     return [_with_fewer_runs(each, pairs // len(units), chance) for each in units]
 
 
-def _answered(side: Side) -> list[Run]:
+def _answered(side: CaseSide) -> list[Run]:
     return [run for run in side.answers if run.error is None and (run.text or run.tool_calls or run.defect)]
 
 
@@ -163,7 +163,7 @@ def _independent(cases: list[Paired], result: SuiteResult) -> Iterator[Paired]:
             yield paired
 
 
-def _request(case: CaseResult, side: Side, model: str) -> int:
+def _request(case: CaseResult, side: CaseSide, model: str) -> int:
     sent = [str(part) for message in side.messages for part in message.values()]
     if model.partition("/")[0] in APPLICATIONS:
         sent += map(str, case.variables.items())

@@ -1,10 +1,10 @@
 """Words a change, with an example."""
 
+from prompttest.core.text import clip, well_formed
 from prompttest.explain.changes.amounts import Amount
 from prompttest.explain.changes.cases import Answer
 from prompttest.explain.changes.trait import Shift, Topic, Trait
 from prompttest.gate.result import Change, Example
-from prompttest.nodes import clip, well_formed
 
 MAX_EXAMPLE_CHARACTERS = 240
 _ABOUT_TOOLS = (Topic.TOOL, Topic.ARGUMENT, Topic.TOOL_CALLS)

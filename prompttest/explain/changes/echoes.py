@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
-from prompttest import placeholders
+from prompttest.core import placeholders
 from prompttest.explain.changes import words
 from prompttest.explain.changes.cases import Answer, lower
 from prompttest.explain.changes.filler import is_filler

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from prompttest.checks.json_answer import parse_strictly
+from prompttest.core.answer import ToolCall
+from prompttest.core.text import well_formed
 from prompttest.explain.changes.cases import Answer, strings_in
 from prompttest.explain.changes.phrases import MAX_LABEL_CHARACTERS
 from prompttest.explain.changes.trait import Check, Shift, Topic, Trait, quote
-from prompttest.models.types import ToolCall
-from prompttest.nodes import well_formed
 
 MAX_DEPTH = 5
 MAX_FIELDS = 200

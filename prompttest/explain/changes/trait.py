@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
+from prompttest.core.text import clip, well_formed
 from prompttest.explain.changes.cases import Answer, Answers
-from prompttest.nodes import clip, well_formed
 
 Check = dict[str, Any] | str
 
