@@ -128,8 +128,8 @@ class Comparison:
         if not self.suite.rule.follow_up:
             return 0
         compared = [pair for pair in self.pairs if pair.recorded or len(pair.requests) == 2]
-        runs = 2 * self.suite.rule.runs if self.suite.rule.decide_by == "checks" else 2 * FIRST_LOOK
-        return runs * sum(pair.case.calls_per_run for pair in compared) // 2
+        runs = self.suite.rule.runs if self.suite.rule.decide_by == "checks" else FIRST_LOOK
+        return runs * sum(pair.case.calls_per_run for pair in compared)
 
     @property
     def prompt_diff(self) -> str:

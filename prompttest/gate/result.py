@@ -235,6 +235,8 @@ class SuiteResult:
     check_kinds: list[PoolResult] = field(default_factory=list)
     groups: list[PoolResult] = field(default_factory=list)
     overall: PoolResult | None = None
+    # The files that cases attach, in base64 by their hash. Messages name them by that hash.
+    media: dict[str, str] = field(default_factory=dict)
     # In cost and in latency, where they could be compared.
     rises: list[Rise] = field(default_factory=list)
     # Checks that no answer of either version passed.

@@ -1,7 +1,7 @@
 """A loaded suite. Nothing here reads a file."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -85,4 +85,6 @@ class Suite:
     @cached_property
     def test_set_id(self) -> str:
         judge = judge_id(self.judge) if self.judge and self.uses_judge else None
-        return short_id(sorted((case.id, case.content_id) for case in self.cases), asdict(self.rule), judge)
+        return short_id(
+            sorted((case.id, case.content_id) for case in self.cases), self.rule.identity(), judge
+        )

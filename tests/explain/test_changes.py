@@ -318,7 +318,7 @@ def test_counts_are_exact_where_a_sample_is_searched():
 
 
 def in_new_process(script, hash_seed=0):
-    imports = "import sys; from tests.test_changes import *; pools = made_up_pools(20)"
+    imports = "import sys; from tests.explain.test_changes import *; pools = made_up_pools(20)"
     command = [sys.executable, "-c", f"{imports}\n{script}"]
     environment = {**CLEAN_ENV, "PYTHONHASHSEED": str(hash_seed), "PYTHONUTF8": "1"}
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=True).stdout.decode()

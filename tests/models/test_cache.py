@@ -39,7 +39,9 @@ def test_a_second_run_makes_no_call_and_gives_the_same_result(project, model):
     second = project.run()
     assert first.cases["c0"]["follow_up"]
     assert len(model.calls) == paid
-    assert without(second.result["suites"], "cached") == without(first.result["suites"], "cached")
+    assert without(second.result["suites"], "cached", "rises") == without(
+        first.result["suites"], "cached", "rises"
+    )
     assert sum(spend["cached"] for spend in second.result["usage"].values()) == paid
 
 

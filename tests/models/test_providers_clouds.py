@@ -218,7 +218,7 @@ def test_what_a_sign_in_lacks_is_named(provider, env, named):
 @pytest.mark.parametrize(("provider", "exported"), [("azure", {}), ("vertex", {}), ("bedrock", AWS_ENV)])
 def test_each_example_workflow_gives_what_its_provider_needs(provider, exported):
     job = yaml.safe_load((ROOT / f"examples/workflows/{provider}.yml").read_bytes())["jobs"]["prompttest"]
-    given = job["steps"][-1].get("env", {})
+    given = job["steps"][-2].get("env", {})
     env = {name: "https://a.example" if name.endswith("ENDPOINT") else "value" for name in given}
     endpoint = resolve(Model(provider, "m"), "candidate", {**exported, **env})
     assert endpoint.key or endpoint.signer

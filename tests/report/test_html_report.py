@@ -254,7 +254,7 @@ def test_a_saved_result_gives_the_same_page(project, shop):
 
 
 def test_markup_and_controls_stay_text_everywhere(shop, report):
-    fixed = {"verdict", "outcome", "kind", "conclusion", "test", "decide_by"}
+    fixed = {"verdict", "outcome", "kind", "conclusion", "test", "decide_by", "measure"}
 
     def spoil(value, key=None):
         if isinstance(value, dict):
