@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from prompttest.core.errors import InputError, ServiceError, input_error
-from prompttest.explain.blame import with_causes
+from prompttest.explain.blame import needs_cause, with_causes
 from prompttest.explain.calibration import calibrations_of
 from prompttest.explain.changes import find_changes
 from prompttest.gate.comparison import Comparison
@@ -58,7 +58,7 @@ def _run_suites(plan: Plan, session: Session) -> list[SuiteResult]:
     # Every verdict is in before blame starts, so blame cannot spend the calls that a verdict needs.
     results, spare_calls = evaluate(comparisons, session, max_calls - plan.calls)
     session.end_warm_up()
-    regressed_suites = sum(any(case.outcome == "regressed" for case in each.cases) for each in results)
+    regressed_suites = sum(map(needs_cause, results))
 
     def explain(decided: tuple[Comparison, SuiteResult]) -> SuiteResult:
         comparison, result = decided

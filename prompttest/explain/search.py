@@ -10,7 +10,7 @@ from prompttest.stats.significance import fisher_worse
 from prompttest.stats.tally import Tally
 
 RUNS_PER_ROUND = 4
-MAX_RUNS = 48
+MAX_ROUNDS = 12
 # The chance of naming a harmless edit, shared among the edits.
 ALPHA = 0.01
 # Log odds of "as good as the baseline" over "as bad as the candidate".
@@ -26,6 +26,7 @@ class Regression:
 
     baseline: Tally
     candidate: Tally
+    runs_per_round: int = RUNS_PER_ROUND
 
 
 class Search:
@@ -55,7 +56,10 @@ class Search:
 
     def _draw(self, arms: list[tuple[int, int]]) -> bool:
         """Gives each case and edit another round. False where the budget is too small, or calls fail."""
-        draws = [Draw(case, edit, self.tallies[case, edit].runs + RUNS_PER_ROUND) for case, edit in arms]
+        draws = [
+            Draw(case, edit, self.tallies[case, edit].runs + self._regressions[case].runs_per_round)
+            for case, edit in arms
+        ]
         try:
             drawn = self._sampler.draw(draws)
         except CannotDraw:
@@ -64,16 +68,23 @@ class Search:
             self.tallies[arm] = Tally(sum(not failed for failed in runs), len(runs))
         return True
 
+    def _rounds(self, case: int, edit: int) -> int:
+        return self.tallies[case, edit].runs // self._regressions[case].runs_per_round
+
     def _log_odds(self, case: int, edit: int) -> float:
         regression, tally = self._regressions[case], self.tallies[case, edit]
         candidate = regression.candidate + self.tallies[case, NOTHING_UNDONE]
-        good = min(0.96, (regression.baseline.passed + 0.5) / (regression.baseline.runs + 1))
+        # Even a baseline that never failed is allowed a slip about once in six rounds.
+        good = min(
+            1 - 0.16 / regression.runs_per_round,
+            (regression.baseline.passed + 0.5) / (regression.baseline.runs + 1),
+        )
         bad = min(good, (candidate.passed + 0.5) / (candidate.runs + 1))
         return tally.passed * math.log(good / bad) + tally.failed * math.log((1 - good) / (1 - bad))
 
     def _cause_of(self, case: int, edits: Sequence[int]) -> int | None:
         alive = list(edits)
-        while alive and self.tallies[case, alive[0]].runs < MAX_RUNS:
+        while alive and self._rounds(case, alive[0]) < MAX_ROUNDS:
             if not self._draw([(case, edit) for edit in (*alive, NOTHING_UNDONE)]):
                 break
             alive = [edit for edit in alive if self._log_odds(case, edit) > NOT_REPAIRED]
@@ -101,4 +112,4 @@ class Search:
 
     def _is_unsure(self, case: int, edit: int) -> bool:
         is_open = NOT_REPAIRED < self._log_odds(case, edit) < REPAIRED
-        return is_open and self.tallies[case, edit].runs < MAX_RUNS / 2
+        return is_open and self._rounds(case, edit) < MAX_ROUNDS / 2

@@ -1,11 +1,16 @@
 """A finding as a sentence."""
 
+from collections.abc import Sequence
 from typing import get_args
 
 from prompttest.gate.findings import Finding, FindingKind
 from prompttest.gate.result import Result
 
 _FRESH_RUNS = {"proved": "; fresh runs confirm it", "open": "; fresh runs did not clear it"}
+# A pass rate that falls to this share of what it was has collapsed.
+COLLAPSED = 0.25
+# Reports list these in their table of cases.
+ABOUT_ONE_CASE: tuple[FindingKind, ...] = ("critical", "critical_on_both", "regressed", "new_failure")
 
 
 def describe(finding: Finding) -> str:
@@ -31,7 +36,9 @@ def describe(finding: Finding) -> str:
     counts = (
         f"{after.failed} of {after.runs} answers fail, against {earlier} before (p = {finding.p_value:.3g})"
     )
-    return f"{_pool_name(finding)} got worse: {counts}{fresh_runs}"
+    name = pool_name(finding)
+    fell = "collapsed" if after.rate <= before.rate * COLLAPSED else "got worse"
+    return f"{name[0].upper()}{name[1:]} {fell}: {counts}{fresh_runs}"
 
 
 def _critical_baseline(finding: Finding) -> str:
@@ -45,23 +52,33 @@ def _critical_baseline(finding: Finding) -> str:
     return f"; the accepted version passed all {before.runs}"
 
 
-def _pool_name(finding: Finding) -> str:
+def pool_name(finding: Finding) -> str:
     if finding.kind == "check":
-        return f"Check {finding.checks[0]}"
+        return f"check {finding.checks[0]}"
     if finding.kind == "group":
-        return f"Group {finding.group}"
-    return "The suite as a whole"
+        return f"group {finding.group}"
+    return "the suite as a whole"
 
 
 def all_findings(result: Result) -> list[Finding]:
     return [*(finding for suite in result.suites for finding in suite.findings), *result.findings]
 
 
-def reasons(result: Result) -> list[str]:
-    """Every finding, worst first. Where there are several suites, each has its suite's name in front."""
-    found = [(finding, "") for finding in result.findings]
-    for suite in reversed(result.suites):
+def other_reasons(findings: Sequence[Finding]) -> list[str]:
+    """The findings that a table of cases does not show."""
+    return [describe(finding) for finding in findings if finding.kind not in ABOUT_ONE_CASE]
+
+
+def reasons(result: Result, with_cases: bool = True) -> list[str]:
+    """The findings, worst first. Where there are several suites, each has its suite's name in front."""
+    found = []
+    for suite in result.suites:
         prefix = f"{suite.name}: " if len(result.suites) > 1 else ""
-        found[:0] = [(finding, prefix) for finding in suite.findings]
+        found += [(finding, prefix) for finding in suite.findings]
+    found += [(finding, "") for finding in result.findings]
     found.sort(key=lambda each: get_args(FindingKind).index(each[0].kind))
-    return [prefix + describe(finding) for finding, prefix in found]
+    return [
+        prefix + describe(finding)
+        for finding, prefix in found
+        if with_cases or finding.kind not in ABOUT_ONE_CASE
+    ]

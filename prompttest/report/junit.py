@@ -5,10 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from prompttest.gate.findings import Finding, verdict_of
 from prompttest.gate.result import CaseResult, Result, SuiteResult
 from prompttest.report import wording
-from prompttest.report.findings import describe
+from prompttest.report.findings import ABOUT_ONE_CASE, describe
 from prompttest.report.wording import printable
-
-_ABOUT_ONE_CASE = ("critical", "critical_on_both", "regressed", "new_failure")
 
 
 def render_junit(result: Result) -> str:
@@ -22,7 +20,7 @@ def render_junit(result: Result) -> str:
         for case_id in suite.skipped:
             test = SubElement(element, "testcase", classname=printable(suite.name), name=printable(case_id))
             SubElement(test, "skipped", message="held out, and skipped by --no-held-out")
-        _add_findings(element, [finding for finding in suite.findings if finding.kind not in _ABOUT_ONE_CASE])
+        _add_findings(element, [finding for finding in suite.findings if finding.kind not in ABOUT_ONE_CASE])
     if result.suites:
         # The format has no place for text about the whole run but inside a suite.
         SubElement(root[-1], "system-out").text = wording.usage_text(result.usage)
@@ -46,7 +44,7 @@ def _add_case(parent: Element, case: CaseResult, suite: SuiteResult) -> None:
         parent, "testcase", classname=printable(suite.name), name=printable(case.id), time=f"{seconds:.3f}"
     )
     counts = f"{wording.counts(case.baseline)} → {wording.counts(case.candidate)}"
-    message = f"{wording.OUTCOMES[case.outcome]}: {counts} {wording.remarks(case)}".strip()
+    message = f"{wording.outcome_word(case)}: {counts} {wording.remarks(case)}".strip()
     if case.is_red:
         run = wording.failing_example(case)
         failure = SubElement(test, "failure", message=message, type=case.outcome)

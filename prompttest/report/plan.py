@@ -48,7 +48,10 @@ def render_plan(plan: Plan, failure_rates: Sequence[float], as_if_changed: bool 
                 "Follow-ups add a few calls on a steady suite, and 20 or more for each case that falls.",
                 None,
             )
-        yield f"Blame may add {blame.budget_for(calls):,} calls.", None
+        yield (
+            f"On a regression, blame may add up to {blame.max_calls_for(calls):,} calls.",
+            None,
+        )
         yield _record_text(comparison) + "\n", None
         yield from _power(comparison, failure_rates)
     findings = [

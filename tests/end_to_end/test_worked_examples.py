@@ -45,7 +45,7 @@ def test_the_guides_worked_example(project, model, rule):
         2,
     )
     assert (len(model.calls) == 400) == bool(rule)
-    assert "34 → 37 of 40 cases pass" in ran.output
+    assert "37 of 40 cases pass; 34 did before" in ran.output
 
 
 @pytest.mark.parametrize("rule", [{"follow_up": 0}, {}])

@@ -126,8 +126,8 @@ def test_removed_examples_are_one_edit(project, model):
 
 def test_blame_stays_within_max_calls_and_can_be_turned_off(project, model):
     ran = run_change(project, model, needs_order, OLD, NEW, "--max-calls", 80)
-    assert (ran.verdict, len(model.calls), ran.suite["unexplained"]) == ("needs_acceptance", 70, ["a", "b"])
-    assert (project.run("--no-blame").suite["unexplained"], len(model.calls)) == ([], 70)
+    assert (ran.verdict, len(model.calls), ran.suite["unexplained"]) == ("needs_acceptance", 78, ["a", "b"])
+    assert (project.run("--no-blame").suite["unexplained"], len(model.calls)) == ([], 78)
 
 
 def test_a_failure_during_blame_keeps_the_verdict(project, model):
@@ -135,3 +135,39 @@ def test_a_failure_during_blame_keeps_the_verdict(project, model):
     model.script = lambda asked: error(429, type="insufficient_quota")
     ran = project.run()
     assert (ran.verdict, ran.code, ran.suite["causes"]) == ("needs_acceptance", 1, [])
+
+
+def test_a_single_edit_is_its_own_cause_and_costs_no_call(project, model):
+    ran = run_change(project, model, needs_order, OLD, OLD.replace("- Always name the order.\n", ""))
+    (cause,) = ran.suite["causes"]
+    assert (cause["line"], cause["cases"], cause["is_only_edit"], len(model.calls)) == (
+        4,
+        ["a", "b"],
+        True,
+        70,
+    )
+
+
+def test_a_single_edit_is_not_blamed_where_the_model_changed_too(project, model):
+    model.script = lambda asked: "wrong" if asked.model == "gpt-6.2-sol" else "ok"
+    project.change_prompt(cases("a"))
+    project.write({SUITE: suite_text(cases("a"), model={"provider": "openai", "name": "gpt-6.2-sol"})})
+    assert project.run().suite["causes"] == []
+
+
+@pytest.mark.parametrize("runs", [5, 1])
+def test_a_check_that_worsens_across_cases_gets_blame(project, model, runs):
+    def script(asked):
+        # With one run a case, the slips stick to their cases.
+        slips = (int(asked.input[1:]) + asked.repeat * (runs > 1)) % 5 == 0
+        return "wrong" if slips and "name the order" not in asked.system else "ok"
+
+    model.script = script
+    rule = {"runs": runs, "decide_by": "checks"}
+    project.commit(
+        {"prompt.md": OLD, SUITE: suite_text(cases(*(f"c{n}" for n in range(40))), pass_rule=rule)}
+    )
+    project.write({"prompt.md": NEW})
+    ran = project.run()
+    assert [(cause["line"], cause["pool"]["kind"]) for cause in ran.suite["causes"]] == [(4, "check")]
+    assert "Removing this made check contains: ok worse" in ran.output

@@ -15,7 +15,7 @@ def test_noise_is_flaky_and_does_not_block(project, model):
     project.change_prompt(cases("a", "b"))
     ran = project.run()
     assert (ran.code, ran.outcomes["a"], ran.cases["a"]["candidate"]["passed"]) == (0, "flaky", 3)
-    assert "3/5, then 10/10 against 10/10: noise" in ran.output
+    assert "it failed 2 of 15 runs; passed all 15 before. That is no real fall." in ran.output
 
 
 def test_a_critical_failure_blocks_where_the_baseline_never_fails(project, model):

@@ -15,6 +15,7 @@ from prompttest.report import gfm
 from prompttest.report.markdown import render_markdown
 from prompttest.stored.result import read_result
 from tests.conftest import assert_current
+from tests.support.model import by_rates, completion
 from tests.support.project import ROOT, SUITE, cases, suite_text
 
 HOSTILE = (
@@ -70,7 +71,13 @@ def test_the_comment_for_a_blocked_change(project, model):
             else "We are glad to say that it is within 30 days of the day it came."
         )
 
-    model.script = script
+    def priced(asked):
+        # The price list belongs to a library, and changes with its releases.
+        reply = completion(script(asked))
+        reply.body["usage"]["cost"] = 0.002
+        return reply
+
+    model.script = priced
     checks = {
         "DEL-1": {"contains": "5521"},
         "CMP-2": {"contains": "colleague"},
@@ -86,8 +93,7 @@ def test_the_comment_for_a_blocked_change(project, model):
     base = project.git("rev-parse", "HEAD")[:12]
     comment = (project.scratch / "comment.md").read_text(encoding="utf-8")
     for name, text in (("blocked.md", comment), ("blocked.txt", ran.output)):
-        # Prices belong to a library, and change with its releases.
-        assert_current(GOLDEN / name, re.sub(r"\$[\d.]*\d", "$0.00", text).replace(base, "0" * 12))
+        assert_current(GOLDEN / name, re.sub(r"\d\.\d+ s", "0.00 s", text).replace(base, "0" * 12))
 
 
 @pytest.fixture
@@ -107,7 +113,7 @@ def test_hostile_text_stays_text_in_the_comment(project, hostile):
     assert hostile.code == 1 and page.open == []
     assert not {"a", "img", "h1"} & set(page.tags)
     assert not re.search(r"@|#\d|GH-\d|\u202e", page.live_text)
-    assert page.tags.count("td") == 5 + 5 + 6 + 4
+    assert page.tags.count("td") == 5 + 5 + 5
 
 
 def test_hostile_text_is_no_command_to_a_terminal_or_a_runner(hostile):
@@ -167,7 +173,7 @@ def test_a_huge_result_fits_and_says_what_was_dropped(project, hostile):
         big = replace(suite, cases=many, findings=suite.findings * case_count, prompt_diff="+line\n" * 50_000)
         comment = render_markdown(replace(result, suites=[big] * suite_count))
         assert len(comment.encode()) < 55_000 and "left out to fit" in comment
-        assert comment.startswith("## ❌ Needs acceptance") and "Candidate's answer" in comment
+        assert comment.startswith("## ❌ Needs acceptance") and "Now (fails)" in comment
         assert Page(comment).open == []
 
 
@@ -197,3 +203,65 @@ def test_report_refuses_what_it_cannot_read(project, content, message):
     project.write({"saved.json": content})
     ran = project.cli("report", "saved.json")
     assert ran.code == 2 and message in ran.output
+
+
+@pytest.mark.parametrize("count", [6, 150, 2_000])
+def test_the_cause_is_within_the_first_twelve_lines(project, model, count):
+    model.script = lambda asked: (
+        "wrong" if asked.input.endswith("3") and "order" not in asked.system else "ok"
+    )
+    listed = cases(*(f"c{n}" for n in range(count)))
+    rule = {"runs": 1, "follow_up": 10}
+    project.commit(
+        {"prompt.md": "Be kind.\nName the order.\nBe brief.\n", SUITE: suite_text(listed, pass_rule=rule)}
+    )
+    project.write({"prompt.md": "Be nice.\nBe brief.\n"})
+    project.run("--markdown", project.scratch / "comment.md")
+    top = (project.scratch / "comment.md").read_text(encoding="utf-8").split("\n")[:8]
+    # On GitHub, the hidden state and a divider add three lines.
+    assert top[4].startswith("**Cause:** `prompt.md:2`") and "- Name the order." in top
+
+
+def test_a_green_comment_says_why_failing_cases_do_not_block(project, model):
+    def script(asked):
+        is_unlucky = asked.input == "flaky" and "NEW" in asked.system and asked.repeat < 2
+        return "wrong" if is_unlucky or asked.input == "failing" else "ok"
+
+    model.script = script
+    project.change_prompt(cases("flaky", "failing", "fine"))
+    assert project.run("--markdown", project.scratch / "comment.md").code == 0
+    comment = (project.scratch / "comment.md").read_text(encoding="utf-8")
+    assert "1 flaky case failed at first, but fresh runs showed no real fall" in comment
+    assert "1 case failed before this change too" in comment and "❌" not in comment
+
+
+def test_a_green_comment_calls_no_case_regressed(project, model):
+    model.script = by_rates({"a": (5, 0)})
+    project.change_prompt(cases("a", "b"), pass_rule={"decide_by": "checks"})
+    assert project.run("--markdown", project.scratch / "comment.md").code == 0
+    assert not re.search("❌|regressed", (project.scratch / "comment.md").read_text(encoding="utf-8"))
+
+
+def test_a_confirmed_regression_does_not_count_as_passing(project, model):
+    model.script = lambda asked: (
+        "wrong" if asked.input == "a" and "NEW" in asked.system and asked.repeat >= 4 else "ok"
+    )
+    project.change_prompt(cases("a", "b"))
+    assert "support: 1 of 2 cases pass; 2 did before" in project.run().output
+
+
+def test_a_check_is_named_with_the_cases_own_values(project, model):
+    model.script = lambda asked: "no number" if "NEW" in asked.system else "4476"
+    project.change_prompt(cases("a", vars={"n": "4476"}), every_case=[{"contains": "{n}"}])
+    assert "Check      contains: 4476" in project.run().output
+
+
+def test_a_clear_rise_in_cost_is_in_the_headline(project, model):
+    def script(asked):
+        reply = completion("ok")
+        reply.body["usage"] = {"prompt_tokens": 0, "completion_tokens": 240 if "NEW" in asked.system else 20}
+        return reply
+
+    model.script = script
+    project.change_prompt(cases("a", "b", "c"))
+    assert "Pass: the checks hold, but a run costs 12.0 times as much" in project.run().output

@@ -26,7 +26,7 @@ def diff_blocks(diff: str) -> list[tuple[str, str]]:
 
 
 def checks_worst_first(suite: SuiteResult, judged: bool) -> list[PoolResult]:
-    return wording.checks_worst_first(
+    return wording.pools_worst_first(
         [check for check in (*suite.checks, *suite.check_kinds) if check.judged == judged]
     )
 

@@ -1,0 +1,116 @@
+"""Which answers to show, and how."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Literal
+
+from prompttest.core import placeholders
+from prompttest.core.answer import ToolCall
+from prompttest.core.errors import InputError
+from prompttest.core.messages import Message, json_object
+from prompttest.core.nodes import show
+from prompttest.core.text import clip
+from prompttest.gate.result import CaseResult, CaseSide, SuiteResult
+from prompttest.gate.runs import Run
+from prompttest.report.wording.facts import model_text, version_name
+
+_FIRST_LETTERS = re.compile(r"(?<!\S)[\W\d_]{0,8}([^\W\d_])")
+
+
+def direction(text: str) -> Literal["ltr", "rtl"]:
+    """That of most words. Browsers go by the first letter, which may belong to a brand name."""
+    kinds = Counter(map(unicodedata.bidirectional, _FIRST_LETTERS.findall(text[:500])))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+
+
+def answer_text(run: Run) -> str:
+    """The run's tool calls, and its last reply."""
+    calls = [f"[calls {call.name} with {call.arguments}]" for call in run.tool_calls]
+    return "\n".join(filter(None, [*calls, run.text])) or "[no text]"
+
+
+def example(side: CaseSide | None, passed: bool) -> Run | None:
+    """A run that passed or failed, as asked, or else any that was scored."""
+    scored = [run for run in side.answers if run.passed is not None] if side else []
+    return next((run for run in scored if run.passed == passed), next(iter(scored), None))
+
+
+def failing_example(case: CaseResult) -> Run | None:
+    sides = [case.candidate, *([case.follow_up.candidate] if case.follow_up else [])]
+    failed = [run for side in sides for run in side.answers if run.passed is False]
+    if case.lost_check:
+        failed = [run for run in failed if case.lost_check.name in run.failures]
+    return next(iter(failed), None)
+
+
+def failed_checks(case: CaseResult, run: Run) -> list[tuple[str, str]]:
+    """Each failed check's name, with the case's values filled in, and the reason. A lost check is first."""
+    lost = case.lost_check.name if case.lost_check else None
+    found = []
+    for name in sorted(run.failures, key=lambda name: name != lost):
+        shown = name
+        with suppress(InputError):
+            shown = clip(placeholders.fill(name, case.variables), 120)
+        found.append((shown, run.failures[name]))
+    return found
+
+
+def input_text(case: CaseResult) -> str:
+    turns = [_turn_text(turn, with_role=len(case.turns) > 1) for turn in case.turns]
+    return "\n".join(turns) or variables_text(case) or "[the prompt alone]"
+
+
+def _turn_text(turn: Message, with_role: bool) -> str:
+    files = [f"[attaches {file['name']}]" for file in turn.get("media", [])]
+    calls = [f"[calls {call['name']} with {call['arguments']}]" for call in turn.get("tool_calls", [])]
+    text = " ".join(filter(None, [turn["content"], *files, *calls]))
+    return f"{turn['role']}: {text}" if with_role else text
+
+
+def variables_text(case: CaseResult) -> str:
+    shown = {name: value for name, value in case.variables.items() if name != "input" or not case.turns}
+    return "\n".join(f"{name}: {show(value)}" for name, value in shown.items())
+
+
+def tool_call_rows(before: Run, after: Run) -> tuple[list[tuple[str, str]], int | None]:
+    """Both runs' calls next to each other, and the index of the first step where they part."""
+    pairs = list(zip_longest(before.tool_calls, after.tool_calls))
+    parting = next((index for index, (old, new) in enumerate(pairs) if _meaning(old) != _meaning(new)), None)
+    return [(_call_text(old), _call_text(new)) for old, new in pairs], parting
+
+
+def _meaning(call: ToolCall | None) -> object:
+    """The order and spacing of the arguments make no difference."""
+    return call and (call.name, json_object(call.arguments) or call.arguments)
+
+
+def _call_text(call: ToolCall | None) -> str:
+    if call is None:
+        return ""
+    arguments = json_object(call.arguments)
+    if arguments is None:
+        return f"{call.name}({call.arguments})"
+    listed = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items())
+    return f"{call.name}({listed})"
+
+
+def defect_report(case: CaseResult, suite: SuiteResult, run: Run) -> str:
+    """Ready to paste into a ticket."""
+    before, after = case.baseline_total, case.candidate_total
+    lines = [
+        f"Case: {case.id} in {suite.name}",
+        f"Prompt: {suite.candidate.prompt}, version {version_name(suite.candidate)}",
+        f"Model: {model_text(suite.candidate)}",
+        f"Fails: {after.failed} of {after.runs} runs",
+    ]
+    if case.baseline:
+        lines.append(f"Failed before: {before.failed} of {before.runs} runs")
+    for name, reason in failed_checks(case, run):
+        lines += [f"Check: {name}", f"Reason: {reason}"]
+    if case.turns and variables_text(case):
+        lines += ["Variables:", variables_text(case)]
+    return "\n".join([*lines, "Input:", input_text(case), "Output:", answer_text(run)])

@@ -1,0 +1,53 @@
+"""What caused a regression."""
+
+from prompttest.core.text import some
+from prompttest.gate.result import Cause, SuiteResult
+from prompttest.report.findings import pool_name
+
+
+def cause_text(cause: Cause) -> str:
+    undone, kept = cause.counts["undone"], cause.counts["kept"]
+    if cause.is_only_edit:
+        edit, other = "This is the only edit, and it", "did before"
+    elif not cause.added:
+        edit, other = "Removing this", "with it put back"
+    elif not cause.removed:
+        edit, other = "Adding this", "with it taken out"
+    else:
+        edit, other = "This edit", "with it undone"
+    harm = f"made {pool_name(cause.pool)} worse" if cause.pool else f"broke {some(cause.cases, 5)}"
+    runs = "runs of the cases that fell" if cause.pool and not cause.is_only_edit else "runs"
+    now = f"{kept.passed} of {kept.runs} {runs} pass now"
+    return f"{edit} {harm}: {now}, and {undone.passed} of {undone.runs} {other}."
+
+
+def cause_diff(cause: Cause) -> str:
+    signed = (("-", cause.removed), ("+", cause.added))
+    return "\n".join(f"{sign} {line}" for sign, text in signed if text for line in text.split("\n"))
+
+
+def no_cause_text(suite: SuiteResult) -> str:
+    """What can be said of the regressions that no edit explains. Empty where there are none."""
+    if suite.causes:
+        return (
+            f"For {some(suite.unexplained)}, no single edit was shown to be the cause."
+            if suite.unexplained
+            else ""
+        )
+    got_worse = any(finding.kind in ("check", "group", "suite") for finding in suite.findings)
+    got_worse = got_worse or any(case.is_red and case.outcome == "regressed" for case in suite.cases)
+    before, after = suite.baseline, suite.candidate
+    if not got_worse or not before or before.id == after.id:
+        return ""
+    if suite.prompt_diff:
+        searched = ", but no single edit was shown to be the cause" if suite.unexplained else ""
+        return f"It lies in the changes below{searched}."
+    if before.model != after.model:
+        return f"The model changed from {before.model} to {after.model}."
+    if before.params != after.params:
+        return "The model's parameters changed."
+    return "It lies in the application's code or files."
+
+
+def diff_title(suite: SuiteResult) -> str:
+    return f"Changes to {suite.candidate.prompt or 'what the application sends'}"
