@@ -106,7 +106,7 @@ class _Blame:
             cause = _cause(self._singles[0], [case.id for case in regressed], before, now)
         else:
             assert pool and pool.baseline and pool.candidate
-            cause = replace(_cause(self._singles[0], [], pool.baseline, pool.candidate), pool=pool)
+            cause = replace(_cause(self._singles[0], [], pool.baseline, pool.candidate), is_across_cases=True)
         return replace(cause, is_only_edit=True)
 
     def _of_cases(self, regressed: list[CaseResult]) -> list[Cause]:
@@ -139,7 +139,7 @@ class _Blame:
         return [
             replace(
                 _cause(self._edits[edit], ids, search.tallies[0, edit], search.tallies[0, NOTHING_UNDONE]),
-                pool=pool,
+                is_across_cases=True,
             )
             for edit in search.explain(*self._usable_edits(cases))
         ]

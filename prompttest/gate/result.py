@@ -135,8 +135,8 @@ class Cause:
     cases: list[str]
     # Runs of those cases: under "undone" with the edit undone, under "kept" with it in place.
     counts: dict[str, Tally]
-    # Where it explains a fall across cases rather than single regressions: that finding.
-    pool: Finding | None = None
+    # It explains a fall across cases, rather than single regressions.
+    is_across_cases: bool = False
     # Nothing else differs between the versions, so the counts are the baseline's and the candidate's.
     is_only_edit: bool = False
 

@@ -1,6 +1,5 @@
 """A finding as a sentence."""
 
-from collections.abc import Sequence
 from typing import get_args
 
 from prompttest.gate.findings import Finding, FindingKind
@@ -33,12 +32,9 @@ def describe(finding: Finding) -> str:
         return f"Critical case {case} fails {after.failed} of {after.runs} runs{checks}{baseline}"
     assert before
     earlier = f"{before.failed}" if before.runs == after.runs else f"{before.failed} of {before.runs}"
-    counts = (
-        f"{after.failed} of {after.runs} answers fail, against {earlier} before (p = {finding.p_value:.3g})"
-    )
-    name = pool_name(finding)
+    counts = f"{after.failed:,} of {after.runs:,} answers fail, against {earlier} before"
     fell = "collapsed" if after.rate <= before.rate * COLLAPSED else "got worse"
-    return f"{name[0].upper()}{name[1:]} {fell}: {counts}{fresh_runs}"
+    return f"{_pool_name(finding)} {fell}: {counts} (p = {finding.p_value:.3g}){fresh_runs}"
 
 
 def _critical_baseline(finding: Finding) -> str:
@@ -52,21 +48,16 @@ def _critical_baseline(finding: Finding) -> str:
     return f"; the accepted version passed all {before.runs}"
 
 
-def pool_name(finding: Finding) -> str:
+def _pool_name(finding: Finding) -> str:
     if finding.kind == "check":
-        return f"check {finding.checks[0]}"
+        return f"Check {finding.checks[0]}"
     if finding.kind == "group":
-        return f"group {finding.group}"
-    return "the suite as a whole"
+        return f"Group {finding.group}"
+    return "The suite as a whole"
 
 
 def all_findings(result: Result) -> list[Finding]:
     return [*(finding for suite in result.suites for finding in suite.findings), *result.findings]
-
-
-def other_reasons(findings: Sequence[Finding]) -> list[str]:
-    """The findings that a table of cases does not show."""
-    return [describe(finding) for finding in findings if finding.kind not in ABOUT_ONE_CASE]
 
 
 def reasons(result: Result, with_cases: bool = True) -> list[str]:

@@ -1,5 +1,6 @@
 """The report for a terminal or a log. User text goes in as text, never as markup."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from prompttest.core.text import clip
@@ -31,7 +32,7 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def labelled(label: str, text: str) -> str:
-    return f"  {label:<11}" + clip(text, 600).replace("\n", "\n" + " " * 13)
+    return f"  {label:<11}" + re.sub(r"\s*\n", "\n" + " " * 13, clip(text, 600))
 
 
 def render_terminal(result: Result) -> Iterator[Styled]:
@@ -69,9 +70,9 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
 
 
 def _tables(suite: SuiteResult) -> Iterator[Styled]:
-    # The first measure, the cases that pass, is in the suite's heading.
-    if row := wording.measures(suite)[1:]:
-        yield _table([name for name, _ in row], [[value for _, value in row]])
+    for row in map(dict, (wording.label_scores(suite), wording.measures(suite, with_cases=False))):
+        if row:
+            yield _table(list(row), [list(row.values())])
     header, groups = wording.group_table(suite)
     if len(groups) > 1:
         yield _table(header, groups)

@@ -169,5 +169,5 @@ def test_a_check_that_worsens_across_cases_gets_blame(project, model, runs):
     )
     project.write({"prompt.md": NEW})
     ran = project.run()
-    assert [(cause["line"], cause["pool"]["kind"]) for cause in ran.suite["causes"]] == [(4, "check")]
-    assert "Removing this made check contains: ok worse" in ran.output
+    assert [(cause["line"], cause["is_across_cases"]) for cause in ran.suite["causes"]] == [(4, True)]
+    assert "Removing this made answers worse" in ran.output

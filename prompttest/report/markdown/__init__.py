@@ -6,7 +6,6 @@ from typing import get_args
 from prompttest.gate.findings import Verdict
 from prompttest.gate.result import Result, SuiteResult
 from prompttest.report import wording
-from prompttest.report.findings import other_reasons
 from prompttest.report.gfm import code, folded, prose
 from prompttest.report.markdown.detail import LEVELS, Detail, more, paragraphs
 from prompttest.report.markdown.suite import reason_list, render_suite
@@ -55,7 +54,7 @@ def _details(result: Result, detail: Detail) -> str:
     usage = f" {html.escape(wording.usage_text(result.usage))}" if result.suites else ""
     return paragraphs(
         *(_suite(suite, detail, has_several) for suite in not_green),
-        reason_list(other_reasons(result.findings), detail),
+        reason_list(result.findings, detail),
         green_part,
         more(len(suites) - detail.suites, "suite"),
         *(prose(note) for note in result.notes[:5]),

@@ -11,6 +11,8 @@ from prompttest.report.gfm import block, code, folded, prose, table
 from prompttest.report.markdown.detail import Detail, paragraphs
 
 MAX_TOOL_CALLS = 20
+# Of a longer text, the start and the end are shown.
+MAX_LINES = 13
 
 
 def failing_case(case: CaseResult, suite: SuiteResult, run: Run, detail: Detail) -> str:
@@ -46,6 +48,9 @@ def _tool_calls(before: Run, after: Run, detail: Detail) -> str:
 def _quote(label: str, text: str, detail: Detail) -> str:
     """In <pre>, unlike a fence, the direction can be set. It is one line, so markdown never resumes in it."""
     lines = _wrap(clip(wording.printable(text), detail.characters))
+    if len(lines) > MAX_LINES:
+        half = MAX_LINES // 2
+        lines = [*lines[:half], f"[… {len(lines) - 2 * half} more lines]", *lines[-half:]]
     wrapped = "<br>".join(html.escape(line, quote=False) for line in lines)
     # JSON keeps its brackets where they belong, whatever the language inside.
     is_right_to_left = wording.direction(text) == "rtl" and not text.lstrip().startswith(("{", "[", "`"))

@@ -1,9 +1,10 @@
 """One suite's part of the comment, from the cause down to the small print."""
 
+from prompttest.gate.findings import Finding
 from prompttest.gate.result import Change, SuiteResult
 from prompttest.report import wording
-from prompttest.report.findings import other_reasons
-from prompttest.report.gfm import block, code, folded, prose
+from prompttest.report.findings import ABOUT_ONE_CASE, describe
+from prompttest.report.gfm import block, code, folded, prose, sentence
 from prompttest.report.markdown import examples, tables
 from prompttest.report.markdown.detail import Detail, more, paragraphs
 
@@ -18,17 +19,19 @@ def render_suite(suite: SuiteResult, detail: Detail) -> str:
     shown = [examples.failing_case(case, suite, run, detail) for case, run in failing[: detail.examples]]
     other_examples = paragraphs(*shown[1:], more(len(failing) - len(shown), "failing case"))
     is_diff_open = bool(wording.no_cause_text(suite)) and not suite.causes
+    body = [*shown[:1], tables.measures_rows(suite), tables.groups(suite, detail)]
+    if suite.groups and not any(case.is_red for case in suite.cases):
+        # Where groups decide, their figures say more than any one answer.
+        body = [*body[-2:], *shown[:1]]
     return paragraphs(
         _causes(suite, detail),
         _prompt_diff(suite, detail, is_open=True) if is_diff_open else "",
-        reason_list(other_reasons(suite.findings), detail),
+        reason_list(suite.findings, detail),
         f"{wording.why_not_red(suite)} {wording.blind_spot(suite)}".strip()
         if suite.verdict == "pass"
         else "",
         *(prose(note) for note in wording.suite_notes(suite)[:5]),
-        *shown[:1],
-        tables.measures_row(suite),
-        tables.groups(suite, detail),
+        *body,
         _changes(suite.changes[:MAX_CHANGES], detail),
         tables.cases(suite, detail),
         folded("The answers of the other failing cases", other_examples) if other_examples else "",
@@ -39,8 +42,13 @@ def render_suite(suite: SuiteResult, detail: Detail) -> str:
     )
 
 
-def reason_list(reasons: list[str], detail: Detail) -> str:
-    items = [f"- {prose(reason, max(300, detail.characters))}" for reason in reasons[: detail.findings]]
+def reason_list(findings: list[Finding], detail: Detail) -> str:
+    """The findings that the table of cases does not show."""
+    reasons = [finding for finding in findings if finding.kind not in ABOUT_ONE_CASE]
+    items = []
+    for finding in reasons[: detail.findings]:
+        names = [finding.group] if finding.group else finding.checks
+        items.append(f"- {sentence(describe(finding), names, max(300, detail.characters))}")
     rest = paragraphs("\n".join(items[OPEN_REASONS:]), more(len(reasons) - len(items), "reason"))
     hidden = folded(wording.plural(len(reasons) - OPEN_REASONS, "more reason"), rest) if rest else ""
     return paragraphs("\n".join(items[:OPEN_REASONS]), hidden)
@@ -76,11 +84,11 @@ def _changes(changes: list[Change], detail: Detail) -> str:
     for change in changes:
         item = f"- {prose(change.description)}"
         if example := change.example:
+            limit = max(80, detail.characters // 8)
             before, after = (
-                code(text or "[nothing]", detail.characters // 12)
-                for text in (example.baseline, example.candidate)
+                code(text or "[nothing]", limit) for text in (example.baseline, example.candidate)
             )
-            item += f"<br><sub>{code(example.case, 60)}: {before} → {after}</sub>"
+            item += f"<br><sub>Before: {before}<br>Now: {after}</sub>"
         items.append(item)
     checks = "\n".join(wording.check_to_paste(change.check) for change in changes if change.check)
     offered = folded("Checks to paste under every_case", block(checks, "yaml", 4_000)) if checks else ""

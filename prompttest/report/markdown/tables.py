@@ -12,9 +12,9 @@ MAX_CHECK_ROWS = 20
 _ICONS = {"undecided": "❔", "regressed": "⚠️", "flaky": "⚠️", "still_failing": "➖", "fixed": "✅"}
 
 
-def measures_row(suite: SuiteResult) -> str:
-    row = wording.measures(suite)
-    return table([name for name, _ in row], [[value for _, value in row]])
+def measures_rows(suite: SuiteResult) -> str:
+    rows = (wording.label_scores(suite), wording.measures(suite))
+    return paragraphs(*(table(list(row), [list(row.values())]) for row in map(dict, rows) if row))
 
 
 def groups(suite: SuiteResult, detail: Detail) -> str:
@@ -50,7 +50,8 @@ def cases(suite: SuiteResult, detail: Detail) -> str:
         # Where no single case decides, a long list of them says less than the groups do.
         parts = [
             folded(
-                f"Single cases: {wording.outcome_counts(suite)}", paragraphs(table(header, rows), left_out)
+                f"Single cases: {wording.outcome_counts(suite, notable_only=True)}",
+                paragraphs(table(header, rows), left_out),
             )
         ]
     else:

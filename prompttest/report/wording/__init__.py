@@ -28,7 +28,7 @@ from prompttest.report.wording.cases import (
 )
 from prompttest.report.wording.causes import cause_diff, cause_text, diff_title, no_cause_text
 from prompttest.report.wording.facts import calibration_text, check_to_paste, facts, suite_notes, version_ids
-from prompttest.report.wording.measures import measures, mix_ups, money, passing, usage_text
+from prompttest.report.wording.measures import label_scores, measures, mix_ups, money, passing, usage_text
 from prompttest.report.wording.pools import (
     POOL_COLUMNS,
     blind_spot,
@@ -75,6 +75,7 @@ __all__ = [
     "input_text",
     "is_defect",
     "is_notable",
+    "label_scores",
     "main_reason",
     "measures",
     "mix_ups",

@@ -34,8 +34,10 @@ def outcome_word(case: CaseResult) -> str:
     return OUTCOMES[case.outcome]
 
 
-def outcome_counts(suite: SuiteResult) -> str:
-    words = Counter(outcome_word(case) for case in worst_first(suite.cases))
+def outcome_counts(suite: SuiteResult, notable_only: bool = False) -> str:
+    words = Counter(
+        outcome_word(case) for case in worst_first(suite.cases) if is_notable(case) or not notable_only
+    )
     return ", ".join(f"{count:,} {word}" for word, count in words.items())
 
 

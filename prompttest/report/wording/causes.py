@@ -2,11 +2,11 @@
 
 from prompttest.core.text import some
 from prompttest.gate.result import Cause, SuiteResult
-from prompttest.report.findings import pool_name
 
 
 def cause_text(cause: Cause) -> str:
-    undone, kept = cause.counts["undone"], cause.counts["kept"]
+    if cause.is_only_edit and cause.is_across_cases:
+        return "This is the only edit."
     if cause.is_only_edit:
         edit, other = "This is the only edit, and it", "did before"
     elif not cause.added:
@@ -15,10 +15,13 @@ def cause_text(cause: Cause) -> str:
         edit, other = "Adding this", "with it taken out"
     else:
         edit, other = "This edit", "with it undone"
-    harm = f"made {pool_name(cause.pool)} worse" if cause.pool else f"broke {some(cause.cases, 5)}"
-    runs = "runs of the cases that fell" if cause.pool and not cause.is_only_edit else "runs"
-    now = f"{kept.passed} of {kept.runs} {runs} pass now"
-    return f"{edit} {harm}: {now}, and {undone.passed} of {undone.runs} {other}."
+    undone, kept = cause.counts["undone"], cause.counts["kept"]
+    counts = (
+        f"{kept.passed:,} of {kept.runs:,} runs pass now, and {undone.passed:,} of {undone.runs:,} {other}"
+    )
+    if cause.is_across_cases:
+        return f"{edit} made answers worse. On the cases that fell, {counts}."
+    return f"{edit} broke {some(cause.cases, 5)}: {counts}."
 
 
 def cause_diff(cause: Cause) -> str:

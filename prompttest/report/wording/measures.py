@@ -1,6 +1,7 @@
 """Quality, cost and speed, before and after."""
 
 from collections.abc import Callable
+from functools import partial
 
 from prompttest.core.text import plural
 from prompttest.gate.labels import OTHER
@@ -15,8 +16,14 @@ MAX_MIX_UPS = 3
 
 
 def passing(suite: SuiteResult) -> str:
+    if undecided := _undecided(suite):
+        return f"{undecided:,} of {plural(len(suite.cases), 'case')} could not be decided"
     now = f"{_passing_now(suite):,} of {plural(len(suite.cases), 'case')} pass"
     return f"{now}; {suite.baseline.passing:,} did before" if suite.baseline else now
+
+
+def _undecided(suite: SuiteResult) -> int:
+    return sum(case.outcome == "undecided" for case in suite.cases)
 
 
 def _passing_now(suite: SuiteResult) -> int:
@@ -25,27 +32,31 @@ def _passing_now(suite: SuiteResult) -> int:
     return suite.candidate.passing - sum(suite.rule.passes(case.candidate.tally) for case in confirmed)
 
 
-def measures(suite: SuiteResult) -> list[tuple[str, str]]:
+def measures(suite: SuiteResult, with_cases: bool = True) -> list[tuple[str, str]]:
     """One row of names and values, each as before → after. What is unknown is left out."""
-
-    def both(text_of: Callable[[VersionResult], str | None]) -> str:
-        after = text_of(suite.candidate)
-        before = text_of(suite.baseline) if suite.baseline else None
-        return f"{before} → {after}" if before and after else after or ""
-
     before = f"{suite.baseline.passing:,} → " if suite.baseline else ""
+    # A case with missing runs neither passes nor fails, so a count would mislead.
+    cases = f"{before}{_passing_now(suite):,}" if with_cases and not _undecided(suite) else ""
     row = [
-        (f"Cases that pass, of {len(suite.cases):,}", f"{before}{_passing_now(suite):,}"),
-        ("Accuracy", both(lambda version: _share(version, "accuracy"))),
-        ("Precision", both(lambda version: _share(version, "precision"))),
-        ("Recall", both(lambda version: _share(version, "recall"))),
-        ("F1", both(lambda version: _share(version, "f1"))),
-        ("Tokens in", both(lambda version: _tokens(version, "input_tokens"))),
-        ("Tokens out", both(lambda version: _tokens(version, "output_tokens"))),
-        ("Cost of 1,000 runs", both(_cost)),
-        ("Median time", both(_seconds)),
+        (f"Cases that pass, of {len(suite.cases):,}", cases),
+        ("Tokens in", _both(suite, lambda version: _tokens(version, "input_tokens"))),
+        ("Tokens out", _both(suite, lambda version: _tokens(version, "output_tokens"))),
+        ("Cost of 1,000 runs", _both(suite, _cost)),
+        ("Median time", _both(suite, _seconds)),
     ]
     return [(name, value) for name, value in row if value]
+
+
+def label_scores(suite: SuiteResult) -> list[tuple[str, str]]:
+    """The same for a classifier. Empty for any other suite."""
+    names = ("Accuracy", "Precision", "Recall", "F1") if suite.candidate.labels else ()
+    return [(name, _both(suite, partial(_share, score=name.lower()))) for name in names]
+
+
+def _both(suite: SuiteResult, text_of: Callable[[VersionResult], str | None]) -> str:
+    after = text_of(suite.candidate) or ""
+    before = text_of(suite.baseline) if suite.baseline else None
+    return f"{before} → {after}" if before and after else after
 
 
 def _share(version: VersionResult, score: str) -> str | None:
@@ -67,7 +78,7 @@ def _seconds(version: VersionResult) -> str | None:
     if not version.per_run:
         return None
     digits = 1 if version.per_run.seconds >= 1 else 2
-    return f"{version.per_run.seconds:.{digits}f} s{' (earlier)' if version.per_run.cached else ''}"
+    return f"{version.per_run.seconds:.{digits}f} s{' (cached)' if version.per_run.cached else ''}"
 
 
 def rises_text(result: Result) -> str:
@@ -110,7 +121,9 @@ def mix_ups(suite: SuiteResult) -> list[tuple[str, str, int, int]]:
 def money(dollars: float | None) -> str:
     if dollars is None:
         return "cost unknown"
-    return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${max(dollars, 0.0001):.4f}"
+    if dollars >= 0.1 or not dollars:
+        return f"${dollars:,.2f}"
+    return f"${dollars:.3f}" if dollars >= 0.01 else f"${max(dollars, 0.0001):.4f}"
 
 
 def usage_text(usage: Usage) -> str:

@@ -71,6 +71,8 @@ def _why_green(result: Result) -> str:
         return "nothing was proved worse"
     if all(case.outcome == "new" for case in cases):
         return "every new case passes"
+    if any(suite.changes for suite in result.suites):
+        return "no check got worse, but the answers changed in other ways"
     return "nothing got worse"
 
 
@@ -98,6 +100,6 @@ def step_after(result: Result) -> str:
 def next_step(verdict: Verdict) -> str:
     return {
         "blocked": "This has to be fixed: the label cannot accept it.",
-        "undecided": "Some runs gave no result, so nothing counts as passed. Fix that, and run again.",
+        "undecided": "Nothing counts as passed while a run is missing. Remove the cause, and run again.",
         "needs_acceptance": "Fix this, or ask a maintainer to accept it on the pull request.",
     }.get(verdict, "")
