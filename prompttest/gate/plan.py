@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from prompttest.core.errors import InputError
 from prompttest.core.ids import digest
@@ -13,10 +12,12 @@ from prompttest.gate import weakening
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Archive
+from prompttest.gate.untouched import is_untouched
 from prompttest.gate.versions import version_findings
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.repo.files import Files, matches
-from prompttest.repo.trees import EntryKind, Tree
+from prompttest.repo.overlay import TreeWithFile
+from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
 from prompttest.suite.discovery import is_suite, misnamed_suites, no_suites, stem
 from prompttest.suite.formats import read_prompt
@@ -25,6 +26,9 @@ from prompttest.suite.types import Configuration, Suite
 
 # Raising it ends every open acceptance.
 FINGERPRINT_VERSION = 1
+MAX_SUITES_READ_IN_FULL = 20
+# Each changed file's name is searched for in each suite.
+MAX_CHANGED_FILES = 300
 # Enough to follow one suspect to the end.
 MIN_RESERVED_CALLS = 2 * Rule.follow_up
 
@@ -93,7 +97,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
         raise no_suites(workspace.head_tree)
     if not forced and not workspace.changed:
         return Plan(workspace, [])
-    loaded = workspace.load(scope.suites)
+    loaded = workspace.load(scope.suites) if forced else _load_possibly_affected(workspace)
     # Where a suite is too broken to tell what it reads, any change may be a change to it.
     affected = [each for each in loaded if forced or not each.suite or each.reads.touches(workspace.changed)]
     suites = validated(affected)
@@ -123,6 +127,17 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
             findings.append(Finding("untested", f"The prompt file {path} changed, and no suite reads it"))
             contents.append(hashlib.sha256(Files(workspace.head_tree).bytes(path)).hexdigest())
     return Plan(workspace, comparisons, findings, notes, contents)
+
+
+def _load_possibly_affected(workspace: Workspace) -> list[Loaded]:
+    tree, changed = workspace.head_tree, workspace.changed
+    # A few suites are quick to load in full, which also finds their mistakes.
+    is_worth_it = len(workspace.names) > MAX_SUITES_READ_IN_FULL and len(changed) <= MAX_CHANGED_FILES
+    return [
+        load_suite(tree, path, name)
+        for path, name in workspace.names.items()
+        if not (is_worth_it and is_untouched(tree, path, changed))
+    ]
 
 
 def _gone_suites(workspace: Workspace) -> list[Loaded]:
@@ -192,24 +207,6 @@ def _configuration_at_base(suite: Suite, workspace: Workspace) -> Configuration 
     """For a new suite: what it would have tested at the base commit."""
     if not workspace.base_tree:
         return None
-    tree = _WithFile(workspace.base_tree, suite.path, Files(workspace.head_tree).bytes(suite.path))
+    tree = TreeWithFile(workspace.base_tree, suite.path, Files(workspace.head_tree).bytes(suite.path))
     partial = load_suite(tree, suite.path, suite.name, with_cases=False).suite
     return partial.configuration if partial else None
-
-
-class _WithFile(Tree):
-    def __init__(self, tree: Tree, path: str, content: bytes) -> None:
-        self._tree, self._path, self._content = tree, path, content
-
-    @property
-    def paths(self) -> list[str]:
-        return self._tree.paths
-
-    def kind(self, path: str) -> EntryKind | None:
-        return "file" if path == self._path else self._tree.kind(path)
-
-    def read(self, path: str) -> bytes:
-        return self._content if path == self._path else self._tree.read(path)
-
-    def directory(self) -> Path:
-        return self._tree.directory()

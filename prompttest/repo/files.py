@@ -69,6 +69,8 @@ class Files:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self.reads = Reads()
+        # The folders on the way to a suite's files are asked about again and again.
+        self._kind = cache(tree.kind)
 
     def resolve(self, path: str) -> str:
         """Follows symbolic links, in folders too."""
@@ -77,7 +79,7 @@ class Files:
             for depth in range(1, len(names) + 1):
                 step = "/".join(names[:depth])
                 self.reads.paths.add(step)
-                kind = self._tree.kind(step)
+                kind = self._kind(step)
                 if kind == "submodule":
                     raise input_error(f"{path} is in a submodule", "keep the file in this repository")
                 if kind == "link":
@@ -89,7 +91,7 @@ class Files:
         raise input_error(f"{path} is a loop of symbolic links", "point the link at a file")
 
     def exists(self, path: str) -> bool:
-        return self._tree.kind(self.resolve(path)) == "file"
+        return self._kind(self.resolve(path)) == "file"
 
     def bytes(self, path: str) -> bytes:
         if not self.exists(path):

@@ -213,3 +213,38 @@ def test_the_terminal_says_why_a_case_is_still_failing(project, model):
     project.change_prompt(cases("a", "b"))
     ran = project.run()
     assert ran.code == 0 and 'does not contain "ok"' in ran.output
+
+
+MANY = {f"many/s{n}.prompttest.yaml": suite_text(cases("a")) for n in range(25)} | {
+    "many/prompt.md": OLD_PROMPT
+}
+
+
+@pytest.mark.parametrize(
+    ("keys", "changed"),
+    [
+        ({}, "prompt.md"),
+        ({"cases": [*cases("a"), "more"]}, "more"),
+        ({"cases": ["mo?e"]}, "more"),
+        ({"cases": ["index.yaml"]}, "policy"),
+        ({"cases": cases("a", vars={"policy": "file://policy"})}, "policy"),
+        ({"cases": cases("a", checks=[{"json_schema": "shape.json"}])}, "shape.json"),
+        ({"every_case": [{"json_schema": "shape.json"}]}, "shape.json"),
+        ({"cases": cases("a", checks=[{"python": "check.py:fine"}])}, "check.py"),
+    ],
+)
+def test_among_many_suites_every_way_to_read_a_file_is_still_seen(project, keys, changed):
+    files = {
+        "more": "[{id: m, input: m}]\n",
+        "index.yaml": "[{id: m, input: m, vars: {policy: 'file://policy'}}]\n",
+        "policy": "No refunds.\n",
+        "shape.json": '{"required": ["a"]}\n',
+        "check.py": "def fine(answer, variables): return True\n",
+        "prompt.md": "Help. {policy}\n",
+    }
+    suite = suite_text(**{"cases": cases("a"), "vars": {"policy": "None."}, "pass_rule": {"runs": 1}, **keys})
+    project.commit({**MANY, **files, SUITE: suite})
+    project.write({"README.md": "Unrelated."})
+    assert project.run().result["suites"] == []
+    project.write({changed: files[changed] + "\n"})
+    assert project.run().suite["name"] == "support"
