@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -33,7 +34,7 @@ class Model:
     """Downloads the model on first use (269 MB), into the usual Hugging Face cache."""
 
     def __init__(self) -> None:
-        config = json.loads(_download("config.json").read_text(encoding="utf-8"))
+        config = read_json("config.json")
         self.context_tokens: int = config["max_position_embeddings"]
         self.end_token: int = config["eos_token_id"]
         self._layers: int = config["num_hidden_layers"]
@@ -42,8 +43,8 @@ class Model:
         self._head_size: int = config["hidden_size"] // self._heads
         self._epsilon: float = config["rms_norm_eps"]
         self._frequencies = config["rope_theta"] ** -(np.arange(0, self._head_size, 2) / self._head_size)
-        self._tokenizer = Tokenizer.from_file(str(_download("tokenizer.json"))).compile()
-        self._weights = _read_weights(_download("model.safetensors"))
+        self._tokenizer = Tokenizer.from_file(str(download("tokenizer.json"))).compile()
+        self._weights = read_weights(download("model.safetensors"))
 
     def encode_chat(self, messages: Sequence[tuple[str, str]]) -> list[int]:
         """Tokens for (role, text) turns in the model's chat format, up to where its answer starts."""
@@ -123,11 +124,15 @@ def _attend(queries: Floats, keys: Floats, values: Floats) -> Floats:
     return mixed.reshape(-1, count, size).swapaxes(0, 1).reshape(count, -1)
 
 
-def _download(filename: str) -> Path:
+def download(filename: str) -> Path:
     return Path(hf_hub_download(NAME, filename, revision=REVISION))
 
 
-def _read_weights(path: Path) -> dict[str, Floats]:
+def read_json(filename: str) -> Any:
+    return json.loads(download(filename).read_text(encoding="utf-8"))
+
+
+def read_weights(path: Path) -> dict[str, Floats]:
     """Read a safetensors file of bfloat16, which numpy lacks: it is the top half of a float32."""
     with path.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
