@@ -10,20 +10,24 @@ RUN apt-get update \
         /usr/share/locale/*/LC_MESSAGES/git.mo
 
 COPY requirements/runtime.txt /opt/prompttest/requirements.txt
-# Of scipy, only scipy.special is used.
+# Of scipy, only scipy.special is used. Of botocore, only the signing, which needs none of its data.
 RUN python -m pip install --no-cache-dir --no-compile --no-deps --only-binary :all: --require-hashes \
         --root-user-action ignore --requirement /opt/prompttest/requirements.txt \
     && find /usr/local/lib -type d -name tests -path '*-packages/*' -prune -exec rm -rf {} + \
+    && rm -rf /usr/local/lib/python3*/*-packages/botocore/data \
     && for part in fft integrate interpolate io ndimage optimize signal sparse spatial stats; do \
         rm -rf /usr/local/lib/python3*/*-packages/scipy/"$part"; done
 
 COPY entrypoint.py /opt/prompttest/
 COPY prompttest /opt/prompttest/prompttest
 WORKDIR /opt/prompttest
-# Every job starts a new container, so bytecode has to be in the image. Importing writes just what we use.
-RUN python -m compileall -q prompttest \
-    && python -c "import prompttest.github.action, prompttest.models.client, genai_prices, jinja2.sandbox, \
-jmespath, jsonschema, py3langid, re2, requests, scipy.special, tabulate; from pydantic import TypeAdapter"
+# Every job starts a new container, so bytecode has to be in the image. Importing writes just what we use:
+# first each of our modules, then each library that is imported inside a function.
+RUN python -c "import pkgutil; modules = pkgutil.walk_packages(['prompttest'], 'prompttest.'); \
+[__import__(module.name) for module in modules if module.name != 'prompttest.__main__']" \
+    && python -c "import botocore.auth, botocore.awsrequest, botocore.credentials, jinja2.ext, jmespath, \
+jsonschema, openpyxl, py3langid, quickjs, re2, scipy.special, tabulate; from pydantic import TypeAdapter; \
+from genai_prices import Usage, calc_price; calc_price(Usage(input_tokens=1), 'gpt-4o')"
 
 # Tells the action that files outside the runner's mounts are lost.
 ENV PROMPTTEST_IN_CONTAINER=1
