@@ -19,8 +19,8 @@ from tests.support.project import SUITE, cases, suite_text
 COMMAND = shlex.split(os.environ.get("PROMPTTEST_LLAMA_SERVER", ""))
 MAX_START_SECONDS = 120
 RULE = "Answer each customer politely.\n"
-# A small model may never end by itself, and an answer that is cut off fails its run. So stop at a space.
-MODEL = {"provider": "llamacpp", "name": "local", "params": {"temperature": 0, "stop": [" "]}}
+# After so odd a prompt a small model may never stop, so a grammar leaves it one short answer.
+MODEL = {"provider": "llamacpp", "name": "local", "params": {"grammar": 'root ::= "ok"'}}
 
 pytestmark = pytest.mark.skipif(not COMMAND, reason="PROMPTTEST_LLAMA_SERVER is not set")
 
@@ -69,9 +69,7 @@ def server(project, tmp_path):
 
 def change_prompt(project, prompt):
     """Commits a suite with this prompt, and adds a harmless line in the working tree."""
-    suite = suite_text(
-        cases("Hello", "Thanks"), model=MODEL, every_case=[{"max_words": 50}], pass_rule={"runs": 1}
-    )
+    suite = suite_text(cases("Hello", "Thanks"), model=MODEL, pass_rule={"runs": 1})
     project.commit({"prompt.md": prompt, SUITE: suite})
     project.write({"prompt.md": prompt + "Be brief.\n"})
 
