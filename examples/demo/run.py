@@ -2,6 +2,8 @@
 
 The change rewords a support prompt and deletes its example exchanges. The rule "Start with the order
 number" is still there, so the diff looks harmless, but this model follows examples rather than rules.
+A check catches the lost order number. The answers also lose the shop's email address, and grow longer.
+No check covers that, so the gate lists it under "What else changed".
 """
 
 import argparse
@@ -14,6 +16,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 from model import NAME
 from server import Server
@@ -22,10 +25,11 @@ HERE = Path(__file__).parent
 PROMPT = "support-reply.yaml"
 CHANGED_PROMPT = "support-reply.changed.yaml"
 SUITE = "support-reply.prompttest.yaml"
+REPORTS = {"markdown": "the pull request comment", "html": "the full report", "json": "the result"}
 
 
-def main() -> int:
-    reports = report_arguments()
+def main() -> None:
+    reports = read_report_paths()
     if not shutil.which("git"):
         raise SystemExit("The demo needs git, and it is not on the PATH.")
     print(f"Loading {NAME} (a 269 MB download the first time).", flush=True)
@@ -38,33 +42,31 @@ def main() -> int:
     started = time.monotonic()
 
     with server, tempfile.TemporaryDirectory(prefix="prompttest-demo-") as scratch:
-        repository, result = Path(scratch, "shop"), Path(scratch, "result.json")
+        repository = Path(scratch, "shop")
+        result = reports.setdefault("json", Path(scratch, "result.json"))
         make_repository(repository, environment)
         print("\n$ git diff main", flush=True)
         git(repository, environment, "--no-pager", "diff", "main")
         print("\n$ prompttest run --base main", flush=True)
-        command = [sys.executable, "-m", "prompttest", "run", "--base", "main", *reports]
-        command += ["--json", str(result), "--cache-dir", str(Path(scratch, "cache"))]
+        command = [sys.executable, "-m", "prompttest", "run", "--base", "main"]
+        command += [f"--{kind}={path}" for kind, path in reports.items()]
+        command += ["--cache-dir", str(Path(scratch, "cache"))]
         status = subprocess.run(command, cwd=repository, env=environment).returncode
         server.shutdown()
-        regressed = regressed_cases(result) if status == 1 else []
+        # Python itself exits 1 if it cannot start the gate, but then no result is written.
+        if status != 1 or not result.exists():
+            raise SystemExit(f"\nThe demo failed: the gate exited {status} without the expected regression.")
+        (suite,) = json.loads(result.read_text(encoding="utf-8"))["suites"]
 
-    if not regressed:
-        print(
-            f"\nThe demo failed: the gate exited {status} without the expected regression.", file=sys.stderr
-        )
-        return 1
-    print(f"\nThe gate stopped the change in {time.monotonic() - started:.0f} s.")
-    print(f"Regressed: {', '.join(regressed)}. On a pull request, this report is the comment.")
-    return 0
+    summarize(suite, time.monotonic() - started)
 
 
-def report_arguments() -> list[str]:
-    """The gate's flags for the reports to keep, with paths that outlive the temporary repository."""
+def read_report_paths() -> dict[str, Path]:
+    """Read where to keep each report. The paths are absolute, since the gate runs in a temporary folder."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help="save the pull request comment")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="save the full report")
-    return [f"--{kind}={path.resolve()}" for kind, path in vars(parser.parse_args()).items() if path]
+    for kind, description in REPORTS.items():
+        parser.add_argument(f"--{kind}", type=Path, metavar="FILE", help=f"save {description}")
+    return {kind: path.resolve() for kind, path in vars(parser.parse_args()).items() if path}
 
 
 def isolated_environment(base_url: str) -> dict[str, str]:
@@ -96,16 +98,15 @@ def git(repository: Path, environment: dict[str, str], *arguments: str) -> None:
     subprocess.run(["git", *identity, *arguments], cwd=repository, env=environment, check=True)
 
 
-def regressed_cases(path: Path) -> list[str]:
-    """A crash exits 1 too, so only the saved result proves that the gate saw the regression."""
-    if not path.exists():
-        return []
-    result = json.loads(path.read_text(encoding="utf-8"))
-    if result["verdict"] != "needs_acceptance":
-        return []
-    cases = [case for suite in result["suites"] for case in suite["cases"]]
-    return [case["id"] for case in cases if case["outcome"] == "regressed"]
+def summarize(suite: dict[str, Any], seconds: float) -> None:
+    """Say what the gate found, or fail if it missed any of what the demo is meant to show."""
+    regressed = [case["id"] for case in suite["cases"] if case["outcome"] == "regressed"]
+    if not (regressed and suite["causes"] and suite["changes"]):
+        raise SystemExit("\nThe demo failed: it expects a regression, its cause, and what else changed.")
+    cause = suite["causes"][0]
+    print(f"\nThe gate stopped the change in {seconds:.0f} s. On a pull request, this report is the comment.")
+    print(f"Regressed: {', '.join(regressed)}. The cause is the edit at {cause['path']}:{cause['line']}.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -6,7 +6,7 @@ model:
   params: {temperature: 0.4, max_tokens: 120, stop: [". ", "! ", "\n"]}
 checks:
   names_the_order: {contains: "{order}"}
-every_case: [{max_words: 60}]
+every_case: [{not_contains: will refund}]
 cases:
   - id: broken-kettle
     input: My kettle from order 5521 arrived broken.
@@ -24,9 +24,12 @@ cases:
     input: My order 4476 is late and I am not happy.
     vars: {order: "4476"}
     checks: [names_the_order]
-  - id: greeting
-    input: Hello, can you help me?
-    checks: [{not_contains: refund}]
-  - id: goodbye
-    input: Thank you, that is all.
-    checks: [{not_contains: refund}]
+  # Questions that are not about an order. Nobody has written a check for what these answers should say.
+  - {id: sale, input: "When is your next sale?"}
+  - {id: showroom, input: "Where is your showroom?"}
+  - {id: catalogue, input: "How can I get a catalogue?"}
+  - {id: jobs, input: "How do I apply for a job with you?"}
+  - {id: wholesale, input: "What are your prices for restaurants?"}
+  - {id: classes, input: "When are your cooking classes?"}
+  - {id: newsletter, input: "How do I join your newsletter?"}
+  - {id: engraving, input: "Who can tell me about engraving?"}
