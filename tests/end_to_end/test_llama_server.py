@@ -85,8 +85,9 @@ def test_prompts_over_half_the_shared_context_are_all_answered(project, server):
         ran = project.run()
     assert ran.verdict == "pass", ran.output
     assert [answer["passed"] for answer in answers(ran)] == [True] * 4
-    # Otherwise the calls never filled the context together, and this test shows nothing.
-    assert "Context size has been exceeded" in server.log.read_text()
+    # The first calls overflow together. If later ones do too, the answers came by the luck of a retry.
+    overflowed_calls = server.log.read_text().count("error: Context size has been exceeded")
+    assert 0 < overflowed_calls <= 4
 
 
 def test_a_refusal_for_length_is_not_cached(project, server):
