@@ -52,11 +52,13 @@ class Site:
             f"commit {ref}\nmark :1\ncommitter a <a@example.invalid> {next(self._serial)} +0000\ndata 0"
         ]
         stream += [f"{word} {sha}" for word, sha in zip(("from", "merge"), parents, strict=False) if sha]
-        stream.append("deleteall")
+        script = "\n".join([*stream, "deleteall", ""]).encode()
         for path, content in files.items():
-            mode, text = (120000, *content) if isinstance(content, tuple) else (644, content)
-            stream.append(f"M {mode} inline {path}\ndata {len(text.encode())}\n{text}")
-        script = "\n".join([*stream, "", "get-mark :1", ""]).encode()
+            mode, data = (120000, *content) if isinstance(content, tuple) else (644, content)
+            if isinstance(data, str):
+                data = data.encode()
+            script += f"M {mode} inline {path}\ndata {len(data)}\n".encode() + data + b"\n"
+        script += b"\nget-mark :1\n"
         command = ["git", "fast-import", "--quiet", "--force"]
         sha = subprocess.check_output(command, cwd=self.github.origin, env=CLEAN_ENV, input=script)
         self.files[sha.decode().strip()] = files
