@@ -1,13 +1,16 @@
 """A prompt's instructions, each marked by whether a case notices its absence."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from prompttest.core.text import some
+from prompttest.explain.ablation import REFERENCE_RUNS
 from prompttest.explain.coverage import Coverage, Instruction, SuiteCoverage
 from prompttest.report.terminal import Styled
 from prompttest.report.wording import usage_text
 
 LEGEND = "Not noticed means untested or unneeded, or that another instruction does the same job."
+_SIGNS = {True: ("+", "green"), False: ("-", "yellow"), None: ("?", "red")}
 
 
 def mark(instruction: Instruction) -> str:
@@ -21,24 +24,46 @@ def summary(suite: SuiteCoverage) -> str:
     return f"{covered} of {len(suite.instructions)} instructions are covered"
 
 
-def left_out(suite: SuiteCoverage) -> str:
-    return f"Left out, because they mostly fail anyway: {some(suite.failing_cases)}"
+def origin(coverage: Coverage) -> str:
+    """Says when and on what it was measured. Empty for a file that does not record it."""
+    date, commit = getattr(coverage, "date", None), getattr(coverage, "commit", None)
+    if not date:
+        return ""
+    at_commit = f" at commit {commit[:12]}" if commit else ""
+    return f"Measured on {date}, on the working tree{at_commit}."
+
+
+def model_line(suite: SuiteCoverage) -> str:
+    model = getattr(suite, "model", None)
+    return f"Model: {model}" if model else ""
+
+
+def left_out(suite: SuiteCoverage, max_names: int = 8) -> str:
+    """Says what was seen of the cases that were left out. A few runs do not show how a case mostly does."""
+    runs = getattr(suite, "failing_runs", {})
+    names = []
+    for case in suite.failing_cases:
+        tally = runs.get(case)
+        names.append(f"{case} (failed {tally.failed} of {tally.runs})" if tally else case)
+    which = "runs" if runs else f"first {REFERENCE_RUNS} runs"
+    return f"Left out, having failed most of their {which} with the whole prompt: {some(names, max_names)}"
 
 
 def render_coverage(coverage: Coverage) -> Iterator[Styled]:
     for suite in coverage.suites:
         yield f"{suite.name}: {summary(suite)}", "cyan"
-        path = None
-        for each in suite.instructions:
-            if each.path != path:
-                yield (path := each.path), None
-            sign, colour = {True: ("+", "green"), False: ("-", "yellow"), None: ("?", "red")}[each.covered]
-            yield (
-                f"{each.line:>5} {sign} " + each.text.replace("\n", "\n        ") + f"  [{mark(each)}]",
-                colour,
-            )
+        if model_line(suite):
+            yield model_line(suite), None
+        for path, instructions in groupby(suite.instructions, lambda each: each.path):
+            yield path, None
+            for each in instructions:
+                sign, colour = _SIGNS[each.covered]
+                text = each.text.replace("\n", "\n        ")
+                yield f"{each.line:>5} {sign} {text}  [{mark(each)}]", colour
         if suite.failing_cases:
             yield left_out(suite), None
         yield "", None
     yield LEGEND, None
+    if origin(coverage):
+        yield origin(coverage), None
     yield usage_text(coverage.usage), None

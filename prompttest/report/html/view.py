@@ -1,100 +1,159 @@
-"""What the templates and the page's script are given, so that they need decide nothing."""
+"""What the run page's templates are given, so that they need decide nothing."""
 
 from collections import Counter
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, Literal, get_args
+from typing import get_args
+from urllib.parse import urlencode
 
-from prompttest.gate.findings import Verdict
-from prompttest.gate.result import CaseResult, PoolResult, Result, SuiteResult
-from prompttest.gate.runs import Run
+from prompttest.gate.findings import Finding, Verdict
+from prompttest.gate.result import CaseResult, Cause, PoolResult, Result, SuiteResult
 from prompttest.report import wording
+from prompttest.report.findings import ABOUT_ONE_CASE, describe
 
+# With more cases than this, the groups say more than any one answer, and come before it.
+MAX_SMALL_SUITE_CASES = 50
 _DIFF_KINDS = {"-": "removed", "+": "added", "@": "hunk"}
-_CHART_SCALES = (0.02, 0.05, 0.1, 0.25, 0.5, 1.0)
+# Stands in for a list of cases while a sentence is worded, so that the page can put links there.
+_CASES = "\0"
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """A sentence that may have a list of case ids in its middle."""
+
+    start: str
+    cases: list[str]
+    end: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of the list of cases."""
+
+    case: CaseResult
+    address: str
 
 
 def suites_worst_first(result: Result) -> list[SuiteResult]:
-    return sorted(result.suites, key=lambda suite: get_args(Verdict).index(suite.verdict))
+    return sorted(result.suites, key=lambda suite: (get_args(Verdict).index(suite.verdict), not suite.causes))
 
 
-def diff_blocks(diff: str) -> list[tuple[str, str]]:
-    """Neighbouring lines of one kind, without their signs."""
+def leads_with_groups(suite: SuiteResult) -> bool:
+    has_groups = len(suite.groups) > 1 or suite.candidate.labels is not None
+    return has_groups and len(suite.cases) > MAX_SMALL_SUITE_CASES
+
+
+def address(suite: SuiteResult, case_id: str, is_former: bool = False) -> str:
+    """Returns what follows the # in a link to a case. A former critical case may share its id with another."""
+    return urlencode({"suite": suite.name, "former" if is_former else "case": case_id})
+
+
+def group_address(suite: SuiteResult, group: str) -> str:
+    return urlencode({"in": suite.name, "group": group})
+
+
+def rows(suite: SuiteResult, is_former: bool = False) -> list[Row]:
+    cases = suite.former_critical if is_former else suite.cases
+    return [Row(case, address(suite, case.id, is_former)) for case in wording.worst_first(cases)]
+
+
+def example(suite: SuiteResult) -> Row | None:
+    """Picks the one case whose answers stand under the cause."""
+    for case in wording.cases_to_show(suite):
+        if wording.failing_example(case):
+            is_former = any(case is former for former in suite.former_critical)
+            return Row(case, address(suite, case.id, is_former))
+    return None
+
+
+def cause_sentence(cause: Cause) -> Sentence:
+    if cause.pool:
+        return Sentence(wording.cause_text(cause), [], "")
+    start, _, end = wording.cause_text(replace(cause, cases=[_CASES])).partition(_CASES)
+    return Sentence(start, cause.cases, end)
+
+
+def no_cause_sentence(suite: SuiteResult) -> Sentence:
+    if not suite.causes or not suite.unexplained:
+        return Sentence(wording.no_cause_text(suite), [], "")
+    start, _, end = wording.no_cause_text(replace(suite, unexplained=[_CASES])).partition(_CASES)
+    return Sentence(start, suite.unexplained, end)
+
+
+def reasons(findings: list[Finding], suite: SuiteResult | None = None) -> list[tuple[str, str]]:
+    """Returns the findings that the list of cases does not show, each with its case's address, if any."""
+    addresses = {}
+    if suite:
+        addresses = {case.id: address(suite, case.id) for case in suite.cases}
+        addresses |= {case.id: address(suite, case.id, is_former=True) for case in suite.former_critical}
     return [
-        (kind, "\n".join(line if kind == "hunk" else line[1:] for line in lines))
-        for kind, lines in groupby(diff.split("\n"), lambda line: _DIFF_KINDS.get(line[:1], "same"))
+        (describe(finding), addresses.get(finding.case or "", ""))
+        for finding in findings
+        if finding.kind not in ABOUT_ONE_CASE
     ]
 
 
-def checks_worst_first(suite: SuiteResult, judged: bool) -> list[PoolResult]:
-    return wording.pools_worst_first(
-        [check for check in (*suite.checks, *suite.check_kinds) if check.judged == judged]
-    )
+def notes(suite: SuiteResult) -> list[str]:
+    """Returns the suite's notes. Unlike a comment, a page has room to name every check that never passed."""
+    if suite.never_passed:
+        suite = replace(suite, never_passed=[", ".join(suite.never_passed)])
+    return wording.suite_notes(suite)
 
 
-def chart_scale(checks: list[PoolResult]) -> float:
-    """The share of failing answers that fills a bar. A few in a thousand would not show against 100%."""
-    most = max(1 - min(check.baseline.rate, check.candidate.rate) for check in checks)
-    return next((scale for scale in _CHART_SCALES if 0 < most <= scale), 1.0)
+def diff_blocks(diff: str) -> list[tuple[str, str]]:
+    """Groups neighbouring lines of one kind, without their signs."""
+    blocks = []
+    for kind, lines in groupby(diff.split("\n"), lambda line: _DIFF_KINDS.get(line[:1], "same")):
+        sign_length = 0 if kind == "hunk" else 1
+        blocks.append((kind, "\n".join(line[sign_length:] for line in lines)))
+    return blocks
 
 
-def outcome_choices(cases: list[CaseResult]) -> list[tuple[str, str, int]]:
-    counts = Counter(case.outcome for case in cases)
-    return [(outcome, word, counts[outcome]) for outcome, word in wording.OUTCOMES.items() if counts[outcome]]
+def checks(suite: SuiteResult) -> list[PoolResult]:
+    """Returns the checks that span cases, worst first. One of a single case says no more than its row."""
+    changed = wording.changed_checks(suite)
+    names = {check.name for check in changed}
+    shared = [check for check in (*suite.checks, *suite.check_kinds) if check.cases > 1]
+    return changed + wording.pools_worst_first([check for check in shared if check.name not in names])
+
+
+def tone(case: CaseResult) -> str:
+    """Returns the class that colours a case's badge. Only what makes the gate red is red."""
+    if case.is_red:
+        return "failed"
+    if case.outcome == "regressed" or (case.outcome == "new" and case.candidate.tally.failed):
+        return "flaky"
+    return case.outcome
+
+
+def failed_check_names(case: CaseResult) -> list[str]:
+    run = wording.failing_example(case)
+    if not run or case.outcome == "fixed":
+        return []
+    names = [name for name, _ in wording.failed_checks(case, run)]
+    return names[:1] if case.lost_check else names[:3]
+
+
+def remarks(case: CaseResult) -> str:
+    found = wording.remarks(case)
+    if case.outcome == "still_failing" and not case.is_red:
+        return f"It failed before too, so it does not block. {found}".strip()
+    return found
+
+
+def all_cases(suites: list[SuiteResult]) -> list[CaseResult]:
+    return [case for suite in suites for case in (*suite.former_critical, *suite.cases)]
+
+
+def outcome_choices(cases: list[CaseResult]) -> list[tuple[str, int]]:
+    return list(Counter(map(wording.outcome_word, wording.worst_first(cases))).items())
 
 
 def group_choices(cases: list[CaseResult]) -> list[tuple[str, int]]:
-    """Cases without a group count under the empty name."""
+    """Counts the cases of each group. Those without one count under the empty name."""
     return sorted(Counter(case.group or "" for case in cases).items())
 
 
-def case_details(cases: list[CaseResult], suite: SuiteResult) -> list[dict[str, Any] | None]:
-    """Answers travel as data and are laid out when a case is opened, which keeps a large page quick."""
-    return [None if case.withheld else _details(case, suite) for case in cases]
-
-
-def _details(case: CaseResult, suite: SuiteResult) -> dict[str, Any]:
-    failing = wording.failing_example(case)
-    # The pair that is shown first should show what the outcome says.
-    if case.outcome == "fixed":
-        before, after = wording.example(case.baseline, False), wording.example(case.candidate, True)
-    else:
-        before = wording.example(case.baseline, passed=case.outcome != "still_failing")
-        after = failing or wording.example(case.candidate, True)
-    facts = {
-        "Input": wording.input_text(case),
-        "Variables": wording.variables_text(case) if case.turns else "",
-        "Checks": ", ".join(case.checks),
-    }
-    is_defect = wording.is_defect(case)
-    return {
-        "facts": [(name, text) for name, text in facts.items() if text],
-        "sides": [
-            *([_side(case, "baseline", before)] if case.baseline else []),
-            _side(case, "candidate", after),
-        ],
-        "defect": wording.defect_report(case, suite, failing) if failing and is_defect else None,
-    }
-
-
-def _side(case: CaseResult, name: Literal["baseline", "candidate"], shown: Run | None) -> dict[str, Any]:
-    first: list[Run] = getattr(case, name).answers
-    runs = [*first, *(getattr(case.follow_up, name).answers if case.follow_up else [])]
-    return {
-        "name": name.capitalize(),
-        "runs": [_run(run) for run in runs],
-        "firstRuns": len(first),
-        "shown": next((index for index, run in enumerate(runs) if run is shown), 0),
-    }
-
-
-def _run(run: Run) -> dict[str, Any]:
-    if run.passed is None:
-        return {"state": "missing", "text": run.error or "", "failures": [], "judgements": []}
-    return {
-        "state": "passed" if run.passed else "failed",
-        "text": wording.answer_text(run),
-        # An empty or recorded answer has only a stand-in for its text, which is not to be compared.
-        "hasWords": bool(run.text or run.tool_calls),
-        "failures": list(run.failures.items()),
-        "judgements": [(criterion, each.reason) for criterion, each in run.judgements.items() if each.passed],
-    }
+def suite_choices(suites: list[SuiteResult]) -> list[tuple[str, int]]:
+    return [(suite.name, len(all_cases([suite]))) for suite in suites]

@@ -1,133 +1,119 @@
-// Filters the cases, and lays out a case's answers when it is first opened.
+// Filters and opens the cases. The URL holds the filters and the open case, so that a link or a reload keeps them.
 
-const STATES = {
-  passed: { sign: "✓", word: "passes" },
-  failed: { sign: "✗", word: "fails" },
-  missing: { sign: "?", word: "has no result" },
-};
-let pickers = 0;
+const searchable = (text) => text.normalize("NFKC").toLowerCase();
 
-function runName(side, index) {
-  return index < side.firstRuns ? `Run ${index + 1}` : `Follow-up run ${index - side.firstRuns + 1}`;
+// Two spellings of one address, such as with + or %20, have the same key.
+function keyOf(address) {
+  const parameters = new URLSearchParams(address);
+  return JSON.stringify(["suite", "case", "former"].map((name) => parameters.get(name)));
 }
 
-// Radio buttons, so that the arrow keys step through the runs.
-function runPicker(side, onPick) {
-  const name = `runs-${pickers++}`;
-  const choices = side.runs.map(({ state }, index) => {
-    const title = `${runName(side, index)} ${STATES[state].word}`;
-    const input = element("input", { type: "radio", name, checked: index === side.shown, ariaLabel: title });
-    input.addEventListener("change", () => {
-      side.shown = index;
-      onPick();
-    });
-    return element("label", { className: state, title }, input, STATES[state].sign);
-  });
-  if (choices.length > side.firstRuns) {
-    choices.splice(side.firstRuns, 0, element("span", { className: "quiet" }, "follow-up"));
-  }
-  return element("fieldset", { className: "runs", ariaLabel: `${side.name} runs` }, ...choices);
-}
-
-function reasonsOf(run) {
-  const item = (state, name, reason) =>
-    element("li", { className: state }, element("b", {}, `${STATES[state].sign} `, element("bdi", {}, name)), " ", reason);
-  return [
-    ...run.failures.map(([name, reason]) => item("failed", name, reason)),
-    ...run.judgements.map(([criterion, reason]) => item("passed", criterion, `the judge says: ${reason}`)),
-  ];
-}
-
-function comparison(sides) {
-  const remark = element("p", { className: "quiet remark" });
-  const columns = sides.map((side) => ({
-    side,
-    badge: element("span", {}),
-    answer: element("div", { className: "text answer" }),
-    reasons: element("ul", { className: "reasons" }),
-  }));
-
-  function update() {
-    const runs = sides.map((side) => side.runs[side.shown]);
-    const boxes = columns.map((column) => column.answer);
-    const texts = runs.map((run) => run.text);
-    remark.textContent = "";
-    if (runs.length === 2 && runs.every((run) => run.hasWords)) remark.textContent = showChanges(boxes, texts);
-    else boxes.forEach((box, at) => showText(box, texts[at]));
-    columns.forEach(({ side, badge, reasons }, at) => {
-      badge.className = `badge ${runs[at].state}`;
-      badge.textContent = `${runName(side, side.shown)} ${STATES[runs[at].state].word}`;
-      reasons.replaceChildren(...reasonsOf(runs[at]));
-    });
-  }
-
-  update();
-  const shown = columns.map(({ side, badge, answer, reasons }) => {
-    const heading = element("h4", {}, side.name, " ", badge);
-    return element("div", { className: `side ${side.name.toLowerCase()}` }, heading, runPicker(side, update), answer, reasons);
-  });
-  return [element("div", { className: "sides" }, ...shown), remark];
-}
-
-function caseBody(details) {
-  const body = element("div", { className: "body" });
-  if (!details) {
-    body.append(element("p", { className: "quiet" }, "This case is held out, so only its counts are shown."));
-    return body;
-  }
-  const textBox = (tag, text) => showText(element(tag, { className: "text" }), text);
-  const facts = details.facts.flatMap(([name, text]) => [element("dt", {}, name), textBox("dd", text)]);
-  body.append(element("dl", {}, ...facts), ...comparison(details.sides.filter((side) => side.runs.length)));
-  if (details.defect) {
-    const summary = element("summary", {}, "Defect report to paste");
-    body.append(element("details", { className: "more" }, summary, element("pre", {}, details.defect)));
-  }
-  return body;
-}
-
-const searchable = (text) => text.normalize().toLowerCase();
-
-function textToSearch(row, details) {
-  const runs = details?.sides.flatMap((side) => side.runs) ?? [];
-  // Every case names the checks that it has. Leaving those out lets a name find where it failed.
-  const facts = details?.facts.filter(([name]) => name !== "Checks").map(([, text]) => text) ?? [];
-  const texts = new Set([...facts, ...runs.flatMap((run) => [run.text, ...run.failures.flat()])]);
-  return searchable([row.firstElementChild.textContent, ...texts].join("\n"));
-}
-
-function connectFilters(filters, rows, allDetails) {
-  const menus = [...filters.querySelectorAll("select")];
-  const search = filters.querySelector("input");
-  const texts = [];
-
-  function apply() {
-    const chosen = menus.filter((menu) => menu.selectedIndex > 0);
-    const wanted = searchable(search.value.trim());
-    let shown = 0;
-    rows.forEach((row, at) => {
-      const matches =
-        chosen.every((menu) => row.dataset[menu.name] === menu.value) &&
-        (!wanted || (texts[at] ??= textToSearch(row, allDetails()[at])).includes(wanted));
-      row.hidden = !matches;
-      shown += matches;
-    });
-    filters.querySelector("output").value = `${shown.toLocaleString("en")} of ${rows.length.toLocaleString("en")} shown`;
-  }
-
-  filters.addEventListener("input", apply);
-  filters.hidden = false;
-  apply();
-}
-
-for (const list of document.querySelectorAll(".cases")) {
-  const rows = [...list.querySelectorAll(".case")];
+function casesOf(list) {
   let parsed;
   const allDetails = () => (parsed ??= JSON.parse(list.querySelector("script").textContent));
-  rows.forEach((row, at) => {
-    const fill = () => row.open && row.children.length === 1 && row.append(caseBody(allDetails()[at]));
-    row.addEventListener("toggle", fill);
-    fill();
-  });
-  const filters = list.querySelector(".filters");
-  if (filters) connectFilters(filters, rows, allDetails);
+  return [...list.querySelectorAll(".case")].map((row, at) => ({
+    row,
+    values: { in: list.dataset.in, outcome: row.dataset.outcome, group: row.dataset.group },
+    details: () => allDetails()[at],
+  }));
 }
+
+// Every case names the checks that it has. Leaving those out lets a name find where it failed.
+function textToSearch({ row, details }) {
+  const { facts = [], sides = [] } = details() ?? {};
+  const runs = sides.flatMap((side) => side.runs);
+  const ofRuns = runs.flatMap((run) => [run.text, run.error, ...run.failures.flat(), ...run.steps.map((step) => step.text)]);
+  return searchable([row.firstElementChild.textContent, ...facts.map(([, text]) => text), ...ofRuns].join("\n"));
+}
+
+function connect(section) {
+  const lists = [...section.querySelectorAll(".cases")];
+  const cases = lists.flatMap(casesOf);
+  const byKey = new Map(cases.map((each) => [keyOf(each.row.id), each]));
+  const filters = section.querySelector(".filters");
+  const menus = [...filters.querySelectorAll("select")];
+  const search = filters.querySelector("input");
+  const clear = filters.querySelector("button");
+  const chosenMenus = () => menus.filter((menu) => menu.selectedIndex > 0);
+  // The row that the URL names.
+  let current;
+
+  function applyFilters() {
+    const chosen = chosenMenus();
+    const words = searchable(search.value).match(/\S+/g) ?? [];
+    let shown = 0;
+    for (const each of cases) {
+      const isChosen = chosen.every((menu) => each.values[menu.name] === menu.value);
+      each.row.hidden = !isChosen || !words.every((word) => (each.text ??= textToSearch(each)).includes(word));
+      if (!each.row.hidden) shown++;
+    }
+    for (const list of lists) list.hidden = !list.querySelector(".case:not([hidden])");
+    // In words, because a printed page has no menus.
+    const named = chosen.map((menu) => `${menu.parentNode.firstChild.data.trim()}: ${menu.value || "none"}.`);
+    if (words.length) named.push(`Search: ${search.value.trim()}`);
+    const count = `Showing ${shown.toLocaleString("en")} of ${cases.length.toLocaleString("en")} cases.`;
+    section.querySelector("output").value = named.length ? [count, ...named].join(" ") : "";
+    clear.disabled = !named.length;
+  }
+
+  function writeUrl() {
+    const parameters = new URLSearchParams(current?.open && !current.hidden ? current.id : "");
+    for (const menu of chosenMenus()) parameters.set(menu.name, menu.value);
+    if (search.value) parameters.set("search", search.value);
+    history.replaceState(null, "", `#${parameters}`);
+  }
+
+  function setFilters(parameters) {
+    for (const menu of menus) {
+      const isWanted = (option) => option.index > 0 && option.value === parameters.get(menu.name);
+      menu.selectedIndex = [...menu.options].find(isWanted)?.index ?? 0;
+    }
+    search.value = parameters.get("search") ?? "";
+    applyFilters();
+  }
+
+  function fill({ row, details }) {
+    if (row.open && row.children.length === 1) row.append(caseBody(details()));
+  }
+
+  function readUrl() {
+    const address = location.hash.slice(1);
+    const wanted = byKey.get(keyOf(address));
+    setFilters(new URLSearchParams(address));
+    current = wanted?.row;
+    if (wanted) {
+      if (current.hidden) setFilters(new URLSearchParams());
+      current.open = true;
+      fill(wanted);
+      current.scrollIntoView();
+      current.firstElementChild.focus({ preventScroll: true });
+    } else if (!clear.disabled) {
+      section.scrollIntoView();
+    }
+  }
+
+  for (const each of cases) {
+    each.row.addEventListener("toggle", () => {
+      fill(each);
+      if (each.row.open) current = each.row;
+      if (each.row === current) writeUrl();
+    });
+  }
+  for (const example of document.querySelectorAll(".example")) {
+    example.replaceChildren(caseBody(byKey.get(keyOf(example.dataset.address)).details(), true));
+  }
+  filters.addEventListener("input", () => {
+    applyFilters();
+    writeUrl();
+  });
+  clear.addEventListener("click", () => {
+    setFilters(new URLSearchParams());
+    writeUrl();
+    search.focus();
+  });
+  addEventListener("hashchange", readUrl);
+  filters.hidden = false;
+  readUrl();
+}
+
+document.querySelectorAll("#cases").forEach(connect);

@@ -1,7 +1,8 @@
 // Puts text on the page, always as text nodes, in its direction and with its changes marked.
 
 const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
-const JSON_START = /^\s*(```\w*\s*)?(\{|\[\s*["[{]|\[calls )/;
+// JSON, or a tool call.
+const JSON_START = /^\s*(```\w*\s*)?(\{|\[\s*["[{]|[\w.-]+\(\w+=)/;
 // The closing quote is optional, so that an answer that was cut off is read in one pass too.
 const QUOTED = /"((?:[^"\\]|\\.)*)"?/g;
 
@@ -68,7 +69,21 @@ function showChanges(boxes, texts) {
   return ranges.flat().length ? "" : "These answers differ only in spacing.";
 }
 
+// Marks the changed words of a diff's block, whose lines each have a box of their own.
+function markLines(boxes, ranges, markTag) {
+  let start = 0;
+  for (const box of boxes) {
+    const text = box.textContent;
+    const inLine = ranges
+      .map((range) => ({ start: Math.max(range.start - start, 0), end: Math.min(range.end - start, text.length) }))
+      .filter((range) => range.start < range.end);
+    showText(box, text, inLine, markTag);
+    start += text.length + 1;
+  }
+}
+
 for (const added of document.querySelectorAll(".diff > .removed + .added")) {
-  const boxes = [added.previousElementSibling.firstChild, added.firstChild];
-  showChanges(boxes, boxes.map((box) => box.textContent));
+  const blocks = [added.previousElementSibling, added].map((block) => [...block.querySelectorAll(".text")]);
+  const ranges = changedRanges(...blocks.map((boxes) => boxes.map((box) => box.textContent).join("\n")));
+  if (ranges) ["del", "ins"].forEach((tag, side) => markLines(blocks[side], ranges[side], tag));
 }

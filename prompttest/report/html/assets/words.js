@@ -1,7 +1,7 @@
 // Finds the words that differ between two texts.
 
 // Enough for about 3,000 changed words, in texts of any length.
-const MOST_STEPS = 5_000_000;
+const MAX_STEPS = 5_000_000;
 // The segmenter slows down on long strings, so it gets short pieces that end between words.
 const PIECES = /[^]{1,400}(?=\s|$)|[^]{1,400}/gu;
 // It keeps vowel signs and emoji whole, and finds the words of scripts that have no spaces.
@@ -44,7 +44,7 @@ function shortestEdit(a, b) {
       let y = x + edits - 2 * removals;
       for (; x < a.length && y < b.length && a[x].text === b[y].text; x++, y++) steps++;
       if (x >= a.length && y >= b.length) return walkBack(removals);
-      if (++steps > MOST_STEPS) return null;
+      if (++steps > MAX_STEPS) return null;
       reach[removals] = x;
     }
     rounds.push(reach);

@@ -1,0 +1,149 @@
+"""Each case's input and runs, as data. The script lays a case out when it is opened, so a page opens quickly."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from prompttest.core import media
+from prompttest.core.answer import ToolCall
+from prompttest.core.messages import Message, json_object
+from prompttest.gate.result import CaseResult, CaseSide, SuiteResult
+from prompttest.gate.runs import Run
+from prompttest.report import wording
+
+_IMAGE_TYPES = (media.PNG, media.JPEG, media.GIF, media.WEBP)
+
+
+def details(case: CaseResult, suite: SuiteResult) -> dict[str, Any] | None:
+    """Returns all that an opened case shows, or None for a case that is held out."""
+    if case.withheld:
+        return None
+    facts = {"Input": wording.input_text(case)}
+    if case.turns:
+        facts["Variables"] = wording.variables_text(case)
+    failing = wording.failing_example(case)
+    defect = None
+    if failing and wording.is_defect(case):
+        defect = wording.defect_report(case, suite, failing)
+    return {
+        "facts": [(name, text) for name, text in facts.items() if text],
+        "checks": case.checks,
+        "files": _files(case.turns),
+        "sides": _sides(case),
+        "defect": defect,
+    }
+
+
+def pictures(suites: list[SuiteResult]) -> list[tuple[str, str]]:
+    """Returns the hash and the data URL of each image that a case shows, once however many use it."""
+    found = {}
+    for suite in suites:
+        for message in _shown_messages(suite):
+            for file in message.get("media", []):
+                sha256, mime_type = file["sha256"], file["mime_type"]
+                if mime_type in _IMAGE_TYPES and sha256 in suite.media and sha256 not in found:
+                    found[sha256] = f"data:{mime_type};base64,{suite.media[sha256]}"
+    return list(found.items())
+
+
+def _shown_messages(suite: SuiteResult) -> Iterator[Message]:
+    for case in (*suite.cases, *suite.former_critical):
+        yield from case.turns
+        sides = [case.baseline, case.candidate]
+        if case.follow_up:
+            sides += [case.follow_up.baseline, case.follow_up.candidate]
+        for side in filter(None, sides):
+            for run in side.answers:
+                yield from run.messages
+
+
+def _files(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    return [(file["name"], file["sha256"]) for message in messages for file in message.get("media", [])]
+
+
+def _sides(case: CaseResult) -> list[dict[str, Any]]:
+    """Returns each version that has runs. The pair that is shown first shows what the outcome says."""
+    before = wording.example(case.baseline, passed=case.outcome != "fixed")
+    after = wording.example(case.candidate, passed=True)
+    if case.outcome != "fixed":
+        after = wording.failing_example(case) or after
+    if case.outcome == "still_failing":
+        before = wording.example(case.baseline, passed=False)
+    follow_up = case.follow_up
+    sides = []
+    if case.baseline and case.baseline.answers:
+        sides.append(_side("Before", case, case.baseline, follow_up.baseline if follow_up else None, before))
+    if case.candidate.answers:
+        sides.append(_side("Now", case, case.candidate, follow_up.candidate if follow_up else None, after))
+    return sides
+
+
+def _side(
+    name: str, case: CaseResult, first: CaseSide, fresh: CaseSide | None, shown: Run | None
+) -> dict[str, Any]:
+    runs = first.answers + (fresh.answers if fresh else [])
+    # Repeats are often alike, so each different run is in the page once, and `order` points to it.
+    different: list[dict[str, Any]] = []
+    order = []
+    for run in runs:
+        data = _run(case, run)
+        if data not in different:
+            different.append(data)
+        order.append(different.index(data))
+    return {
+        "name": name,
+        "runs": different,
+        "order": order,
+        "firstRuns": len(first.answers),
+        "shown": next((index for index, run in enumerate(runs) if run is shown), 0),
+    }
+
+
+def _run(case: CaseResult, run: Run) -> dict[str, Any]:
+    state = {True: "passed", False: "failed", None: "missing"}[run.passed]
+    return {
+        "state": state,
+        "text": run.text,
+        "error": run.error,
+        "steps": _steps(run),
+        "calls": [(_call_text(call), _call_key(call)) for call in run.tool_calls],
+        "failures": wording.failed_checks(case, run),
+        "judgements": [(criterion, each.reason) for criterion, each in run.judgements.items() if each.passed],
+    }
+
+
+def _steps(run: Run) -> list[dict[str, Any]]:
+    """Returns what came before the last reply, in order."""
+    steps = []
+    tools: dict[str, str] = {}
+    calls_seen = 0
+    for message in run.messages:
+        if message["role"] == "tool":
+            tool = tools.get(message.get("tool_call_id", ""), "a tool")
+            if message.get("is_error"):
+                steps.append(_step("error", f"Error from {tool}", message["content"], message))
+            else:
+                steps.append(_step("result", f"Result of {tool}", message["content"], message))
+        elif message["content"] or message.get("media"):
+            kind = "reply" if message["role"] == "assistant" else "user"
+            steps.append(_step(kind, message["role"].capitalize(), message["content"], message))
+        for call in message.get("tool_calls", []):
+            tools[call["id"]] = call["name"]
+            calls_seen += 1
+            steps.append(_step("call", "Tool call", _call_text(ToolCall(call["name"], call["arguments"]))))
+    # The last reply's own calls were never answered, so no message holds them.
+    return steps + [_step("call", "Tool call", _call_text(call)) for call in run.tool_calls[calls_seen:]]
+
+
+def _step(kind: str, label: str, text: str, message: Message | None = None) -> dict[str, Any]:
+    return {"kind": kind, "label": label, "text": text, "files": _files([message] if message else [])}
+
+
+def _call_text(call: ToolCall) -> str:
+    rows, _ = wording.tool_call_rows(Run(None, tool_calls=(call,)), Run(None))
+    return rows[0][0]
+
+
+def _call_key(call: ToolCall) -> str:
+    """Returns text that is equal for equal calls, so that the script can compare any two runs."""
+    return json.dumps([call.name, json_object(call.arguments) or call.arguments], sort_keys=True)
