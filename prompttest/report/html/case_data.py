@@ -1,7 +1,8 @@
-"""Each case's input and runs, as data. The script lays a case out when it is opened, so a page opens quickly."""
+"""Each case's input and runs, as data. A case is laid out only when it is opened, which keeps a page quick."""
 
+import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from prompttest.core import media
@@ -36,14 +37,23 @@ def details(case: CaseResult, suite: SuiteResult) -> dict[str, Any] | None:
 
 def pictures(suites: list[SuiteResult]) -> list[tuple[str, str]]:
     """Returns the hash and the data URL of each image that a case shows, once however many use it."""
-    found = {}
+    files = {}
     for suite in suites:
-        for message in _shown_messages(suite):
-            for file in message.get("media", []):
-                sha256, mime_type = file["sha256"], file["mime_type"]
-                if mime_type in _IMAGE_TYPES and sha256 in suite.media and sha256 not in found:
-                    found[sha256] = f"data:{mime_type};base64,{suite.media[sha256]}"
-    return list(found.items())
+        used = {sha256 for _, sha256 in _files(_shown_messages(suite))}
+        files |= {sha256: encoded for sha256, encoded in suite.media.items() if sha256 in used}
+    urls = [(sha256, _image_url(encoded)) for sha256, encoded in files.items()]
+    return [(sha256, url) for sha256, url in urls if url]
+
+
+def _image_url(encoded: str) -> str | None:
+    """Returns None for any file but an image. The content decides, not the type that a result claims."""
+    try:
+        content = base64.b64decode(encoded, validate=True)
+    except ValueError:
+        return None
+    store = media.MediaStore()
+    file = store.add(content, name="")
+    return store.as_data_url(file) if file["mime_type"] in _IMAGE_TYPES else None
 
 
 def _shown_messages(suite: SuiteResult) -> Iterator[Message]:
@@ -57,7 +67,7 @@ def _shown_messages(suite: SuiteResult) -> Iterator[Message]:
                 yield from run.messages
 
 
-def _files(messages: Sequence[Message]) -> list[tuple[str, str]]:
+def _files(messages: Iterable[Message]) -> list[tuple[str, str]]:
     return [(file["name"], file["sha256"]) for message in messages for file in message.get("media", [])]
 
 

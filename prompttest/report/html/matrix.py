@@ -7,6 +7,8 @@ from prompttest.gate.labels import OTHER
 from prompttest.gate.result import LabelScores, SuiteResult
 
 SHADES = 5
+# With more classes than this, the cells are small, and two matrices no longer fit side by side.
+MAX_ROOMY_CLASSES = 12
 # Column names with more characters than this, in all, are turned on their side.
 MAX_UPRIGHT_CHARACTERS = 30
 
@@ -26,6 +28,10 @@ class Matrix:
     columns: list[str]
     # By the expected class.
     rows: list[tuple[str, list[Cell]]]
+
+    @property
+    def is_dense(self) -> bool:
+        return len(self.rows) > MAX_ROOMY_CLASSES
 
     @property
     def has_turned_names(self) -> bool:

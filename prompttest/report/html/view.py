@@ -45,7 +45,7 @@ def leads_with_groups(suite: SuiteResult) -> bool:
 
 
 def address(suite: SuiteResult, case_id: str, is_former: bool = False) -> str:
-    """Returns what follows the # in a link to a case. A former critical case may share its id with another."""
+    """Returns what follows the # in a link to a case. A former critical case may share its id."""
     return urlencode({"suite": suite.name, "former" if is_former else "case": case_id})
 
 

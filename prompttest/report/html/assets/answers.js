@@ -46,7 +46,7 @@ function runPicker(side, onPick) {
   return element("fieldset", { className: "runs", ariaLabel: `Runs ${side.name.toLowerCase()}` }, ...choices);
 }
 
-function reasonsOf(run) {
+function reasonsOf(run, isBrief) {
   const item = (state, name, reason) =>
     element(
       "li",
@@ -54,10 +54,11 @@ function reasonsOf(run) {
       element("b", {}, `${STATES[state].sign} `, element("bdi", {}, name)),
       element("div", {}, reason),
     );
+  const judgements = isBrief ? [] : run.judgements;
   return [
     ...(run.error ? [item("missing", "No result", run.error)] : []),
     ...run.failures.map(([name, reason]) => item("failed", name, reason)),
-    ...run.judgements.map(([criterion, reason]) => item("passed", criterion, `The judge says: ${reason}`)),
+    ...judgements.map(([criterion, reason]) => item("passed", criterion, `The judge says: ${reason}`)),
   ];
 }
 
@@ -109,12 +110,15 @@ function comparison(sides, isBrief) {
       const isListed = (step) => !(isBrief && hasTable) || step.kind === "user" || step.kind === "reply";
       steps.replaceChildren(...run.steps.filter(isListed).map(stepItem));
       answer.className = `text answer ${run.state}`;
+      answer.hidden = Boolean(run.error) && !run.text;
       showText(answer, run.text || "[no text]");
-      reasons.replaceChildren(...reasonsOf(run));
+      reasons.replaceChildren(...reasonsOf(run, isBrief));
     });
     remark.textContent = "";
     if (runs.length === 2 && runs.every((run) => run.text)) {
-      remark.textContent = showChanges(columns.map((column) => column.answer), runs.map((run) => run.text));
+      const said = showChanges(columns.map((column) => column.answer), runs.map((run) => run.text));
+      // Two runs can end in the same words and differ in all that came before.
+      if (!runs.some((run) => run.steps.length)) remark.textContent = said;
     }
   }
 

@@ -60,9 +60,16 @@ function showText(box, text, ranges = [], markTag = "ins") {
   return writeUpTo(text.length, box);
 }
 
+// Marks over nearly all of a long answer point to nothing, and make it hard to read.
+function isRewritten(texts, ranges) {
+  const marked = ranges.flat().reduce((sum, range) => sum + range.end - range.start, 0);
+  return marked > 200 && marked > 0.8 * (texts[0].length + texts[1].length);
+}
+
 // Returns a remark where the marks alone would mislead.
 function showChanges(boxes, texts) {
-  const ranges = changedRanges(...texts);
+  let ranges = changedRanges(...texts);
+  if (ranges && isRewritten(texts, ranges)) ranges = null;
   ["del", "ins"].forEach((tag, side) => showText(boxes[side], texts[side], ranges?.[side], tag));
   if (!ranges) return "These answers differ in too many words to mark them.";
   if (texts[0] === texts[1]) return "These answers are the same.";
