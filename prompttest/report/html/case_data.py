@@ -1,4 +1,4 @@
-"""Each case's input and runs, as data. A case is laid out only when it is opened, which keeps a page quick."""
+"""Each case's input and runs, as data. A case is laid out only when opened, which keeps a page quick."""
 
 import base64
 import json
@@ -37,7 +37,7 @@ def details(case: CaseResult, suite: SuiteResult) -> dict[str, Any] | None:
 
 def pictures(suites: list[SuiteResult]) -> list[tuple[str, str]]:
     """Returns the hash and the data URL of each image that a case shows, once however many use it."""
-    files = {}
+    files: dict[str, str] = {}
     for suite in suites:
         used = {sha256 for _, sha256 in _files(_shown_messages(suite))}
         files |= {sha256: encoded for sha256, encoded in suite.media.items() if sha256 in used}

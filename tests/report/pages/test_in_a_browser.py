@@ -190,7 +190,7 @@ def test_a_phone_shows_everything_whole_and_labelled(visit, render, saved):
         case.locator(f"summary {part}").bounding_box() for part in (".id", ".now", ".badge")
     )
     assert name["height"] < 30
-    assert count["x"] + count["width"] <= badge["x"] or count["y"] + count["height"] <= badge["y"]
+    assert badge["y"] + badge["height"] <= count["y"]
     label = case.locator(".count.before").evaluate("count => getComputedStyle(count, '::before').content")
     assert label == '"Passed before "'
     upper, lower = (answer.bounding_box() for answer in case.locator(".answer").all())
