@@ -40,8 +40,9 @@ def suites_worst_first(result: Result) -> list[SuiteResult]:
 
 
 def leads_with_groups(suite: SuiteResult) -> bool:
-    has_groups = len(suite.groups) > 1 or suite.candidate.labels is not None
-    return has_groups and len(suite.cases) > MAX_SMALL_SUITE_CASES
+    if not suite.groups and not suite.candidate.labels:
+        return False
+    return len(suite.cases) > MAX_SMALL_SUITE_CASES or not any(case.is_red for case in suite.cases)
 
 
 def address(suite: SuiteResult, case_id: str, is_former: bool = False) -> str:
@@ -68,17 +69,17 @@ def example(suite: SuiteResult) -> Row | None:
 
 
 def cause_sentence(cause: Cause) -> Sentence:
-    if cause.pool:
-        return Sentence(wording.cause_text(cause), [], "")
-    start, _, end = wording.cause_text(replace(cause, cases=[_CASES])).partition(_CASES)
-    return Sentence(start, cause.cases, end)
+    return _sentence(wording.cause_text(replace(cause, cases=[_CASES])), cause.cases)
 
 
 def no_cause_sentence(suite: SuiteResult) -> Sentence:
-    if not suite.causes or not suite.unexplained:
-        return Sentence(wording.no_cause_text(suite), [], "")
-    start, _, end = wording.no_cause_text(replace(suite, unexplained=[_CASES])).partition(_CASES)
-    return Sentence(start, suite.unexplained, end)
+    stand_in = [_CASES] if suite.unexplained else []
+    return _sentence(wording.no_cause_text(replace(suite, unexplained=stand_in)), suite.unexplained)
+
+
+def _sentence(text: str, cases: list[str]) -> Sentence:
+    start, has_cases, end = text.partition(_CASES)
+    return Sentence(start, cases if has_cases else [], end)
 
 
 def reasons(findings: list[Finding], suite: SuiteResult | None = None) -> list[tuple[str, str]]:
