@@ -115,6 +115,8 @@ def _run(case: CaseResult, run: Run) -> dict[str, Any]:
         "state": state,
         "text": run.text,
         "error": run.error,
+        # A record keeps only which checks failed. An answer that really was empty has a defect.
+        "isRecorded": not (run.text or run.tool_calls or run.defect or run.error),
         "steps": _steps(run),
         "calls": [(_call_text(call), _call_key(call)) for call in run.tool_calls],
         "failures": wording.failed_checks(case, run),

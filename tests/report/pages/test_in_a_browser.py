@@ -178,6 +178,15 @@ def test_an_agents_whole_run_its_parting_step_and_its_pictures(visit, render, sa
     assert shown_ids(page) == ["CMP-002"]
 
 
+def test_a_recorded_run_is_not_taken_for_one_that_said_and_called_nothing(visit, render, saved):
+    result = samples.with_an_agent(saved)
+    case_of(result, "CMP-002")["baseline"]["answers"] = [{"passed": True}]
+    page = visit(render(result))
+    assert texts(page, ".example .before .answer") == ["[only its result was recorded]"]
+    assert page.locator(".parting").count() == 0
+    assert 'issue_refund(id="5521")' in texts(page, ".example .steps .text")
+
+
 def test_a_phone_shows_everything_whole_and_labelled(visit, render, saved):
     case_of(saved, "RET-012")["id"] = long_id = "refund_after_thirty_days_012"
     result = samples.with_labels(samples.with_an_agent(saved), [f"topic_{n}" for n in range(50)])

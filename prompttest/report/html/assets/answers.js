@@ -98,8 +98,8 @@ function comparison(sides, isBrief) {
 
   function update() {
     const runs = sides.map(shownRun);
-    // A run without a result may have stopped anywhere, so its calls say nothing.
-    const isPair = runs.length === 2 && runs.every((run) => run.state !== "missing");
+    // A run without a result may have stopped anywhere, and a record keeps no calls.
+    const isPair = runs.length === 2 && runs.every((run) => run.state !== "missing" && !run.isRecorded);
     const hasTable = isPair && runs.some((run) => run.calls.length);
     calls.replaceChildren(...(hasTable ? [callTable(runs[0].calls, runs[1].calls)] : []));
     columns.forEach(({ side, badge, steps, answer, reasons }, at) => {
@@ -111,7 +111,7 @@ function comparison(sides, isBrief) {
       steps.replaceChildren(...run.steps.filter(isListed).map(stepItem));
       answer.className = `text answer ${run.state}`;
       answer.hidden = Boolean(run.error) && !run.text;
-      showText(answer, run.text || "[no text]");
+      showText(answer, run.text || (run.isRecorded ? "[only its result was recorded]" : "[no text]"));
       reasons.replaceChildren(...reasonsOf(run, isBrief));
     });
     remark.textContent = "";
