@@ -20,9 +20,11 @@ def failing_case(case: CaseResult, suite: SuiteResult, run: Run, detail: Detail)
     reasons = "\n".join(f"- Failed check {code(name)}. Reason: {prose(reason)}" for name, reason in failed)
     parts = [f"#### {code(case.id)}", reasons, _quote("Input", wording.input_text(case), detail)]
     before = wording.example(case.baseline, passed=True)
+    if before and not (before.text or before.tool_calls or before.defect):
+        # A record keeps no answers.
+        before = None
     if before and (before.tool_calls or run.tool_calls):
         parts.append(_tool_calls(before, run, detail))
-    # A record keeps no text.
     if before and before.text:
         parts.append(_quote(f"Before ({'passes' if before.passed else 'fails too'})", before.text, detail))
     parts.append(

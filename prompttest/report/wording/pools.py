@@ -31,7 +31,7 @@ def pool_result(pool: PoolResult) -> str:
         return "same"
     if pool.change < 0 and pool.p_adjusted <= 0.05:
         return "better"
-    return "within noise" if _is_large_enough(pool) else "too few cases to tell"
+    return "no clear difference" if _is_large_enough(pool) else "too few cases to tell"
 
 
 def pool_row(pool: PoolResult) -> list[str]:
