@@ -17,6 +17,9 @@ from prompttest.core.secrets import Secrets, keys_in_environment
 # By name: the module that has `<name>_command`.
 COMMANDS = {
     "run": "run",
+    "try": "trial",
+    "add": "add",
+    "compare": "compare",
     "check": "check",
     "plan": "plan",
     "init": "onboard",

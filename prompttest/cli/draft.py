@@ -18,9 +18,10 @@ from prompttest.core.text import plural
 from prompttest.explain import draft
 from prompttest.explain.coverage import Coverage, Variants
 from prompttest.gate.session import Session
+from prompttest.gate.workspace import Workspace
 from prompttest.models.types import Model
 from prompttest.report.files import require_writable
-from prompttest.report.wording import usage_text
+from prompttest.report.trial import spent_text
 from prompttest.suite.types import Suite
 
 
@@ -45,22 +46,11 @@ def draft_command(**options: Any) -> None:
         raise input_error(
             f"{path} exists, and may hold your work", "delete it, or choose another with --output"
         )
-    cases, model = list(draft.edge_cases(suite)), None
+    cases = list(draft.edge_cases(suite))
+    model = None
     if not options["no_model"]:
-        model = _drafter(options["model"], suite)
-        tasks = draft.tasks_for(suite, _uncovered(suite, options["coverage"]))
-        with progress_bar() as progress, Session(workspace, settings_from(options), progress) as session:
-            drafts = draft.draft(suite, tasks, model, session)
-            say(usage_text(session.client.usage()))
-        cases = drafts.cases + cases
-        if drafts.advice:
-            say(f"Advice from {model}, which decides nothing:", "cyan")
-            say("\n".join(f"  - {line}" for line in drafts.advice))
-        if drafts.unanswered:
-            say(
-                f"{drafts.unanswered} of the model's {len(tasks)} replies were unusable; try --model.",
-                "yellow",
-            )
+        model = _drafting_model(options["model"], suite)
+        cases = _ask_for_drafts(model, suite, workspace, options).cases + cases
     if not cases:
         say("There is nothing to draft.")
         return
@@ -68,29 +58,46 @@ def draft_command(**options: Any) -> None:
     say(f"Wrote {plural(len(cases), 'draft')} to {path}. Give them checks, and move them into the suite.")
 
 
-def _drafter(written: str | None, suite: Suite) -> Model:
-    provider, _, name = (written or "").partition("/")
-    # Without its parameters: the suite's token cap or response format is not for this job.
-    own = suite.configuration.model
-    model = Model(provider, name) if written else suite.judge or Model(own.provider, own.name)
+def _ask_for_drafts(
+    model: Model, suite: Suite, workspace: Workspace, options: dict[str, Any]
+) -> draft.Drafts:
+    """Has the model draft cases, and prints what that cost and the model's advice."""
+    tasks = draft.tasks_for(suite, _uncovered(suite, options["coverage"]))
+    with progress_bar() as progress, Session(workspace, settings_from(options), progress) as session:
+        drafts = draft.draft(suite, tasks, model, session)
+        say(spent_text(session.client.usage()))
+    if drafts.advice:
+        say(f"Advice from {model}, which decides nothing:", "cyan")
+        say("\n".join(f"  - {line}" for line in drafts.advice))
+    if drafts.unanswered:
+        say(f"{drafts.unanswered} of the model's {len(tasks)} replies were unusable; try --model.", "yellow")
+    return drafts
+
+
+def _drafting_model(written: str | None, suite: Suite) -> Model:
+    """Gives the model that `--model` names, or else the judge, or else the suite's own."""
+    if written:
+        provider, _, name = written.partition("/")
+        model = Model(provider, name)
+    elif suite.judge:
+        model = suite.judge
+    else:
+        # Without its parameters: the suite's token cap or response format is not for this job.
+        model = Model(suite.configuration.model.provider, suite.configuration.model.name)
     if not model.name or model.is_application:
         raise input_error("no model to draft with", "name one, as in --model openai/gpt-6-luna")
     return model
 
 
 def _uncovered(suite: Suite, path: Path | None) -> list[str]:
+    """Gives the instructions that the saved coverage found uncovered. Without one, it gives them all."""
     if path is None:
-        return [
-            piece.text
-            for piece, _ in Variants(suite, with_held_out=False).without_each
-            if piece.kind == "text"
-        ]
+        pieces = [piece for piece, _ in Variants(suite, with_held_out=False).without_each]
+        return [piece.text for piece in pieces if piece.kind == "text"]
     try:
-        (measured,) = (
-            each for each in from_json(Coverage, path.read_bytes()).suites if each.name == suite.name
-        )
+        coverage = from_json(Coverage, path.read_bytes())
+        (measured,) = [each for each in coverage.suites if each.name == suite.name]
     except ValueError:
-        raise input_error(
-            f"this is no coverage of {suite.name}", "make it with prompttest coverage --json", str(path)
-        ) from None
+        remedy = "make it with prompttest coverage --json"
+        raise input_error(f"this is no coverage of {suite.name}", remedy, str(path)) from None
     return [each.text for each in measured.instructions if not each.covered and each.kind == "instruction"]

@@ -3,20 +3,23 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from prompttest.core import limits
 from prompttest.core.errors import input_error
-from prompttest.gate.plan import Plan, Scope, make_plan
+from prompttest.core.text import some
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.models.settings import Settings, read_headers
 from prompttest.repo.git import Repository
-from prompttest.stored.record import local_records
 from prompttest.suite.discovery import is_suite, no_suites
+from prompttest.suite.loader import Loaded
 from prompttest.suite.types import Suite
 
+if TYPE_CHECKING:
+    from prompttest.gate.plan import Plan
+
+MAX_SUITES_LISTED = 10
 F = TypeVar("F", bound=Callable[..., Any])
 OUTPUT_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -33,6 +36,14 @@ def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
 
 suites_argument = click.argument("suites", nargs=-1, metavar="[SUITE]...")
 held_out_option = click.option("--held-out", is_flag=True, help="Also run the held-out cases.")
+no_held_out_option = click.option(
+    "--held-out/--no-held-out",
+    default=True,
+    help="Run the held-out cases, with their text withheld. [default: run]",
+)
+variables_option = click.option(
+    "--var", "variables", metavar="NAME=VALUE", multiple=True, help="A variable of the new case."
+)
 json_option = click.option("--json", type=OUTPUT_FILE, help="Write everything as JSON.")
 html_option = click.option("--html", type=OUTPUT_FILE, help="Write one self-contained HTML page.")
 report_options = _together(
@@ -48,11 +59,7 @@ comparison_options = _together(
     ),
     click.option("--head", metavar="REF", help="The commit to test. [default: the working tree]"),
     click.option("--all", "everything", is_flag=True, help="Every suite, changed or not."),
-    click.option(
-        "--held-out/--no-held-out",
-        default=True,
-        help="Run the held-out cases, with their text withheld. [default: run]",
-    ),
+    no_held_out_option,
     click.option("--prompts", metavar="GLOB", multiple=True, help="Changed files that some suite must read."),
 )
 calling_options = _together(
@@ -62,21 +69,21 @@ calling_options = _together(
     click.option("--no-cache", is_flag=True, help="Read and store no answers."),
     click.option(
         "--concurrency",
-        type=click.IntRange(1, limits.CONCURRENCY),
+        type=int,
         default=Settings.concurrency,
         show_default=True,
         help="The most calls at once.",
     ),
     click.option(
         "--max-calls",
-        type=click.IntRange(0),
+        type=int,
         default=Settings.max_calls,
         show_default=True,
         help="Refuse a larger plan, and stop follow-ups and blame there.",
     ),
     click.option(
         "--timeout-seconds",
-        type=click.FloatRange(0, 3600, min_open=True),
+        type=float,
         default=Settings.timeout_seconds,
         show_default=True,
         help="For one call.",
@@ -88,10 +95,10 @@ calling_options = _together(
 
 
 def settings_from(options: dict[str, Any]) -> Settings:
-    default_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "prompttest")
+    """Reads the `calling_options`. Raises InputError."""
     return Settings(
         env=os.environ,
-        cache_dir=None if options["no_cache"] else options["cache_dir"] or default_cache,
+        cache_dir=_cache_dir(options),
         concurrency=options["concurrency"],
         max_calls=options["max_calls"],
         timeout_seconds=options["timeout_seconds"],
@@ -100,8 +107,27 @@ def settings_from(options: dict[str, Any]) -> Settings:
     )
 
 
+def _cache_dir(options: dict[str, Any]) -> Path | None:
+    if options["no_cache"]:
+        return None
+    if options["cache_dir"]:
+        return Path(options["cache_dir"])
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "prompttest")
+
+
+def read_variables(assignments: Sequence[str]) -> dict[str, str]:
+    """Reads the values of `--var`."""
+    variables = {}
+    for assignment in assignments:
+        name, equals_sign, value = assignment.partition("=")
+        if not name.strip() or not equals_sign:
+            raise input_error("--var takes a name and a value", "write it as in --var city=Oslo")
+        variables[name.strip()] = value
+    return variables
+
+
 def open_workspace(base: str | None = None, head: str | None = None, compare: bool = False) -> Workspace:
-    """Closed when the command ends."""
+    """Opens the repository around the working directory, until the command ends."""
     repository = Repository.around(Path.cwd())
     head_sha = repository.commit(head) if head else None
     base_ref = base_sha = None
@@ -112,28 +138,56 @@ def open_workspace(base: str | None = None, head: str | None = None, compare: bo
     return click.get_current_context().with_resource(Workspace(repository, base_sha, head_sha, base_ref))
 
 
-def from_root(words: Sequence[str], workspace: Workspace) -> list[str]:
-    """A suite's path is typed from the working directory."""
+def open_folder(suite: str | None) -> Workspace:
+    """Opens the files on disk, with or without git, until the command ends. `suite` is a name or a path."""
+    folder = Path.cwd()
+    if suite and is_suite(suite) and Path(suite).is_file():
+        folder = Path(suite).parent.resolve()
+    return click.get_current_context().with_resource(Workspace.on_disk(folder, Path.cwd()))
+
+
+def _from_root(word: str, workspace: Workspace) -> str:
+    """Makes a suite's path, which is typed from the working directory, run from the root. A name stays."""
+    if not is_suite(word):
+        return word
     root = workspace.repository.root.resolve()
-    paths = {word: Path(word).parent.resolve() / Path(word).name for word in words if is_suite(word)}
-    inside = {word: path for word, path in paths.items() if path.is_relative_to(root) and path.exists()}
-    return [inside[word].relative_to(root).as_posix() if word in inside else word for word in words]
+    path = Path(word).parent.resolve() / Path(word).name
+    if path.is_relative_to(root) and path.exists():
+        return path.relative_to(root).as_posix()
+    return word
+
+
+def _load(words: Sequence[str], workspace: Workspace) -> list[Loaded]:
+    if not workspace.names:
+        raise no_suites(workspace.head_tree)
+    return workspace.load([_from_root(word, workspace) for word in words])
 
 
 def chosen_suites(words: Sequence[str], workspace: Workspace) -> list[Suite]:
-    if not workspace.names:
-        raise no_suites(workspace.head_tree)
-    return validated(workspace.load(from_root(words, workspace)))
+    """Loads the suites of these names or paths, or else all. Raises InputError with their mistakes."""
+    return validated(_load(words, workspace))
+
+
+def load_one(word: str | None, workspace: Workspace) -> Loaded:
+    """Loads the suite of this name or path, or else the only one. It may have mistakes."""
+    if word:
+        return _load([word], workspace)[0]
+    if len(workspace.names) > 1:
+        names = some(list(workspace.names.values()), MAX_SUITES_LISTED)
+        raise input_error("which suite?", f"name one of {names}")
+    return _load([], workspace)[0]
 
 
 def one_suite(word: str | None, workspace: Workspace) -> Suite:
-    if not word and len(workspace.names) > 1:
-        raise input_error("which suite?", f"name one of {', '.join(list(workspace.names.values())[:10])}")
-    return chosen_suites([word] if word else [], workspace)[0]
+    return load_one(word, workspace).validated()
 
 
-def plan_from(options: dict[str, Any]) -> Plan:
+def plan_from(options: dict[str, Any]) -> "Plan":
+    # Imported late: commands without a baseline start sooner without them.
+    from prompttest.gate.plan import Scope, make_plan
+    from prompttest.stored.record import local_records
+
     workspace = open_workspace(options["base"], options["head"], compare=True)
-    suites = from_root(options["suites"], workspace)
+    suites = [_from_root(word, workspace) for word in options["suites"]]
     scope = Scope(suites, options["everything"], options["held_out"], options["prompts"])
     return make_plan(workspace, scope, lambda tag: local_records(workspace.repository, tag).get(tag))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from prompttest.core.errors import Problems
 from prompttest.repo.git import Repository
-from prompttest.repo.trees import CommitTree, Tree, WorkingTree
+from prompttest.repo.trees import CommitTree, DiskTree, Tree, WorkingTree
 from prompttest.suite.discovery import choose, find_suites
 from prompttest.suite.loader import Loaded, load_suite
 from prompttest.suite.types import Suite
@@ -23,6 +24,21 @@ class Workspace:
         self.base_ref = base_ref
         self.base_tree = CommitTree(repository, base) if base else None
         self.head_tree: Tree = CommitTree(repository, head) if head else WorkingTree(repository)
+
+    @classmethod
+    def on_disk(cls, folder: Path, working_directory: Path) -> Self:
+        """Opens the working tree around `folder`, with no baseline. Outside a repository it needs no git."""
+        # Where git is missing or refuses a repository, that is an error: only git knows the ignored files.
+        if any((each / ".git").exists() for each in (folder, *folder.parents)):
+            return cls(Repository.around(folder), base=None, head=None)
+        root = working_directory if folder.is_relative_to(working_directory) else folder
+        workspace = cls(Repository(root), base=None, head=None)
+        workspace.head_tree = DiskTree(root)
+        return workspace
+
+    def reopened(self) -> Self:
+        """Gives a workspace on disk that also sees the files written since this one was opened."""
+        return self.on_disk(self.repository.root, self.repository.root)
 
     def __enter__(self) -> Self:
         return self

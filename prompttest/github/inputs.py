@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from prompttest.core import limits
 from prompttest.core.errors import input_error
 from prompttest.core.nodes import Text, as_choice, as_count, as_flag, as_number
 from prompttest.github.folders import Folders
@@ -95,9 +94,9 @@ def _settings(env: Mapping[str, str], folders: Folders) -> Settings:
     return Settings(
         env=env,
         cache_dir=folders.cache_dir(_text(env, "cache-dir")),
-        concurrency=as_count(concurrency, "the input concurrency", 1, limits.CONCURRENCY),
+        concurrency=as_count(concurrency, "the input concurrency"),
         max_calls=as_count(max_calls, "the input max-calls"),
-        timeout_seconds=as_number(timeout, "the input timeout-seconds", 0.01, 3600),
+        timeout_seconds=as_number(timeout, "the input timeout-seconds"),
         headers=read_headers(_text(env, "header").split("\n")),
         code_refusal=code_refusal,
         blame=_flag(env, "blame", True),

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from prompttest.core import clock as clocks
-from prompttest.core.errors import input_error
+from prompttest.core import limits
+from prompttest.core.errors import InputError, Problems, input_error
+
+MAX_TIMEOUT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,30 @@ class Settings:
     blame: bool = True
     clock: clocks.Clock = field(default_factory=lambda: clocks.system_clock(), repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        """Raises InputError for numbers out of range, by the names that the options and inputs share."""
+        problems = Problems()
+        if not 1 <= self.concurrency <= limits.CONCURRENCY:
+            problems.add(
+                _out_of_range("concurrency", f"from 1 to {limits.CONCURRENCY}", Settings.concurrency)
+            )
+        if self.max_calls < 0:
+            problems.add(_out_of_range("max-calls", "0 or more", Settings.max_calls))
+        if not 0 < self.timeout_seconds <= MAX_TIMEOUT_SECONDS:
+            allowed = f"over 0 and at most {MAX_TIMEOUT_SECONDS}"
+            problems.add(_out_of_range("timeout-seconds", allowed, Settings.timeout_seconds))
+        problems.raise_any()
+
+
+def _out_of_range(name: str, allowed: str, default: float) -> InputError:
+    return input_error(f"{name} must be {allowed}", f"change it, or leave it out to get {default}")
+
 
 def read_headers(lines: Iterable[str]) -> dict[str, str]:
     headers = {}
     for line in filter(str.strip, lines):
-        if not (match := re.fullmatch(r"([A-Za-z0-9_-]+): *([!-~][ -~]*)", line.strip())):
+        match = re.fullmatch(r"([A-Za-z0-9_-]+): *([!-~][ -~]*)", line.strip())
+        if not match:
             raise input_error("a header is not one line of ASCII", 'write it as in "X-Source: prompttest"')
         headers[match[1]] = match[2]
     return headers

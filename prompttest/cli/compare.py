@@ -1,0 +1,65 @@
+import sys
+from typing import Any
+
+import click
+
+from prompttest.cli.options import (
+    OUTPUT_FILE,
+    calling_options,
+    html_option,
+    json_option,
+    no_held_out_option,
+    one_suite,
+    open_folder,
+    settings_from,
+)
+from prompttest.cli.output import progress_bar, say_all
+from prompttest.core.errors import input_error
+from prompttest.core.serialize import to_json
+from prompttest.explain.compare import compare_models
+from prompttest.explain.rivals import read_rivals
+from prompttest.gate.session import Session
+from prompttest.report.compare import render_markdown, render_terminal
+from prompttest.report.files import require_writable
+
+
+@click.command("compare")
+@click.argument("suite", required=False)
+# So that several models may follow one --model.
+@click.argument("more_models", nargs=-1, metavar="")
+@click.option(
+    "--model",
+    "models",
+    metavar="PROVIDER/NAME...",
+    multiple=True,
+    required=True,
+    help="The models to put beside the suite's own.",
+)
+@no_held_out_option
+@json_option
+@click.option("--markdown", type=OUTPUT_FILE, help="Write the tables as markdown.")
+@html_option
+@calling_options
+def compare_command(**options: Any) -> None:
+    """Run a suite on other models too, and compare quality, cost and speed."""
+    require_writable([options["json"], options["markdown"], options["html"]])
+    settings = settings_from(options)
+    workspace = open_folder(options["suite"])
+    suite = one_suite(options["suite"], workspace)
+    if not options["held_out"] and all(case.held_out for case in suite.cases):
+        raise input_error("every case is held out", "leave out --no-held-out", suite.path)
+    rivals = read_rivals(suite, [*options["models"], *options["more_models"]])
+    with progress_bar() as progress, Session(workspace, settings, progress) as session:
+        comparison = compare_models(suite, rivals, options["held_out"], session)
+
+    if options["json"]:
+        options["json"].write_bytes(to_json(comparison).encode())
+    if options["markdown"]:
+        options["markdown"].write_bytes(render_markdown(comparison).encode())
+    if options["html"]:
+        from prompttest.report.html.compare import render_compare_html
+
+        options["html"].write_bytes(render_compare_html(comparison).encode())
+    say_all(render_terminal(comparison))
+    if any(score.missing_runs for score in comparison.models):
+        sys.exit(3)

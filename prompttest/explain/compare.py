@@ -1,0 +1,206 @@
+"""Runs one suite on several models, and sets each beside the suite's own."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from prompttest.explain.rivals import Rival
+from prompttest.gate import labels, measures
+from prompttest.gate.case_runs import CaseRuns, VersionRuns
+from prompttest.gate.comparison import Comparison
+from prompttest.gate.result import LabelScores, PerRun
+from prompttest.gate.runner import Batch
+from prompttest.gate.runs import Run, tally_of
+from prompttest.gate.session import Session
+from prompttest.models.cost import Usage
+from prompttest.models.pinning import is_alias
+from prompttest.stats.pooled import pools_of
+from prompttest.stats.significance import holm, sign_flip
+from prompttest.stats.tally import Tally
+from prompttest.suite.types import Case, Suite
+from prompttest.suite.validation import _identity as model_identity
+
+
+@dataclass
+class Difference:
+    """How one measure differs from the suite's own model, over the cases that both have run."""
+
+    # For quality, the change in the share of runs that pass. For cost and latency, 0.2 is a fifth more.
+    change: float
+    # Two-sided, paired over cases, and corrected for the number of models.
+    p_value: float
+    is_clear: bool = False
+
+
+@dataclass(frozen=True)
+class CaseScore:
+    id: str
+    held_out: bool
+    # None where a run is missing.
+    passes: bool | None
+    tally: Tally
+    # One answer, a failing one if there is any, and why it fails. A held-out case has neither.
+    answer: str | None
+    failures: dict[str, str]
+
+
+@dataclass
+class ModelScore:
+    model: str
+    params: dict[str, Any]
+    params_left_out: list[str]
+    served_models: list[str]
+    is_alias: bool
+    is_judge: bool
+    passing: int
+    # The cases that have all their runs.
+    complete: int
+    missing_runs: int
+    error: str | None
+    # How many answers were cut off, refused or empty.
+    unusable_runs: int
+    per_run: PerRun | None
+    labels: LabelScores | None
+    cases: list[CaseScore]
+    # The rest is against the suite's own model. A difference is None where it could not be measured.
+    lost: list[str] = field(default_factory=list)
+    won: list[str] = field(default_factory=list)
+    quality: Difference | None = None
+    cost: Difference | None = None
+    latency: Difference | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelComparison:
+    """What `compare --json` writes."""
+
+    schema: int = 1
+    suite: str
+    path: str
+    date: str
+    runs: int
+    alpha: float
+    held_out_skipped: int
+    # The suite's own comes first.
+    models: list[ModelScore]
+    usage: Usage
+
+
+def compare_models(
+    suite: Suite, rivals: Sequence[Rival], with_held_out: bool, session: Session
+) -> ModelComparison:
+    """Raises InputError before the first call, and never after it."""
+    everyone = [Rival(suite), *rivals]
+    comparisons = [Comparison(each.suite, with_held_out=with_held_out) for each in everyone]
+    session.prepare([each.suite for each in everyone], sum(each.calls for each in comparisons))
+    cases_by_model = _run(comparisons, session)
+    session.end_warm_up()
+
+    classes = max((labels.classes_of(cases) for cases in cases_by_model), key=len)
+    scores = [_score(each, cases, classes) for each, cases in zip(everyone, cases_by_model, strict=True)]
+    for rival, cases, score in zip(rivals, cases_by_model[1:], scores[1:], strict=True):
+        _count_flips(scores[0], score)
+        _measure_differences(cases, Comparison(rival.suite, suite.configuration), score)
+    _correct([score.quality for score in scores], suite.rule.alpha)
+    _correct([score.cost for score in scores], suite.rule.alpha)
+    _correct([score.latency for score in scores], suite.rule.alpha)
+    return ModelComparison(
+        suite=suite.name,
+        path=suite.path,
+        date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        runs=suite.rule.runs,
+        alpha=suite.rule.alpha,
+        held_out_skipped=len(suite.cases) - len(comparisons[0].pairs),
+        models=scores,
+        usage=session.client.usage(),
+    )
+
+
+def _run(comparisons: Sequence[Comparison], session: Session) -> list[list[CaseRuns]]:
+    """Gives each model's cases, with the first model's runs as their baseline."""
+    suite = comparisons[0].suite
+    runner = session.runner(suite)
+    # Case by case, so that all the models are timed in the same minutes.
+    rows = list(zip(*(each.pairs for each in comparisons), strict=True))
+    batches = [Batch(pair.case, pair.candidate, suite.rule.runs) for row in rows for pair in row]
+    answers = runner.run(batches)
+    while runner.take_outdated():
+        answers = runner.run(batches)
+    by_model = [answers[index :: len(comparisons)] for index in range(len(comparisons))]
+    return [
+        [
+            CaseRuns(pair, VersionRuns(own), VersionRuns(runs))
+            for pair, own, runs in zip(comparison.pairs, by_model[0], answered, strict=True)
+        ]
+        for comparison, answered in zip(comparisons, by_model, strict=True)
+    ]
+
+
+def _score(rival: Rival, cases: list[CaseRuns], classes: list[str]) -> ModelScore:
+    suite = rival.suite
+    model = suite.configuration.model
+    runs = [run for each in cases for run in each.candidate.first]
+    scores = [_case_score(suite, each.case, each.candidate.first) for each in cases]
+    # An error may quote the request.
+    open_runs = [run for each in cases if not each.case.held_out for run in each.candidate.first]
+    errors = Counter(run.error for run in open_runs if run.error)
+    return ModelScore(
+        model=str(model),
+        params=model.params,
+        params_left_out=rival.params_left_out,
+        served_models=sorted({run.served_model for run in runs if run.served_model}),
+        is_alias=is_alias(model),
+        is_judge=any(model_identity(judge) == model_identity(model) for judge in suite.models[1:]),
+        passing=sum(score.passes is True for score in scores),
+        complete=sum(score.passes is not None for score in scores),
+        missing_runs=sum(run.passed is None for run in runs),
+        error=max(errors, key=errors.__getitem__, default=None),
+        unusable_runs=sum(run.defect is not None for run in runs),
+        per_run=measures.per_run(runs),
+        labels=labels.label_scores(runs, classes),
+        cases=scores,
+    )
+
+
+def _case_score(suite: Suite, case: Case, runs: list[Run]) -> CaseScore:
+    tally = tally_of(runs)
+    passes = suite.rule.passes(tally, case.critical) if tally.runs == len(runs) else None
+    if case.held_out or not tally.runs:
+        return CaseScore(case.id, case.held_out, passes, tally, answer=None, failures={})
+    example = min((run for run in runs if run.passed is not None), key=lambda run: bool(run.passed))
+    calls = [f"{call.name} {call.arguments}" for call in example.tool_calls]
+    return CaseScore(
+        case.id, False, passes, tally, "\n".join([*calls, example.text]).strip(), example.failures
+    )
+
+
+def _count_flips(own: ModelScore, other: ModelScore) -> None:
+    for before, after in zip(own.cases, other.cases, strict=True):
+        if before.passes is True and after.passes is False:
+            other.lost.append(after.id)
+        elif before.passes is False and after.passes is True:
+            other.won.append(after.id)
+
+
+def _measure_differences(cases: list[CaseRuns], comparison: Comparison, score: ModelScore) -> None:
+    samples = {index: sample for index, each in enumerate(cases) if (sample := each.sample())}
+    for pool in pools_of(samples):
+        if pool.scope == "suite":
+            score.quality = Difference(pool.candidate.rate - pool.baseline.rate, sign_flip(pool.differences))
+    for rise in measures.rises(cases, comparison):
+        # The gate asks only whether it rose. Here a fall counts as much.
+        p_value = 1.0 if rise.ratio == 1 else 2 * min(rise.p_value, 1 - rise.p_value)
+        if rise.measure == "cost":
+            score.cost = Difference(rise.ratio - 1, p_value)
+        else:
+            score.latency = Difference(rise.ratio - 1, p_value)
+
+
+def _correct(differences: Sequence[Difference | None], alpha: float) -> None:
+    """Corrects the p-values for the number of models: among many, one will look different by chance."""
+    measured = [each for each in differences if each]
+    for difference, p_value in zip(measured, holm([each.p_value for each in measured]), strict=True):
+        difference.p_value = p_value
+        difference.is_clear = p_value < alpha

@@ -1,0 +1,161 @@
+"""The models that `compare` puts beside a suite's own, and the parameters that they take over from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from prompttest.core.errors import InputError, Problems, input_error
+from prompttest.core.nodes import Fields, Node, Text
+from prompttest.models.providers.parameters import OPENAI_MAX_TOKENS, Api, json_output, parameter_name
+from prompttest.models.types import Model
+from prompttest.suite import documents
+from prompttest.suite.formats.wire import parameter_api
+from prompttest.suite.model_reader import read_model
+from prompttest.suite.types import Suite
+from prompttest.suite.validation import find_mistakes
+
+# These mean the same at every provider. They are in the spelling of Chat Completions.
+_PORTABLE = ("temperature", "top_p", "max_tokens", "stop")
+# These pass as they are between servers that speak Chat Completions.
+_CHAT_ONLY = ("response_format", "tools", "tool_choice", "frequency_penalty", "presence_penalty", "seed")
+_OPTION = "--model"
+
+
+@dataclass(frozen=True)
+class Rival:
+    # The suite with this model in the place of its own.
+    suite: Suite
+    # The suite's parameters that this model is not sent.
+    params_left_out: list[str] = field(default_factory=list)
+
+
+def read_rivals(suite: Suite, written: Sequence[str]) -> list[Rival]:
+    """Reads each `PROVIDER/NAME`, or a model as a suite writes it. Raises InputError."""
+    own = suite.configuration.model
+    if own.is_application:
+        raise input_error(
+            "the suite tests an application, which chooses its model itself",
+            "change the model in the application, and prompttest run compares the two versions",
+            suite.path,
+            suite.lines.get("model"),
+        )
+    rivals: dict[str, Rival] = {}
+    problems = Problems()
+    for text in written:
+        with problems.collect():
+            rival = _read_rival(suite, text)
+            rivals[rival.suite.configuration.model.id] = rival
+    problems.raise_any()
+    rivals.pop(own.id, None)
+    if not rivals:
+        raise input_error(f"{own} is the suite's own model", "name another with --model")
+    return list(rivals.values())
+
+
+def _read_rival(suite: Suite, text: str) -> Rival:
+    node = _as_node(text)
+    fields = Fields(_OPTION, 0)
+    fields["model"] = node
+    model = read_model(fields, prompt=None)
+    assert model and isinstance(node, Fields)
+    if model.is_application:
+        raise input_error(
+            f"{model} is an application, and compare takes models", "give it a suite of its own"
+        )
+    left_out: list[str] = []
+    if "params" not in node:
+        model, left_out = _with_settings_of(suite.configuration.model, model)
+    # Nothing is accepted here, so a name that moves does no harm.
+    configuration = replace(suite.configuration, model=replace(model, allow_alias=True))
+    with_model = replace(suite, configuration=configuration)
+    # Without the judge: that it is one of the models is said in the report, and is no mistake here.
+    mistakes = find_mistakes(replace(with_model, judge=None))
+    if mistakes:
+        raise InputError(mistakes)
+    return Rival(with_model, left_out)
+
+
+def _as_node(text: str) -> Node:
+    if text.lstrip().startswith("{"):
+        return documents.parse_yaml(text, _OPTION)
+    provider, _, name = text.partition("/")
+    if not provider.strip() or not name.strip() or "," in text:
+        remedy = "write one provider and name after each --model, as in --model openai/gpt-6-luna"
+        raise input_error(f'"{text}" is not a model', remedy)
+    node = Fields(_OPTION, 0)
+    node.update(provider=Text(provider), name=Text(name))
+    return node
+
+
+def _with_settings_of(own: Model, other: Model) -> tuple[Model, list[str]]:
+    """Gives the other model what it can take of the suite's settings, and names the parameters left out."""
+    is_same_route = other.provider == own.provider and other.api in (None, own.api)
+    if is_same_route and parameter_api(own.provider, own.name) is parameter_api(other.provider, other.name):
+        return replace(other, params=own.params, api=own.api, headers=other.headers or own.headers), []
+
+    api = _api_of(other)
+    given = _flattened(own.params)
+    params: dict[str, Any] = {}
+    left_out = []
+    for name, value in given.items():
+        chat_name = parameter_name(name, Api.CHAT)
+        json_params = _json_params(name, given, api)
+        if chat_name == "stop" and isinstance(value, str):
+            params[_spelled(chat_name, other)] = [value]
+        elif chat_name in _PORTABLE:
+            params[_spelled(chat_name, other)] = value
+        elif name in _CHAT_ONLY and _api_of(own) is api is Api.CHAT:
+            params[name] = value
+        elif json_params:
+            params |= json_params
+        elif name == "tools":
+            remedy = "move them from params to the suite's tools, which every provider takes"
+            raise input_error(f"{other} cannot be sent the tools under params", remedy)
+        else:
+            left_out.append(name)
+    return replace(other, params=params), left_out
+
+
+def _api_of(model: Model) -> Api:
+    if model.api:
+        return Api(model.api)
+    if model.provider == "bedrock":
+        return Api.CONVERSE
+    return parameter_api(model.provider, model.name)
+
+
+def _spelled(chat_name: str, model: Model) -> str:
+    api = _api_of(model)
+    if chat_name == "max_tokens" and api is Api.CHAT and model.provider in ("openai", "azure"):
+        return OPENAI_MAX_TOKENS
+    # Bedrock chooses its API by the model and the credentials, and respells these names for Converse itself.
+    if api is Api.CONVERSE:
+        return chat_name
+    return parameter_name(chat_name, api)
+
+
+def _flattened(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Gemini and Converse also take their parameters inside a mapping."""
+    flat: dict[str, Any] = {}
+    for name, value in params.items():
+        if name in ("generationConfig", "generation_config", "inferenceConfig") and isinstance(value, dict):
+            flat |= value
+        else:
+            flat[name] = value
+    return flat
+
+
+def _json_params(name: str, params: Mapping[str, Any], api: Api) -> dict[str, Any]:
+    """If this parameter asks for JSON, gives those that do so in another API."""
+    if api is Api.CONVERSE:
+        return {}
+    match name, params[name]:
+        case (
+            ("response_format", {"json_schema": {"schema": dict(schema)}})
+            | ("text" | "output_config", {"format": {"schema": dict(schema)}})
+            | ("responseJsonSchema", dict(schema))
+        ):
+            return json_output(api, schema)
+        case ("response_format", {"type": "json_object"}) | ("responseMimeType", "application/json"):
+            return json_output(api, params.get("responseJsonSchema"))
+    return {}

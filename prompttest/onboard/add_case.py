@@ -1,0 +1,264 @@
+"""Turns a logged request into a case, and saves it only if the suite is then free of mistakes."""
+
+import mimetypes
+import os
+import posixpath
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from prompttest.core.errors import InputError, Problem, input_error
+from prompttest.core.media import Media, MediaStore
+from prompttest.core.messages import SYSTEM_ROLES, Message, find_history_mistake
+from prompttest.core.nodes import show
+from prompttest.core.secrets import HIDDEN, Secrets
+from prompttest.core.text import plural, some
+from prompttest.gate.workspace import Workspace
+from prompttest.models.providers.logged import LoggedRequest
+from prompttest.onboard import new_case
+from prompttest.onboard.request_log import without_keys
+from prompttest.onboard.suite_edit import EditedSuite, with_case
+from prompttest.onboard.template_match import Match, match_prompt
+from prompttest.suite.cases.file_variables import FILE_PREFIX
+from prompttest.suite.discovery import stem
+from prompttest.suite.loader import Loaded
+from prompttest.suite.types import Case, Suite
+
+# Every case needs a check, and every check its values. These two hold the places of real ones.
+STAND_IN_CHECK = {"min_length": 1}
+STAND_IN_VALUE = "TODO"
+
+
+@dataclass
+class Added:
+    """What was written, and what is left to do."""
+
+    written: dict[str, Any]
+    line: int = 0
+    # What the log held and the case does not.
+    left_out: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # The names of the `every_case` checks.
+    shared_checks: list[str] = field(default_factory=list)
+    # The variables that got STAND_IN_VALUE.
+    unfilled: list[str] = field(default_factory=list)
+
+
+def add_case(
+    workspace: Workspace, loaded: Loaded, logged: LoggedRequest, secrets: Secrets, given: Mapping[str, str]
+) -> Added:
+    """Writes the case, with the `given` variables. Raises InputError, and has then changed nothing."""
+    suite = new_case.extendable(loaded)
+    added = Added({})
+    match = _own_part(suite, logged, secrets, added)
+    added.written = _written_case(
+        suite, match, {name: secrets.hide_in_answer(v) for name, v in given.items()}
+    )
+    files = _attachments(suite, match, logged.media_store, secrets, added)
+    folder = workspace.repository.root / posixpath.dirname(suite.path)
+    with _kept_on_success(folder, files), ExitStack() as opened:
+        if files:
+            workspace = opened.enter_context(workspace.reopened())
+        edited = _completed(workspace, loaded, added)
+        _replace_file(workspace.repository.root / edited.path, edited.content)
+    return added
+
+
+def _own_part(suite: Suite, logged: LoggedRequest, secrets: Secrets, added: Added) -> Match:
+    """Takes out of the log all that is not the case's own, and notes what that was."""
+    messages = [without_keys(message, secrets) for message in logged.messages]
+    if show(messages).count(HIDDEN) > show(logged.messages).count(HIDDEN):
+        added.warnings.append(f"A key in the request was replaced by {HIDDEN}.")
+    if messages[0]["role"] in SYSTEM_ROLES:
+        added.left_out.append("the system prompt")
+    if messages[-1]["role"] == "assistant":
+        messages.pop()
+        added.left_out.append("the last reply")
+    mistake = find_history_mistake(messages)
+    if mistake:
+        raise input_error(
+            f"the logged history is not whole: {mistake[1]}", "log a request with all its turns"
+        )
+
+    match = match_prompt(suite, messages)
+    if not match.turns and not match.variables:
+        raise input_error("the request holds nothing but the prompt", "log one with a user's message")
+    if match.example_turns:
+        added.left_out.append(f"the prompt's {plural(match.example_turns, 'example turn')}")
+    if match.is_partial:
+        added.warnings.append("The request does not plainly match the prompt, so check the case's variables.")
+    added.warnings += [f"A case cannot hold {secrets.hide(what)}." for what in logged.left_out]
+    return match
+
+
+def _written_case(suite: Suite, match: Match, given: Mapping[str, str]) -> dict[str, Any]:
+    prompt = suite.configuration.prompt
+    defaults = {**prompt.defaults, **suite.variables}
+    variables = {
+        name: value
+        for name, value in match.variables.items()
+        if name not in defaults or show(defaults[name]) != show(value)
+    }
+    for name, value in variables.items():
+        # The log's text comes from anyone, and must not have one of the repository's files sent to a model.
+        if name not in ("input", *given) and f'"{FILE_PREFIX}' in show([value]):
+            message = f'the logged value of "{name}" starts with {FILE_PREFIX}, so it would be read as a file'
+            raise input_error(message, f"give another with --var {name}=VALUE")
+    variables |= given
+
+    turns = _written_turns(match.turns)
+    if prompt.places_input and turns and ("input" in variables or not isinstance(turns, str)):
+        raise input_error(
+            "the request has several turns, and the prompt places a single {input}",
+            "take {input} out of the prompt, so that a case's turns follow it",
+            prompt.path,
+        )
+    user_input = variables.pop("input", turns)
+    expected = variables.pop("expected", None)
+    questions = [turn["content"] for turn in match.turns if turn["role"] == "user"]
+    title = questions[-1] if questions else user_input or " ".join(map(show, variables.values()))
+    case = {"id": new_case.free_id(show(title), suite), "input": user_input, "vars": variables}
+    return {key: value for key, value in (case | {"expected": expected}).items() if value}
+
+
+def _written_turns(turns: list[Message]) -> str | list[dict[str, Any]]:
+    if len(turns) == 1 and turns[0]["role"] == "user":
+        return turns[0]["content"]
+    return [{key: value for key, value in turn.items() if key != "media"} for turn in turns]
+
+
+def _attachments(
+    suite: Suite, match: Match, store: MediaStore, secrets: Secrets, added: Added
+) -> dict[str, bytes]:
+    """Lists the request's files under `attach`. Gives their content, by the path from the suite."""
+    turns = [*match.templated, *match.turns]
+    files = {}
+    for turn in turns:
+        for media in turn.get("media", []):
+            content = store.as_bytes(media)
+            as_text = content.decode("latin-1")
+            if secrets.hide_in_answer(as_text) != as_text:
+                raise input_error("an attached file holds a key", "take the file out of the log")
+            files[_file_name(suite, media)] = content
+    if files:
+        added.written["attach"] = list(files)
+    if any("media" in turn for turn in turns[:-1]):
+        added.warnings.append("Files from earlier turns are now attached to the last message of the user.")
+    return files
+
+
+def _file_name(suite: Suite, media: Media) -> str:
+    """Names a file by its content. The name in the log could be any path."""
+    ending = mimetypes.guess_extension(media["mime_type"]) or "." + media["mime_type"].partition("/")[2]
+    return f"{stem(suite.path)}.files/{media['sha256'][:12]}{ending}"
+
+
+def _completed(workspace: Workspace, loaded: Loaded, added: Added) -> EditedSuite:
+    """Gives the case the stand-ins that it needs, and the suite with it. Raises InputError."""
+    written = added.written
+    with _as_refusal():
+        suite, case = new_case.find_case(
+            with_case(workspace.head_tree, loaded, written).loaded, written["id"]
+        )
+    new_case.require_prompt_variables(suite, case, "which the request does not plainly show")
+    _refuse_duplicate(suite, case)
+
+    added.line = case.line
+    added.shared_checks = [check.name for check in case.checks]
+    added.unfilled = sorted(
+        {name for check in case.checks for name in new_case.missing_variables(check, case)}
+    )
+    for name in added.unfilled:
+        if name == "expected":
+            written[name] = STAND_IN_VALUE
+        else:
+            written.setdefault("vars", {})[name] = STAND_IN_VALUE
+    if "expected" in case.variables and "expected" not in case.checked_variables:
+        written["checks"] = ["equals_expected"]
+    elif not case.checks:
+        written["checks"] = [STAND_IN_CHECK]
+
+    edited = with_case(workspace.head_tree, loaded, written)
+    with _as_refusal(added.unfilled):
+        edited.loaded.validated()
+    _require_others_unchanged(loaded, edited.loaded, case.id)
+    return edited
+
+
+def _refuse_duplicate(suite: Suite, case: Case) -> None:
+    sent = _sent(suite, case)
+    for other in suite.cases:
+        if other is not case and _sent(suite, other) == sent:
+            remedy = "give that case the check that you have in mind"
+            # The line is left out, since the new case may have moved it.
+            raise input_error(f'case "{other.id}" already sends this request', remedy, other.path)
+
+
+def _sent(suite: Suite, case: Case) -> object:
+    request = suite.configuration.request(case.turns, case.variables)
+    # A file is the same under any name.
+    files = [media["sha256"] for message in request.messages for media in message.get("media", [])]
+    texts = [
+        (
+            message["role"],
+            message["content"].strip(),
+            [call["arguments"] for call in message.get("tool_calls", [])],
+        )
+        for message in request.messages
+    ]
+    return texts, files, request.variables
+
+
+def _require_others_unchanged(before: Loaded, after: Loaded, new_id: str) -> None:
+    assert before.suite and after.suite
+    old = {case.id: case.content_id for case in before.suite.cases}
+    new = {case.id: case.content_id for case in after.suite.cases if case.id != new_id}
+    if old != new or before.suite.configuration.id != after.suite.configuration.id:
+        message = "a case cannot be added here without changing the rest of the suite"
+        raise input_error(
+            message, "write cases as a plain list, and end the file with a line end", before.path
+        )
+
+
+@contextmanager
+def _as_refusal(unfilled: list[str] | None = None) -> Iterator[None]:
+    """Says that the mistakes are those of a case that was not written."""
+    try:
+        yield
+    except InputError as error:
+        remedy = "write the case by hand"
+        if unfilled:
+            remedy = f"give {some(unfilled)} a value with --var NAME=VALUE"
+        refusal = Problem("nothing was added, because the suite would have these mistakes", remedy)
+        raise InputError([refusal, *error.problems]) from None
+
+
+@contextmanager
+def _kept_on_success(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
+    """Writes the files, and removes the new ones again if the block fails."""
+    with ExitStack() as undo:
+        for name, content in files.items():
+            path = folder / name
+            if not path.parent.exists():
+                path.parent.mkdir()
+                undo.callback(path.parent.rmdir)
+            if not os.path.lexists(path):
+                undo.callback(path.unlink, missing_ok=True)
+                path.write_bytes(content)
+        yield
+        undo.pop_all()
+
+
+def _replace_file(path: Path, content: bytes) -> None:
+    """Replaces it in one step, so that a full disk or Ctrl-C cannot leave half a suite."""
+    if not os.access(path, os.W_OK) or not os.access(path.parent, os.W_OK):
+        raise input_error(f"cannot write {path}", "check its permissions")
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, "suite")
+        draft.write_bytes(content)
+        shutil.copymode(path, draft)
+        draft.replace(path)

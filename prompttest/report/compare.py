@@ -1,0 +1,209 @@
+"""A comparison of models in words and tables, for the terminal and as markdown."""
+
+from collections.abc import Iterator
+
+from prompttest.core.nodes import show
+from prompttest.core.text import clip, plural, some
+from prompttest.explain.compare import CaseScore, Difference, ModelComparison, ModelScore
+from prompttest.report import gfm
+from prompttest.report.terminal import Styled, grid
+from prompttest.report.trial import spent_text
+from prompttest.report.wording import money
+
+MAX_CASES_LISTED = 30
+RUNS_PRICED = 1_000
+COLUMNS = [
+    "Model",
+    "Cases passed",
+    "Lost",
+    "Won",
+    f"Cost of {RUNS_PRICED:,} runs",
+    "Median time",
+    "95th percentile",
+]
+LABEL_COLUMNS = ["Model", "Accuracy", "Precision", "Recall", "F1"]
+NOTHING = "–"
+
+
+def names(comparison: ModelComparison) -> list[str]:
+    """Names each model, with its parameters where only they tell two apart."""
+    plain = [score.model for score in comparison.models]
+    return [
+        f"{score.model} {clip(show(score.params), 80)}" if plain.count(score.model) > 1 else score.model
+        for score in comparison.models
+    ]
+
+
+def _named(comparison: ModelComparison) -> list[tuple[str, ModelScore]]:
+    return list(zip(names(comparison), comparison.models, strict=True))
+
+
+def scope_text(comparison: ModelComparison) -> str:
+    cases = plural(len(comparison.models[0].cases), "case")
+    return f"{cases}, {plural(comparison.runs, 'run')} each. Lost and won are against the first model."
+
+
+def rows(comparison: ModelComparison) -> list[list[str]]:
+    table = []
+    for name, score in _named(comparison):
+        passed = f"{score.passing:,} of {score.complete:,}" if score.complete else NOTHING
+        flips = [f"{len(score.lost):,}", f"{len(score.won):,}"] if score.quality else [NOTHING] * 2
+        table.append([name, passed, *flips, *_measures(score)])
+    return table
+
+
+def _measures(score: ModelScore) -> list[str]:
+    run = score.per_run
+    if run is None:
+        return [NOTHING] * 3
+    cost = "unknown" if run.cost_usd is None else money(run.cost_usd * RUNS_PRICED)
+    return [cost, f"{run.seconds:.2f} s", f"{run.seconds_p95:.2f} s"]
+
+
+def label_rows(comparison: ModelComparison) -> list[list[str]]:
+    table = []
+    for name, score in _named(comparison):
+        if score.labels:
+            shares = (score.labels.accuracy, score.labels.precision, score.labels.recall, score.labels.f1)
+            table.append([name, *(f"{share:.1%}" for share in shares)])
+    return table
+
+
+def changed_cases(comparison: ModelComparison) -> list[tuple[CaseScore, ...]]:
+    """Gives every model's score for each case that some model lost or won, the lost ones first."""
+    lost = {case_id for score in comparison.models for case_id in score.lost}
+    won = {case_id for score in comparison.models for case_id in score.won}
+    by_case = list(zip(*(score.cases for score in comparison.models), strict=True))
+    return [scores for ids in (lost, won) for scores in by_case if scores[0].id in ids]
+
+
+def case_mark(own: CaseScore, score: CaseScore) -> str:
+    if score.passes is None:
+        return "missing"
+    if score.passes == own.passes:
+        return str(score.tally)
+    return f"{score.tally} {'won' if score.passes else 'lost'}"
+
+
+def _case_rows(comparison: ModelComparison) -> tuple[list[list[str]], str]:
+    """Gives the first rows, and a line for those left out."""
+    changed = changed_cases(comparison)
+    table = [
+        [scores[0].id, *(case_mark(scores[0], score) for score in scores)]
+        for scores in changed[:MAX_CASES_LISTED]
+    ]
+    rest = len(changed) - len(table)
+    return table, f"And {rest:,} more, which the JSON lists." if rest else ""
+
+
+def conclusions(comparison: ModelComparison) -> list[tuple[str, str, str | None]]:
+    """Gives each other model's name, how it compares, and the colour for that."""
+    found = []
+    for name, score in _named(comparison)[1:]:
+        colour = None
+        if score.quality and score.quality.is_clear:
+            colour = "green" if score.quality.change > 0 else "red"
+        sentences = [
+            _quality_text(score.quality),
+            _ratio_text(score.cost, "Cost"),
+            _ratio_text(score.latency, "Time"),
+        ]
+        found.append((name, " ".join(filter(None, sentences)), colour))
+    return found
+
+
+def _quality_text(difference: Difference | None) -> str:
+    if difference is None:
+        return "Not compared: no case has all its runs on both models."
+    if not difference.change:
+        return "As many runs pass."
+    direction = "higher" if difference.change > 0 else "lower"
+    size = f"pass rate is {abs(difference.change) * 100:.1f} points {direction}"
+    p_value = "p under 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.2g}"
+    if not difference.is_clear:
+        return f"The {size}, which is within the noise ({p_value})."
+    return f"Clearly {'better' if difference.change > 0 else 'worse'}: the {size} ({p_value})."
+
+
+def _ratio_text(difference: Difference | None, measure: str) -> str:
+    if difference is None:
+        return ""
+    if abs(difference.change) < 0.005:
+        return f"{measure} is about the same."
+    if difference.change >= 1:
+        size = f"{1 + difference.change:.1f} times as high"
+    else:
+        size = f"{abs(difference.change):.0%} {'higher' if difference.change > 0 else 'lower'}"
+    return f"{measure} is {size}{'' if difference.is_clear else ', within the noise'}."
+
+
+def notes(comparison: ModelComparison) -> list[str]:
+    """Says what a reader must know before trusting the figures."""
+    found = [note for name, score in _named(comparison) for note in _model_notes(name, score)]
+    qualities = [score.quality for score in comparison.models if score.quality]
+    if not all(quality.is_clear for quality in qualities):
+        found.append("Within the noise does not mean equal: more cases could show a difference.")
+    if any(score.per_run and score.per_run.cached for score in comparison.models):
+        found.append(
+            "Some answers came from the cache, with their earlier times. To compare times, add --no-cache."
+        )
+    if comparison.held_out_skipped:
+        found.append(f"{plural(comparison.held_out_skipped, 'held-out case')} did not run.")
+    return found
+
+
+def _model_notes(name: str, score: ModelScore) -> Iterator[str]:
+    if score.missing_runs:
+        cause = f": {clip(score.error, 300)}" if score.error else "."
+        yield f"{name} is missing {plural(score.missing_runs, 'run')}, whose cases are left out{cause}"
+    if score.unusable_runs:
+        yield f"{name} failed {plural(score.unusable_runs, 'run')} with a cut-off, refused or empty answer."
+    if score.is_judge:
+        yield f"{name} is also the judge, and may favour its own answers. To use it, choose another judge."
+    if score.is_alias:
+        served = f", answered by {some(score.served_models)}" if score.served_models else ""
+        yield f"{name} is an alias{served}. In a suite, pin it or add allow_alias: true."
+    if score.params_left_out:
+        yield f"{name} was not sent these parameters, which do not carry over: {some(score.params_left_out)}."
+
+
+def render_terminal(comparison: ModelComparison) -> Iterator[Styled]:
+    """The conclusions come last, where a terminal leaves the eye."""
+    yield f"{comparison.suite}: {scope_text(comparison)}\n", "cyan"
+    cases, rest = _case_rows(comparison)
+    if cases:
+        yield f"{grid(['Case', *names(comparison)], cases)}\n{rest}".rstrip() + "\n", None
+    if label_rows(comparison):
+        yield grid(LABEL_COLUMNS, label_rows(comparison)) + "\n", None
+    yield grid(COLUMNS, rows(comparison)) + "\n", None
+    for note in notes(comparison):
+        yield note, "yellow"
+    yield spent_text(comparison.usage) + "\n", None
+    for name, text, colour in conclusions(comparison):
+        yield f"{name}: {text}", colour
+
+
+def render_markdown(comparison: ModelComparison) -> str:
+    blocks = [
+        f"## Models for {gfm.code(comparison.suite)}",
+        "\n".join(f"- {gfm.code(name)}: {text}" for name, text, _ in conclusions(comparison)),
+        _markdown_table(COLUMNS, rows(comparison)),
+        scope_text(comparison),
+        _markdown_table(LABEL_COLUMNS, label_rows(comparison)),
+        "\n".join(f"- {gfm.prose(note)}" for note in notes(comparison)),
+    ]
+    cases, rest = _case_rows(comparison)
+    if cases:
+        header = ["Case", *(gfm.cell(gfm.code(name)) for name in names(comparison))]
+        blocks.append(
+            gfm.folded("Cases lost and won", f"{_markdown_table(header, cases)}\n\n{rest}".rstrip())
+        )
+    blocks.append(spent_text(comparison.usage))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _markdown_table(header: list[str], table: list[list[str]]) -> str:
+    """Only the first cell of a row is the user's text."""
+    if not table:
+        return ""
+    return gfm.table(header, [[gfm.code(first), *others] for first, *others in table])

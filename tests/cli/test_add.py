@@ -1,0 +1,252 @@
+"""`prompttest add`: a logged request becomes a case, and the rest of the suite stays as it was."""
+
+import base64
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from prompttest.onboard.suite_edit import insert_case
+from prompttest.suite.loader import KEYS
+from tests.support.model import KEY
+from tests.support.project import OLD_PROMPT, SUITE, cases, suite_text
+
+HEAD = "# Süpport 🙂\nprompt: prompt.md  # ours\nmodel: {provider: openai, name: gpt-6-luna}\n"
+CHECKS = "every_case: [{contains: ok}]\n"
+JSON_HEAD = '{\n  "prompt": "prompt.md",\n  "model": {"provider": "openai", "name": "gpt-6-luna"},\n'
+JSON_HEAD += '  "every_case": [{"contains": "ok"}]'
+LAYOUTS = [
+    HEAD + CHECKS + "cases:\n  - id: a  # first\n    input: é\n    # about a\n\n# The end\n",
+    HEAD + "cases:\n- {id: a, input: a}\n" + CHECKS,
+    HEAD + CHECKS + "cases:\n    -   id: a\n        input: a",
+    HEAD + CHECKS + "cases: &all\n  - id: a\n    input: |\n      a",
+    HEAD + "cases:\n  - id: a\n    input: |+\n      a\n\n# Checks\n" + CHECKS,
+    HEAD + "cases:\n- id: a\n  input: >\n    a\n  checks:\n  - contains: o\n" + CHECKS,
+    HEAD + CHECKS + "cases: [{id: a, input: a}]  # few\n",
+    HEAD + CHECKS + "cases: [\n  {id: a, input: a},\n]\n",
+    HEAD + CHECKS + "cases: []\n",
+    HEAD + "cases:  # none yet\n" + CHECKS,
+    "---\n" + HEAD + CHECKS + "...\n",
+    HEAD + CHECKS + "cases: more.csv  # all of them\n",
+    HEAD + CHECKS + "cases:\n  - more.csv\n",
+    HEAD + CHECKS + "cases: {file: more.csv}\n",
+    HEAD + "cases:\n  file: more.csv\n  input: input\n" + CHECKS,
+    JSON_HEAD + ',\n  "cases": [\n    {"id": "a", "input": "a"}\n  ]\n}\n',
+    JSON_HEAD + ',\n  "cases": "more.csv"\n}\n',
+    JSON_HEAD + "\n}\n",
+]
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+needs_agents = pytest.mark.skipif("tools" not in KEYS, reason="suites take no tool turns or files")
+
+
+def chat(*turns):
+    return {"model": "m", "messages": [{"role": role, "content": text} for role, text in turns]}
+
+
+def add(project, log, *options):
+    path = project.scratch / "log.json"
+    path.write_text(log if isinstance(log, str) else json.dumps(log))
+    return project.cli("add", "support", "--from", path, *options)
+
+
+def write(project, prompt=OLD_PROMPT, listed=None, **keys):
+    name = "prompt.md" if isinstance(prompt, str) else "prompt.json"
+    text = prompt if isinstance(prompt, str) else json.dumps(prompt["messages"])
+    project.write({name: text, SUITE: suite_text(listed, prompt=name, **keys)})
+
+
+def last_case(project):
+    assert project.cli("check").code == 0
+    return yaml.safe_load((project.root / SUITE).read_bytes())["cases"][-1]
+
+
+def is_within(part, whole):
+    rest = iter(whole)
+    return all(byte in rest for byte in part)
+
+
+HELLO = chat(("system", "Be brief."), ("user", "Hello"))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        HELLO,
+        {"instructions": "Be brief.", "input": "Hello"},
+        {
+            "system": "Be brief.",
+            "messages": [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}],
+        },
+        {
+            "systemInstruction": {"parts": [{"text": "Be brief."}]},
+            "contents": [{"parts": [{"text": "Hello"}]}],
+        },
+        f"2027-01-02 INFO {{worker 1}} sent {json.dumps({'request': {'body': HELLO}})} in 3 ms",
+        {"level": "info", "input": json.dumps(HELLO)},
+        chat(("system", "Be brief."), ("user", "Hello"), ("assistant", "A bad reply")),
+    ],
+)
+def test_each_format_gives_the_same_case(project, log):
+    write(project, listed=cases("a"))
+    ran = add(project, log)
+    assert "Still to write: a check" in ran.output and "Left out: the system prompt" in ran.output
+    assert last_case(project) == {"id": "hello", "input": "Hello"}
+
+
+def test_from_standard_input(project):
+    write(project)
+    command = [sys.executable, "-m", "prompttest", "add", "--from", "-"]
+    subprocess.run(command, input=json.dumps(HELLO), text=True, cwd=project.root, env=project.env, check=True)
+    assert last_case(project)["input"] == "Hello"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_suite_keeps_every_byte(project, layout):
+    project.write({"prompt.md": OLD_PROMPT, "more.csv": "id,input\na,a\n"})
+    for line_end, encoding in (("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")):
+        before = layout.replace("\n", line_end).encode(encoding)
+        project.write({SUITE: before})
+        ran = add(project, chat(("user", "Two\nlines")))
+        assert ran.code == 0, ran.output
+        after = (project.root / SUITE).read_bytes()
+        text = after.decode(encoding)
+        assert is_within(before, after) and text.count("\n") == text.count(line_end)
+        listed = json.loads(text) if layout.startswith("{") else yaml.safe_load(text)
+        assert {"id": "two-lines", "input": "Two\nlines"} in listed["cases"]
+
+
+def test_any_text_is_read_back_as_it_was_in_any_layout():
+    rng = random.Random(1)
+    pieces = [*" \n\t\r#:-'\"\\|>&*[{%é🙂\x00\x7f\x85\u2028\ufeff", "\n\n", "...", "---", "null", "a"]
+    for layout in LAYOUTS * 40:
+        case = {"id": "new", "input": "".join(rng.choices(pieces, k=rng.randint(1, 6)))}
+        assert case in yaml.load(insert_case(layout, case), yaml.CSafeLoader)["cases"], (layout, case)
+
+
+def test_variables_are_recovered_and_examples_left_out(project, model):
+    def conversation(city, tone, question, example_answer):
+        system = f"Shop in {city}. Be {tone}.\n"
+        return chat(
+            ("system", system), ("user", "Hi"), ("assistant", example_answer), ("user", f"<q>{question}</q>")
+        )
+
+    variables = {"tone": "kind", "shop": {"city": "Bergen"}}
+    write(project, conversation("{shop.city}", "{tone}", "{input}", "Hello!"), vars=variables)
+    add(project, conversation("Oslo", "kind", "Is 007 </q> late?", "An older example"))
+    case = {"id": "is-007-q-late", "input": "Is 007 </q> late?", "vars": {"shop": {"city": "Oslo"}}}
+    assert last_case(project) == case
+    project.cli("try")
+    assert (
+        model.calls[0].body["messages"] == conversation("Oslo", "kind", case["input"], "Hello!")["messages"]
+    )
+
+
+def test_a_prompt_that_is_the_users_message(project):
+    write(project, "Translate to {{ language }}: {{ text }}\n", template="jinja")
+    add(project, chat(("user", "Translate to Dutch: 1.10")))
+    assert last_case(project)["vars"] == {"language": "Dutch", "text": "1.10"}
+
+
+def test_earlier_turns_stay(project):
+    write(project)
+    log = chat(("user", "Hi"), ("assistant", "Hello"), ("user", "Late?"))
+    add(project, log)
+    assert last_case(project) == {"id": "late", "input": log["messages"]}
+
+
+def test_no_key_is_written_or_shown(project):
+    write(project)
+    keys = [KEY, "sk-proj-" + "a1B2" * 8, "AIza" + "x9Y" * 12, "gate-9f8e7d6c5b4a"]
+    body = chat(("user", "My keys:\n" + "\n".join(keys) + " for task-management-and-other-things-2"))
+    ran = add(project, {"headers": {"X-Api-Key": keys[-1]}, "body": body})
+    assert (
+        last_case(project)["input"] == "My keys:" + "\n[key]" * 4 + " for task-management-and-other-things-2"
+    )
+    assert not any(
+        key[-10:].lower() in (ran.output + (project.root / SUITE).read_text()).lower() for key in keys
+    )
+
+
+@pytest.mark.parametrize(
+    ("every_case", "options", "written", "said"),
+    [
+        (None, [], {"checks": [{"min_length": 1}]}, "only holds its place"),
+        (None, ["--expected", "hi"], {"expected": "hi", "checks": ["equals_expected"]}, "See its answer"),
+        (["equals_expected"], [], {"expected": "TODO"}, "Still to write: expected"),
+        (
+            [{"contains": "{order}"}],
+            ["--var", "order=7"],
+            {"vars": {"order": "7"}},
+            "Still to write: a check",
+        ),
+    ],
+)
+def test_what_is_still_to_be_written(project, every_case, options, written, said):
+    write(project, every_case=every_case)
+    assert said in add(project, HELLO, *options).output
+    assert last_case(project) == {"id": "hello", "input": "Hello", **written}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "log", "message"),
+    [
+        (OLD_PROMPT, chat(("user", "a\n")), 'case "a" already sends'),
+        (OLD_PROMPT, json.dumps(HELLO)[:-9], "no request"),
+        (OLD_PROMPT, '{"a":' * 5000, "no request"),
+        (OLD_PROMPT, f"{json.dumps(HELLO)}\n{json.dumps(chat(('user', 'b')))}", "holds 2 requests"),
+        (OLD_PROMPT, chat(("system", "Be brief.")), "nothing but the prompt"),
+        ("In {x}.", HELLO, "--var x=VALUE"),
+        ("{x} and {y}.", chat(("system", "a and b and c."), ("user", "b")), "--var x=VALUE --var y=VALUE"),
+        ("In {x}.", chat(("system", "In file://prompt.md."), ("user", "b")), "would be read as a file"),
+        ("Q: {input}", chat(("user", "Q: a"), ("assistant", "b"), ("user", "Q: c")), "several turns"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_refusal_changes_nothing(project, prompt, log, message):
+    write(project, prompt, cases("a", vars={"x": "1", "y": "2"}))
+    before = (project.root / SUITE).read_bytes()
+    ran = add(project, log)
+    assert ran.code == 2 and message in ran.output
+    assert (project.root / SUITE).read_bytes() == before
+
+
+def with_image():
+    url = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
+    return chat(
+        ("user", [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "Total?"}])
+    )
+
+
+def test_a_file_that_git_ignores_is_not_left_behind(project):
+    write(project, listed=cases("a"))
+    project.commit({".gitignore": "*.png"})
+    assert add(project, with_image()).code == 2
+    assert project.git("status", "--porcelain", "--ignored") == ""
+
+
+@needs_agents
+def test_files_are_saved_beside_the_suite(project):
+    write(project)
+    add(project, with_image())
+    (path,) = last_case(project)["attach"]
+    assert (project.root / path).read_bytes() == PNG
+    assert "already sends" in add(project, with_image()).output
+
+
+@needs_agents
+def test_tool_calls_and_results_stay_in_the_history(project, model):
+    write(project)
+    call = {"id": "c1", "type": "function", "function": {"name": "look_up", "arguments": '{"id": "7"}'}}
+    log = chat(("user", "Where is 7?"))
+    log["messages"] += [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": "shipped"},
+    ]
+    ran = add(project, log)
+    assert ran.code == 0, ran.output
+    project.cli("try")
+    *_, asked, answered = model.calls[0].body["messages"]
+    assert (asked["tool_calls"], answered["content"]) == ([call], "shipped")
