@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from prompttest.core.errors import InputError, Problems, input_error
-from prompttest.core.nodes import Fields, Node, Text
+from prompttest.core.nodes import Fields, Text, as_fields
 from prompttest.models.providers.parameters import OPENAI_MAX_TOKENS, Api, json_output, parameter_name
 from prompttest.models.types import Model
 from prompttest.suite import documents
@@ -30,15 +30,8 @@ class Rival:
 
 
 def read_rivals(suite: Suite, written: Sequence[str]) -> list[Rival]:
-    """Reads each `PROVIDER/NAME`, or a model as a suite writes it. Raises InputError."""
+    """Reads each `PROVIDER/NAME`, a model as a suite writes it, or only other `params`. Raises InputError."""
     own = suite.configuration.model
-    if own.is_application:
-        raise input_error(
-            "the suite tests an application, which chooses its model itself",
-            "change the model in the application, and prompttest run compares the two versions",
-            suite.path,
-            suite.lines.get("model"),
-        )
     rivals: dict[str, Rival] = {}
     problems = Problems()
     for text in written:
@@ -53,18 +46,26 @@ def read_rivals(suite: Suite, written: Sequence[str]) -> list[Rival]:
 
 
 def _read_rival(suite: Suite, text: str) -> Rival:
-    node = _as_node(text)
-    fields = Fields(_OPTION, 0)
-    fields["model"] = node
-    model = read_model(fields, prompt=None)
-    assert model and isinstance(node, Fields)
-    if model.is_application:
-        raise input_error(
-            f"{model} is an application, and compare takes models", "give it a suite of its own"
-        )
+    own = suite.configuration.model
+    written = _as_fields(text)
     left_out: list[str] = []
-    if "params" not in node:
-        model, left_out = _with_settings_of(suite.configuration.model, model)
+    if set(written) == {"params"}:
+        written.update(provider=Text(own.provider), name=Text(own.name))
+        model = replace(own, params=_read_model(written).params)
+    elif own.is_application:
+        raise input_error(
+            "the suite tests an application, which chooses its model itself",
+            "if it reads the model from params, use --model '{params: {model: NAME}}'; "
+            "or change the model in the application, and use prompttest run",
+            suite.path,
+            suite.lines.get("model"),
+        )
+    else:
+        model = _read_model(written)
+        if model.is_application:
+            raise input_error(f"{model} is an application, not a model", "give it a suite of its own")
+        if "params" not in written:
+            model, left_out = _with_settings_of(own, model)
     # Nothing is accepted here, so a name that moves does no harm.
     configuration = replace(suite.configuration, model=replace(model, allow_alias=True))
     with_model = replace(suite, configuration=configuration)
@@ -75,9 +76,17 @@ def _read_rival(suite: Suite, text: str) -> Rival:
     return Rival(with_model, left_out)
 
 
-def _as_node(text: str) -> Node:
+def _read_model(written: Fields) -> Model:
+    suite_keys = Fields(_OPTION, 0)
+    suite_keys["model"] = written
+    model = read_model(suite_keys, prompt=None)
+    assert model
+    return model
+
+
+def _as_fields(text: str) -> Fields:
     if text.lstrip().startswith("{"):
-        return documents.parse_yaml(text, _OPTION)
+        return as_fields(documents.parse_yaml(text, _OPTION), "a model")
     provider, _, name = text.partition("/")
     if not provider.strip() or not name.strip() or "," in text:
         remedy = "write one provider and name after each --model, as in --model openai/gpt-6-luna"

@@ -13,7 +13,7 @@ from typing import Any
 
 from prompttest.core.errors import InputError, Problem, input_error
 from prompttest.core.media import Media, MediaStore
-from prompttest.core.messages import SYSTEM_ROLES, Message, find_history_mistake
+from prompttest.core.messages import SYSTEM_ROLES, Message
 from prompttest.core.nodes import show
 from prompttest.core.secrets import HIDDEN, Secrets
 from prompttest.core.text import plural, some
@@ -78,14 +78,10 @@ def _own_part(suite: Suite, logged: LoggedRequest, secrets: Secrets, added: Adde
     if messages[-1]["role"] == "assistant":
         messages.pop()
         added.left_out.append("the last reply")
-    mistake = find_history_mistake(messages)
-    if mistake:
-        raise input_error(
-            f"the logged history is not whole: {mistake[1]}", "log a request with all its turns"
-        )
 
     match = match_prompt(suite, messages)
-    if not match.turns and not match.variables:
+    has_files = any("media" in turn for turn in match.templated)
+    if not (match.turns or match.variables or has_files):
         raise input_error("the request holds nothing but the prompt", "log one with a user's message")
     if match.example_turns:
         added.left_out.append(f"the prompt's {plural(match.example_turns, 'example turn')}")
@@ -146,8 +142,9 @@ def _attachments(
             files[_file_name(suite, media)] = content
     if files:
         added.written["attach"] = list(files)
-    if any("media" in turn for turn in turns[:-1]):
-        added.warnings.append("Files from earlier turns are now attached to the last message of the user.")
+    questions = [turn for turn in turns if turn["role"] == "user"]
+    if any("media" in turn and turn not in questions[-1:] for turn in turns):
+        added.warnings.append("Files from other turns are now attached to the last message of the user.")
     return files
 
 
@@ -230,7 +227,7 @@ def _as_refusal(unfilled: list[str] | None = None) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        remedy = "write the case by hand"
+        remedy = "give a missing variable with --var NAME=VALUE, or write the case by hand"
         if unfilled:
             remedy = f"give {some(unfilled)} a value with --var NAME=VALUE"
         refusal = Problem("nothing was added, because the suite would have these mistakes", remedy)

@@ -16,7 +16,7 @@ class EditedTree(Tree):
         return self._tree.paths
 
     def kind(self, path: str) -> EntryKind | None:
-        return self._tree.kind(path)
+        return "file" if path == self._path else self._tree.kind(path)
 
     def read(self, path: str) -> bytes:
         return self._content if path == self._path else self._tree.read(path)

@@ -250,3 +250,21 @@ def test_tool_calls_and_results_stay_in_the_history(project, model):
     project.cli("try")
     *_, asked, answered = model.calls[0].body["messages"]
     assert (asked["tool_calls"], answered["content"]) == ([call], "shipped")
+
+
+@needs_agents
+def test_a_log_may_use_one_id_for_every_call(project):
+    write(project)
+    use = {"role": "assistant", "content": [{"type": "tool_use", "id": "f:0", "name": "f", "input": {}}]}
+    result = {"type": "tool_result", "tool_use_id": "f:0", "content": "null", "is_error": True}
+    log = chat(("user", "Go"))
+    log["messages"] += [use, {"role": "user", "content": [result]}] * 2
+    add(project, log)
+    assert [turn["role"] for turn in last_case(project)["input"]] == ["user", *["assistant", "tool"] * 2]
+
+
+@needs_agents
+def test_a_file_is_all_that_a_case_needs(project):
+    write(project, "Total?")
+    add(project, with_image())
+    assert set(last_case(project)) == {"id", "attach"}

@@ -108,9 +108,10 @@ def test_mistakes_cost_no_call(project, model, arguments, message):
 
 def test_an_application_chooses_its_own_model(project):
     write(project, cases("a"), model={"provider": "python", "name": "app.py:answer"})
-    project.write({"app.py": "def answer(request):\n    return 'ok'\n"})
+    project.write({"app.py": "def answer(request):\n    return request['params'].get('model', 'ok')\n"})
     ran = compare(project, "openai/b")
     assert ran.code == 2 and "change the model in the application" in ran.output
+    assert compare(project, "{params: {model: small}}").result["models"][1]["lost"] == ["a"]
 
 
 def test_which_parameters_carry_over(tmp_path):
