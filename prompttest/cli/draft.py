@@ -21,7 +21,7 @@ from prompttest.gate.session import Session
 from prompttest.gate.workspace import Workspace
 from prompttest.models.types import Model
 from prompttest.report.files import require_writable
-from prompttest.report.trial import spent_text
+from prompttest.report.spending import spent_text
 from prompttest.suite.types import Suite
 
 

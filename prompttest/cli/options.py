@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from prompttest.core.errors import input_error
-from prompttest.core.text import some
+from prompttest.core.text import some, well_formed
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.models.settings import Settings, read_headers
 from prompttest.repo.git import Repository
@@ -122,7 +122,7 @@ def read_variables(assignments: Sequence[str]) -> dict[str, str]:
         name, equals_sign, value = assignment.partition("=")
         if not name.strip() or not equals_sign:
             raise input_error("--var takes a name and a value", "write it as in --var city=Oslo")
-        variables[name.strip()] = value
+        variables[name.strip()] = well_formed(value)
     return variables
 
 

@@ -20,6 +20,7 @@ from prompttest.cli.options import (
 from prompttest.cli.output import say, say_all
 from prompttest.core import limits
 from prompttest.core.errors import Problems, input_error
+from prompttest.core.text import well_formed
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.runner import Batch
 from prompttest.gate.runs import Run
@@ -78,7 +79,7 @@ def _suite_to_try(workspace: Workspace, options: dict[str, Any]) -> Suite:
 
     from prompttest.onboard.new_case import typed_case
 
-    case, skipped = typed_case(workspace.head_tree, loaded, options["input"], variables)
+    case, skipped = typed_case(workspace.head_tree, loaded, well_formed(options["input"]), variables)
     for name in skipped:
         say(f"Not checked, because it needs a value from the case: {name}", "yellow")
     assert loaded.suite

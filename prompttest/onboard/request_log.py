@@ -17,12 +17,16 @@ from prompttest.models.providers.logged import LoggedRequest, api_of_body, read_
 MAX_BROKEN_OBJECTS = 100
 _OBJECT_START = re.compile(r'\{\s*"')
 # A log comes from another machine, whose keys this environment does not have. These show by their shape.
-_KEY_SHAPE = re.compile(
-    r"(?:\b|(?<=\\[nrt]))(?:(?:sk|rk|gsk|xai|hf|gh[pousr]|github_pat|xox[abps])[-_](?=[\w-]{0,200}\d)[\w-]{20,}"
-    r"|AIza[\w-]{30,}|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,999}\.eyJ[\w-]{8,}\.[\w-]{8,})"
-    r"|(?<=Bearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{16,}",
-    re.ASCII,
+_KEY_SHAPES = (
+    r"(?:sk|rk|gsk|xai|hf|gh[pousr]|github_pat|xox[abps])[-_](?=[\w-]{0,200}[A-Z\d])[\w-]{20,}",
+    r"AIza[\w-]{30,}",
+    r"A[KS]IA[A-Z\d]{16}",
+    r"eyJ[\w-]{8,999}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+    r"(?<=Bearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{16,}",
 )
+# It is searched for in JSON text, where an escape may stand right before it.
+_WORD_START = r"(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})"
+_KEY = re.compile(f"(?:{_WORD_START})(?:{'|'.join(_KEY_SHAPES)})", re.ASCII)
 _HEADERS_KEY = re.compile(r"headers?$", re.IGNORECASE)
 _CREDENTIAL_KEY = re.compile(r"(api[-_]?key|authorization)$", re.IGNORECASE)
 
@@ -31,13 +35,15 @@ def read_log(text: str, name: str, env: Mapping[str, str]) -> tuple[LoggedReques
     """Gives the request, and the keys that must not be written. Raises InputError unless there is one."""
     entries = list(_json_objects(text))
     requests = [request for entry in entries for request in _requests_in(entry)]
+    # A field called `input` elsewhere in the log looks like a request too, but names no model.
+    requests = [request for request in requests if request.model_name] or requests
     if not requests:
         remedy = "give the whole JSON body of a Chat Completions, Responses, Messages or Gemini request"
         raise input_error("there is no request in this log", remedy, name)
     if any(request.messages != requests[0].messages for request in requests):
         remedy = "add one at a time, as in: tail -n 1 LOG | prompttest add SUITE --from -"
         raise input_error(f"the log holds {len(requests):,} requests", remedy, name)
-    keys = [*keys_in_environment(env), *_KEY_SHAPE.findall(json.dumps(_texts(requests[0])))]
+    keys = [*keys_in_environment(env), *_KEY.findall(json.dumps(_texts(requests[0])))]
     return requests[0], Secrets([*keys, *_logged_credentials(entries)])
 
 

@@ -6,8 +6,8 @@ from prompttest.core.nodes import show
 from prompttest.core.text import clip, plural, some
 from prompttest.explain.compare import CaseScore, Difference, ModelComparison, ModelScore
 from prompttest.report import gfm
+from prompttest.report.spending import spent_text
 from prompttest.report.terminal import Styled, grid
-from prompttest.report.trial import spent_text
 from prompttest.report.wording import money
 
 MAX_CASES_LISTED = 30

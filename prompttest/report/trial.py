@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from prompttest.core.messages import Message
 from prompttest.core.nodes import show
 from prompttest.core.text import clip, plural, some
-from prompttest.core.transcript import sum_if_known
 from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
+from prompttest.report.spending import spent_text
 from prompttest.report.terminal import Styled
-from prompttest.report.wording import money
 from prompttest.suite.prompt import as_written
 from prompttest.suite.types import Case, Suite
 
@@ -114,12 +113,3 @@ def render_summary(suite: Suite, by_case: Mapping[str, Sequence[Run]], usage: Us
         yield f"Missing: {some(missing)}", "yellow"
     if failing:
         yield f"Failed: {some(failing)}", "red"
-
-
-def spent_text(usage: Usage) -> str:
-    """Says what the command paid for, the judge's calls included."""
-    model, judge = usage.model, usage.judge
-    text = plural(model.calls + judge.calls, "call")
-    if model.cached + judge.cached:
-        text += f" and {model.cached + judge.cached:,} from the cache"
-    return f"{text}, {money(sum_if_known([model.cost_usd, judge.cost_usd]))}."

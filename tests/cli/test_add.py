@@ -85,6 +85,7 @@ HELLO = chat(("system", "Be brief."), ("user", "Hello"))
             "contents": [{"parts": [{"text": "Hello"}]}],
         },
         f"2027-01-02 INFO {{worker 1}} sent {json.dumps({'request': {'body': HELLO}})} in 3 ms",
+        {"trace": {"input": "Hello?"}, "request": HELLO},
         {"level": "info", "input": json.dumps(HELLO)},
         chat(("system", "Be brief."), ("user", "Hello"), ("assistant", "A bad reply")),
     ],
@@ -268,3 +269,10 @@ def test_a_file_is_all_that_a_case_needs(project):
     write(project, "Total?")
     add(project, with_image())
     assert set(last_case(project)) == {"id", "attach"}
+
+
+@pytest.mark.parametrize("before", ["密钥", "KEY_", "key=", "\t", '"'])
+def test_a_key_is_found_after_any_text(project, before):
+    write(project)
+    add(project, chat(("user", f"Use {before}sk-proj-{'a1B2' * 8}")))
+    assert last_case(project)["input"] == f"Use {before}[key]"

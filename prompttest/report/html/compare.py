@@ -9,7 +9,7 @@ from importlib.resources import files
 from prompttest.explain.compare import ModelComparison, ModelScore
 from prompttest.report import compare
 from prompttest.report.html.page import render_page
-from prompttest.report.trial import spent_text
+from prompttest.report.spending import spent_text
 from prompttest.report.wording import direction
 from prompttest.stats.significance import wilson_interval
 
