@@ -15,8 +15,8 @@ from prompttest.gate.records import Archive
 from prompttest.gate.untouched import is_untouched
 from prompttest.gate.versions import version_findings
 from prompttest.gate.workspace import Workspace, validated
+from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files, matches
-from prompttest.repo.overlay import TreeWithFile
 from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
 from prompttest.suite.discovery import is_suite, misnamed_suites, no_suites, stem
@@ -207,6 +207,6 @@ def _configuration_at_base(suite: Suite, workspace: Workspace) -> Configuration 
     """For a new suite: what it would have tested at the base commit."""
     if not workspace.base_tree:
         return None
-    tree = TreeWithFile(workspace.base_tree, suite.path, Files(workspace.head_tree).bytes(suite.path))
+    tree = EditedTree(workspace.base_tree, suite.path, Files(workspace.head_tree).bytes(suite.path))
     partial = load_suite(tree, suite.path, suite.name, with_cases=False).suite
     return partial.configuration if partial else None

@@ -8,8 +8,8 @@ import re
 from contextlib import suppress
 
 from prompttest.core.errors import InputError
+from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files
-from prompttest.repo.overlay import TreeWithFile
 from prompttest.repo.trees import Tree
 from prompttest.suite.loader import load_suite
 
@@ -30,7 +30,7 @@ def is_untouched(tree: Tree, path: str, changed: set[str]) -> bool:
         cases = _CASES.search(text)
         if cases and not files.reads.touches(changed) and _names_no_file(cases[1], changed):
             rest = text[: cases.start()] + _STAND_IN + text[cases.end() :]
-            loaded = load_suite(TreeWithFile(tree, path, rest.encode()), path, "")
+            loaded = load_suite(EditedTree(tree, path, rest.encode()), path, "")
             return loaded.suite is not None and not loaded.reads.touches(changed)
     return False
 

@@ -1,6 +1,7 @@
 """The two versions of the repository that a run compares."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -54,8 +55,12 @@ class Workspace:
     def changed(self) -> set[str]:
         if not self.base:
             return set(self.head_tree.paths)
-        untracked = self.head_tree.untracked if isinstance(self.head_tree, WorkingTree) else set()
-        return self.repository.changed_paths(self.base, self.head) | untracked
+        if not isinstance(self.head_tree, WorkingTree):
+            return self.repository.changed_paths(self.base, self.head)
+        # Git goes through the whole working tree for each of these, so they run at the same time.
+        with ThreadPoolExecutor(1) as pool:
+            edited = pool.submit(self.repository.changed_paths, self.base, None)
+            return self.head_tree.untracked | edited.result()
 
     @cached_property
     def names(self) -> dict[str, str]:

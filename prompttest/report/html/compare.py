@@ -1,10 +1,7 @@
 """A comparison of models as a page, with a chart of quality against cost."""
 
-import base64
-import hashlib
 import math
 from dataclasses import dataclass
-from importlib.resources import files
 
 from prompttest.explain.compare import ModelComparison, ModelScore
 from prompttest.report import compare
@@ -39,17 +36,15 @@ class Chart:
 
 
 def render_compare_html(comparison: ModelComparison) -> str:
-    own_style = (files(__package__) / "assets" / "compare.css").read_text(encoding="utf-8")
     return render_page(
         "compare.html",
+        styles=["compare.css"],
         comparison=comparison,
         words=compare,
         chart=_chart(comparison.models),
         max_cases=MAX_CASES_SHOWN,
         spent=spent_text(comparison.usage),
         direction=direction,
-        own_style=own_style,
-        own_style_hash=base64.b64encode(hashlib.sha256(own_style.encode()).digest()).decode(),
     )
 
 

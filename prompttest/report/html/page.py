@@ -11,7 +11,9 @@ from prompttest.report import wording
 from prompttest.report.html import view
 
 
-def render_page(template: str, scripts: Sequence[str] = (), **values: object) -> str:
+def render_page(
+    template: str, scripts: Sequence[str] = (), styles: Sequence[str] = (), **values: object
+) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -24,7 +26,8 @@ def render_page(template: str, scripts: Sequence[str] = (), **values: object) ->
     )
     environment.globals.update(wording=wording, view=view)
     environment.policies["json.dumps_function"] = _dump
-    style, script = _read("page.css"), "\n".join(map(_read, scripts))
+    style = "\n".join(map(_read, ["page.css", *styles]))
+    script = "\n".join(map(_read, scripts))
     return environment.get_template(template).render(
         style=style, script=script, policy=_policy(style, script), **values
     )
