@@ -4,15 +4,24 @@ from dataclasses import dataclass
 from typing import Self
 
 from prompttest.checks.check import TEXT, CheckKind, Context, Subject, described
+from prompttest.core.messages import Message, without_raw_turn
 from prompttest.core.nodes import Node, as_text
 from prompttest.core.text import clip, well_formed
 from prompttest.models.calls import CodeError
+
+
+def whole_run(subject: Subject) -> list[Message]:
+    """Lists the case's turns, then the run's tool calls and results, then the answer."""
+    messages = [*subject.turns, *subject.messages]
+    messages.append(subject.answer.as_message(len(messages)))
+    return [without_raw_turn(message) for message in messages]
 
 
 @dataclass(frozen=True)
 class PythonFunction(CheckKind):
     # `file.py:name`, from the repository's root.
     function: str
+    # Stands for the file and its imports.
     source: str
 
     schema = described("`file.py:name`, called with the answer and the variables.", TEXT)

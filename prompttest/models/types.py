@@ -10,7 +10,8 @@ from prompttest.core.media import MediaStore
 from prompttest.core.messages import Message
 from prompttest.core.tools import Tool
 
-APPLICATIONS = ("python", "endpoint")
+APPLICATIONS = ("command", "python", "javascript", "endpoint")
+JAVASCRIPT_ENDINGS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ class Model:
     headers: dict[str, str] = field(default_factory=dict)
     # Whether the name may be one that moves from one release to the next.
     allow_alias: bool = False
+    # For an application: whether its calls to a model pass the recorder.
+    record: bool = True
+    # For an application: the paths of the files that `code` covers.
+    watched: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    # For a command: where it starts, from the repository's root.
+    folder: str = ""
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}"

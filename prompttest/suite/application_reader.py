@@ -1,13 +1,18 @@
 """Reads what a suite says about the user's own application: its entry point and `depends_on`."""
 
-import hashlib
+import posixpath
+import shlex
+from contextlib import suppress
 from dataclasses import replace
 
+from prompttest.core.errors import InputError
 from prompttest.core.ids import digest
-from prompttest.core.nodes import Fields, as_fields, as_list, as_text, error_at, errors_at
+from prompttest.core.nodes import Fields, Text, as_fields, as_list, as_text, error_at, errors_at
+from prompttest.models.providers import application
 from prompttest.models.types import APPLICATIONS, Model
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.check_reader import read_function
+from prompttest.suite.function_reader import read_function
+from prompttest.suite.imports import hash_of, imported_files
 
 KEYS = ("depends_on",)
 
@@ -24,10 +29,9 @@ def read_dependencies(fields: Fields, files: Files) -> dict[str, str]:
         with errors_at(node):
             pattern = relative_to(fields.path, as_text(node, "depends_on"))
             if str(node).endswith("/"):
-                pattern += "/**"
+                pattern = posixpath.normpath(f"{pattern}/**")
             for path in files.glob(pattern):
-                content = files.bytes(path).replace(b"\r\n", b"\n")
-                hashes[path] = hashlib.sha256(content).hexdigest()
+                hashes[path] = hash_of(files, path)
     return hashes
 
 
@@ -38,15 +42,48 @@ def with_code(model: Model, fields: Fields, files: Files, dependencies: dict[str
             raise error_at(
                 fields["depends_on"],
                 "depends_on is for a model that is your own application",
-                "remove it, or use provider: python or provider: endpoint",
+                f"remove it, or use one of the providers {', '.join(APPLICATIONS)}",
             )
         return model
-    if model.provider == "endpoint" and "depends_on" not in fields:
-        remedy = "list its files, so that their changes are tested"
-        raise error_at(fields["model"], "an endpoint needs depends_on", remedy)
-    source = None
-    if model.provider == "python":
-        written = as_text(as_fields(fields["model"], "model")["name"], "the model's name")
-        model = replace(model, name=read_function(files, fields.path, written)[0].strip())
-        source = files.text(model.name.rpartition(":")[0])
-    return replace(model, code=digest(source, sorted(dependencies.items())))
+    if model.provider != "python" and "depends_on" not in fields:
+        message = f"provider: {model.provider} needs depends_on"
+        if model.provider == "endpoint":
+            message = "an endpoint needs depends_on"
+        raise error_at(fields["model"], message, "list its files, so that their changes are tested")
+
+    written = as_fields(fields["model"], "model")
+    name = as_text(written["name"], "the model's name")
+    if model.provider == "endpoint":
+        with errors_at(written.get("params", name)):
+            application.check_params(model.params)
+        return _watching(model, None, dependencies)
+    if model.provider == "command":
+        folder = posixpath.dirname(fields.path)
+        named = _files_in_command(name, fields.path, files)
+        return _watching(replace(model, folder=folder), folder, dependencies | named)
+    function = read_function(files, fields.path, name, model.provider)
+    model = _watching(
+        replace(model, name=function.reference), function.source, dependencies | function.imports
+    )
+    return replace(model, watched=model.watched | {function.path})
+
+
+def _watching(model: Model, entry: str | None, hashes: dict[str, str]) -> Model:
+    return replace(model, code=digest(entry, sorted(hashes.items())), watched=frozenset(hashes))
+
+
+def _files_in_command(command: Text, suite_path: str, files: Files) -> dict[str, str]:
+    """Gives a hash of each file that the command names, and of what those import."""
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise error_at(command, f"the command cannot be read: {error}", "close its quotes") from None
+    if not words:
+        raise error_at(command, "the command is empty", "write it as in node src/answer.mjs")
+    hashes = {}
+    for word in words:
+        with suppress(InputError):
+            path = relative_to(suite_path, word)
+            if files.exists(path):
+                hashes |= {path: hash_of(files, path), **imported_files(files, path)}
+    return hashes

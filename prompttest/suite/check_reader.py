@@ -1,6 +1,5 @@
 """Reads the checks of one suite: by name, or written out."""
 
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
@@ -9,30 +8,16 @@ from prompttest.checks.check import Check, Evaluator
 from prompttest.checks.identity import check_id, check_name, format_1_name
 from prompttest.checks.within import Within
 from prompttest.core import limits
-from prompttest.core.errors import InputError, input_error, suggest
+from prompttest.core.errors import InputError, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_flag, error_at, errors_at
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite import documents
+from prompttest.suite.function_reader import read_function
 
 # Names may use names, which could double the work at every level.
 MAX_PARTS = 1_000
 _OPTIONS = {"within"}.union(*(kind.options for kind in KINDS.values()))
 _FLAGS = ("ignore_case", "ignore_formatting")
-
-
-def read_function(files: Files, suite_path: str, reference: Text) -> tuple[str, str]:
-    """Gives `file.py:name` with its path from the root, and the file's text."""
-    with errors_at(reference):
-        written, _, name = reference.strip().rpartition(":")
-        if not written.endswith(".py") or not name.isidentifier():
-            raise input_error(f'"{reference}" does not name a function', "write it as in checks.py:is_polite")
-        path = relative_to(suite_path, written)
-        source = files.text(path)
-        if not re.search(rf"\b{name}\b", source):
-            raise input_error(
-                f'{path} has no "{name}"', suggest(name, re.findall(r"def (\w+)", source), "define it")
-            )
-        return f"{path}:{name}", source
 
 
 class CheckReader:
@@ -104,7 +89,7 @@ class CheckReader:
         key = _kind_of(node)
         value, options = node[key], _options_of(node, key)
         with errors_at(node):
-            kind = KINDS[key].read(value, _Context(self, options))
+            kind = KINDS[key].read(value, _Context(self, key, options))
             test: Evaluator = Within.around(kind, options) if "within" in options else kind
             if not test.depends_on_case:
                 test.validate({})
@@ -153,6 +138,7 @@ def _spelling(node: Node) -> Hashable:
 @dataclass(frozen=True)
 class _Context:
     reader: CheckReader
+    kind: str
     options: Fields
 
     def nested(self, node: Node) -> Check:
@@ -163,4 +149,5 @@ class _Context:
         return documents.parse(self.reader.files.text(full), full)
 
     def function(self, reference: Text) -> tuple[str, str]:
-        return read_function(self.reader.files, self.reader.suite_path, reference)
+        function = read_function(self.reader.files, self.reader.suite_path, reference, self.kind)
+        return function.reference, function.identity

@@ -22,7 +22,7 @@ from prompttest.suite.formats import wire
 from prompttest.suite.prompt import Prompt
 
 KEYS = ("model", "judge")
-MODEL_KEYS = ("provider", "name", "params", "api", "headers", "allow_alias")
+MODEL_KEYS = ("provider", "name", "params", "api", "headers", "allow_alias", "record")
 
 
 def read_model(fields: Fields, prompt: Prompt | None) -> Model | None:
@@ -75,7 +75,12 @@ def _read(node: Node, what: str) -> Model:
     api = as_choice(fields["api"], "api", API_CHOICES) if "api" in fields else None
     allow_alias = as_flag(fields.get("allow_alias"), "allow_alias")
     headers = _headers(fields.get("headers"))
-    return Model(provider, name.strip(), typed(params), api, headers=headers, allow_alias=allow_alias)
+    model = Model(provider, name.strip(), typed(params), api, headers=headers, allow_alias=allow_alias)
+    if is_blank(fields.get("record")):
+        return model
+    if not model.is_application:
+        raise error_at(fields["record"], "record is for a model that is your own application", "remove it")
+    return replace(model, record=as_flag(fields["record"], "record"))
 
 
 def _headers(node: Node | None) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any
 
 from prompttest.checks.check import (
     NUMBER,
@@ -16,14 +16,17 @@ from prompttest.checks.check import (
     described,
     option,
 )
+from prompttest.checks.function import whole_run
 from prompttest.checks.javascript import source
 from prompttest.checks.javascript.engine import ENGINE, StoppedError
 from prompttest.checks.values import filled
 from prompttest.core import placeholders
+from prompttest.core.answer import Answer
 from prompttest.core.errors import input_error
 from prompttest.core.nodes import Node, Text, as_number, as_text
 from prompttest.core.text import clip, well_formed
 from prompttest.models.calls import CodeError
+from prompttest.models.types import JAVASCRIPT_ENDINGS
 
 # Code that has been stopped this often is not run again, or a loop would cost its time for every answer.
 MAX_STOPS = 3
@@ -35,6 +38,8 @@ _MISSING = {
     "string": ".{} of a string, which has none",
 }
 _CONSTANT = re.compile(r"(?:return\s+)?(true|false)\s*;?")
+_ENDING = "|".join(map(re.escape, JAVASCRIPT_ENDINGS))
+_IN_FILE = re.compile(rf"[\w./\\@ -]+(?:{_ENDING}):[\w$]+")
 _TEMPLATE_TAG = re.compile(r"\{\{ *(\w+) *\}\}")
 
 
@@ -48,16 +53,20 @@ class JavaScript(CheckKind):
     # The sets of variable names with which a trial has found no mistake.
     tried: set[frozenset[str]] = field(default_factory=set, compare=False)
 
-    schema = described("An expression or a function body over `output` and `context`.", TEXT)
+    schema = described("An expression or a body over `output` and `context`, or `file.js:name`.", TEXT)
     options = option("threshold", "The lowest score that passes.", NUMBER)
 
     @classmethod
-    def read(cls, node: Node, context: Context) -> Self:
+    def read(cls, node: Node, context: Context) -> "JavaScript":
         code = str(as_text(node, "the JavaScript")).strip()
         threshold = None
         if "threshold" in context.options:
             threshold = as_text(context.options["threshold"], "threshold")
-        test = cls(code, source.function_body(code), threshold)
+        if _IN_FILE.fullmatch(code):
+            function, identity = context.function(as_text(node, "the function"))
+            test: JavaScript = JavaScriptFunction(code, identity, threshold, function=function)
+        else:
+            test = cls(code, source.function_body(code), threshold)
         if not test.placeholders:
             test._threshold({})
         return test
@@ -67,7 +76,7 @@ class JavaScript(CheckKind):
         if len(self.stops) >= MAX_STOPS:
             raise CodeError(str(self.stops[-1]))
         try:
-            return self._run(subject.answer.text, subject.variables)
+            return self._run(subject)
         except StoppedError as error:
             self.stops.append(error)
             raise
@@ -82,7 +91,7 @@ class JavaScript(CheckKind):
             if tag[1] in names:
                 raise input_error(f"{tag[0]} is not filled into code", f"write context.vars.{tag[1]}")
         try:
-            self._run(_TRIAL_ANSWER, variables)
+            self._run(Subject(Answer(_TRIAL_ANSWER), variables=variables))
         except StoppedError:
             # Code may loop on an answer that it will never get.
             pass
@@ -118,8 +127,9 @@ class JavaScript(CheckKind):
             return None
         return as_number(filled(self.threshold, variables), "threshold", low=-float("inf"))
 
-    def _run(self, answer: str, variables: Variables) -> str | None:
-        result = ENGINE.run(self.body, answer, variables)
+    def _run(self, subject: Subject) -> str | None:
+        variables = subject.variables
+        result = ENGINE.run(self.body, subject.answer.text, variables, whole_run(subject))
         for owner, name in result["missing"]:
             if source.relies_on(self.code, name, is_global=owner == "global"):
                 raise CodeError(f"the JavaScript reads {_MISSING[owner].format(name)}")
@@ -142,6 +152,44 @@ class JavaScript(CheckKind):
         if threshold is None:
             return None if score > 0 else f"scores {score:g}; more than 0 is wanted"
         return None if score >= threshold else f"scores {score:g}; at least {threshold:g} is wanted"
+
+
+@dataclass(frozen=True)
+class JavaScriptFunction(JavaScript):
+    """A function in a file, which runs in the user's node. `body` stands for the file and its imports."""
+
+    # `file.js:name`, from the repository's root.
+    function: str = ""
+
+    def failure(self, subject: Subject) -> str | None:
+        assert subject.call_code
+        context = {"vars": dict(subject.variables), "messages": whole_run(subject)}
+        value, _ = subject.call_code(self.function, subject.answer.text, context)
+        return self._failure_of(value, subject.variables)
+
+    def validate(self, variables: Variables) -> None:
+        self._threshold(variables)
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return (self.function,)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return (self.function.rpartition(":")[2], self.body)
+
+    def _failure_of(self, value: Any, variables: Variables) -> str | None:
+        match value:
+            case True | [True, str()] | {"pass": True}:
+                return None
+            case [False, str(reason)] | {"pass": False, "reason": str(reason)} if reason:
+                return clip(well_formed(reason), 300)
+            case False | [False, ""] | {"pass": False}:
+                return f"{self.function} returned false"
+            case int() | float():
+                return self._score_failure(value, self._threshold(variables))
+        # A forgotten `return` must not pass, and must not look like a regression either.
+        raise CodeError(f"{self.function} must return true, false, a number or {{pass, reason}}")
 
 
 KINDS = {"javascript": JavaScript}

@@ -5,12 +5,14 @@ import json
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from prompttest.checks.check import Variables
+from prompttest.core.messages import Message
 from prompttest.models.calls import CodeError
 
 _WORKER = Path(__file__).with_name("worker.py")
@@ -34,9 +36,11 @@ class Engine:
         detail: str | None = result.get("detail")
         return detail
 
-    def run(self, body: str, output: str, variables: Variables) -> dict[str, Any]:
+    def run(
+        self, body: str, output: str, variables: Variables, messages: Sequence[Message] = ()
+    ) -> dict[str, Any]:
         """Calls the function. harness.js describes the result. Raises StoppedError."""
-        return self._ask({"body": body, "output": output, "variables": dict(variables)})
+        return self._ask({"body": body, "output": output, "variables": dict(variables), "messages": messages})
 
     def close(self) -> None:
         process, self._process = self._process, None
