@@ -32,7 +32,9 @@ class PythonFunction(CheckKind):
 
     def failure(self, subject: Subject) -> str | None:
         assert subject.call_code
-        value, _ = subject.call_code(self.function, subject.answer.text, dict(subject.variables))
+        value, _ = subject.call_code(
+            self.function, subject.answer.text, dict(subject.variables), whole_run(subject)
+        )
         match value:
             case True | [True, str()]:
                 return None

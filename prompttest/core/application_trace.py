@@ -7,3 +7,11 @@ from dataclasses import dataclass
 class ApplicationTrace:
     # How many of its calls to a model passed the recorder.
     recorded_calls: int = 0
+    # The models, system texts and tools that it sent, without keys. Only a case's first run keeps them.
+    prompt_text: str = ""
+    # Each model that it asked for, with the one that answered.
+    served_models: frozenset[tuple[str, str]] = frozenset()
+    # The repository's files that it opened, and that its code's hash does not cover.
+    unwatched_files: frozenset[str] = frozenset()
+    # Those that the change touches. Both versions ran on the dependencies that are installed now.
+    changed_lock_files: tuple[str, ...] = ()

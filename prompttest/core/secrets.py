@@ -51,7 +51,7 @@ class Secrets:
 
     def add(self, keys: Iterable[str]) -> None:
         for key in keys:
-            if len(key) < MIN_KEY_CHARACTERS or key in self._spellings or _STAND_IN.fullmatch(key):
+            if key in self._spellings or is_stand_in(key):
                 continue
             spellings = _spellings_of(key)
             self._spellings += spellings
@@ -65,6 +65,11 @@ class Secrets:
     def hide_in_answer(self, text: str) -> str:
         """Like `hide`, but leaves a key that is an ordinary word or number, which any answer may hold."""
         return _hide(text, self._unmistakable_spellings)
+
+
+def is_stand_in(key: str) -> bool:
+    """Whether it is empty, or the kind of key that people give a server which needs none."""
+    return len(key) < MIN_KEY_CHARACTERS or bool(_STAND_IN.fullmatch(key)) or key == "undefined"
 
 
 def keys_in_environment(env: Mapping[str, str]) -> Iterator[str]:

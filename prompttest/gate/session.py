@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from types import TracebackType
 from typing import Self, TypeVar
 
@@ -20,6 +22,7 @@ from prompttest.models.cost import price
 from prompttest.models.settings import Settings
 from prompttest.models.types import Model
 from prompttest.models.user_code import UserCode
+from prompttest.repo.installed import runnable_directory
 from prompttest.repo.trees import Tree
 from prompttest.suite.types import Suite
 
@@ -43,20 +46,31 @@ class Session:
         self._secrets = Secrets([*keys_in_environment(settings.env), *keys_in_headers(settings.headers)])
         self._warm_up: threading.Timer | None = None
         self._code: dict[Side, UserCode] = {}
-        trees: dict[Side, Tree | None] = {"baseline": workspace.base_tree, "candidate": workspace.head_tree}
+        trees: dict[Side, Tree] = {"candidate": workspace.head_tree}
+        if workspace.base_tree:
+            trees["baseline"] = workspace.base_tree
         with ExitStack() as opened:
             opened.callback(self.end_warm_up)
             watchdog = Watchdog()
             opened.callback(watchdog.close)
             for side, tree in trees.items():
-                if tree:
-                    checkout = workspace.repository.root
-                    self._code[side] = UserCode(tree.directory, checkout, settings, self._secrets, watchdog)
-                    opened.callback(self._code[side].close)
+                files = partial(_runnable_directory, tree, workspace)
+                self._code[side] = UserCode(files, workspace.repository.root, settings, self._secrets)
+                opened.callback(self._code[side].close)
             self._loop = EventLoop()
             opened.callback(self._loop.close)
-            self._targets = Targets(Resources(settings, self._code, watchdog))
-            self.client = Client(settings, self._targets.connect, self._loop.workers, self._secrets)
+            resources = Resources(
+                settings,
+                self._code,
+                watchdog,
+                self._loop,
+                self._secrets,
+                trees,
+                changed_paths=lambda: workspace.changed,
+                client=lambda: self.client,
+            )
+            self._targets = Targets(resources)
+            self.client: Client = Client(settings, self._targets.connect, self._loop.workers, self._secrets)
             self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
@@ -100,6 +114,14 @@ class Session:
         code, workers = self._code["candidate"], self._loop.workers
         cases = CaseRunner(self._targets, self.client, suite.judge, code, workers, self._secrets)
         return Runner(cases, self._loop, self.settings.concurrency, self._progress)
+
+
+def _runnable_directory(tree: Tree, workspace: Workspace) -> Path:
+    """Gives the tree's files on disk. A `.env` that the change itself commits is not lent to the baseline."""
+    if tree.directory() == workspace.repository.root:
+        return tree.directory()
+    committed = workspace.repository.run("ls-files", "-z").split("\0")
+    return runnable_directory(tree, workspace.repository.root, committed)
 
 
 def _functions_of(suite: Suite) -> set[str]:

@@ -2,7 +2,7 @@
 
 {"answer": {"text", "tool_calls": [{"name", "arguments"}], "defect", "served_model", "cost", "seconds",
             "tokens": {"input", "output", "cache_read", "cache_write"}},
- "at", "latency_limit", "cost_usd" (optional)}
+ "at", "latency_limit", "cost_usd" (optional), "stamp" (optional)}
 """
 
 import json
@@ -26,6 +26,8 @@ class Entry:
     # The latency check that the call was paced for.
     latency_limit_seconds: float | None = None
     cost_usd: float | None = None
+    # For an application's whole answer: a hash of the dependencies that it ran on.
+    stamp: str | None = None
 
 
 def write_entry(entry: Entry) -> str:
@@ -39,6 +41,8 @@ def write_entry(entry: Entry) -> str:
         "latency_limit": entry.latency_limit_seconds,
         "cost_usd": entry.cost_usd,
     }
+    if entry.stamp:
+        stored["stamp"] = entry.stamp
     return json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -56,7 +60,7 @@ def read_entry(content: bytes) -> Entry | None:
         if not isinstance(answer["text"], str):
             return None
         limit, cost = _optional_number(stored, "latency_limit"), _optional_number(stored, "cost_usd")
-        return Entry(Answer(**answer), float(stored["at"]), limit, cost)
+        return Entry(Answer(**answer), float(stored["at"]), limit, cost, stored.get("stamp"))
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
 

@@ -43,6 +43,8 @@ class Client:
         self._queues: dict[Place, ServerQueue] = {}
         self._served = ServedModels()
         self._meter = UsageMeter()
+        self._calls_started = 0
+        self._has_recorded = False
         # These two are by cache key.
         self._replies: dict[str, Reply] = {}
         self._under_way: dict[str, asyncio.Event] = {}
@@ -83,6 +85,26 @@ class Client:
         self._replies[key] = reply
         return reply
 
+    def recall(self, call: Call, stamp: str) -> Step | None:
+        """Gives an application's whole answer, if this run has it or the cache has it under this stamp."""
+        key = self.key_of(call)
+        reply = self._replies.get(key) or self._from_cache(key, call, stamp)
+        if not isinstance(reply, Step) or (reply.cached and not call.read_cache):
+            return None
+        self._replies[key] = reply
+        return reply
+
+    def count_answer(self, call: Call, answer: Answer, stamp: str | None) -> Step:
+        """Counts an application's whole answer as one call. With a stamp, it is also kept."""
+        self._meter.count_paid(call.purpose, answer, None)
+        step = _step(call, answer, None, cached=False)
+        if stamp:
+            key = self.key_of(call)
+            self._replies[key] = step
+            if self._cache:
+                self._cache.put(key, Entry(answer, self._settings.clock.time(), stamp=stamp))
+        return step
+
     def _place_of(self, call: Call) -> Place:
         model = call.request.model
         return self._connect(model, call.side).server, model.name
@@ -95,11 +117,13 @@ class Client:
             return False
         return True
 
-    def _from_cache(self, key: str, call: Call) -> Step | None:
+    def _from_cache(self, key: str, call: Call, stamp: str | None = None) -> Step | None:
         if self._cache is None or not call.read_cache:
             return None
         entry = self._cache.get(key)
         if entry is None or not call.is_readable(entry.answer) or self._may_have_queued(entry, call):
+            return None
+        if entry.stamp not in (None, stamp):
             return None
         log.debug("%s: found in the cache", call)
         self._meter.count_cached(call.purpose, 1)
@@ -117,6 +141,12 @@ class Client:
         return entry.answer.seconds > limit and (entry.latency_limit_seconds or inf) > limit
 
     async def _from_model(self, key: str, call: Call) -> Reply:
+        # Other calls are counted before they start, but no plan knows how many an application will make.
+        self._has_recorded |= call.request.model.origin is not None
+        max_calls = self._settings.max_calls
+        if self._has_recorded and self._calls_started >= max_calls:
+            return Missing(f"the application's calls reached max-calls ({max_calls:,}); raise it")
+        self._calls_started += 1
         transport = self._connect(call.request.model, call.side)
         answer = await self._queue_for(call, transport).send(call, transport, self._count_paid)
         if isinstance(answer, Missing):

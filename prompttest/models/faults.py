@@ -17,9 +17,6 @@ class FaultKind(Enum):
     TIMEOUT = auto()
     RATE_LIMIT = auto()
     UNREADABLE = auto()
-    # The user's function raised or ended its process; or did not return.
-    CRASHED = auto()
-    HUNG = auto()
     # The calls in flight share one context on the server, and have filled it.
     CONTEXT_FULL = auto()
     # The request, or the model's answer to it, was refused: that is a failed run, not a missing one.

@@ -17,8 +17,6 @@ MAX_ATTEMPTS = {
     FaultKind.TIMEOUT: 3,
     FaultKind.UNREADABLE: 3,
     FaultKind.CONTEXT_FULL: 3,
-    FaultKind.CRASHED: 3,
-    FaultKind.HUNG: 2,
 }
 # An address that has never answered is more likely wrong than down.
 MAX_ATTEMPTS_IF_NEVER_REACHED = 4
@@ -70,7 +68,7 @@ class Retries:
         if fault.kind is FaultKind.CONTEXT_FULL:
             # It does not fit even when it is sent alone.
             return _refused(call, fault)
-        missing = missing_for(call, fault, permanent=fault.kind in (FaultKind.CRASHED, FaultKind.HUNG))
+        missing = missing_for(call, fault)
         if self._show_outage(fault, breaker):
             breaker.open(missing)
         return missing
@@ -100,7 +98,7 @@ class Retries:
 
     def _show_outage(self, fault: Fault, breaker: CircuitBreaker) -> bool:
         """Whether several calls are failing, and nothing was answered through all of this one's attempts."""
-        if fault.is_final or fault.kind in (FaultKind.CRASHED, FaultKind.UNREADABLE):
+        if fault.is_final or fault.kind is FaultKind.UNREADABLE:
             return False
         return breaker.sees_outage and self.failures_since_answer >= self.counted_failures
 

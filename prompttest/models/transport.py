@@ -1,4 +1,4 @@
-"""What carries one attempt at one request: HTTP, or a call of the user's function."""
+"""What carries one attempt at one request."""
 
 import sys
 from collections.abc import Mapping

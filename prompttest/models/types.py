@@ -11,7 +11,6 @@ from prompttest.core.messages import Message
 from prompttest.core.tools import Tool
 
 APPLICATIONS = ("command", "python", "javascript", "endpoint")
-JAVASCRIPT_ENDINGS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,8 @@ class Model:
     watched: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     # For a command: where it starts, from the repository's root.
     folder: str = ""
+    # For a model that an application calls through the recorder: the scheme and host of its server.
+    origin: str | None = None
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}"

@@ -1,170 +1,156 @@
-"""Runs the user's Python functions in other processes, each version from its own copy of the files."""
+"""Runs one version of the user's code: from its own copy of the files, in the user's environment."""
 
-import json
 import os
-import signal
-import subprocess
+import shutil
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
-from prompttest.core.console import complain
-from prompttest.core.deadlines import Watchdog
 from prompttest.core.errors import input_error
-from prompttest.core.secrets import Secrets, keys_in_environment
-from prompttest.core.text import clip, well_formed
+from prompttest.core.secrets import Secrets
 from prompttest.models.calls import CodeError
+from prompttest.models.function_process import FunctionProcess, Returned
+from prompttest.models.processes import Process, Processes
 from prompttest.models.settings import Settings
 
-MAX_PROCESSES = 8
 # Imports can be slow, however short the timeout for a call is.
 LOADING_SECONDS = 60
-# Of what one call prints, only so much of the end is passed on.
-MAX_OUTPUT_BYTES = 1_000_000
+_HOSTS = Path(__file__).with_name("hosts")
+# In the environment of a tool that pipx or uv installed, which has none of the user's packages.
+_TOOL_MARKS = ("pipx_metadata.json", "uv-receipt.toml")
 
 
 class CodeHungError(CodeError):
     pass
 
 
-class _Process:
-    """One process of `user_process.py`. It takes one call at a time, as lines of JSON."""
-
-    def __init__(self, root: Path, checkout: Path, secrets: Secrets, watchdog: Watchdog) -> None:
-        self._secrets, self._watchdog = secrets, watchdog
-        script = Path(__file__).with_name("user_process.py")
-        flags = ["-I" if sys.flags.isolated else "-P", "-B", "-u"]
-        import_path = [str(Path(folder).absolute()) for folder in sys.path]
-        self._process: Any = subprocess.Popen(
-            [sys.executable, *flags, script, root, checkout, *import_path],
-            cwd=root,
-            # The action's inputs hold its token.
-            env={name: value for name, value in os.environ.items() if not name.startswith("INPUT_")},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            # So that it can be killed together with the processes that it starts.
-            start_new_session=True,
-        )
-        self._output, self._output_lock = bytearray(), threading.Lock()
-        self._reader = threading.Thread(target=self._collect_output, daemon=True)
-        self._reader.start()
-
-    def call(self, function: str, arguments: Any, timeout_seconds: float) -> dict[str, Any]:
-        """Gives the outcome. Raises CodeError if the process has ended or had to be killed."""
-        with suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps([function, arguments]).encode() + b"\n")
-            self._process.stdin.flush()
-        reply = self._receive(function, max(LOADING_SECONDS, timeout_seconds))
-        if reply["outcome"] == "loaded":
-            reply = self._receive(function, timeout_seconds)
-        self._pass_on_output()
-        return reply
-
-    def _receive(self, function: str, seconds: float) -> dict[str, Any]:
-        with self._watchdog.limit(seconds, self._kill) as deadline:
-            line = self._process.stdout.readline()
-        if deadline.has_passed:
-            raise CodeHungError(f"{function} did not return within {seconds:g} seconds")
-        if not line.endswith(b"\n"):
-            raise CodeError(f"{function} ended its process")
-        reply: dict[str, Any] = json.loads(line)
-        # The code may have loaded keys of its own, as from a .env file.
-        self._secrets.add(keys_in_environment(reply["new_variables"]))
-        return reply
-
-    def _collect_output(self) -> None:
-        with self._process.stderr as stream:
-            while chunk := stream.read1():
-                with self._output_lock:
-                    self._output += chunk
-                    del self._output[:-MAX_OUTPUT_BYTES]
-
-    def _pass_on_output(self, is_last: bool = False) -> None:
-        """Shows the whole lines printed so far. Only after a call do we know all the keys to hide in them."""
-        with self._output_lock:
-            end = len(self._output) if is_last else self._output.rfind(b"\n") + 1
-            text = self._output[:end].decode(errors="replace")
-            del self._output[:end]
-        if text:
-            complain(self._secrets.hide(text.removesuffix("\n")))
-
-    def _kill(self) -> None:
-        with suppress(OSError):
-            if sys.platform != "win32":
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.kill()
-
-    def close(self) -> None:
-        self._kill()
-        self._process.wait()
-        with suppress(OSError):
-            self._process.stdin.close()
-        self._reader.join(1)
-        self._pass_on_output(is_last=True)
+def did_not_return(seconds: float) -> str:
+    return f"did not return within {seconds:g} seconds"
 
 
 class UserCode:
-    """One version's functions. Safe to use from several threads."""
+    """Safe to use from several threads."""
 
     def __init__(
-        self,
-        files: Callable[[], Path],
-        checkout: Path,
-        settings: Settings,
-        secrets: Secrets,
-        watchdog: Watchdog,
+        self, files: Callable[[], Path], checkout: Path, settings: Settings, secrets: Secrets
     ) -> None:
-        """`files` gives this version's directory."""
-        self._files, self._checkout, self._watchdog = files, checkout, watchdog
+        """`files` gives this version's directory. It is called once, on first need."""
+        self._files, self.checkout = files, checkout.resolve()
         self._settings, self._secrets = settings, secrets
-        self._lock = threading.Lock()
-        self._places = threading.Semaphore(MAX_PROCESSES)
-        self._idle: list[_Process] = []
-        self._running: set[_Process] = set()
-        self._is_closed = False
+        self._processes = Processes(secrets)
+        self._root: Path | None = None
+        self._root_lock, self._check_lock = threading.Lock(), threading.Lock()
+        # By the function.
+        self._check_processes: dict[str, FunctionProcess] = {}
+
+    @property
+    def root(self) -> Path:
+        with self._root_lock:
+            if self._root is None:
+                self._root = self._files().resolve()
+            return self._root
 
     def require_permission(self, function: str) -> None:
         if self._settings.code_refusal:
             raise input_error(f"{function} is code, and code may not run here", self._settings.code_refusal)
 
     def call(self, function: str, *arguments: Any) -> tuple[Any, float]:
-        """Calls `path:name`. Gives its value and the seconds that it took, start-up aside."""
+        """Calls a check's `path:name`. Gives its value and the seconds that it took, start-up aside."""
+        timeout_seconds = self._settings.timeout_seconds
+        with self._check_lock:
+            process = self._check_processes.get(function)
+            if process is None or process.has_ended:
+                process = self._check_processes[function] = self.start_host(function, {})
+            _result(process, process.load(function), max(LOADING_SECONDS, timeout_seconds))
+            returned = _result(process, process.call(function, arguments), timeout_seconds)
+        return returned.value, returned.seconds
+
+    def start_command(self, command: str, folder: str, variables: Mapping[str, str]) -> Process:
+        self.require_permission(command)
+        command = command.replace(f"{self.checkout}{os.sep}", f"{self.root}{os.sep}")
+        return self._start(command, self.root / folder, variables)
+
+    def start_host(
+        self,
+        function: str,
+        variables: Mapping[str, str],
+        recorder: str | None = None,
+        address_variables: Sequence[str] = (),
+        is_shared: bool = False,
+    ) -> FunctionProcess:
+        """Starts a process that can call the function. A shared one takes many calls at once."""
         self.require_permission(function)
-        with self._places:
-            process = self._take()
-            try:
-                reply = process.call(function, arguments, self._settings.timeout_seconds)
-            except CodeError:
-                self._end(process)
-                raise
-            self._idle.append(process)
-        if reply["outcome"] == "returned":
-            return reply["value"], reply["seconds"]
-        cause = clip(self._secrets.hide(well_formed(reply["cause"])), 300)
-        raise CodeError(f"{function} {reply['outcome']} {cause}", permanent=reply["outcome"] != "raised")
+        file = self.root / function.rpartition(":")[0]
+        options: dict[str, Any] = {"recorder": recorder, "address_variables": address_variables}
+        if file.suffix == ".py":
+            python = self.python_for(function)
+            command = [python, "-B", "-u", str(_HOSTS / "python_host.py")]
+            # The application may use `prompttest.load`, which need not be installed where we run.
+            import_path = [str(_HOSTS.parents[2])] if python == sys.executable else []
+            options |= {"is_shared": is_shared, "import_path": import_path}
+        else:
+            command = ["node", str(_HOSTS / "node_host.mjs")]
+            packages = [folder for folder in self._folders_of(function) if (folder / "package.json").exists()]
+            options["folder"] = str([*packages, self.root][0])
+        return FunctionProcess(self._start(command, self.root, variables), options, self._secrets)
 
-    def _take(self) -> _Process:
-        with self._lock:
-            if self._is_closed:
-                raise CodeError("the run was stopped")
-            if self._idle:
-                return self._idle.pop()
-            process = _Process(self._files(), self._checkout, self._secrets, self._watchdog)
-            self._running.add(process)
-            return process
-
-    def _end(self, process: _Process) -> None:
-        with self._lock:
-            if process in self._running:
-                self._running.remove(process)
-                process.close()
+    def python_for(self, function: str) -> str:
+        """Finds the user's interpreter."""
+        env = self._settings.env
+        environments = [
+            self.checkout / folder.relative_to(self.root) / ".venv" for folder in self._folders_of(function)
+        ]
+        if env.get("VIRTUAL_ENV"):
+            environments.insert(0, Path(env["VIRTUAL_ENV"]))
+        for environment in environments:
+            for python in (environment / "bin/python", environment / "Scripts/python.exe"):
+                if python.exists():
+                    return str(python)
+        # The action runs isolated, in an environment of its own.
+        if sys.flags.isolated or any(Path(sys.prefix, mark).exists() for mark in _TOOL_MARKS):
+            path = env.get("PATH")
+            return shutil.which("python", path=path) or shutil.which("python3", path=path) or sys.executable
+        return sys.executable
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-        for process in list(self._running):
-            self._end(process)
+        self._processes.close()
+
+    def _folders_of(self, function: str) -> list[Path]:
+        """Lists the folders from the function's own up to the root."""
+        return [self.root / folder for folder in Path(function.rpartition(":")[0]).parents]
+
+    def _start(self, command: list[str] | str, folder: Path, variables: Mapping[str, str]) -> Process:
+        # The action's inputs hold its token.
+        env = {name: value for name, value in self._settings.env.items() if not name.startswith("INPUT_")}
+        env |= {**variables, "PWD": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
+        if self.root != self.checkout:
+            env |= self._pointing_at_copy(env)
+        return self._processes.start(command, folder, env)
+
+    def _pointing_at_copy(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Gives the variables that keep a copy from running the checkout's code."""
+        changed = {"PROMPTTEST_CHECKOUT": str(self.checkout), "PROMPTTEST_COPY": str(self.root)}
+        # Or `uv run` would point the checkout's editable install at the copy.
+        changed["UV_NO_SYNC"] = "1"
+        for name in ("PATH", "NODE_PATH"):
+            if name in env:
+                changed[name] = os.pathsep.join(map(self._in_copy, env[name].split(os.pathsep)))
+        import_path = [str(_HOSTS / "site"), env.get("PYTHONPATH")]
+        changed["PYTHONPATH"] = os.pathsep.join(filter(None, import_path))
+        return changed
+
+    def _in_copy(self, folder: str) -> str:
+        path = Path(folder)
+        if not path.is_relative_to(self.checkout) or (path.parent / "conda-meta").exists():
+            return folder
+        return str(self.root / path.relative_to(self.checkout))
+
+
+def _result(process: FunctionProcess, future: Future[Returned], seconds: float) -> Returned:
+    if wait([future], seconds).done:
+        return future.result()
+    process.kill(did_not_return(seconds))
+    raise CodeHungError(str(future.exception()))

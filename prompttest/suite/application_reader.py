@@ -80,7 +80,7 @@ def _files_in_command(command: Text, suite_path: str, files: Files) -> dict[str,
         raise error_at(command, f"the command cannot be read: {error}", "close its quotes") from None
     if not words:
         raise error_at(command, "the command is empty", "write it as in node src/answer.mjs")
-    hashes = {}
+    hashes: dict[str, str] = {}
     for word in words:
         with suppress(InputError):
             path = relative_to(suite_path, word)

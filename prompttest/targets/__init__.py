@@ -7,29 +7,46 @@ from prompttest.models.transport import Transport
 from prompttest.models.types import Model
 from prompttest.targets.endpoint import EndpointTarget
 from prompttest.targets.prompt import PromptTarget
-from prompttest.targets.python import PythonTarget
 from prompttest.targets.target import Resources, Target
-
-# By the `provider` that a suite names. Any other provider serves a model.
-APPLICATION_TARGETS: dict[str, type[Target]] = {"python": PythonTarget, "endpoint": EndpointTarget}
 
 
 class Targets:
     """One session's targets. Safe to use from several threads."""
 
     def __init__(self, resources: Resources) -> None:
-        self._prompt = PromptTarget(resources)
-        self._applications = {provider: kind(resources) for provider, kind in APPLICATION_TARGETS.items()}
-        self._lock = threading.Lock()
-        self._transports: dict[tuple[str, str | None, Side], Transport] = {}
+        self._resources = resources
+        self._prompt, self._endpoint = PromptTarget(resources), EndpointTarget(resources)
+        self._application: Target | None = None
+        self._lock = threading.RLock()
+        self._transports: dict[object, Transport] = {}
 
     def target_for(self, model: Model) -> Target:
-        return self._applications.get(model.provider, self._prompt)
+        if not model.is_application:
+            return self._prompt
+        if model.provider == "endpoint":
+            return self._endpoint
+        with self._lock:
+            if self._application is None:
+                # Imported late, with the recorder and its libraries.
+                from prompttest.targets.application import ApplicationTarget
+
+                self._application = ApplicationTarget(self._resources, self.connect)
+            return self._application
 
     def connect(self, model: Model, side: Side) -> Transport:
         """Connects once, and gives the same transport from then on. Raises InputError."""
-        key = (model.id, model.code, side)
+        key = model.origin or (model.id, model.code, model.record, side)
         with self._lock:
             if key not in self._transports:
-                self._transports[key] = self.target_for(model).connect(model, side)
+                self._transports[key] = self._new_transport(model, side)
             return self._transports[key]
+
+    def _new_transport(self, model: Model, side: Side) -> Transport:
+        if not model.origin:
+            return self.target_for(model).connect(model, side)
+        from prompttest.models.http import HttpClient
+        from prompttest.targets.recorder.forwarding import ForwardingTransport
+
+        settings = self._resources.settings
+        http = HttpClient(model.origin, settings, self._resources.watchdog)
+        return ForwardingTransport(model.origin, http, settings)

@@ -26,7 +26,6 @@ from prompttest.core.errors import input_error
 from prompttest.core.nodes import Node, Text, as_number, as_text
 from prompttest.core.text import clip, well_formed
 from prompttest.models.calls import CodeError
-from prompttest.models.types import JAVASCRIPT_ENDINGS
 
 # Code that has been stopped this often is not run again, or a loop would cost its time for every answer.
 MAX_STOPS = 3
@@ -38,8 +37,7 @@ _MISSING = {
     "string": ".{} of a string, which has none",
 }
 _CONSTANT = re.compile(r"(?:return\s+)?(true|false)\s*;?")
-_ENDING = "|".join(map(re.escape, JAVASCRIPT_ENDINGS))
-_IN_FILE = re.compile(rf"[\w./\\@ -]+(?:{_ENDING}):[\w$]+")
+_IN_FILE = re.compile(r"[\w./\\@ -]+\.[cm]?[jt]sx?:[\w$]+")
 _TEMPLATE_TAG = re.compile(r"\{\{ *(\w+) *\}\}")
 
 

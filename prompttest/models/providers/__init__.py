@@ -14,7 +14,7 @@ from prompttest.models.providers.headers import find_header_mistake, model_heade
 from prompttest.models.providers.parameters import Api
 from prompttest.models.types import Model
 
-__all__ = ["API_CHOICES", "PROVIDERS", "Endpoint", "Provider", "resolve", "variable_prefix"]
+__all__ = ["API_CHOICES", "PROVIDERS", "Endpoint", "Provider", "capacity_at", "resolve", "variable_prefix"]
 
 # What a suite may write under `api`.
 API_CHOICES = (Api.CHAT.value, Api.RESPONSES.value, Api.MESSAGES.value, Api.CONVERSE.value)
@@ -104,7 +104,7 @@ def _credentials(
 
 def _dialect(model: Model, provider: Provider, is_signed: bool) -> Dialect:
     if model.provider == "endpoint":
-        return application.DIALECT
+        return application.dialect_for(model)
     if model.api:
         return provider.dialects[Api(model.api)]
     if is_signed:
@@ -132,7 +132,7 @@ def _checked_headers(model: Model) -> dict[str, str]:
 
 def _api_address(address: str, dialect: Dialect) -> str:
     """Bedrock and Azure serve several APIs side by side. This moves from OpenAI's to the one in use."""
-    if dialect is application.DIALECT:
+    if dialect.write is application.write:
         return address
     address = address.rstrip("/")
     if dialect is anthropic.DIALECT:
@@ -140,6 +140,11 @@ def _api_address(address: str, dialect: Dialect) -> str:
     if dialect is converse.DIALECT:
         return re.sub(r"/(openai/v1|anthropic)$", "", address)
     return address
+
+
+def capacity_at(address: str) -> Capacity:
+    """Says what is known of the server at an address, whichever provider it belongs to."""
+    return Capacity(may_queue=not any(_is_vendors(address, each) for each in PROVIDERS.values()))
 
 
 def _is_vendors(address: str, provider: Provider) -> bool:

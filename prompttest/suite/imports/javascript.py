@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from prompttest.core.errors import InputError
-from prompttest.models.types import JAVASCRIPT_ENDINGS
 from prompttest.repo.files import Files, relative_to
+from prompttest.suite.formats import JAVASCRIPT_ENDINGS
 from prompttest.suite.formats import javascript_syntax as syntax
 from prompttest.suite.formats.javascript_syntax import Syntax
 

@@ -1,0 +1,1 @@
+"""Stands between an application and its model, so that its calls are seen, paced, retried and cached."""

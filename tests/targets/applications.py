@@ -1,0 +1,36 @@
+"""Helpers for the tests of applications."""
+
+from tests.support.project import SUITE, cases, suite_text
+
+BARE = {"runs": 1, "follow_up": 0}
+PYTHON = {"provider": "python", "name": "app.py:answer"}
+JAVASCRIPT = {"provider": "javascript", "name": "app.mjs:answer"}
+# The standard library starts much sooner than an SDK. Like one, it takes its address at import.
+ASK = """
+import json, os, urllib.request
+URL, KEY = os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"]
+def post(path, body, timeout=60):
+    sent = urllib.request.Request(URL + path, json.dumps(body).encode(), {"Authorization": "Bearer " + KEY})
+    return urllib.request.urlopen(sent, timeout=timeout).read().decode()
+def ask(question, system="Help.", name="gpt-6-luna", timeout=60):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+    reply = post("/chat/completions", {"model": name, "messages": messages}, timeout)
+    return json.loads(reply)["choices"][0]["message"]["content"]
+"""
+
+
+def python_app(*lines, top=""):
+    """`q` is the case's input."""
+    body = "".join(f"    {line}\n" for line in lines)
+    return f"{ASK}{top}\ndef answer(request):\n    q = request['messages'][-1]['content']\n{body}"
+
+
+def commit_app(project, files, ids=("a",), **keys):
+    keys = {"prompt": None, "model": PYTHON, "pass_rule": BARE, "cases": cases(*ids), **keys}
+    project.commit({SUITE: suite_text(**keys), ".gitignore": ".env\nnode_modules\n.venv\n", **files})
+
+
+def edit(project, path, old, new):
+    text = (project.root / path).read_text()
+    assert old in text
+    project.write({path: text.replace(old, new)})
