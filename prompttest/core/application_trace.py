@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class ApplicationTrace:
     # How many of its calls to a model passed the recorder.
     recorded_calls: int = 0
-    # The models, system texts and tools that it sent, without keys. Only a case's first run keeps them.
-    prompt_text: str = ""
+    # The text of each different request, without keys. Only a case's first run keeps them.
+    prompts: tuple[str, ...] = ()
     # Each model that it asked for, with the one that answered.
     served_models: frozenset[tuple[str, str]] = frozenset()
     # The repository's files that it opened, and that its code's hash does not cover.

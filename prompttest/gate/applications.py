@@ -106,9 +106,10 @@ def _sent_diff(cases: Sequence[CaseRuns], suite: Suite) -> tuple[str, int]:
     held_out = [turn["content"] for case in suite.cases if case.held_out for turn in case.turns]
     diffs = []
     for each in [each for each in cases if not each.case.held_out][:MAX_COMPARED_CASES]:
-        old, new = (_sent_lines(runs, each.case, held_out) for runs in (each.baseline, each.candidate))
+        old, new = (_prompts_of(runs, each.case, held_out) for runs in (each.baseline, each.candidate))
         if old and new:
-            diffs.append(list(difflib.unified_diff(old, new, lineterm="", n=CONTEXT_LINES))[2:])
+            before, after = "\n".join(old).split("\n"), "\n".join(_in_order_of(old, new)).split("\n")
+            diffs.append(list(difflib.unified_diff(before, after, lineterm="", n=CONTEXT_LINES))[2:])
     counts = Counter(line for diff in diffs for line in set(diff))
     most = max((count for line, count in counts.items() if _is_edit(line)), default=0)
     needed = max(min(most, 2), most * MIN_SHARE_OF_CASES)
@@ -137,17 +138,28 @@ def _hunks(diff: list[str]) -> list[list[str]]:
     return hunks
 
 
-def _sent_lines(runs: VersionRuns | None, case: Case, held_out: Sequence[str]) -> list[str]:
+def _in_order_of(old: list[str], new: list[str]) -> list[str]:
+    """Puts each new prompt in the place of the old one most like it. Parallel calls come in any order."""
+    old_lines = [set(prompt.split("\n")) for prompt in old]
+
+    def place(prompt: str) -> int:
+        lines = set(prompt.split("\n"))
+        # An old prompt that is still sent has its match already.
+        free = [index for index, each in enumerate(old) if each == prompt or each not in new]
+        return min(free, key=lambda index: len(lines ^ old_lines[index]), default=len(old))
+
+    return sorted(new, key=place)
+
+
+def _prompts_of(runs: VersionRuns | None, case: Case, held_out: Sequence[str]) -> list[str]:
     """Gives what the case's first run sent, with a placeholder for each of the case's own values."""
-    text = next((trace.prompt_text for trace in _traces(runs) if trace.prompt_text), "")
-    values = {
-        value: f"{{{name}}}"
-        for name, value in case.variables.items()
-        if isinstance(value, str) and name != "expected"
-    }
+    prompts = list(next((trace.prompts for trace in _traces(runs) if trace.prompts), ()))
     # An application may take its examples from the same data as the cases.
-    values = {**dict.fromkeys(held_out, "[held out]"), **values}
-    for value in sorted(values, key=len, reverse=True):
+    placeholders = dict.fromkeys(held_out, "[held out]")
+    for name, value in case.variables.items():
+        if isinstance(value, str) and name != "expected":
+            placeholders[value] = f"{{{name}}}"
+    for value in sorted(placeholders, key=len, reverse=True):
         if len(value) >= MIN_VALUE_CHARACTERS:
-            text = text.replace(value, values[value])
-    return text.split("\n") if text else []
+            prompts = [prompt.replace(value, placeholders[value]) for prompt in prompts]
+    return prompts

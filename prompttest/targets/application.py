@@ -21,7 +21,7 @@ from prompttest.targets.command import CommandLauncher
 from prompttest.targets.function import FunctionLauncher
 from prompttest.targets.launch import Launch
 from prompttest.targets.recorder.forwarding import ForwardingTransport
-from prompttest.targets.recorder.reading import prompt_text, transcript_of
+from prompttest.targets.recorder.reading import prompts_in, transcript_of
 from prompttest.targets.recorder.recording import Recording
 from prompttest.targets.recorder.server import Incoming, RecorderServer
 from prompttest.targets.surroundings import Surroundings, read_surroundings
@@ -34,7 +34,7 @@ FIRST_RUN = "#0"
 class _Version:
     """One version of one application."""
 
-    # For the client, which only makes cache keys of them. 0.1's keys have this address.
+    # The client only makes cache keys of these, and stored keys have this address.
     address = server = "python"
     capacity = Capacity()
 
@@ -87,8 +87,8 @@ class ApplicationTarget(Target):
         trace = replace(trace, unwatched_files=unwatched & version.surroundings.tracked_files)
         if recording.occurrences:
             if calls.first_call.repeat_id == FIRST_RUN:
-                text = prompt_text([request for request, _ in recording.answered])
-                trace = replace(trace, prompt_text=self.resources.secrets.hide_in_answer(text))
+                prompts = map(self.resources.secrets.hide, prompts_in(recording.answered))
+                trace = replace(trace, prompts=tuple(prompts))
             return transcript_of(answer, recording, trace)
         # Only if we saw all that it read can a whole answer be kept without hiding a later change.
         may_keep = outcome.opened_files is not None and not unwatched

@@ -50,8 +50,16 @@ class _Host:
     # These two are by the run's id.
     runs: dict[str, Recording] = field(default_factory=dict)
     abandoned: set[str] = field(default_factory=set)
+    # The runs that have made no call yet. Each event is set at the first call, or at the end.
+    silent: dict[str, asyncio.Event] = field(default_factory=dict)
+    # For each run: those that were silent at its last call. That call may have been one of theirs.
+    silent_at_call: dict[str, list[asyncio.Event]] = field(default_factory=dict)
     # It made a call that may belong to any of its runs.
     is_in_doubt: bool = False
+
+    def end_silence(self, run_id: str) -> None:
+        if run_id in self.silent:
+            self.silent.pop(run_id).set()
 
 
 class FunctionLauncher:
@@ -128,10 +136,11 @@ class FunctionLauncher:
 
     async def _call(self, host: _Host, request: Any, recording: Recording) -> Outcome:
         run_id, had_company = next(self._run_ids), bool(host.runs)
-        host.runs[run_id] = recording
+        host.runs[run_id], host.silent[run_id] = recording, asyncio.Event()
         work = asyncio.wrap_future(host.process.call(self._function, [request], run_id))
         try:
             returned, seconds = await self._result(host, work, recording, self._timeout_seconds)
+            await self._confirm_calls(host, run_id)
         except MissingAnswerError:
             if host.is_in_doubt:
                 raise DisturbedError from None
@@ -148,6 +157,8 @@ class FunctionLauncher:
             raise
         finally:
             del host.runs[run_id]
+            host.silent_at_call.pop(run_id, None)
+            host.end_silence(run_id)
             if host.is_shared and not host.runs and self._isolation is not Isolation.ONE_PROCESS:
                 self._end(host)
         if host.is_in_doubt:
@@ -173,11 +184,24 @@ class FunctionLauncher:
         await recording.finish()
         return work.result(), seconds_taken
 
+    async def _confirm_calls(self, host: _Host, run_id: str) -> None:
+        """Waits until the runs beside this one have made calls of their own.
+
+        A queue of callbacks does one run's work in another's name, so the first ends with no call.
+        """
+        if host.is_shared and run_id in host.silent and host.silent_at_call:
+            self._doubt(host, Isolation.ONE_RUN_AT_A_TIME, "made no call in one run while others made some")
+        for event in host.silent_at_call.get(run_id, ()):
+            await event.wait()
+
     async def _route(self, host: _Host, incoming: Incoming) -> Outgoing:
         recording = host.loading or host.runs.get(incoming.run_id)
         if not recording and not incoming.run_id and not host.is_shared:
             recording = next(iter(host.runs.values()), None)
         if recording and not host.is_in_doubt:
+            if incoming.run_id in host.runs:
+                host.end_silence(incoming.run_id)
+                host.silent_at_call[incoming.run_id] = list(host.silent.values())
             return await recording.handle(incoming)
         if incoming.run_id in host.abandoned or host.is_in_doubt:
             return refusal("the run has ended")

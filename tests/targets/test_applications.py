@@ -110,10 +110,10 @@ def test_a_javascript_check_in_a_file_and_what_it_imports(project, model):
     model.script = lambda asked: "a refund" if "NEW" in asked.system else "ok"
     check = """const BANNED = require("./rules");
     exports.clean = async (output, { vars, messages }) =>
-      ({ pass: !BANNED.some((word) => output.includes(word)), reason: `${vars.input}, ${messages.length}` });"""
+      ({ pass: !BANNED.some((word) => output.includes(word)), reason: vars.input + messages.length });"""
     project.write({"checks.js": check, "rules.js": "module.exports = ['refund'];"})
     project.change_prompt(cases("a"), every_case=[{"javascript": "checks.js:clean"}], pass_rule=BARE)
-    assert list(answers(project.run())[0]["failures"].values()) == ["a, 2"]
+    assert list(answers(project.run())[0]["failures"].values()) == ["a2"]
 
     project.write({"rules.js": "module.exports = [];"})
     assert project.run().verdict == "needs_acceptance"

@@ -75,6 +75,27 @@ def test_64_runs_in_node(project, model):
     )
 
 
+CALLBACK_QUEUE = """
+const waiting = [];
+let busy = 0;
+function next() {
+  if (busy === 2 || !waiting.length) return;
+  busy++;
+  const [request, done] = waiting.shift();
+  ask(request).then((text) => { busy--; setTimeout(() => done(text), 200); next(); });
+}
+export const answer = (request) => new Promise((done) => { waiting.push([request, done]); next(); });
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_a_queue_that_makes_calls_in_another_runs_name(project, model):
+    model.script = tokens_name_the_case
+    source = NODE.replace("export async function answer", "async function ask") + CALLBACK_QUEUE
+    commit_app(project, {"app.mjs": source}, "12345", model=JAVASCRIPT, depends_on=["app.mjs"])
+    assert [answer["input_tokens"] for answer in answers(project.run("--all"))] == [1, 2, 3, 4, 5]
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -6,11 +6,14 @@ from dataclasses import replace
 
 from prompttest.core.answer import Answer
 from prompttest.core.application_trace import ApplicationTrace
-from prompttest.core.messages import SYSTEM_ROLES, Message, without_raw_turn
+from prompttest.core.messages import Message, without_raw_turn
 from prompttest.core.text import well_formed
 from prompttest.core.transcript import Step, Transcript
 from prompttest.targets.recorder.forwarding import RecordedRequest
 from prompttest.targets.recorder.recording import Recording
+
+# A shorter answer, such as a label, may be in a later prompt by chance.
+MIN_ANSWER_CHARACTERS = 20
 
 
 def transcript_of(answer: Answer, recording: Recording, trace: ApplicationTrace) -> Transcript:
@@ -57,18 +60,28 @@ def _result_of(call_id: str, later_steps: Sequence[Step]) -> Message | None:
     return None
 
 
-def prompt_text(requests: Sequence[RecordedRequest]) -> str:
-    """Writes each model, system text and tool once, and the first request's turns.
+def prompts_in(answered: Sequence[tuple[RecordedRequest, Step]]) -> list[str]:
+    """Writes what the application itself put into each request: the model, the texts and the tools.
 
-    Those are there because many applications put their instructions into the user's message.
+    User messages are among them, because many applications put their instructions there.
     """
-    sections = []
-    for request in requests:
-        sections.append(f"[model] {request.model.name}")
+    prompts: list[str] = []
+    answers: list[str] = []
+    for request, step in answered:
+        parts = [f"[model] {request.model.name}"]
         for message in request.messages:
-            if message["role"] in SYSTEM_ROLES or request is requests[0]:
-                sections.append(f"[{message['role']}]\n{message['content']}")
+            if message["role"] != "tool" and "tool_calls" not in message and message["content"]:
+                parts.append(f"[{message['role']}]\n{_without_answers(message['content'], answers)}")
         for tool in request.tools:
             parameters = json.dumps(tool.parameters, indent=2, ensure_ascii=False)
-            sections.append(f"[tool] {tool.name}\n{tool.description or ''}\n{parameters}")
-    return well_formed("\n".join(dict.fromkeys(sections)))
+            parts.append(f"[tool] {tool.name}\n{tool.description or ''}\n{parameters}")
+        prompts.append(well_formed("\n".join(parts)))
+        if len(step.answer.text.strip()) >= MIN_ANSWER_CHARACTERS:
+            answers.append(step.answer.text.strip())
+    return list(dict.fromkeys(prompts))
+
+
+def _without_answers(text: str, answers: list[str]) -> str:
+    for answer in answers:
+        text = text.replace(answer, "{earlier answer}")
+    return text
