@@ -45,14 +45,14 @@ class Launch:
 
 
 async def finishes_in_time(work: "asyncio.Future[Any]", recording: Recording, seconds: float) -> bool:
-    """Waits for the work. Only the application's own time counts. Raises MissingAnswerError."""
+    """Waits for the work. Time in recorded calls does not count. Raises MissingAnswerError."""
     # Whoever stops waiting has another error to report.
     work.add_done_callback(lambda done: done.cancelled() or done.exception())
     recording.start_clock()
     while not work.done():
         if recording.missing.done():
             raise MissingAnswerError(recording.missing.result())
-        seconds_left = seconds - recording.own_seconds
+        seconds_left = seconds - recording.own_seconds - recording.other_route_seconds
         if seconds_left <= 0:
             return False
         await asyncio.wait(

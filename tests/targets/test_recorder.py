@@ -252,6 +252,12 @@ def test_other_routes_pass_through(project, model, status):
         assert (ran.code, "/v1/embeddings: HTTP 503" in ran.findings[0]) == (3, True)
 
 
+def test_a_loop_on_another_route_ends_with_the_timeout(project, model):
+    model.respond = lambda received: time.sleep(0.1) or error(200)
+    commit_app(project, {"app.py": python_app("while True: post('/embeddings', {})")})
+    assert "did not return" in project.run("--all", "--timeout-seconds", 0.3).findings[0]
+
+
 A, B = {"OPENAI_BASE_URL": "http://a.invalid/v1"}, {"OPENAI_BASE_URL": "http://b.invalid/v1"}
 
 

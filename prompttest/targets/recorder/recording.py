@@ -41,6 +41,8 @@ class Recording:
         self.was_impatient = False
         # By path: why the last request to another route failed.
         self._outages: dict[str, str] = {}
+        # Spent on other routes. It counts toward the timeout, since no other limit bounds those requests.
+        self.other_route_seconds = 0.0
         self._under_way = 0
         self._is_idle = asyncio.Event()
         self._is_idle.set()
@@ -124,7 +126,9 @@ class Recording:
             raise MissingAnswerError(Missing(reason, permanent=True))
         request = read_call(incoming)
         if request is None:
-            return await self._other_route(incoming)
+            reply, seconds = await self._other_route(incoming)
+            self.other_route_seconds += seconds / self._under_way
+            return reply, seconds
         step = await self._ask(request)
         self.was_impatient |= incoming.has_hung_up()
         return reply_in(step.answer), step.seconds
