@@ -67,7 +67,7 @@ class Reads:
 
 class Files:
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+        self.tree = tree
         self.reads = Reads()
         # The folders on the way to a suite's files are asked about again and again.
         self._kind = cache(tree.kind)
@@ -83,7 +83,7 @@ class Files:
                 if kind == "submodule":
                     raise input_error(f"{path} is in a submodule", "keep the file in this repository")
                 if kind == "link":
-                    target = self._tree.read(step).decode(errors="replace")
+                    target = self.tree.read(step).decode(errors="replace")
                     path = relative_to(step, "/".join([target, *names[depth:]]))
                     break
             else:
@@ -96,12 +96,12 @@ class Files:
     def bytes(self, path: str) -> bytes:
         if not self.exists(path):
             folder = posixpath.dirname(path)
-            nearby = self._tree.starting_with(folder and f"{folder}/")[:1000]
+            nearby = self.tree.starting_with(folder and f"{folder}/")[:1000]
             others = [other for other in nearby if other != path]
             raise input_error(
                 f"{path} does not exist", suggest(path, others, "paths run from the suite's folder")
             )
-        content = self._tree.read(self.resolve(path))
+        content = self.tree.read(self.resolve(path))
         if content.startswith(_LFS_POINTER):
             raise input_error(f"{path} is a Git LFS pointer", "commit the file itself, outside LFS")
         return content
@@ -120,7 +120,7 @@ class Files:
         pattern = prefix + "/".join(names[fixed:])
         self.reads.patterns.add(pattern)
         found = [
-            path for path in self._tree.starting_with(prefix) if matches(path, pattern) and self.exists(path)
+            path for path in self.tree.starting_with(prefix) if matches(path, pattern) and self.exists(path)
         ]
         if not found:
             raise input_error(f"no file matches {pattern}", "patterns run from the suite's folder")

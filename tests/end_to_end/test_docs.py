@@ -127,7 +127,7 @@ def test_a_new_provider_is_the_one_file_that_contributing_shows(project, model, 
 
 
 def test_the_examples_of_own_code_run(project):
-    page = text_of(ROOT / "docs/own-code.md")
+    page = text_of(ROOT / "docs/applications.md")
     function, _, check = re.findall(r"^```yaml\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     app, checks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     project.commit(

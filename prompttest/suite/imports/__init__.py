@@ -31,7 +31,7 @@ def imported_files(files: Files, entry: str) -> dict[str, str]:
 
 def _finder_for(files: Files, entry: str) -> Callable[[str], Iterable[str]]:
     """Gives a function that lists the paths where a file's imports may lie."""
-    paths = files._tree.paths
+    paths = files.tree.paths
     if entry.endswith(".py"):
         from prompttest.suite.imports.python import PythonImports
 

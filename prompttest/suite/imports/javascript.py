@@ -46,7 +46,7 @@ class JavaScriptImports:
     def _packages(self) -> dict[str, str]:
         """The folder of each package below the root, by its name."""
         # Read aside, so that an edit of an unrelated package starts no run.
-        files, packages = Files(self._files._tree), {}
+        files, packages = Files(self._files.tree), {}
         for path in self._paths:
             if path.endswith("/package.json") and "node_modules/" not in path:
                 name = _read_json(files, path).get("name")
@@ -60,7 +60,7 @@ class JavaScriptImports:
             aliases = list(self._aliases_in(folder.parent)) if folder.name else []
             for name in ("tsconfig.json", "jsconfig.json", "package.json"):
                 if str(folder / name) in self._listed:
-                    aliases += _read_aliases(Files(self._files._tree), str(folder / name))
+                    aliases += _read_aliases(Files(self._files.tree), str(folder / name))
             self._aliases[folder] = aliases
         return self._aliases[folder]
 
