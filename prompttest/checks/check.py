@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
 
-from prompttest.core.answer import Answer
+from prompttest.core.answer import Answer, ToolCall
 from prompttest.core.errors import InputError, Problem
 from prompttest.core.messages import Message
 from prompttest.core.nodes import Fields, Node, Text
 from prompttest.core.placeholders import look_up, top_level
 from prompttest.core.text import clip
+from prompttest.core.transcript import calls_in
 
 Variables = Mapping[str, Any]
 
@@ -40,6 +41,18 @@ class Subject:
     call_code: Callable[..., tuple[Any, float]] | None = None
     # What the run added to the conversation before the answer: tool calls, their results and earlier turns.
     messages: tuple[Message, ...] = ()
+    # Each reply of the conversation as a subject of its own. Its `turns` are all that came before it.
+    replies: tuple["Subject", ...] = ()
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Every call that the run made. Those in a written history are not among them."""
+        return [*calls_in(self.messages), *self.answer.tool_calls]
+
+    @property
+    def successful_calls(self) -> list[ToolCall]:
+        """The run's calls, without those that returned an error."""
+        return [*calls_in(self.messages, with_failed=False), *self.answer.tool_calls]
 
 
 class Unreadable(str):
@@ -135,6 +148,15 @@ class Evaluator(ABC):
     def functions(self) -> tuple[str, ...]:
         """The user's Python functions that it calls."""
         return tuple(dict.fromkeys(function for part in self.parts for function in part.functions))
+
+    def tool_names(self, variables: Variables) -> list[str]:
+        """The tools that it names. May raise InputError."""
+        return [name for part in self.parts for name in part.tool_names(variables)]
+
+    @property
+    def min_tool_calls(self) -> int:
+        """About how many tool calls it takes to pass, for estimates."""
+        return max((part.min_tool_calls for part in self.parts), default=0)
 
     @property
     def waits_for_process(self) -> bool:

@@ -1,9 +1,9 @@
 """The `judge` check: another model decides whether an answer meets a criterion."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from prompttest.checks import values
 from prompttest.checks.check import (
@@ -20,7 +20,7 @@ from prompttest.checks.judge_reply import parse_reply
 from prompttest.core import placeholders
 from prompttest.core.answer import Answer
 from prompttest.core.ids import short_id
-from prompttest.core.messages import Message
+from prompttest.core.messages import Message, media_in
 from prompttest.core.nodes import Node, as_text, error_at
 from prompttest.models.reasoning import strip_reasoning
 from prompttest.models.types import Model, Request
@@ -98,9 +98,12 @@ def judge_id(judge: Model) -> str:
 
 
 def build_request(
-    judge: Model, criterion: str, turns: tuple[Message, ...], variables: Variables, answer: Answer
+    judge: Model, criterion: str, turns: Sequence[Message], variables: Variables, answer: Answer
 ) -> Request:
-    """Asks the judge about one answer. It holds nothing of the prompt, so both versions are judged alike."""
+    """Asks the judge about one answer. `turns` are all that came before it, tool calls and files included.
+
+    The request holds nothing of the prompt, so both versions are judged alike.
+    """
     text = answer.text
     while isinstance(criterion, PartCriterion):
         try:
@@ -111,14 +114,30 @@ def build_request(
         criterion = criterion.criterion
     data = {
         "criterion": placeholders.fill(criterion, variables),
-        "conversation": turns,
+        "conversation": [_for_judge(turn) for turn in turns],
         "variables": {name: value for name, value in variables.items() if name != "input" or not turns},
         "answer": text,
         "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in answer.tool_calls],
     }
     given = {key: value for key, value in data.items() if value or key == "answer"}
-    content = json.dumps(given, ensure_ascii=False)
-    return Request(judge, [{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": content}])
+    question: Message = {"role": "user", "content": json.dumps(given, ensure_ascii=False)}
+    files = media_in(turns)
+    if files:
+        question["media"] = files
+    return Request(judge, [{"role": "system", "content": INSTRUCTION}, question])
+
+
+def _for_judge(message: Message) -> dict[str, Any]:
+    """Leaves out the ids of calls, which providers draw at random."""
+    shown: dict[str, Any] = {"role": message["role"], "content": message["content"]}
+    if "tool_calls" in message:
+        calls = message["tool_calls"]
+        shown["tool_calls"] = [{"name": call["name"], "arguments": call["arguments"]} for call in calls]
+    if message.get("is_error"):
+        shown["is_error"] = True
+    if "media" in message:
+        shown["attached"] = [media["name"] for media in message["media"]]
+    return shown
 
 
 def read_judgement(reply: Answer) -> Judgement | None:

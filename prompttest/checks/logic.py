@@ -126,6 +126,10 @@ class Not(CheckKind):
         return (self.check.evaluator,)
 
     @property
+    def min_tool_calls(self) -> int:
+        return 0
+
+    @property
     def identity(self) -> tuple[str, ...]:
         return (self.check.id,)
 

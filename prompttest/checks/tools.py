@@ -1,18 +1,51 @@
-"""The `calls_tool` check."""
+"""Checks of a run's tool calls: `calls_tool`, `calls_tools` and `max_tool_calls`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from prompttest.checks.check import CheckKind, Context, Subject, Variables, described, quoted
+from prompttest.checks.check import (
+    FLAG,
+    NUMBER,
+    TEXT,
+    CheckKind,
+    Context,
+    FixedResult,
+    Subject,
+    Variables,
+    described,
+    option,
+    quoted,
+)
 from prompttest.checks.json_answer import as_json, parse_strictly, short_json
 from prompttest.checks.json_compare import example_of, fill_json, matches, names_in_json, read_json
 from prompttest.checks.normalise import EXACT
-from prompttest.checks.values import text_choices
+from prompttest.checks.values import filled, text_choices
 from prompttest.core import placeholders
 from prompttest.core.answer import ToolCall
 from prompttest.core.errors import input_error
-from prompttest.core.nodes import Fields, Node, Text, as_fields, as_text, require
+from prompttest.core.nodes import (
+    Fields,
+    Node,
+    Text,
+    as_count,
+    as_fields,
+    as_flag,
+    as_list,
+    as_text,
+    error_at,
+    require,
+)
+from prompttest.core.text import clip, plural
+
+MAX_LISTED_CALLS = 200
+_CALL = {
+    "type": ["string", "object"],
+    "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+    "required": ["name"],
+    "additionalProperties": False,
+}
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:
@@ -34,45 +67,49 @@ def has_arguments(call: ToolCall, wanted: dict[str, Any]) -> bool:
     return all(key in given and matches(given[key], value, EXACT) for key, value in wanted.items())
 
 
+def describe_call(call: ToolCall) -> str:
+    return f"{clip(call.name, 80)} with {clip(' '.join(call.arguments.split()) or '{}', 200)}"
+
+
 @dataclass(frozen=True)
 class CallsTool(CheckKind):
     name: Text
     arguments: dict[str, Any]
 
-    schema = described(
-        "The model calls this tool, with at least these arguments.",
-        {
-            "type": ["string", "object"],
-            "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
-            "required": ["name"],
-            "additionalProperties": False,
-        },
-    )
+    schema = described("The model calls this tool, with at least these arguments.", _CALL)
     reads = None
 
     @classmethod
     def read(cls, node: Node, context: Context) -> Self:
         arguments = {}
         if isinstance(node, Fields):
-            fields = as_fields(node, "calls_tool", ("name", "arguments"))
+            fields = as_fields(node, "the call", ("name", "arguments"))
             if "arguments" in fields:
                 arguments = read_json(as_fields(fields["arguments"], "arguments"))
-            node = require(fields, "name", "calls_tool", "look_up_order")
+            node = require(fields, "name", "the call", "look_up_order")
         return cls(as_text(node, "the tool's name"), arguments)
 
     def failure(self, subject: Subject) -> str | None:
-        names = self._names(subject.variables)
-        calls = [call for call in subject.answer.tool_calls if call.name in names]
-        if not calls:
+        calls = subject.tool_calls
+        return None if self.find(calls, subject.variables) else self.absence(calls, subject.variables)
+
+    def find(self, calls: Sequence[ToolCall], variables: Variables) -> list[int]:
+        """Gives the index of each call that is the wanted one."""
+        names, wanted = self.tool_names(variables), fill_json(self.arguments, variables)
+        return [i for i, call in enumerate(calls) if call.name in names and has_arguments(call, wanted)]
+
+    def absence(self, calls: Sequence[ToolCall], variables: Variables) -> str:
+        """Says how calls that do not hold the wanted one fall short."""
+        names = self.tool_names(variables)
+        called = next((call.name for call in calls if call.name in names), None)
+        if called is None:
             return f"does not call {' or '.join(names)}"
-        wanted = fill_json(self.arguments, subject.variables)
-        if any(has_arguments(call, wanted) for call in calls):
-            return None
+        wanted = fill_json(self.arguments, variables)
         missing = short_json(example_of(wanted)) if wanted else "valid JSON"
-        return f"calls {calls[0].name}, but not with {missing}"
+        return f"calls {called}, but not with {missing}"
 
     def validate(self, variables: Variables) -> None:
-        for name in self._names(variables) or [""]:
+        for name in self.tool_names(variables) or [""]:
             if not re.fullmatch(r"[^\s(),|*{}]+", name):
                 remedy = "write one name, as in look_up_order, with no brackets; for several, use any_of"
                 raise input_error(f"no tool can be called {quoted(name)}", remedy)
@@ -84,9 +121,159 @@ class CallsTool(CheckKind):
     def placeholders(self) -> frozenset[str]:
         return placeholders.names_in(self.name) | names_in_json(self.arguments)
 
-    def _names(self, variables: Variables) -> list[str]:
-        choices = text_choices(placeholders.names_in(self.name), variables, any_list=False)
-        return [placeholders.fill(self.name, choice) for choice in choices]
+    def tool_names(self, variables: Variables) -> list[str]:
+        names = placeholders.names_in(self.name)
+        if not names:
+            return [self.name]
+        return [placeholders.fill(self.name, each) for each in text_choices(names, variables, any_list=False)]
+
+    @property
+    def min_tool_calls(self) -> int:
+        return 1
 
 
-KINDS = {"calls_tool": CallsTool}
+@dataclass(frozen=True)
+class CallsTools(CheckKind):
+    wanted: tuple[CallsTool, ...]
+    in_order: bool
+    # The tools that may not be called beyond the list. None means all.
+    no_other: tuple[CallsTool, ...] | None
+
+    schema = described(
+        "The model makes these calls in this order. A call that returned an error does not count.",
+        {"anyOf": [_CALL, {"type": "array", "items": _CALL}]},
+    )
+    options = option("in_order", "False takes the calls in any order.", FLAG) | option(
+        "no_other",
+        "The tools that may not be called beyond the list, or true for all.",
+        {"type": ["boolean", "string", "array"], "items": TEXT},
+    )
+    reads = None
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        wanted = tuple(CallsTool.read(item, context) for item in as_list(node))
+        if len(wanted) > MAX_LISTED_CALLS:
+            raise error_at(node, f"calls_tools lists over {MAX_LISTED_CALLS} calls", "list those that matter")
+        in_order = "in_order" not in context.options or as_flag(context.options["in_order"], "in_order")
+        return cls(wanted, in_order, _read_no_other(context.options.get("no_other")))
+
+    def failure(self, subject: Subject) -> str | None:
+        calls, variables = subject.successful_calls, subject.variables
+        fitting = [each.find(calls, variables) for each in self.wanted]
+        for each, indexes in zip(self.wanted, fitting, strict=True):
+            if not indexes and each.find(subject.tool_calls, variables):
+                return f"calls {_named(each, variables)}, but the call returns an error"
+            if not indexes:
+                return each.absence(subject.tool_calls, variables)
+        taken = _in_any_order(fitting)
+        if len(taken) < len(self.wanted):
+            return f"calls {_named(self.wanted[len(taken)], variables)} less often than it is listed"
+        if self.in_order:
+            taken = _in_order(fitting)
+        if len(taken) < len(self.wanted):
+            earlier, later = (_named(self.wanted[len(taken) + step], variables) for step in (-1, 0))
+            return f"calls {later} before {earlier}, and not after it"
+        barred = [name for each in self.no_other or () for name in each.tool_names(variables)]
+        for index, call in enumerate(calls):
+            if index not in taken and (self.no_other is None or call.name in barred):
+                return f"also calls {describe_call(call)}"
+        return None
+
+    def fixed_result(self, variables: Variables) -> FixedResult | None:
+        if not self.wanted and self.no_other == ():
+            return FixedResult(True, "the list of calls is empty", "list some, or add no_other")
+        return None
+
+    def describe(self) -> str:
+        return f"[{', '.join(each.describe() for each in self.wanted)}]"
+
+    @property
+    def parts(self) -> tuple[CallsTool, ...]:
+        return (*self.wanted, *(self.no_other or ()))
+
+    @property
+    def min_tool_calls(self) -> int:
+        return len(self.wanted)
+
+
+def _read_no_other(node: Node | None) -> tuple[CallsTool, ...] | None:
+    if isinstance(node, Text) and node.lower() in ("true", "false", "yes", "no"):
+        return None if as_flag(node, "no_other") else ()
+    return tuple(CallsTool(as_text(name, "a tool under no_other"), {}) for name in as_list(node))
+
+
+def _named(wanted: CallsTool, variables: Variables) -> str:
+    name = " or ".join(wanted.tool_names(variables))
+    if not wanted.arguments:
+        return name
+    return f"{name} with {short_json(example_of(fill_json(wanted.arguments, variables)))}"
+
+
+def _in_order(fitting: list[list[int]]) -> list[int]:
+    """Gives each wanted call the earliest call after the one before, and stops where there is none."""
+    taken: list[int] = []
+    for indexes in fitting:
+        later = [index for index in indexes if not taken or index > taken[-1]]
+        if not later:
+            break
+        taken.append(later[0])
+    return taken
+
+
+def _in_any_order(fitting: list[list[int]]) -> list[int]:
+    """Gives each wanted call a call of its own, and stops at the first for which none is left.
+
+    A wanted call gives way where another call fits it too. This is bipartite matching by augmenting paths.
+    """
+    holders: dict[int, int] = {}
+
+    def place(wanted: int, tried: set[int]) -> bool:
+        for index in fitting[wanted]:
+            if index in tried:
+                continue
+            tried.add(index)
+            if index not in holders or place(holders[index], tried):
+                holders[index] = wanted
+                return True
+        return False
+
+    for wanted in range(len(fitting)):
+        if not place(wanted, set()):
+            break
+    return list(holders)
+
+
+@dataclass(frozen=True)
+class MaxToolCalls(CheckKind):
+    limit: Text
+
+    schema = described("The model makes at most this many tool calls, failed ones included.", NUMBER)
+    reads = None
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        return cls(as_text(node, "max_tool_calls"))
+
+    def failure(self, subject: Subject) -> str | None:
+        count, limit = len(subject.tool_calls), self._limit(subject.variables)
+        if count <= limit:
+            return None
+        return f"makes {plural(count, 'tool call')}; at most {limit:,} are allowed"
+
+    def validate(self, variables: Variables) -> None:
+        self._limit(variables)
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return placeholders.names_in(self.limit)
+
+    def _limit(self, variables: Variables) -> int:
+        return as_count(filled(self.limit, variables), "max_tool_calls")
+
+
+KINDS: dict[str, type[CheckKind]] = {
+    "calls_tool": CallsTool,
+    "calls_tools": CallsTools,
+    "max_tool_calls": MaxToolCalls,
+}

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import sys
 
 from typing_extensions import TypedDict
 
@@ -37,7 +38,8 @@ class MediaStore:
         """Keeps the content, unless it is here already, and returns what stands for it in a message."""
         sha256 = hashlib.sha256(content).hexdigest()
         if sha256 not in self._encoded:
-            self._encoded[sha256] = base64.b64encode(content).decode()
+            # Interned, so that the stores of both versions hold one copy between them.
+            self._encoded[sha256] = sys.intern(base64.b64encode(content).decode())
         return {"sha256": sha256, "mime_type": _mime_type(content), "name": name, "size_bytes": len(content)}
 
     def as_base64(self, media: Media) -> str:

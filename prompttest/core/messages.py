@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NotRequired
 
 # pydantic, which reads stored messages, needs this one before Python 3.12.
@@ -11,6 +11,8 @@ from typing_extensions import TypedDict
 from prompttest.core.media import Media
 
 SYSTEM_ROLES = ("system", "developer")
+# What every API takes as the id of a call.
+CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class MessageCall(TypedDict):
@@ -52,6 +54,14 @@ def without_raw_turn(message: Message) -> Message:
     return portable
 
 
+def media_in(messages: Iterable[Message]) -> list[Media]:
+    return [media for message in messages for media in message.get("media", [])]
+
+
+def without_media(messages: Iterable[Message]) -> list[dict[str, object]]:
+    return [{key: value for key, value in message.items() if key != "media"} for message in messages]
+
+
 def json_object(text: str) -> dict[str, Any] | None:
     """Parses text that holds one JSON object. Returns None for any other text."""
     try:
@@ -89,7 +99,7 @@ def find_history_mistake(messages: Sequence[Message]) -> tuple[int, str] | None:
 def _call_mistake(call: MessageCall, seen: set[str]) -> str | None:
     if call["id"] in seen:
         return f'two calls have the id "{call["id"]}"'
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", call["id"]):
+    if not CALL_ID.fullmatch(call["id"]):
         return f'the id "{call["id"]}" is not made of 1 to 64 letters, digits, _ and -'
     if json_object(call["arguments"]) is None:
         return f'the arguments of the call "{call["id"]}" are not a JSON object'

@@ -1,7 +1,10 @@
 """A tool that a model may call, read from the shape of any API."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+from prompttest.core.nodes import show
 
 _SCHEMA_KEYS = ("parameters", "parametersJsonSchema", "parameters_json_schema", "input_schema", "inputSchema")
 # MCP's fields for the client's own use. No model sees them.
@@ -14,6 +17,11 @@ _ANTHROPIC_KEYS = (
     "eager_input_streaming",
 )
 _KNOWN_KEYS = ("type", "name", "description", "strict", *_SCHEMA_KEYS, *_CLIENT_KEYS, *_ANTHROPIC_KEYS)
+# The keywords of JSON Schema under which more schemas stand: by name, and alone or in a list.
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_INNER_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+
+SchemaPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,41 @@ class Tool:
     def identity(self) -> list[Any]:
         """The values that ids and cache keys are made from."""
         return [self.name, self.description, self.parameters, self.strict, self.anthropic_fields]
+
+    @property
+    def text(self) -> str:
+        """The tool as it is shown in a diff, with each value of its schema on a line of its own."""
+        others = {"parameters": self.parameters, "strict": self.strict, **self.anthropic_fields}
+        lines = [self.description] if self.description else []
+        for key, value in others.items():
+            if value is not None:
+                lines += _value_lines(key, value)
+        return "\n".join(lines)
+
+
+def _value_lines(path: str, value: Any) -> Iterator[str]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _value_lines(f"{path}.{key}", item)
+    else:
+        yield f"{path}: {show(value)}"
+
+
+def described_schemas(schema: Any, path: SchemaPath = ()) -> Iterator[tuple[SchemaPath, dict[str, Any]]]:
+    """Gives a schema and each one inside it, which are the places where a description can stand."""
+    if isinstance(schema, list):
+        for index, item in enumerate(schema):
+            yield from described_schemas(item, (*path, index))
+    if not isinstance(schema, dict):
+        return
+    if isinstance(schema.get("description", ""), str):
+        yield path, schema
+    for key, value in schema.items():
+        if key in _INNER_SCHEMAS:
+            yield from described_schemas(value, (*path, key))
+        elif key in _NAMED_SCHEMAS and isinstance(value, dict):
+            for name, inner in value.items():
+                yield from described_schemas(inner, (*path, key, name))
 
 
 class ToolError(ValueError):

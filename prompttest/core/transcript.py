@@ -43,11 +43,7 @@ class Transcript:
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """Every call of the run, in order."""
-        earlier = [call for message in self.messages for call in message.get("tool_calls", ())]
-        return (
-            *(ToolCall(call["name"], call["arguments"], call["id"]) for call in earlier),
-            *self.answer.tool_calls,
-        )
+        return (*calls_in(self.messages), *self.answer.tool_calls)
 
     @property
     def input_tokens(self) -> int | None:
@@ -65,6 +61,26 @@ class Transcript:
     def cached(self) -> bool:
         """Whether any step came from the cache, so that `seconds` was not all measured in this run."""
         return any(step.cached for step in self.steps)
+
+
+def calls_in(messages: Iterable[Message], with_failed: bool = True) -> list[ToolCall]:
+    """Lists the tool calls in order. A call has failed if its result is an error."""
+    calls: list[ToolCall] = []
+    failed: set[int] = set()
+    # Some servers use the same id at every step, so a result answers the earliest open call with its id.
+    waiting: dict[str, list[int]] = {}
+    for message in messages:
+        if "tool_calls" in message:
+            waiting = {}
+        for call in message.get("tool_calls", ()):
+            waiting.setdefault(call["id"], []).append(len(calls))
+            calls.append(ToolCall(call["name"], call["arguments"], call["id"]))
+        open_calls = waiting.get(message["tool_call_id"]) if "tool_call_id" in message else None
+        if open_calls:
+            answered = open_calls.pop(0)
+            if message.get("is_error"):
+                failed.add(answered)
+    return [call for index, call in enumerate(calls) if with_failed or index not in failed]
 
 
 def sum_if_known(values: Iterable[Number | None]) -> Number | None:

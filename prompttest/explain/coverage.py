@@ -1,21 +1,23 @@
 """Takes the prompt's instructions out one at a time, and sees whether any case notices."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from prompttest.core import placeholders
 from prompttest.core.errors import InputError, ServiceError
 from prompttest.explain import ablation
 from prompttest.explain.pieces import Piece, cut, join, splice
+from prompttest.explain.tool_pieces import descriptions_in
 from prompttest.gate.fresh_runs import CallBudget, FreshRuns, failed_checks
 from prompttest.gate.runner import Batch
 from prompttest.gate.session import Session, in_parallel
 from prompttest.models.cost import Usage
 from prompttest.models.types import Request
 from prompttest.stats.sampling import CaseSample
+from prompttest.suite.prompt import Prompt
 from prompttest.suite.types import Suite
 
 SCHEMA = 1
@@ -51,6 +53,17 @@ class Coverage:
     suites: list[SuiteCoverage]
 
 
+def _without_each_instruction(prompt: Prompt) -> Iterator[tuple[Piece, Prompt]]:
+    """Goes through the messages, and then through the descriptions of the tools and their parameters."""
+    texts: list[tuple[list[Piece], Callable[[list[Piece]], Prompt]]] = [(cut(prompt), partial(join, prompt))]
+    texts += [(each.pieces, each.rewritten) for each in descriptions_in(prompt) if each.text]
+    for pieces, rewritten in texts:
+        for index, piece in enumerate(pieces):
+            is_structure = _STRUCTURE.fullmatch(placeholders.PLACEHOLDER.sub("", piece.text))
+            if piece.kind == "example" or not is_structure:
+                yield piece, rewritten(splice(pieces, index, index + 1))
+
+
 class Variants:
     """One suite's prompt, once without each of its instructions."""
 
@@ -61,23 +74,15 @@ class Variants:
 
     @cached_property
     def without_each(self) -> list[tuple[Piece, list[Request]]]:
-        configuration, found = self.suite.configuration, []
-        pieces = cut(configuration.prompt)
-        for index, piece in enumerate(pieces):
-            if piece.kind == "example" or not _STRUCTURE.fullmatch(
-                placeholders.PLACEHOLDER.sub("", piece.text)
-            ):
-                without = replace(
-                    configuration, prompt=join(configuration.prompt, splice(pieces, index, index + 1))
-                )
-                try:
-                    requests = [without.request(case.turns, case.variables) for case in self.cases]
-                except InputError:
-                    continue
-                if all(
-                    any(message["role"] == "user" for message in request.messages) for request in requests
-                ):
-                    found.append((piece, requests))
+        found = []
+        for piece, prompt in _without_each_instruction(self.suite.configuration.prompt):
+            without = replace(self.suite.configuration, prompt=prompt)
+            try:
+                requests = [without.request(case.turns, case.variables) for case in self.cases]
+            except InputError:
+                continue
+            if all(any(message["role"] == "user" for message in each.messages) for each in requests):
+                found.append((piece, requests))
         return found
 
     def runs_of_each_case(self) -> int:

@@ -9,6 +9,7 @@ import yaml
 
 from prompttest.checks.json_answer import parse_leniently
 from prompttest.core.errors import ServiceError
+from prompttest.core.messages import without_media
 from prompttest.core.text import well_formed
 from prompttest.gate.runner import Batch
 from prompttest.gate.session import Session
@@ -49,13 +50,18 @@ def drafts_path(suite: Suite) -> str:
 
 
 def _open_cases(suite: Suite) -> list[Case]:
-    return [case for case in suite.cases if not case.held_out]
+    """The cases to start drafts from. A conversation's later turns would not fit another beginning."""
+    return [
+        case for case in suite.cases if not case.held_out and "conversation" not in case.origin.agent_keys
+    ]
 
 
 def _as_draft(case: Case, name: str, group: str) -> dict[str, Any]:
     draft: dict[str, Any] = {"id": name, "group": group}
-    if case.turns:
-        draft["input"] = case.variables.get("input", list(case.turns))
+    turns = without_media(case.turns)
+    if any(turn["content"] for turn in turns):
+        draft["input"] = case.variables.get("input", turns)
+    draft.update(case.origin.agent_keys)
     variables = {
         key: value
         for key, value in case.variables.items()

@@ -1,10 +1,13 @@
 """The edits between two versions of a prompt, each of which can be undone alone."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from functools import partial
 
+from prompttest.core.tools import Tool
 from prompttest.explain.pieces import Piece, cut, join, splice
+from prompttest.explain.tool_pieces import descriptions_in, descriptions_of, with_descriptions, with_tool
 from prompttest.suite.prompt import Prompt
 
 # Two sentences that share this much of their words are one sentence, reworded.
@@ -23,32 +26,104 @@ class Edit:
 
 
 def find_edits(baseline: Prompt, candidate: Prompt, most: int) -> tuple[list[Edit], list[Edit]]:
-    """The single edits, and the blocks in which several stand together. Past `most`, blocks are edits."""
-    old, new = cut(baseline), cut(candidate)
-    matcher = SequenceMatcher(
-        None, [piece.key for piece in old], [piece.key for piece in new], autojunk=False
-    )
-    blocks = [(a, b, c, d) for change, a, b, c, d in matcher.get_opcodes() if change != "equal"]
-    if not new or len(blocks) > most:
+    """Gives the single edits, and the blocks in which several stand together.
+
+    Where there are over `most` single edits, each block counts as one. With more blocks, it gives none.
+    """
+    texts = [_Text(cut(baseline), cut(candidate), partial(join, candidate))]
+    if texts[0].old and not texts[0].new:
         return [], []
-    singles = [span for block in blocks for span in _split(old, new, block, most)]
-    if len(singles) > most:
+    texts += _edited_descriptions(baseline, candidate)
+    of_tools = list(_tool_edits(baseline, candidate))
+    room = most - len(of_tools)
+    blocks = [(text, block) for text in texts for block in text.blocks()]
+    if len(blocks) > room:
+        return [], []
+    singles = [(text, span) for text, block in blocks for span in _split(text.old, text.new, block, most)]
+    if len(singles) > room:
         singles = blocks
+    larger = [block for block in blocks if block not in singles]
+    return [*(text.edit(span) for text, span in singles), *of_tools], [
+        text.edit(span) for text, span in larger
+    ]
 
-    def edit(span: _Span) -> Edit:
+
+@dataclass(frozen=True, eq=False)
+class _Text:
+    """Both versions of the messages, or of one description."""
+
+    old: list[Piece]
+    new: list[Piece]
+    # Gives the candidate with other pieces in the place of `new`.
+    rewritten: Callable[[Sequence[Piece]], Prompt]
+    # The file and line to name where nothing is left of the text.
+    home: tuple[str, int] = ("", 1)
+
+    def blocks(self) -> list[_Span]:
+        old, new = [piece.key for piece in self.old], [piece.key for piece in self.new]
+        opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        return [(a, b, c, d) for change, a, b, c, d in opcodes if change != "equal"]
+
+    def edit(self, span: _Span) -> Edit:
         old_start, old_end, start, end = span
-        gap = old[old_start - 1].gap if old_start else None
-        undone = join(candidate, splice(new, start, end, old[old_start:old_end], gap))
-        place = (
-            new[start]
-            if start < len(new) and (start < end or new[start].kind != "include")
-            else new[start - 1]
-        )
-        if start == end and start and old[old_start].kind == "text" and "\n" not in new[start - 1].gap:
-            place = new[start - 1]
-        return Edit(place.path, place.line, _text(old[old_start:old_end]), _text(new[start:end]), undone)
+        removed = self.old[old_start:old_end]
+        gap = self.old[old_start - 1].gap if old_start else None
+        undone = self.rewritten(splice(self.new, start, end, removed, gap))
+        return Edit(*self._place(span), _text(removed), _text(self.new[start:end]), undone)
 
-    return [edit(span) for span in singles], [edit(block) for block in blocks if block not in singles]
+    def _place(self, span: _Span) -> tuple[str, int]:
+        old_start, _, start, end = span
+        new = self.new
+        if not new:
+            return self.home
+        if start == end and start:
+            # A removal belongs to the piece before it, where that is on the same line or ends the file.
+            is_same_line = self.old[old_start].kind == "text" and "\n" not in new[start - 1].gap
+            if is_same_line or start == len(new) or new[start].kind == "include":
+                start -= 1
+        return new[start].path, new[start].line
+
+
+def _edited_descriptions(baseline: Prompt, candidate: Prompt) -> Iterator[_Text]:
+    before = {(each.tool.name, each.place): each for each in descriptions_in(baseline)}
+    for new in descriptions_in(candidate):
+        old = before.get((new.tool.name, new.place))
+        if old and old.text != new.text:
+            yield _Text(old.pieces, new.pieces, new.rewritten, candidate.tool_places[new.tool.name])
+
+
+def _tool_edits(baseline: Prompt, candidate: Prompt) -> Iterator[Edit]:
+    """Gives an edit for each tool that came, went or got other parameters, and one for a new order."""
+    before = {tool.name: tool for tool in baseline.tools}
+    after = {tool.name: tool for tool in candidate.tools}
+    places = {**baseline.tool_places, **candidate.tool_places}
+    for index, old in enumerate(baseline.tools):
+        if old.name not in after:
+            tools = (*candidate.tools[:index], old, *candidate.tools[index:])
+            yield Edit(*places[old.name], f"the tool {old.name}", "", replace(candidate, tools=tools))
+    for new in candidate.tools:
+        if new.name not in before:
+            tools = tuple(tool for tool in candidate.tools if tool is not new)
+            yield Edit(*places[new.name], "", f"the tool {new.name}", replace(candidate, tools=tools))
+            continue
+        # With today's descriptions, because an edit of those is an edit of its own.
+        old = with_descriptions(before[new.name], descriptions_of(new))
+        if old != new:
+            removed, added = _lines_only_in(old, new), _lines_only_in(new, old)
+            yield Edit(*places[new.name], removed, added, with_tool(candidate, old))
+    old_order, new_order = (
+        [name for name in before if name in after],
+        [name for name in after if name in before],
+    )
+    if old_order != new_order:
+        tools = tuple(after[name] for name in dict.fromkeys([*old_order, *after]))
+        removed, added = (f"the tools in the order {', '.join(names)}" for names in (old_order, new_order))
+        yield Edit(*places[new_order[0]], removed, added, replace(candidate, tools=tools))
+
+
+def _lines_only_in(tool: Tool, other: Tool) -> str:
+    shared = set(other.text.split("\n"))
+    return "\n".join(f"{tool.name}: {line}" for line in tool.text.split("\n") if line and line not in shared)
 
 
 def _text(pieces: Sequence[Piece]) -> str:

@@ -73,6 +73,7 @@ class _Locator:
 
 
 def cut(prompt: Prompt) -> list[Piece]:
+    """Cuts the messages and their files into pieces. For the tools, see `tool_pieces`."""
     locators = {path: _Locator(source) for path, source in prompt.sources.items()}
     pieces: list[Piece] = []
     roles = [*(part.role for part in prompt.parts), ""]
@@ -90,13 +91,22 @@ def cut(prompt: Prompt) -> list[Piece]:
                 Piece("example", f"user: {part.text.strip()}", "", (part,), locator.line_of(part.text))
             )
         else:
-            body = part.text.lstrip()
-            indent = part.text[: len(part.text) - len(body)]
+            indent = part.text[: len(part.text) - len(part.text.lstrip())]
             pieces.append(Piece("message" if is_message else "include", "", indent, (part,), part.line))
-            pieces += [
-                Piece("text", text, gap, (part,), locator.line_of(text)) for text, gap in _sentences(body)
-            ]
+            pieces += _text_pieces(part, locator)
     return pieces
+
+
+def cut_text(part: Part, source: str) -> list[Piece]:
+    """Cuts one text into its sentences. `source` is the whole of its file."""
+    locator = _Locator(source)
+    locator.go_to(part.line)
+    return _text_pieces(part, locator)
+
+
+def _text_pieces(part: Part, locator: _Locator) -> list[Piece]:
+    sentences = _sentences(part.text.lstrip())
+    return [Piece("text", text, gap, (part,), locator.line_of(text)) for text, gap in sentences]
 
 
 def splice(

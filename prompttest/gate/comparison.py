@@ -11,7 +11,7 @@ from prompttest.core.ids import short_id
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
-from prompttest.gate.weakening import case_weakenings
+from prompttest.gate.weakening import case_weakenings, tools_added
 from prompttest.models.types import Request
 from prompttest.stats.suspects import FIRST_LOOK
 from prompttest.suite.types import Case, Configuration, Suite
@@ -32,6 +32,10 @@ class Pair:
     @property
     def is_shared(self) -> bool:
         return self.baseline is not None and self.baseline.key == self.candidate.key
+
+    def key_of(self, request: Request) -> tuple[str, str | None]:
+        """Cases with the same key have the very same runs."""
+        return request.key, self.case.script.id
 
     @property
     def requests(self) -> list[Request]:
@@ -100,18 +104,26 @@ class Comparison:
     def former_critical(self) -> list[Pair]:
         """Critical cases as they were, where the change weakens them and the candidate can still run them."""
         now, pairs = {case.id: case for case in self.suite.cases}, []
+        new_tools = tools_added(self.before, self.suite) if self.before else frozenset()
         for old in self._included(self.cases_before.values()):
             new = now.get(old.id)
-            if old.critical and any(case_weakenings(old, new)) and (self.suite.judge or not old.criteria):
+            is_weakened = old.critical and any(case_weakenings(old, new, new_tools=new_tools))
+            if is_weakened and (self.suite.judge or not old.criteria):
                 case = replace(old, variables={**(new or self.suite).variables, **old.variables})
                 with suppress(InputError):
                     pairs.append(Pair(case, self.suite.configuration.request(case.turns, case.variables)))
         return pairs
 
     @cached_property
+    def _distinct_runs(self) -> list[Case]:
+        """A case for each run that the two versions make, without repeats."""
+        pairs = (*self.pairs, *self.former_critical)
+        return list({pair.key_of(request): pair.case for pair in pairs for request in pair.requests}.values())
+
+    @cached_property
     def model_calls(self) -> int:
-        requests = {request.key for pair in (*self.pairs, *self.former_critical) for request in pair.requests}
-        return len(requests) * self.suite.rule.runs
+        """The least that the first runs take. How often a model will call tools is not known beforehand."""
+        return sum(case.script.replies for case in self._distinct_runs) * self.suite.rule.runs
 
     @cached_property
     def judge_calls(self) -> int:
@@ -124,12 +136,14 @@ class Comparison:
 
     @property
     def calls_to_reserve(self) -> int:
-        """Enough for the follow-ups of a harmless change on a very unsteady suite."""
+        """For the likely tool steps, and for following up a harmless change on a very unsteady suite."""
+        likely_calls = sum(case.steps_per_run for case in self._distinct_runs) * self.suite.rule.runs
+        tool_steps = likely_calls - self.model_calls
         if not self.suite.rule.follow_up:
-            return 0
+            return tool_steps
         compared = [pair for pair in self.pairs if pair.recorded or len(pair.requests) == 2]
         runs = self.suite.rule.runs if self.suite.rule.decide_by == "checks" else FIRST_LOOK
-        return runs * sum(pair.case.calls_per_run for pair in compared)
+        return tool_steps + runs * sum(pair.case.calls_per_run for pair in compared)
 
     @property
     def prompt_diff(self) -> str:

@@ -1,10 +1,13 @@
 """What a run will cost, before it is made."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from prompttest.checks.judge import INSTRUCTION
 from prompttest.core.answer import Tokens
+from prompttest.core.media import PDF
+from prompttest.core.messages import Message, media_in
 from prompttest.models.cost import price, total
 from prompttest.models.types import Model, Request
 from prompttest.suite.types import Case
@@ -12,6 +15,9 @@ from prompttest.suite.types import Case
 BYTES_PER_TOKEN = 4
 ANSWER_TOKENS = 200
 JUDGEMENT_TOKENS = 60
+# A file's size says nothing about its cost. These are for a photo, and for two or three pages.
+IMAGE_TOKENS = 1_500
+PDF_TOKENS = 5_000
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,32 @@ def _estimate(calls: list[tuple[Model, int, int]], runs: int) -> Estimate:
 def estimate(
     work: Iterable[tuple[Case, Request]], judge: Model | None, runs: int
 ) -> tuple[Estimate, Estimate]:
-    """For the model and for the judge. It guesses the answers' length, and counts on no cache."""
+    """For the model and for the judge. It guesses lengths and steps, and counts on no cache."""
     answers, judgements = {}, []
     for case, request in work:
-        sent = _tokens(*(message["content"] for message in request.messages))
-        answers[request.key] = (request.model, sent, ANSWER_TOKENS)
+        first = _tokens(*(tool.text for tool in request.tools)) + _message_tokens(request.messages)
+        added = _tokens_added(case)
+        steps = [(request.model, first + tokens, ANSWER_TOKENS) for tokens in added]
+        answers[request.key, case.script.id] = steps
         for criterion in case.criteria if judge else ():
             assert judge
-            sent = _tokens(INSTRUCTION, criterion, *(turn["content"] for turn in case.turns)) + ANSWER_TOKENS
+            sent = _message_tokens(case.turns, INSTRUCTION, criterion) + added[-1] + ANSWER_TOKENS
             judgements.append((judge, sent, JUDGEMENT_TOKENS))
-    return _estimate(list(answers.values()), runs), _estimate(judgements, runs)
+    return _estimate([step for steps in answers.values() for step in steps], runs), _estimate(
+        judgements, runs
+    )
+
+
+def _tokens_added(case: Case) -> list[int]:
+    """For each likely step of a run: by how much the conversation has grown since the first request."""
+    script = case.script
+    growth = [_message_tokens([turn]) for turn in script.later_turns]
+    if script.rules:
+        mean_result = sum(len(rule.content) for rule in script.rules) // len(script.rules) // BYTES_PER_TOKEN
+        growth += [mean_result] * (case.steps_per_run - script.replies)
+    return list(accumulate((ANSWER_TOKENS + tokens for tokens in growth), initial=0))
+
+
+def _message_tokens(messages: Sequence[Message], *more: str) -> int:
+    files = sum(PDF_TOKENS if media["mime_type"] == PDF else IMAGE_TOKENS for media in media_in(messages))
+    return files + _tokens(*more, *(message["content"] for message in messages))

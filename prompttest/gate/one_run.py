@@ -8,20 +8,21 @@ from typing import Any
 
 from prompttest.checks import judge as judging
 from prompttest.checks.check import Judgement, Subject
-from prompttest.core.answer import Answer
+from prompttest.checks.reply import judged_reply
 from prompttest.core.errors import InputError
 from prompttest.core.event_loop import WorkerPool
 from prompttest.core.messages import without_raw_turn
 from prompttest.core.secrets import Secrets
 from prompttest.core.text import clip
-from prompttest.core.transcript import Step
-from prompttest.gate.runs import Run, calls_without_keys, without_keys
+from prompttest.core.transcript import Step, Transcript
+from prompttest.gate.runs import Run, calls_without_keys, message_without_keys, without_keys
 from prompttest.models.calls import Call, CodeError, Missing, MissingAnswerError, is_empty
 from prompttest.models.client import Client
-from prompttest.models.types import Model
+from prompttest.models.types import Model, Request
 from prompttest.models.user_code import CodeHungError, UserCode
 from prompttest.suite.types import Case
 from prompttest.targets import Targets
+from prompttest.targets.conversation import converse, joined
 from prompttest.targets.target import RunCalls
 
 # A python check that has hung this often is not called again.
@@ -54,19 +55,19 @@ class CaseRunner:
         return without_keys(await self._run(case, first_call), self._secrets)
 
     async def _run(self, case: Case, first_call: Call) -> Run:
-        request = first_call.request
-        target = self._targets.target_for(request.model)
+        first_call = _for_case(first_call, case)
         try:
-            transcript = await target.run(case, request, RunCalls(first_call, self._ask))
+            replies = await self._get_replies(case, first_call)
         except MissingAnswerError as error:
             return Run(None, error=str(error), permanent=error.permanent)
 
+        transcript = joined(replies, case.script.later_turns)
         answer = transcript.answer
+        subject = self._subject(case, transcript, replies)
         try:
-            judgements = await self._judge_all(case, answer, first_call)
-            subject = Subject(
-                answer, case.turns, case.variables, judgements, self._call_function, transcript.messages
-            )
+            judgements = await self._judge_all(case, subject, first_call)
+            if judgements:
+                subject = replace(subject, judgements=judgements)
             failures = await self._apply_checks(case, subject)
         except MissingAnswerError as error:
             return Run(None, answer.text, error=f"the judge {error}")
@@ -88,10 +89,33 @@ class CaseRunner:
             output_tokens=transcript.output_tokens,
             cost_usd=transcript.cost_usd,
             cached=transcript.cached,
-            messages=tuple(map(without_raw_turn, transcript.messages)),
+            messages=subject.messages,
             label=label,
             expected_label=expected_label,
             application=transcript.application,
+        )
+
+    async def _get_replies(self, case: Case, first_call: Call) -> list[Transcript]:
+        target = self._targets.target_for(first_call.request.model)
+
+        async def get_reply(request: Request) -> Transcript:
+            call = first_call if request is first_call.request else replace(first_call, request=request)
+            return await target.run(case, request, RunCalls(call, self._ask))
+
+        return await converse(first_call.request, case.script.later_turns, get_reply)
+
+    def _subject(self, case: Case, whole: Transcript, replies: list[Transcript]) -> Subject:
+        """What the checks look at: the last reply with the whole run, and each reply on its own."""
+        messages = tuple(map(without_raw_turn, whole.messages))
+        each_reply, start = [], 0
+        for reply in replies:
+            end = start + len(reply.messages)
+            turns, own = (*case.turns, *messages[:start]), messages[start:end]
+            each_reply.append(Subject(reply.answer, turns, case.variables, {}, self._call_function, own))
+            # Past the reply itself, and the user's next turn.
+            start = end + 2
+        return Subject(
+            whole.answer, case.turns, case.variables, {}, self._call_function, messages, tuple(each_reply)
         )
 
     def take_outdated(self) -> bool:
@@ -112,24 +136,28 @@ class CaseRunner:
                 self._cached_calls[call.request.model.id, reply.answer.served_model] = call
         return reply
 
-    async def _judge_all(self, case: Case, answer: Answer, first_call: Call) -> dict[str, Judgement]:
+    async def _judge_all(self, case: Case, subject: Subject, first_call: Call) -> dict[str, Judgement]:
         """Asks the judge about all of the case's criteria at once."""
-        if answer.unusable or not case.criteria:
+        if subject.answer.unusable or not case.criteria:
             return {}
-        # The judge may be at another provider, which must not be sent this one's key.
-        answer = replace(
-            answer,
-            text=self._secrets.hide_in_answer(answer.text),
-            tool_calls=calls_without_keys(answer.tool_calls, self._secrets),
-        )
         # Tied to the run, so that equal answers do not share one judgement, and with it one slip.
         repeat_id = f"judge {self._client.key_of(first_call)}"
-        asked = [self._judge_one(case, criterion, answer, repeat_id) for criterion in case.criteria]
+        asked = [self._judge_one(case, criterion, subject, repeat_id) for criterion in case.criteria]
         return dict(zip(case.criteria, await asyncio.gather(*asked), strict=True))
 
-    async def _judge_one(self, case: Case, criterion: str, answer: Answer, repeat_id: str) -> Judgement:
+    async def _judge_one(self, case: Case, criterion: str, subject: Subject, repeat_id: str) -> Judgement:
         assert self._judge
-        request = judging.build_request(self._judge, criterion, case.turns, case.variables, answer)
+        criterion, reply = judged_reply(criterion, subject)
+        # The judge may be at another provider, which must not be sent this one's key.
+        answer = replace(
+            reply.answer,
+            text=self._secrets.hide_in_answer(reply.answer.text),
+            tool_calls=calls_without_keys(reply.answer.tool_calls, self._secrets),
+        )
+        from_run = (*reply.turns[len(case.turns) :], *reply.messages)
+        turns = [*case.turns, *(message_without_keys(message, self._secrets) for message in from_run)]
+        request = judging.build_request(self._judge, criterion, turns, case.variables, answer)
+        request = replace(request, media_store=case.media_store)
         step = await self._ask(Call(request, repeat_id, purpose="judge", is_readable=judging.is_readable))
         judgement = judging.read_judgement(step.answer)
         assert judgement
@@ -154,6 +182,16 @@ class CaseRunner:
         except CodeHungError as error:
             hangs.append(error)
             raise
+
+
+def _for_case(call: Call, case: Case) -> Call:
+    """Adds to a run's first call what only its case knows."""
+    if case.media:
+        call = replace(call, request=replace(call.request, media_store=case.media_store))
+    if case.script.id:
+        # Cases that start alike and go on differently are separate evidence, so they share no answer.
+        call = replace(call, repeat_id=f"{call.repeat_id} {case.script.id}")
+    return call
 
 
 def _failures(case: Case, subject: Subject) -> dict[str, str]:

@@ -23,7 +23,8 @@ class Run:
     tool_calls: tuple[ToolCall, ...] = ()
     seconds: float = 0.0
     served_model: str | None = None
-    # Why no check could look at the answer: it was cut off, filtered, refused or empty.
+    # Why no check could look at the answer: it was cut off, filtered, refused or empty,
+    # or the tool loop ended before it.
     defect: str | None = None
     error: str | None = None
     # Asking again can never help.
@@ -64,7 +65,7 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
         failures={name: hide_reason(why) for name, why in run.failures.items()},
         judgements={name: replace(each, reason=hide(each.reason)) for name, each in run.judgements.items()},
         tool_calls=calls_without_keys(run.tool_calls, secrets),
-        messages=tuple(_message_without_keys(message, secrets) for message in run.messages),
+        messages=tuple(message_without_keys(message, secrets) for message in run.messages),
         label=run.label and hide(run.label),
         served_model=run.served_model and hide(run.served_model),
         defect=run.defect and secrets.hide(run.defect),
@@ -72,12 +73,14 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
     )
 
 
-def _message_without_keys(message: Message, secrets: Secrets) -> Message:
+def message_without_keys(message: Message, secrets: Secrets) -> Message:
+    hide = secrets.hide_in_answer
     hidden = message.copy()
-    hidden["content"] = secrets.hide_in_answer(message["content"])
+    hidden["content"] = hide(message["content"])
     if "tool_calls" in message:
         hidden["tool_calls"] = [
-            {**call, "arguments": secrets.hide_in_answer(call["arguments"])} for call in message["tool_calls"]
+            {**call, "name": hide(call["name"]), "arguments": hide(call["arguments"])}
+            for call in message["tool_calls"]
         ]
     return hidden
 

@@ -60,6 +60,7 @@ def summarise(
         check_kinds=pooled["kind"],
         groups=pooled["group"],
         overall=next(iter(pooled["suite"]), None),
+        media=_media([*cases, *former_critical], [*results, *former]),
         rises=decision.rises,
         never_passed=_never_passed(cases),
         skipped=[case.id for case in suite.cases if case.id not in ran],
@@ -81,6 +82,12 @@ def _decide_cases(cases: list[CaseRuns], comparison: Comparison) -> tuple[list[C
         if finding:
             findings.append(finding)
     return results, findings
+
+
+def _media(cases: list[CaseRuns], results: list[CaseResult]) -> dict[str, str]:
+    """The content of each file that a case attaches, unless the case is withheld."""
+    shown = [each.case for each, result in zip(cases, results, strict=True) if not result.withheld]
+    return {media["sha256"]: case.media_store.as_base64(media) for case in shown for media in case.media}
 
 
 def _never_passed(cases: list[CaseRuns]) -> list[str]:

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from prompttest.checks.judge import judge_id
+from prompttest.core.messages import without_media
 from prompttest.core.nodes import show
 from prompttest.core.text import clip
 from prompttest.gate.findings import Finding
 from prompttest.stats.rule import Rule
+from prompttest.suite.agent_mistakes import offered_tools
 from prompttest.suite.prompt import FileText
 from prompttest.suite.templates.substitution import ABSENT, look_up
 from prompttest.suite.templates.template import ValuePath
@@ -19,6 +21,7 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
     affected = defaultdict(list)
     placed_before, placed_now = before.configuration.prompt.variables, after.configuration.prompt.variables
     kept = {case.content_id for case in after.cases}
+    new_tools = tools_added(before, after)
     for old in before.cases:
         # A derived id changes when the prompt starts to read another column, but the case is still there.
         if old.origin.has_derived_id and old.content_id in kept:
@@ -28,7 +31,7 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
         if new and _code_sees_variables(after, new):
             # A variable may still come or go with the prompt that places it.
             in_use = frozenset({*old.variables, *new.variables} - (placed_before ^ placed_now) - {"expected"})
-        for change in case_weakenings(old, new, in_use):
+        for change in case_weakenings(old, new, in_use, new_tools):
             affected[change].append(old.id)
     messages = [f"{change}: {', '.join(ids)}" for change, ids in affected.items()]
     messages += [f"Pass rule loosened: {change}" for change in _rule_weakenings(before.rule, after.rule)]
@@ -54,16 +57,31 @@ def _code_sees_variables(suite: Suite, case: Case) -> bool:
     )
 
 
-def case_weakenings(old: Case, new: Case | None, in_use: frozenset[str] = frozenset()) -> Iterator[str]:
-    """`in_use` are the variables that both versions read, so that adding or removing one changes the test."""
+def tools_added(before: Suite, after: Suite) -> frozenset[str]:
+    return offered_tools(after.configuration) - offered_tools(before.configuration)
+
+
+def case_weakenings(
+    old: Case, new: Case | None, in_use: frozenset[str] = frozenset(), new_tools: frozenset[str] = frozenset()
+) -> Iterator[str]:
+    """Names each edit of a case that may make it easier to pass.
+
+    `in_use` are the variables that both versions read, so that adding or removing one changes the test.
+    `new_tools` are those that only the candidate has. They may bring their results with them.
+    """
     if new is None:
         yield "Critical case removed" if old.critical else "Case removed"
         return
     hidden = old.held_out or new.held_out
     if old.critical and not new.critical:
         yield "No longer critical"
-    if old.turns != new.turns:
+    if without_media(old.turns) != without_media(new.turns):
         yield "Input edited"
+    if without_media(old.script.later_turns) != without_media(new.script.later_turns):
+        yield "Conversation edited"
+    if _attached(old) != _attached(new):
+        yield "Attached files edited"
+    yield from _tool_loop_edits(old, new, new_tools)
     for name in sorted(in_use & (old.variables.keys() ^ new.variables.keys())):
         yield f"Variable {name} {'added' if name in new.variables else 'removed'}"
     for name in old.variables:
@@ -81,6 +99,24 @@ def case_weakenings(old: Case, new: Case | None, in_use: frozenset[str] = frozen
         if check.id not in meanings:
             name = check.kind if hidden else check.name
             yield f"Check {name} {'edited' if check.name in names else 'removed'}"
+
+
+def _attached(case: Case) -> list[tuple[int, str]]:
+    """Each file's turn and content. A new name changes neither."""
+    turns = enumerate((*case.turns, *case.script.later_turns))
+    return [(index, media["sha256"]) for index, turn in turns for media in turn.get("media", [])]
+
+
+def _tool_loop_edits(old: Case, new: Case, new_tools: frozenset[str]) -> Iterator[str]:
+    was, now = old.script.rule_ids, new.script.rule_ids
+    if bool(was) != bool(now):
+        yield f"Tool results {'added' if now else 'removed'}"
+        return
+    for tool in sorted({*was, *now} - new_tools):
+        if was.get(tool) != now.get(tool):
+            yield f"Tool results of {tool} edited"
+    if was and old.script.max_steps != new.script.max_steps:
+        yield f"max_steps changed from {old.script.max_steps} to {new.script.max_steps}"
 
 
 def _rule_weakenings(old: Rule, new: Rule) -> Iterator[str]:

@@ -9,9 +9,11 @@ from prompttest.core import limits
 from prompttest.models.providers import API_CHOICES, PROVIDERS
 from prompttest.models.types import APPLICATIONS
 from prompttest.stats.rule import Rule
-from prompttest.suite import case_reader, loader, templates
+from prompttest.suite import case_reader, loader, templates, testset_reader
 from prompttest.suite.budget_reader import BUDGET_KEYS
+from prompttest.suite.cases import conversation, tool_results
 from prompttest.suite.cases.entry import ENTRY_KEYS
+from prompttest.suite.cases.script import DEFAULT_MAX_STEPS
 from prompttest.suite.formats.messages import ROLES
 
 Schema = dict[str, Any]
@@ -100,10 +102,41 @@ def _budget() -> Schema:
     return _object(BUDGET_KEYS, about)
 
 
+def _tool_results() -> Schema:
+    about: About = {
+        "when": ({"type": "object"}, "What the call's arguments must contain."),
+        "returns": ({}, "The result: text, JSON, or `file://` and a path."),
+        "error": ({}, "The result of a call that fails."),
+    }
+    rule = {
+        **_object(tool_results.RULE_KEYS, about),
+        "oneOf": [{"required": ["returns"]}, {"required": ["error"]}],
+    }
+    return {"type": "object", "additionalProperties": _one_or_more(rule)}
+
+
+def _conversation() -> Schema:
+    about: About = {
+        "user": (SCALAR, "What the user says."),
+        "checks": (_one_or_more(_ref("check")), "On the reply to this turn."),
+        "attach": (_one_or_more(TEXT), "Images and PDFs that go with this turn."),
+    }
+    return {"type": "array", "items": _object(conversation.TURN_KEYS, about), "minItems": 1}
+
+
 def _case() -> Schema:
     turn = {
         "type": "object",
-        "properties": {"role": {"enum": list(ROLES)}, "content": {}, **dict.fromkeys(ROLES, SCALAR)},
+        "properties": {
+            "role": {"enum": [*ROLES, "tool"]},
+            "content": {},
+            **dict.fromkeys(ROLES, SCALAR),
+            "tool_calls": _one_or_more({"type": "object"}),
+            "tool": {},
+            "tool_call_id": SCALAR,
+            "name": TEXT,
+            "is_error": FLAG,
+        },
         "additionalProperties": False,
     }
     about: About = {
@@ -115,6 +148,9 @@ def _case() -> Schema:
         "critical": (FLAG, "Every run must pass, and no label lifts a failure."),
         "held_out": (FLAG, "Kept aside while the prompt is tuned."),
         "group": (SCALAR, "Each group is also compared as a whole."),
+        "conversation": (_conversation(), "The user's turns. The model replies to each."),
+        "attach": (_one_or_more(TEXT), "Images and PDFs that go with the user's message."),
+        "tool_results": (_ref("tool_results"), "This case's own rules, which come before the suite's."),
     }
     return _object(case_reader.KEYS, about)
 
@@ -139,6 +175,18 @@ def suite_schema() -> Schema:
     about: About = {
         "prompt": (TEXT, "A path from this file: `reply.md`, `app.py:NAME` or `file.yaml:key`."),
         "template": ({"enum": list(templates.CHOICES)}, "How values are filled in."),
+        "tools": (
+            _one_or_more({"type": ["string", "object"]}),
+            "A file that declares the tools, or the tools themselves. They are part of the prompt.",
+        ),
+        "max_steps": (
+            _count(1, testset_reader.MAX_STEPS, default=DEFAULT_MAX_STEPS),
+            "The most model calls for one reply.",
+        ),
+        "tool_results": (
+            _ref("tool_results"),
+            "By tool, the rules that answer its calls. The first that fits does.",
+        ),
         "version": (SCALAR, "Must change whenever the prompt, model or parameters do."),
         "reason": (SCALAR, "Why this version exists."),
         "model": (_ref("model"), "The model under test. May be left out if the prompt's file names it."),
@@ -161,5 +209,5 @@ def suite_schema() -> Schema:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A prompttest suite",
         **_object(loader.KEYS, about, "cases"),
-        "$defs": {"check": _check(), "model": _model(), "case": _case()},
+        "$defs": {"check": _check(), "model": _model(), "case": _case(), "tool_results": _tool_results()},
     }

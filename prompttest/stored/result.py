@@ -27,6 +27,8 @@ def write_result(result: Result, describe: Callable[[Finding], str]) -> str:
     def stored_form(value: Any) -> dict[str, Any]:
         fields = fields_of(value)
         if isinstance(value, Run):
+            # Every run of a case gets the same tool results, which may be long.
+            fields["messages"] = [shared.pack(message) for message in fields["messages"]]
             return {name: fields[name] for name in _RUN_FIELDS}
         if isinstance(value, Finding):
             return {"kind": value.kind, "message": describe(value), **fields}
@@ -50,7 +52,9 @@ def read_result(path: Path) -> Result:
         if schema == 1:
             _migrate_from_1(document)
         for side in _sides(document):
-            side["messages"] = [unpack(message, document["shared_text"]) for message in side["messages"]]
+            for holder in (side, *side["answers"]):
+                messages = holder.get("messages", [])
+                holder["messages"] = [unpack(message, document["shared_text"]) for message in messages]
         return from_json(Result, json.dumps(document))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise input_error(
@@ -61,7 +65,8 @@ def read_result(path: Path) -> Result:
 def _sides(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for suite in document["suites"]:
         for case in (*suite["cases"], *suite["former_critical"]):
-            yield from filter(None, (case["baseline"], case["candidate"]))
+            for holder in filter(None, (case, case.get("follow_up"))):
+                yield from filter(None, (holder["baseline"], holder["candidate"]))
 
 
 def _migrate_from_1(document: dict[str, Any]) -> None:

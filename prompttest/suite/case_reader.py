@@ -5,17 +5,15 @@ and `cases/builder.py` (a Case).
 """
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from prompttest.checks.check import Check
 from prompttest.core import limits
 from prompttest.core.errors import Problem, Problems
 from prompttest.core.nodes import Node, as_fields, as_list, error_at, errors_at
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.cases.builder import CaseBuilder, read_variables
-from prompttest.suite.cases.columns import KEYS, ColumnNames, with_roots
+from prompttest.suite.cases.builder import KEYS, CaseBuilder, CaseDefaults, read_variables
+from prompttest.suite.cases.columns import ColumnNames, with_roots
 from prompttest.suite.cases.datasets import read_dataset
 from prompttest.suite.cases.entry import FileEntry, read_entry
 from prompttest.suite.cases.records import RecordReader, WrittenCase
@@ -45,17 +43,16 @@ class CaseReader:
         files: Files,
         checks: CheckReader,
         problems: Problems,
-        every_case: list[Check] | None,
-        variables: Mapping[str, Any],
+        defaults: CaseDefaults,
         used_variables: frozenset[str],
     ) -> None:
-        """`every_case` is None where it is itself broken. `used_variables` gives columns their spelling."""
+        """`used_variables` gives columns their spelling."""
         self._files, self._suite_path, self._problems = files, checks.suite_path, problems
-        self._builder = CaseBuilder(files, checks, problems, every_case, variables)
-        self._defaults = variables
-        checked = [name for check in every_case or () for name in check.evaluator.variables]
+        self._builder = CaseBuilder(files, checks, problems, defaults)
+        self._defaults = defaults.variables
+        checked = [name for check in defaults.every_case or () for name in check.evaluator.variables]
         self._used = with_roots(used_variables.union(checked))
-        self._names = ColumnNames([*variables, *sorted(with_roots(used_variables))], self._used)
+        self._names = ColumnNames([*defaults.variables, *sorted(with_roots(used_variables))], self._used)
         self._notes: list[Problem] = []
 
     @_without_garbage_collection()

@@ -26,6 +26,14 @@ class LoadedPrompt:
     params: dict[str, Any]
     _suite: Suite = field(repr=False, compare=False)
 
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        """The suite's `tools`, each with its `name`, `description` and `parameters`."""
+        from prompttest.models.providers.dialect import describe_tool
+
+        tools = self._suite.configuration.prompt.tools
+        return copy.deepcopy([describe_tool(tool, "parameters") for tool in tools])
+
     def messages(
         self, input: str | Sequence[Message] | None = None, vars: Mapping[str, Any] | None = None, **more: Any
     ) -> list[Message]:

@@ -15,6 +15,7 @@ from prompttest.suite import (
     model_reader,
     prompt_reader,
     testset_reader,
+    tools_reader,
 )
 from prompttest.suite.model_reader import MODEL_KEYS
 from prompttest.suite.prompt_mistakes import find_prompt_mistakes
@@ -26,6 +27,7 @@ __all__ = ["KEYS", "MODEL_KEYS", "RULE_KEYS", "Loaded", "load_suite"]
 
 KEYS = (
     *prompt_reader.KEYS,
+    *tools_reader.KEYS,
     "version",
     "reason",
     *model_reader.KEYS,
@@ -96,6 +98,9 @@ def _read_suite(
         variables, variable_files = prompt_reader.read_suite_variables(fields, files, prompt)
         if prompt and variable_files:
             prompt = prompt.with_variable_files(variable_files)
+    with problems.collect():
+        if prompt:
+            prompt = tools_reader.with_tools(prompt, fields, files)
     with problems.collect():
         dependencies = application_reader.read_dependencies(fields, files)
     with problems.collect():

@@ -9,7 +9,8 @@ from typing import Any
 from prompttest.core import limits
 from prompttest.core.errors import InputError, Problem, suggest
 from prompttest.core.ids import short_id
-from prompttest.core.messages import Message
+from prompttest.core.messages import Message, media_in
+from prompttest.core.tools import Tool
 from prompttest.models.types import Model
 from prompttest.suite.templates import MissingVariable, Template, compile_template, too_long
 from prompttest.suite.templates.template import ValuePath
@@ -111,6 +112,10 @@ class Prompt:
     engine_is_named: bool = False
     # Whether its templates run in this process, without limits. They do in the user's own application.
     trusted: bool = False
+    # Sent as they are declared: no variable is filled into them.
+    tools: tuple[Tool, ...] = ()
+    # By a tool's name: the file and the line where it is declared.
+    tool_places: Mapping[str, tuple[str, int]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def content_id(self) -> str:
@@ -119,7 +124,14 @@ class Prompt:
         engine = "jinja" if self.engine == "nunjucks" and not self.engine_is_named else self.engine
         parts = [(part.role, self.front_matter + part.text) for part in self.parts]
         others = [(part.role, part.text) for part in (*self.includes, *self.variable_files)]
-        return short_id(engine, [parts, others], sorted(self.defaults.items()))
+        tools = [tool.identity() for tool in self.tools]
+        return short_id(engine, [parts, others], sorted(self.defaults.items()), *tools)
+
+    @property
+    def paths(self) -> set[str]:
+        """The files that it is made from."""
+        parts = (*self.parts, *self.includes, *self.variable_files)
+        return {*(part.path for part in parts), *(path for path, _ in self.tool_places.values())}
 
     @cached_property
     def templates(self) -> list[Template]:
@@ -160,6 +172,7 @@ class Prompt:
         for part in (*self.parts, *self.includes, *self.variable_files):
             heading = "" if part.role == TEXT else f"[{part.role}]\n"
             blocks.append(f"{heading}{part.text}".removesuffix("\n"))
+        blocks += [f"[tool {tool.name}]\n{tool.text}".removesuffix("\n") for tool in self.tools]
         return "\n".join(blocks)
 
     def with_variable_files(self, files: tuple[Part, ...]) -> "Prompt":
@@ -180,8 +193,10 @@ class Prompt:
         Raises InputError, which is a MissingVariableError where that is the cause.
         """
         values = {**self.defaults, **self.with_own_files(variables)}
-        if self.places_input and "input" in variables:
-            turns = ()
+        files = []
+        has_only_files = len(turns) == 1 and "media" in turns[0] and not turns[0]["content"]
+        if has_only_files or (self.places_input and "input" in variables):
+            files, turns = media_in(turns), ()
         role_of_text = "system" if turns else "user"
         messages: list[Message] = []
         for part, template in zip(self.parts, self.templates, strict=True):
@@ -193,6 +208,11 @@ class Prompt:
                 raise MissingVariableError(missing.name, problem) from None
             if _length(messages) > limits.TEMPLATE_CHARACTERS:
                 raise too_long()
+        if files:
+            # The prompt has taken the place of the user's message, so the files go with the prompt.
+            if not messages or messages[-1]["role"] != "user":
+                messages.append({"role": "user", "content": ""})
+            messages[-1]["media"] = files
         return [*messages, *turns]
 
     def _fill(self, template: Template, values: dict[str, Any], role: str) -> list[Message]:

@@ -1,18 +1,23 @@
-"""Reads a suite's `checks`, `every_case` and `cases`, which refer to one another."""
+"""Reads a suite's tests: its checks, its cases, and what the tools answer in them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from prompttest.checks.check import Check
 from prompttest.core.errors import Problems
-from prompttest.core.nodes import Fields, Text, as_list, error_at
+from prompttest.core.nodes import Fields, Text, as_count, as_list, error_at
 from prompttest.repo.files import Files
 from prompttest.suite.case_reader import CaseReader
+from prompttest.suite.cases.builder import CaseDefaults
+from prompttest.suite.cases.file_variables import FileVariables
+from prompttest.suite.cases.script import DEFAULT_MAX_STEPS
+from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.prompt import Prompt
 from prompttest.suite.types import Case
 
-KEYS = ("checks", "every_case", "cases")
+KEYS = ("max_steps", "tool_results", "checks", "every_case", "cases")
+MAX_STEPS = 200
 
 
 def read_cases(
@@ -25,10 +30,18 @@ def read_cases(
     for name in named:
         with problems.collect():
             used |= checks.read(Text(name, fields.path, named[name].line)).evaluator.variables
-    every_case = _every_case(fields, checks, problems)
+    rules: tuple[WrittenRule, ...] = ()
+    with problems.collect():
+        rules = read_rules(fields.get("tool_results"), FileVariables(files, fields.path))
+    used.update(*(rule.placeholders for rule in rules))
+    max_steps = DEFAULT_MAX_STEPS
+    with problems.collect():
+        if "max_steps" in fields:
+            max_steps = as_count(fields["max_steps"], "max_steps", 1, MAX_STEPS)
+    defaults = CaseDefaults(_every_case(fields, checks, problems), variables, rules, max_steps)
 
     known_problems = len(problems.found)
-    reader = CaseReader(files, checks, problems, every_case, variables, frozenset(used))
+    reader = CaseReader(files, checks, problems, defaults, frozenset(used))
     cases = reader.read(fields.get("cases"))
     if not cases and len(problems.found) == known_problems:
         problems.add(error_at(fields.get("cases", fields), "the suite has no cases", "add some under cases"))

@@ -36,14 +36,18 @@ class Configuration:
         return with_roots(self.prompt.variables)
 
     def request(self, turns: tuple[Message, ...], variables: Mapping[str, Any]) -> Request:
-        """Builds what a case sends. Raises InputError where the prompt cannot be filled in."""
+        """Builds a case's first request. Raises InputError where the prompt cannot be filled in.
+
+        Its messages only name the attached files. The case has their content, and the runner hands it on.
+        """
         variables = self.prompt.with_own_files(cells_as_text(variables))
         values = read_collections(self.prompt, self.placed_variables, turns, variables)
         messages = self.prompt.render(turns, values)
         if not self.model.is_application:
-            return Request(self.model, messages)
+            return Request(self.model, messages, tools=self.prompt.tools)
         # The application must not be handed the answer.
-        return Request(self.model, messages, {k: v for k, v in variables.items() if k != "expected"})
+        handed = {name: value for name, value in variables.items() if name != "expected"}
+        return Request(self.model, messages, handed, self.prompt.tools)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from prompttest.core.text import some
 from prompttest.models.pinning import how_to_pin, pinned_name
 from prompttest.models.types import Model
 from prompttest.suite import documents
+from prompttest.suite.agent_mistakes import find_agent_mistakes, find_agent_notes
 from prompttest.suite.cases.columns import has_variable
 from prompttest.suite.cases.unread import find_unread
 from prompttest.suite.prompt import MissingVariableError, Prompt
@@ -20,13 +21,13 @@ def find_mistakes(suite: Suite) -> list[Problem]:
     tolerated = [mistake for case in suite.cases for mistake in case.origin.mistakes]
     tolerated += _prompt_slips(suite.configuration.prompt)
     of_cases = _check_mistakes(suite) + _request_mistakes(suite) + find_unread(suite).mistakes
-    return _model_mistakes(suite) + tolerated + of_cases
+    return _model_mistakes(suite) + tolerated + of_cases + find_agent_mistakes(suite)
 
 
 def find_notes(suite: Suite) -> list[Problem]:
     """What is written and has no effect, but does no harm."""
     left_out = [note for case in suite.cases for note in case.origin.notes]
-    return merge_repeats(left_out + find_unread(suite).notes)
+    return merge_repeats(left_out + find_unread(suite).notes + find_agent_notes(suite))
 
 
 def _identity(model: Model) -> str:

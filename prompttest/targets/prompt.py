@@ -1,10 +1,13 @@
 """A prompt on a provider's model."""
 
+from prompttest.core.transcript import Transcript
 from prompttest.models.calls import Side
 from prompttest.models.providers import resolve
 from prompttest.models.transport import Transport
-from prompttest.models.types import Model
-from prompttest.targets.target import Resources, Target
+from prompttest.models.types import Model, Request
+from prompttest.suite.types import Case
+from prompttest.targets.target import Resources, RunCalls, Target
+from prompttest.targets.tool_loop import run_tool_loop
 
 
 class PromptTarget(Target):
@@ -21,3 +24,8 @@ class PromptTarget(Target):
             endpoint = resolve(model, side, settings.env)
             self._transports[model.id] = HttpTransport(endpoint, settings, self.resources.watchdog)
         return self._transports[model.id]
+
+    async def run(self, case: Case, request: Request, calls: RunCalls) -> Transcript:
+        if case.script.rules:
+            return await run_tool_loop(case.script, request, calls)
+        return await super().run(case, request, calls)

@@ -165,6 +165,9 @@ def _independent(cases: list[Paired], result: SuiteResult) -> Iterator[Paired]:
 
 def _request(case: CaseResult, side: CaseSide, model: str) -> int:
     sent = [str(part) for message in side.messages for part in message.values()]
+    # Cases that start alike have their own runs where their later turns or tool results differ.
+    later = (message for run in side.answers for message in run.messages if message["role"] != "assistant")
+    sent += sorted({f"{message['content']} {message.get('media')}" for message in later})
     if model.partition("/")[0] in APPLICATIONS:
         sent += map(str, case.variables.items())
     return hash(tuple(sent))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from prompttest.core.answer import Answer
+from prompttest.core.messages import media_in
 from prompttest.core.nodes import show
 from prompttest.models.providers.dialect import Dialect, Json, describe_tool, read_call
 from prompttest.models.types import Request
@@ -13,7 +14,7 @@ def write(request: Request) -> tuple[str, Json]:
     body: Json = {"messages": request.messages, "vars": request.variables, "params": request.model.params}
     if request.tools:
         body["tools"] = [describe_tool(tool, "parameters") for tool in request.tools]
-    files = [media for message in request.messages for media in message.get("media", [])]
+    files = media_in(request.messages)
     if files:
         body["media"] = {media["sha256"]: request.media_store.as_base64(media) for media in files}
     return "", body

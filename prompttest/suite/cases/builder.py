@@ -1,36 +1,52 @@
 """Makes a Case from the keys of one written case. A new key of a case is read here."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from prompttest.checks.check import Check
+from prompttest.checks.reply import on_reply
 from prompttest.core.errors import InputError, Problem, Problems, suggest
-from prompttest.core.messages import Message
 from prompttest.core.nodes import (
     Fields,
     Node,
-    Text,
     as_fields,
     as_flag,
     as_list,
     as_text,
     as_typed,
     error_at,
+    errors_at,
     is_blank,
+    typed,
     unknown_keys,
 )
 from prompttest.repo.files import Files
-from prompttest.suite import documents
-from prompttest.suite.cases import cells
+from prompttest.suite.cases import cells, columns
+from prompttest.suite.cases.attachments import Attachments
 from prompttest.suite.cases.case import Case, Origin
-from prompttest.suite.cases.columns import KEYS, has_variable, with_roots
+from prompttest.suite.cases.columns import AGENT_KEYS, has_variable, with_roots
+from prompttest.suite.cases.conversation import Conversation, is_absent, read_conversation
 from prompttest.suite.cases.file_variables import FileVariables
 from prompttest.suite.cases.records import WrittenCase
+from prompttest.suite.cases.script import Script
+from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
-from prompttest.suite.formats.messages import read_message
 from prompttest.suite.tables import column_key
 
+KEYS = (*columns.KEYS, *AGENT_KEYS)
 MAX_ID_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class CaseDefaults:
+    """What the suite gives to all of its cases."""
+
+    # None where it is itself broken.
+    every_case: list[Check] | None
+    variables: Mapping[str, Any]
+    rules: tuple[WrittenRule, ...]
+    max_steps: int
 
 
 def read_variables(node: Node | None) -> dict[str, Any]:
@@ -41,30 +57,25 @@ def read_variables(node: Node | None) -> dict[str, Any]:
 
 
 class CaseBuilder:
-    def __init__(
-        self,
-        files: Files,
-        checks: CheckReader,
-        problems: Problems,
-        every_case: list[Check] | None,
-        defaults: Mapping[str, Any],
-    ) -> None:
-        """`every_case` is None where it is itself broken. `defaults` are the suite's variables."""
-        self._checks, self._problems = checks, problems
-        self._every_case, self._defaults = every_case, defaults
+    def __init__(self, files: Files, checks: CheckReader, problems: Problems, defaults: CaseDefaults) -> None:
+        self._checks, self._problems, self._defaults = checks, problems, defaults
+        self._attachments = Attachments(files, checks.suite_path)
         self._file_variables = FileVariables(files, checks.suite_path)
 
     def build(self, written: WrittenCase) -> Case:
         """Raises InputError, or adds to the problems and goes on. The id is empty where none is written."""
         fields = written.fields
         name = _read_id(fields.get("id"))
-        checks = self._read_checks(fields, name)
-        turns = _read_turns(fields.get("input"))
+        unknown = unknown_keys(fields, _describe(name), KEYS)
+        self._problems.found += unknown
+        conversation = read_conversation(fields, self._attachments)
+        checks = self._read_checks(fields, name, conversation, has_unknown_keys=bool(unknown))
         origin = Origin(written.entry, read_variables(fields.get("vars")), written.is_chat_log, not name)
-        variables = {**self._defaults, **self._with_files(origin)}
-        if turns and isinstance(fields["input"], Text):
-            self._set_variable(variables, "input", turns[0]["content"], fields, origin)
-        if not _is_absent(fields.get("expected")):
+        origin.agent_keys = {key: typed(fields[key]) for key in AGENT_KEYS if key in fields}
+        variables = {**self._defaults.variables, **self._with_files(origin)}
+        if conversation.input is not None:
+            self._set_variable(variables, "input", conversation.input, fields, origin)
+        if not is_absent(fields.get("expected")):
             self._set_variable(variables, "expected", as_typed(fields["expected"]), fields, origin)
         for check in checks:
             if written.entry and check.evaluator.variables:
@@ -73,7 +84,7 @@ class CaseBuilder:
         group = fields.get("group")
         return Case(
             id=name,
-            turns=turns,
+            turns=tuple(conversation.turns),
             variables=variables,
             checks=tuple({check.name + check.id: check for check in checks}.values()),
             critical=as_flag(fields.get("critical"), "critical"),
@@ -82,17 +93,41 @@ class CaseBuilder:
             path=fields.path,
             line=fields.line,
             origin=origin,
+            script=self._script(fields, conversation, variables),
+            media_store=self._attachments.store,
         )
 
-    def _read_checks(self, fields: Fields, name: str) -> list[Check]:
+    def _script(self, fields: Fields, conversation: Conversation, variables: Mapping[str, Any]) -> Script:
+        own = read_rules(fields.get("tool_results"), self._file_variables)
+        # A suite's rule needs no variables from a case whose own rule answers every call of that tool.
+        answered = {rule.tool for rule in own if not rule.when}
+        written = [*own, *(rule for rule in self._defaults.rules if rule.tool not in answered)]
+        names = frozenset[str]().union(*(rule.placeholders for rule in written))
+        for name in sorted(names):
+            if not has_variable(variables, name):
+                remedy = suggest(name, variables, "add it under vars; text in a variable keeps its braces")
+                raise error_at(fields, f'the case has no "{name}", which tool_results needs', remedy)
+        with errors_at(fields):
+            rules = tuple(rule.for_case(variables) for rule in written)
+        return Script(tuple(conversation.later_turns), rules, self._defaults.max_steps, names)
+
+    def _read_checks(
+        self, fields: Fields, name: str, conversation: Conversation, has_unknown_keys: bool
+    ) -> list[Check]:
         before = len(self._problems.found)
-        self._problems.found += unknown_keys(fields, _describe(name), KEYS)
-        checks = list(self._every_case or [])
+        checks = []
+        for number, node in conversation.checks:
+            with self._problems.collect():
+                checks.append(on_reply(self._checks.read(node), number))
+        checks += self._defaults.every_case or []
         for node in as_list(fields.get("checks")):
             with self._problems.collect():
                 checks.append(self._checks.read(node))
         # Checks may be missing only because of a mistake that is already reported.
-        if not checks and self._every_case is not None and len(self._problems.found) == before:
+        is_broken = (
+            has_unknown_keys or self._defaults.every_case is None or len(self._problems.found) > before
+        )
+        if not checks and not is_broken:
             self._add(fields, name, "has no checks", "give it checks, or add every_case")
         return checks
 
@@ -126,7 +161,9 @@ class CaseBuilder:
                     continue
                 variables[name] = variables[column]
             value = variables[name]
-            is_cell = is_table_row and isinstance(value, str) and value is not self._defaults.get(name)
+            is_cell = (
+                is_table_row and isinstance(value, str) and value is not self._defaults.variables.get(name)
+            )
             if is_cell and name != "input":
                 is_looked_into = any(each.startswith(f"{name}.") for each in check.evaluator.placeholders)
                 variables[name] = cells.for_checks(value, is_looked_into)
@@ -164,22 +201,3 @@ def _read_id(node: Node | None) -> str:
         message = f"an id must be one line of at most {MAX_ID_CHARACTERS} characters"
         raise error_at(node, message, "use a short name, or leave the id out")
     return name
-
-
-def _is_absent(node: Node | None) -> bool:
-    """An export writes null for an empty field. In YAML or a table, someone typed the word."""
-    if node is None:
-        return True
-    return is_blank(node) and (node == "" or node.path.lower().endswith(documents.JSON_ENDINGS))
-
-
-def _read_turns(node: Node | None) -> tuple[Message, ...]:
-    if node is None or _is_absent(node):
-        return ()
-    if isinstance(node, Text):
-        return ({"role": "user", "content": str(node)},)
-    if isinstance(node, Fields):
-        part = next(iter(node), "text")
-        remedy = f"quote it if it starts with {{; for a part of it, write {{file: ..., input: input.{part}}}"
-        raise error_at(node, "input must be text or a list of turns", remedy)
-    return tuple({"role": role, "content": str(text)} for role, text in map(read_message, node))

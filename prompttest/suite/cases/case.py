@@ -8,10 +8,12 @@ from typing import Any
 from prompttest.checks.check import Check
 from prompttest.core.errors import Problem
 from prompttest.core.ids import short_id
-from prompttest.core.messages import Message
+from prompttest.core.media import Media, MediaStore
+from prompttest.core.messages import Message, media_in
 from prompttest.core.nodes import CellList, CellMapping
 from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.entry import FileEntry
+from prompttest.suite.cases.script import Script
 from prompttest.suite.prompt import as_written
 
 
@@ -26,6 +28,8 @@ class Origin:
     # Whether `expected` is a chat log's last reply, which nobody wrote for a check.
     is_chat_log: bool = False
     has_derived_id: bool = False
+    # The case's own `conversation`, `attach` and `tool_results`, as plain values.
+    agent_keys: Mapping[str, Any] = field(default_factory=dict)
     # Why a variable's file could not be read, by the variable's name.
     unread_files: Mapping[str, Problem] = field(default_factory=dict)
     # What reading tolerated, and what it left out. A suite's first case holds them for the whole suite.
@@ -36,6 +40,7 @@ class Origin:
 @dataclass(frozen=True)
 class Case:
     id: str
+    # Those of the first request.
     turns: tuple[Message, ...]
     # The suite's and the case's own, with `expected` and a one-message `input`.
     variables: Mapping[str, Any]
@@ -46,6 +51,14 @@ class Case:
     path: str = ""
     line: int = 0
     origin: Origin = field(default_factory=Origin, compare=False, repr=False)
+    script: Script = field(default_factory=Script)
+    # Holds the content of the attached files. A suite's cases share one.
+    media_store: MediaStore = field(default_factory=MediaStore, compare=False, repr=False)
+
+    @cached_property
+    def media(self) -> list[Media]:
+        """The attached files, of all turns."""
+        return media_in((*self.turns, *self.script.later_turns))
 
     @cached_property
     def criteria(self) -> tuple[str, ...]:
@@ -55,18 +68,30 @@ class Case:
 
     @property
     def checked_variables(self) -> frozenset[str]:
-        """The variables that its checks name."""
-        return with_roots(frozenset().union(*[check.evaluator.placeholders for check in self.checks]))
+        """The variables that its checks and its tool results name."""
+        in_checks = [check.evaluator.placeholders for check in self.checks]
+        return with_roots(self.script.placeholders.union(*in_checks))
+
+    @property
+    def steps_per_run(self) -> int:
+        """The likely number of model calls: one for each reply, and one for each tool call."""
+        script = self.script
+        if not script.rules:
+            return script.replies
+        wanted = max((check.evaluator.min_tool_calls for check in self.checks), default=0)
+        return min(script.replies + max(wanted, script.replies), script.replies * script.max_steps)
 
     @property
     def calls_per_run(self) -> int:
-        return 1 + len(self.criteria)
+        """With the judge's. Exact unless tools are answered."""
+        return self.steps_per_run + len(self.criteria)
 
     @cached_property
     def content_id(self) -> str:
         checks = sorted(check.id for check in self.checks)
         variables = sorted((name, as_written(value)) for name, value in cells_as_text(self.variables).items())
-        return short_id(self.turns, variables, checks, self.critical, self.held_out)
+        script = [self.script.id] if self.script.id else []
+        return short_id(self.turns, variables, checks, self.critical, self.held_out, *script)
 
 
 def cells_as_text(variables: Mapping[str, Any]) -> dict[str, Any]:

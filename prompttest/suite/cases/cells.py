@@ -7,7 +7,17 @@ from typing import Any
 
 from prompttest.checks import KINDS
 from prompttest.core.errors import InputError, Problems
-from prompttest.core.nodes import CellList, CellMapping, Fields, Items, Node, Text, as_typed, error_at
+from prompttest.core.nodes import (
+    CellList,
+    CellMapping,
+    Fields,
+    Items,
+    Node,
+    Text,
+    as_typed,
+    error_at,
+    is_blank,
+)
 from prompttest.suite import documents
 from prompttest.suite.documents.yaml_slips import TEXT_CHECKS
 
@@ -36,6 +46,25 @@ def read_checks(cell: Text, problems: Problems) -> Node:
 def read_vars(cell: Text, problems: Problems) -> Node:
     """Reads one `name: value` a line, or any other YAML mapping."""
     return _parse(cell, cell, problems, any_key=True)
+
+
+def read_paths(cell: Text) -> Node:
+    """Reads paths apart by semicolons or line breaks, or a JSON list of them."""
+    listed = parse_collection(cell)
+    if listed is not None:
+        return listed
+    paths = Items(cell.path, cell.line)
+    if not is_blank(cell):
+        paths.extend(Text(path, cell.path, cell.line) for path in re.split(r"[;\n]", cell) if path.strip())
+    return paths
+
+
+def read_nested(cell: Text) -> Node | None:
+    """Reads JSON or YAML. None for a cell that is neither."""
+    try:
+        return parse_collection(cell) or documents.parse_yaml(cell, cell.path, cell.line)
+    except InputError:
+        return None
 
 
 def _check_line(line: str, cell: Text, problems: Problems) -> Node:

@@ -7,9 +7,13 @@ from prompttest.suite.formats.messages import ROLES
 
 # The fields that hold a record's conversation, in OpenAI's files and in ShareGPT's.
 FIELDS = ("messages", "conversations", "conversation")
-_OTHER_ROLE_NAMES = {"human": "user", **dict.fromkeys(("gpt", "ai", "model", "bot"), "assistant")}
+_OTHER_ROLE_NAMES = {
+    "human": "user",
+    "function": "tool",
+    **dict.fromkeys(("gpt", "ai", "model", "bot"), "assistant"),
+}
 # What a turn sends. Logs add names, weights and times, which no model sees.
-_SENT = ("content", "tool_calls", "tool_call_id")
+_SENT = ("content", "tool_calls", "tool_call_id", "is_error")
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ def is_conversation(node: Node | None) -> bool:
 
 
 def _is_turn(turn: Fields) -> bool:
-    return _role(turn) in (*ROLES, "tool", "function") and any(key in turn for key in (*_SENT, "value"))
+    return _role(turn) in (*ROLES, "tool") and any(key in turn for key in (*_SENT, "value"))
 
 
 def _role(turn: Fields) -> str:
@@ -70,6 +74,9 @@ def _turn(logged: Fields) -> Fields:
     for key, value in logged.items():
         if key in _SENT and not is_blank(value) and value != []:
             turn[key] = value
+    # The older form of a call, which has no id.
+    if isinstance(logged.get("function_call"), Fields):
+        turn["tool_calls"] = logged["function_call"]
     return turn
 
 

@@ -9,13 +9,14 @@ from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_typed
 from prompttest.core.text import some
 from prompttest.suite import documents
 from prompttest.suite.cases import cells, chat_logs
-from prompttest.suite.cases.columns import KEYS, ColumnNames, find, find_key, is_note
+from prompttest.suite.cases.columns import AGENT_KEYS, KEYS, ColumnNames, find, find_key, is_note
+from prompttest.suite.cases.conversation import is_scripted
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.cases.layouts import Dataset
 from prompttest.suite.tables import Row
 
 # A row may end before these columns.
-_OPTIONAL = ("checks", "expected", "vars", "critical", "held_out", "group")
+_OPTIONAL = ("checks", "expected", "vars", "critical", "held_out", "group", *AGENT_KEYS)
 
 
 @dataclass(slots=True)
@@ -75,6 +76,9 @@ class RecordReader:
                 variables[name] = value
         for name, value in mapped.items():
             self._set_key(case.fields, name, value)
+        for key in AGENT_KEYS:
+            if key in variables and key not in self._used and key not in self._defaults:
+                self._take_agent_key(key, case.fields, variables)
         conversation = self._find_conversation(case.fields, variables)
         if conversation:
             log = chat_logs.read_chat_log(conversation)
@@ -205,6 +209,18 @@ class RecordReader:
             case[key] = cells.read_vars(value, self._problems)
         else:
             case[key] = value
+
+    def _take_agent_key(self, key: str, case: Fields, variables: Fields) -> None:
+        """Moves a variable that has the name and the shape of a case's key to the case."""
+        value: Node | None = variables[key]
+        if isinstance(value, Text) and key == "attach":
+            value = cells.read_paths(value)
+        elif isinstance(value, Text) and self._is_table:
+            value = cells.read_nested(value)
+        has_shape = {"conversation": is_scripted(value), "tool_results": isinstance(value, Fields)}
+        if value is not None and has_shape.get(key, True):
+            case[key] = value
+            del variables[key]
 
     def _find_conversation(self, case: Fields, variables: Fields) -> Items | None:
         """Finds a chat log. Turns that are written under `input` itself are sent as they are."""

@@ -197,7 +197,7 @@ class _FileReview:
         groups: dict[object, list[Case]] = defaultdict(list)
         for case in self._cases:
             values = tuple(show(case.variables[name]) for name in self._placed if name in case.variables)
-            groups[repr(case.turns), values].append(case)
+            groups[repr(case.turns), values, case.script.id].append(case)
         return [group for group in groups.values() if len(group) > 1]
 
     def _likeliest_input(self, twins: list[Case]) -> str | None:

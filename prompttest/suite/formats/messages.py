@@ -14,10 +14,10 @@ def read_message(node: Node) -> tuple[str, Text]:
     fields = as_fields(node, "a message", ("role", "content"))
     if len(fields) < 2:
         raise error_at(fields, "a message needs a role and content", "write it as {role: user, content: Hi}")
-    return as_choice(fields["role"], "a role", ROLES), _read_content(fields["content"])
+    return as_choice(fields["role"], "a role", ROLES), read_content(fields["content"])
 
 
-def _read_content(content: Node) -> Text:
+def read_content(content: Node) -> Text:
     """Reads text, or joins a list of parts such as `{type: text, text: Hi}`."""
     parts = content if isinstance(content, Items) else []
     if not parts or not all(isinstance(part, Fields) and "text" in part for part in parts):
