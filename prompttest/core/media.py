@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import re
-import sys
+import threading
+from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 from typing_extensions import TypedDict
 
@@ -28,6 +30,23 @@ class Media(TypedDict):
     size_bytes: int
 
 
+class Encoded(str):
+    """A file as base64 or as a data URL. JSON needs no escapes for either."""
+
+
+# By hash and prefix, for as long as anything uses it. So both versions and all calls share one copy.
+_IN_USE: WeakValueDictionary[tuple[str, str], Encoded] = WeakValueDictionary()
+_IN_USE_LOCK = threading.Lock()
+
+
+def _shared(sha256: str, prefix: str, encode: Callable[[], str]) -> Encoded:
+    with _IN_USE_LOCK:
+        encoded = _IN_USE.get((sha256, prefix))
+        if encoded is None:
+            encoded = _IN_USE[sha256, prefix] = Encoded(prefix + encode())
+        return encoded
+
+
 class MediaStore:
     """The content of files, by hash. It is kept as base64, the form in which every API takes it."""
 
@@ -37,9 +56,7 @@ class MediaStore:
     def add(self, content: bytes, name: str) -> Media:
         """Keeps the content, unless it is here already, and returns what stands for it in a message."""
         sha256 = hashlib.sha256(content).hexdigest()
-        if sha256 not in self._encoded:
-            # Interned, so that the stores of both versions hold one copy between them.
-            self._encoded[sha256] = sys.intern(base64.b64encode(content).decode())
+        self._encoded[sha256] = _shared(sha256, "", lambda: base64.b64encode(content).decode())
         return {"sha256": sha256, "mime_type": _mime_type(content), "name": name, "size_bytes": len(content)}
 
     def as_base64(self, media: Media) -> str:
@@ -49,7 +66,7 @@ class MediaStore:
         return base64.b64decode(self.as_base64(media))
 
     def as_data_url(self, media: Media) -> str:
-        return f"data:{media['mime_type']};base64,{self.as_base64(media)}"
+        return _shared(media["sha256"], f"data:{media['mime_type']};base64,", lambda: self.as_base64(media))
 
 
 def _mime_type(content: bytes) -> str:

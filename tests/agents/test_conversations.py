@@ -3,6 +3,8 @@
 import base64
 import json
 
+from prompttest.core.media import MediaStore
+from prompttest.models.providers.payload import Payload
 from tests.support.agents import LOOK_UP, PDF, PNG, agent_files, change_agent, in_steps
 from tests.support.project import JUDGE, SUITE, cases, suite_text
 from tests.support.providers_fake import Turn
@@ -85,7 +87,7 @@ def test_histories_and_logs_may_hold_calls_and_results(shop, fake):
 
 
 def test_an_application_is_taken_through_the_turns(project):
-    app = "def answer(messages, variables):\n    return 'ok ' + '/'.join(m['content'] for m in messages)\n"
+    app = "def answer(r):\n    return 'ok ' + '/'.join(m['content'] for m in r['messages'])\n"
     turns = [{"user": "A", "checks": [{"equals": "ok A"}]}, {"user": "B"}]
     model = {"provider": "python", "name": "app.py:answer"}
     suite = suite_text([{"id": "a", "conversation": turns}], model=model, prompt=None, pass_rule={"runs": 1})
@@ -102,6 +104,16 @@ def test_files_reach_a_prompt_that_is_the_users_message(shop, fake):
     assert texts_of(shop.run("--all")) == ["ok 2 Answer: Total?", "ok 1 Answer: Total?"]
     shop.commit({**agent_files([{"attach": "a.png"}, {"attach": "b.pdf"}]), "prompt.md": "What is it?"})
     assert texts_of(shop.run("--all")) == ["ok 1 What is it?"] * 2
+
+
+def test_a_file_is_held_once_and_sent_in_chunks():
+    stores, content = (MediaStore(), MediaStore()), PNG * 10_000
+    urls = [store.as_data_url(store.add(content, "a.png")) for store in stores]
+    assert urls[0] is urls[1]
+    body = {"parts": [{"url": urls[0], "é": 'a "quote"\n'}, urls[1]], "none": [None, {}, [], 1.5]}
+    chunks = list(Payload(body))
+    assert b"".join(chunks) == json.dumps(body).encode() and len(Payload(body)) == len(json.dumps(body))
+    assert max(map(len, chunks)) < len(content)
 
 
 def texts_of(ran):

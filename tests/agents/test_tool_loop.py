@@ -17,10 +17,11 @@ from tests.support.agents import (
     change_agent,
     in_steps,
 )
-from tests.support.model import KEY
+from tests.support.model import KEY, completion
 from tests.support.project import ROOT, SUITE, cases, suite_text
 from tests.support.providers_fake import MODELS, Turn
 from tests.support.server import Reply
+from tests.support.suites import examples
 
 
 def first_run(ran, case="a"):
@@ -166,6 +167,12 @@ def test_the_example_is_red_and_blame_names_the_sentence(shop, fake):
     assert "+Pays a whole order back." in ran.suite["prompt_diff"]
 
 
+def test_the_guides_suite_passes(shop, fake):
+    fake.script, files = support_agent, example_files()
+    shop.commit({"agent.md": files["agent.md"], "tools.json": files["tools.json"], **examples("agents.md")})
+    assert shop.run("--all").cases["refund"]["candidate"]["passed"] == 5
+
+
 def test_coverage_says_which_descriptions_nothing_tests(shop, fake):
     fake.script = lambda each: "ok" if "Call it first." in each.tools["look_up"] else "no"
     shop.commit(agent_files(cases("a")))
@@ -178,8 +185,6 @@ def test_coverage_says_which_descriptions_nothing_tests(shop, fake):
 
 
 def test_recorded_agent_runs_are_graded_as_their_benchmark_graded_them(project, model, shared):
-    from tests.support.model import completion
-
     rows = [json.loads(line) for line in (shared / "data/agent-runs/runs.jsonl").read_text().splitlines()]
     names = sorted({call["name"] for row in rows for call in (*row["calls"], *row["wanted"])})
     changing = [name for name in names if name.startswith(("book_", "cancel_", "send_", "update_"))]

@@ -154,4 +154,6 @@ def test_the_documented_failures_are_the_real_ones(heading, check, answer, reaso
         return list(functions[function.rpartition(":")[2]](*arguments)), 0
 
     judgements = dict.fromkeys(case.criteria, Judgement(False, "It agrees to book a flight."))
-    assert failures(case, Answer(answer, seconds=4.2), judgements=judgements, call_code=call_code) == [reason]
+    # An entry that describes its answer, and does not quote it, gets one that is slow and calls a tool.
+    given = Answer(answer) if answer else Answer("", (ToolCall("look_up_order", "{}"),), seconds=4.2)
+    assert failures(case, given, judgements=judgements, call_code=call_code) == [reason]
