@@ -102,9 +102,8 @@ def main() -> int:
     load = os.getloadavg()[0]
     (ours, our_calls), (bare, bare_calls) = bench.gate(CASES, 4, 0.5), bench.bare(4, 0.5)
     ratio = ours.seconds / bare.seconds
-    print(
-        f"{CASES} cases of 4 steps, 500 ms answers, load {load:.1f} before and {os.getloadavg()[0]:.1f} after:"
-    )
+    loads = f"load {load:.1f} before and {os.getloadavg()[0]:.1f} after"
+    print(f"{CASES} cases of 4 steps, 500 ms answers, {loads}:")
     print(f"  prompttest {ours.seconds:.2f} s for {our_calls} calls")
     print(f"  bare client {bare.seconds:.2f} s for {bare_calls} calls; ratio {ratio:.2f}")
 

@@ -50,6 +50,8 @@ def load(case=None, files=None, **keys):
         ({"conversation": [{"user": "Hi"}, {"assistant": "Hello"}]}, {}, "under input"),
         ({"conversation": [{"user": "Hi", "check": ["json"]}]}, {}, 'did you mean "checks"'),
         ({"input": [{"user": "Hi"}, {"tool_calls": [{"name": "refund"}]}]}, {}, "has no result"),
+        ({"vars": {"attachments": ["a.png"]}}, {}, "are not sent"),
+        ({"vars": {"tool_results": "refund: {returns: 5"}}, {}, "answers no tool call"),
         ({"attach": "b.png"}, {}, "b.png does not exist"),
         ({"attach": "a.txt"}, {}, "neither an image nor a PDF"),
         ({"attach": "big.png"}, {}, "over 7.5 MB"),

@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from prompttest.checks import KINDS
 from prompttest.explain.changes import words
 from prompttest.explain.changes.cases import Answer, Paired
 from prompttest.explain.changes.trait import Check, Shift, Topic, Trait, spread
@@ -76,7 +75,7 @@ class ToolCalls(Amount):
         return ["max_tool_calls", "tool calls"]
 
     def check(self, shift: Shift) -> Check | None:
-        limit = self.limit(shift) if shift.rose and "max_tool_calls" in KINDS else None
+        limit = self.limit(shift) if shift.rose else None
         return None if limit is None else {"max_tool_calls": limit}
 
 

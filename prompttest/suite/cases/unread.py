@@ -19,6 +19,7 @@ from prompttest.suite.types import Suite
 # A few repeated questions are normal in a large dataset. From this share on, a column was meant to be sent.
 MIN_SHARE_OF_TWINS = 0.1
 _QUESTION_COLUMN = re.compile(r"question|query|prompt|text|message|instruction|input")
+_MEDIA_FILE = re.compile(r"\.(png|jpe?g|gif|webp|pdf)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -97,7 +98,11 @@ class _FileReview:
             unseen = [case for case in cases if not self._is_handed_over(name, case)]
             mistakes = self._misplaced_key(name, cases)
             if unseen and not mistakes:
-                mistakes = self._lost_expected(name, unseen) or self._lost_input(name, unseen)
+                mistakes = (
+                    _lost_agent_key(name, unseen)
+                    or self._lost_expected(name, unseen)
+                    or self._lost_input(name, unseen)
+                )
             self._unread.mistakes += mistakes
             if unseen and not mistakes:
                 harmless.append((name, unseen[0]))
@@ -209,6 +214,19 @@ class _FileReview:
 
         names = [name for name in self._unnamed if self._may_be_input(name) and _varies(name, twins)]
         return max(names, key=likeness, default=None)
+
+
+def _lost_agent_key(name: str, cases: list[Case]) -> list[Problem]:
+    """Tool results or files to attach, written so that they are only a variable."""
+    if column_key(name) == "tool_results":
+        remedy = "write it on the case itself, as a mapping such as {look_up: [{returns: shipped}]}"
+        return _in_each(cases, name, f'"{name}" answers no tool call', remedy)
+    if column_key(name).startswith("attach"):
+        cases = [case for case in cases if _MEDIA_FILE.search(show(case.variables[name]))]
+        return _in_each(
+            cases, name, f'the files under "{name}" are not sent', 'name them under the key "attach"'
+        )
+    return []
 
 
 def _in_each(cases: list[Case], name: str, message: str, remedy: str) -> list[Problem]:
