@@ -29,7 +29,7 @@ from prompttest.suite.cases.columns import AGENT_KEYS, has_variable, with_roots
 from prompttest.suite.cases.conversation import Conversation, is_absent, read_conversation
 from prompttest.suite.cases.file_variables import FileVariables
 from prompttest.suite.cases.records import WrittenCase
-from prompttest.suite.cases.script import Script
+from prompttest.suite.cases.script import ONE_REQUEST, Script
 from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.tables import column_key
@@ -99,6 +99,8 @@ class CaseBuilder:
 
     def _script(self, fields: Fields, conversation: Conversation, variables: Mapping[str, Any]) -> Script:
         own = read_rules(fields.get("tool_results"), self._file_variables)
+        if not own and not self._defaults.rules and not conversation.later_turns:
+            return ONE_REQUEST
         # A suite's rule needs no variables from a case whose own rule answers every call of that tool.
         answered = {rule.tool for rule in own if not rule.when}
         written = [*own, *(rule for rule in self._defaults.rules if rule.tool not in answered)]

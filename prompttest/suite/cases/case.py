@@ -13,7 +13,7 @@ from prompttest.core.messages import Message, media_in
 from prompttest.core.nodes import CellList, CellMapping
 from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.entry import FileEntry
-from prompttest.suite.cases.script import Script
+from prompttest.suite.cases.script import ONE_REQUEST, Script
 from prompttest.suite.prompt import as_written
 
 
@@ -51,11 +51,11 @@ class Case:
     path: str = ""
     line: int = 0
     origin: Origin = field(default_factory=Origin, compare=False, repr=False)
-    script: Script = field(default_factory=Script)
+    script: Script = ONE_REQUEST
     # Holds the content of the attached files. A suite's cases share one.
     media_store: MediaStore = field(default_factory=MediaStore, compare=False, repr=False)
 
-    @cached_property
+    @property
     def media(self) -> list[Media]:
         """The attached files, of all turns."""
         return media_in((*self.turns, *self.script.later_turns))

@@ -59,3 +59,7 @@ class Script:
             return None
         max_steps = self.max_steps if self.rules else None
         return short_id(self.later_turns, sorted(self.rule_ids.items()), max_steps)
+
+
+# The script of a case that is one request and its answer.
+ONE_REQUEST = Script()
