@@ -7,6 +7,7 @@ from typing import Any
 from prompttest.core import placeholders
 from prompttest.core.answer import Answer
 from prompttest.core.errors import input_error
+from prompttest.core.messages import media_in
 from prompttest.core.nodes import show
 from prompttest.models.providers.dialect import Dialect, Json, describe_tool, read_call, split_system
 from prompttest.models.types import Model, Request
@@ -17,7 +18,7 @@ def describe(request: Request) -> Json:
     body: Json = {"messages": request.messages, "vars": request.variables, "params": request.model.params}
     if request.tools:
         body["tools"] = [describe_tool(tool, "parameters") for tool in request.tools]
-    files = [media for message in request.messages for media in message.get("media", [])]
+    files = media_in(request.messages)
     if files:
         body["media"] = {media["sha256"]: request.media_store.as_base64(media) for media in files}
     return body
