@@ -52,8 +52,9 @@ def _run_suites(plan: Plan, session: Session) -> list[SuiteResult]:
     max_calls = session.settings.max_calls
     if max_calls < plan.calls_with_follow_ups:
         log.warning(
-            f"max-calls is {max_calls:,} and the first runs take {plan.calls:,}, which may leave too little "
-            f"for follow-ups and end undecided. Set max-calls to {plan.calls_with_follow_ups:,}."
+            f"max-calls is {max_calls:,} and the first runs take {plan.calls:,} or more. "
+            "That may leave too little for follow-ups, and end undecided. "
+            f"Set max-calls to {plan.calls_with_follow_ups:,}."
         )
     # Every verdict is in before blame starts, so blame cannot spend the calls that a verdict needs.
     results, spare_calls = evaluate(comparisons, session, max_calls - plan.calls)

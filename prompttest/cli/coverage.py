@@ -49,7 +49,7 @@ def coverage_command(**options: Any) -> None:
         )
         say("Stopping early saves some of these calls; confirming a fall adds 20 to 80 for a case.\n")
     with progress_bar() as progress, Session(workspace, settings_from(options), progress) as session:
-        coverage = measure(prompts, session)
+        coverage = measure(prompts, session, workspace.repository.find_commit("HEAD"))
     if options["json"]:
         options["json"].write_bytes(to_json(coverage).encode())
     if options["html"]:

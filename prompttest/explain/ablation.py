@@ -7,10 +7,13 @@ from functools import partial
 from prompttest.stats import suspects
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CannotDraw, CaseSample, Conclusion, Draw, Sampler
+from prompttest.stats.tally import Tally
 
 # A case that falls to 20% passes all three of these less than once in a hundred.
 WAVES = 3
 REFERENCE_RUNS = 5
+# For a case in doubt: one that passes two runs in three still fails most of five, one time in five.
+FURTHER_RUNS = 15
 # Enough to prove one: the rest would only add to the bill.
 MAX_SUSPECTS_AT_ONCE = 6
 # The chance of calling an instruction covered by mistake, in each wave.
@@ -19,10 +22,18 @@ _RULE = Rule(follow_up=40)
 MapAll = Callable[[Callable[[int], Conclusion], Sequence[int]], Iterable[Conclusion]]
 
 
+def whole_prompt_tally(case: CaseSample) -> Tally:
+    return Tally(sum(not failed for failed in case.baseline), len(case.baseline))
+
+
+def is_in_doubt(first_runs: Tally) -> bool:
+    return 0 < first_runs.passed < first_runs.failed
+
+
 def usable(cases: Mapping[int, CaseSample]) -> list[int]:
     """A case that mostly fails with the whole prompt can notice nothing. The steadiest come first."""
-    failed = {index: sum(map(bool, case.baseline)) for index, case in cases.items()}
-    return sorted((index for index in cases if failed[index] < REFERENCE_RUNS / 2), key=failed.__getitem__)
+    rates = {index: whole_prompt_tally(case).rate for index, case in cases.items()}
+    return sorted((index for index in cases if rates[index] >= 0.5), key=lambda index: -rates[index])
 
 
 def cases_that_notice(

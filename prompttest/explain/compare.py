@@ -20,7 +20,7 @@ from prompttest.stats.pooled import pools_of
 from prompttest.stats.significance import holm, sign_flip
 from prompttest.stats.tally import Tally
 from prompttest.suite.types import Case, Suite
-from prompttest.suite.validation import _identity as model_identity
+from prompttest.suite.validation import model_identity
 
 
 @dataclass

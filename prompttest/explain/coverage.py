@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Literal
 
@@ -13,10 +14,12 @@ from prompttest.explain.pieces import Piece, cut, join, splice
 from prompttest.explain.tool_pieces import descriptions_in
 from prompttest.gate.fresh_runs import CallBudget, FreshRuns, failed_checks
 from prompttest.gate.runner import Batch
+from prompttest.gate.runs import tally_of
 from prompttest.gate.session import Session, in_parallel
 from prompttest.models.cost import Usage
 from prompttest.models.types import Request
 from prompttest.stats.sampling import CaseSample
+from prompttest.stats.tally import Tally
 from prompttest.suite.prompt import Prompt
 from prompttest.suite.types import Suite
 
@@ -44,6 +47,9 @@ class SuiteCoverage:
     # Cases that mostly fail with the whole prompt, and so can notice nothing.
     failing_cases: list[str]
     instructions: list[Instruction]
+    # Files of 0.1 have neither of these.
+    model: str | None = None
+    failing_runs: dict[str, Tally] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +57,9 @@ class Coverage:
     schema: int = SCHEMA
     usage: Usage
     suites: list[SuiteCoverage]
+    date: str | None = None
+    # The commit that was checked out. The working tree may have differed from it.
+    commit: str | None = None
 
 
 def _without_each_instruction(prompt: Prompt) -> Iterator[tuple[Piece, Prompt]]:
@@ -94,16 +103,22 @@ class Variants:
         return self.runs_of_each_case() * sum(case.calls_per_run for case in self.cases)
 
 
-def measure(prompts: list[Variants], session: Session) -> Coverage:
+def measure(prompts: list[Variants], session: Session, commit: str | None) -> Coverage:
     planned = sum(each.calls for each in prompts)
     session.prepare((each.suite for each in prompts), planned)
+    budget = CallBudget(session.settings.max_calls - planned)
+    references = [_reference(each, session, budget) for each in prompts]
     instructions = sum(len(each.without_each) for each in prompts)
-    spare_calls = (session.settings.max_calls - planned) // max(1, instructions)
-    suites = [_measure_suite(each, session, spare_calls) for each in prompts]
-    return Coverage(usage=session.client.usage(), suites=suites)
+    spare_calls = budget.left // max(1, instructions)
+    suites = [
+        _measure_suite(each, reference, session, spare_calls)
+        for each, reference in zip(prompts, references, strict=True)
+    ]
+    date = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return Coverage(usage=session.client.usage(), suites=suites, date=date, commit=commit)
 
 
-def _reference(variants: Variants, session: Session) -> dict[int, CaseSample]:
+def _reference(variants: Variants, session: Session, budget: CallBudget) -> dict[int, CaseSample]:
     """How each case does with the whole prompt."""
     runner = session.runner(variants.suite)
     batches = [
@@ -113,6 +128,13 @@ def _reference(variants: Variants, session: Session) -> dict[int, CaseSample]:
     answers = runner.run(batches)
     while runner.take_outdated():
         answers = runner.run(batches)
+    further = {}
+    for index, batch in enumerate(batches):
+        calls = ablation.FURTHER_RUNS * batch.case.calls_per_run
+        if ablation.is_in_doubt(tally_of(answers[index])) and budget.take(calls):
+            further[index] = replace(batch, start=batch.count, count=ablation.FURTHER_RUNS)
+    for index, runs in zip(further, runner.run(list(further.values())), strict=True):
+        answers[index] = [*answers[index], *runs]
     if error := next((run.error for runs in answers for run in runs if run.error), None):
         raise ServiceError(error)
     return {
@@ -121,10 +143,11 @@ def _reference(variants: Variants, session: Session) -> dict[int, CaseSample]:
     }
 
 
-def _measure_suite(variants: Variants, session: Session, spare_calls: int) -> SuiteCoverage:
+def _measure_suite(
+    variants: Variants, reference: dict[int, CaseSample], session: Session, spare_calls: int
+) -> SuiteCoverage:
     """`spare_calls` are for confirming the falls of one instruction."""
     suite, cases = variants.suite, variants.cases
-    reference = _reference(variants, session)
 
     def examine(variant: tuple[Piece, list[Request]]) -> Instruction:
         piece, requests = variant
@@ -148,5 +171,10 @@ def _measure_suite(variants: Variants, session: Session, spare_calls: int) -> Su
         )
 
     usable = set(ablation.usable(reference))
-    failing = [case.id for index, case in enumerate(cases) if index not in usable]
-    return SuiteCoverage(suite.name, failing, in_parallel(examine, variants.without_each))
+    failing = {
+        cases[index].id: ablation.whole_prompt_tally(case)
+        for index, case in reference.items()
+        if index not in usable
+    }
+    instructions = in_parallel(examine, variants.without_each)
+    return SuiteCoverage(suite.name, list(failing), instructions, str(suite.configuration.model), failing)

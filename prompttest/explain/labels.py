@@ -51,12 +51,14 @@ def sample_rows(suite: SuiteResult, judge_id: str, size: int) -> list[Row]:
         given = [f"{turn['role']}: {turn['content']}" for turn in case.turns]
         given += [f"{name} = {show(value)}" for name, value in case.variables.items() if name != "input"]
         for run in case.candidate.answers:
+            # The judge saw these too, and a criterion for an earlier reply is about one of them.
+            steps = [f"{message['role']}: {message['content']}" for message in run.messages]
             for criterion, judgement in run.judgements.items():
                 verdict = "pass" if judgement.passed else "fail"
                 row = Row(
                     case.id,
                     criterion,
-                    "\n".join(given),
+                    "\n".join([*given, *steps]),
                     run.text,
                     "",
                     verdict,

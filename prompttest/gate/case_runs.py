@@ -60,7 +60,7 @@ class CaseRuns:
             checks,
             baseline,
             failed_checks(self.candidate.first),
-            request=self.pair.candidate.key,
+            request=self.pair.key_of(self.pair.candidate),
             critical=self.case.critical,
             group=self.group,
             names_failures=names_failures,

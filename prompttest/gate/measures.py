@@ -38,7 +38,7 @@ def rises(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Rise]:
     if not comparison.baseline:
         return []
     # Cases that send the same request share their answers, so they count once.
-    distinct = list({each.pair.candidate.key: each for each in cases}.values())
+    distinct = list({each.pair.key_of(each.pair.candidate): each for each in cases}.values())
     costs = _values(distinct, lambda run: run.cost_usd)
     if not any(any(baseline) for baseline, _ in costs) and _is_same_model(comparison):
         # Without a price, the same model's tokens stand in for it.

@@ -65,7 +65,7 @@ class CaseRunner:
         answer = transcript.answer
         subject = self._subject(case, transcript, replies)
         try:
-            judgements = await self._judge_all(case, subject, first_call)
+            judgements = await self._judge_all(case, subject, self._run_key(case, first_call, transcript))
             if judgements:
                 subject = replace(subject, judgements=judgements)
             failures = await self._apply_checks(case, subject)
@@ -136,12 +136,18 @@ class CaseRunner:
                 self._cached_calls[call.request.model.id, reply.answer.served_model] = call
         return reply
 
-    async def _judge_all(self, case: Case, subject: Subject, first_call: Call) -> dict[str, Judgement]:
+    def _run_key(self, case: Case, first_call: Call, transcript: Transcript) -> str:
+        """Names the run. Versions of an application that share their answers share their judgements too."""
+        if transcript.application and transcript.application.recorded_calls:
+            return f"{case.id} {first_call.repeat_id}"
+        return self._client.key_of(first_call)
+
+    async def _judge_all(self, case: Case, subject: Subject, run_key: str) -> dict[str, Judgement]:
         """Asks the judge about all of the case's criteria at once."""
         if subject.answer.unusable or not case.criteria:
             return {}
         # Tied to the run, so that equal answers do not share one judgement, and with it one slip.
-        repeat_id = f"judge {self._client.key_of(first_call)}"
+        repeat_id = f"judge {run_key}"
         asked = [self._judge_one(case, criterion, subject, repeat_id) for criterion in case.criteria]
         return dict(zip(case.criteria, await asyncio.gather(*asked), strict=True))
 

@@ -198,6 +198,9 @@ def _left_behind(before: Suite, after: Suite, head: Tree) -> list[Finding]:
         with suppress(InputError):
             read_prompt(Files(head), "", was.reference, None)
             messages.append(f"The suite no longer tests {was.reference}, which still exists")
+    for path in sorted({path for path, _ in was.tool_places.values()} - now.paths - {before.path}):
+        if head.kind(path):
+            messages.append(f"The suite no longer tests the tools in {path}, which still exists")
     if dropped := [path for path in before.depends_on if path not in after.depends_on and head.kind(path)]:
         messages.append(f"depends_on no longer covers {', '.join(dropped)}")
     return [Finding("weakened", message) for message in messages]

@@ -85,13 +85,7 @@ def record_of(suite: Suite, result: SuiteResult, runs: list[list[Run]], commit: 
         params=result.candidate.params,
         served_models=result.candidate.served_models,
         test_set_id=suite.test_set_id,
-        files=sorted(
-            {
-                suite.path,
-                *(part.path for part in (*prompt.parts, *prompt.includes, *prompt.variable_files)),
-                *suite.depends_on,
-            }
-        ),
+        files=sorted({suite.path, *prompt.paths, *suite.depends_on}),
         verdict=result.verdict,
         passing=result.candidate.passing,
         runs=len(runs[0]),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from prompttest.core.text import some
-from prompttest.gate import labels, measures, unearned
+from prompttest.gate import applications, labels, measures, unearned
 from prompttest.gate.case_result import decide_case
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
@@ -46,7 +46,7 @@ def summarise(
     baseline, candidate = _versions(cases, comparison)
     findings += _served_model_changes(baseline, candidate, comparison)
     ran = {each.case.id for each in cases}
-    return SuiteResult(
+    result = SuiteResult(
         name=suite.name,
         path=suite.path,
         verdict=verdict_of(findings),
@@ -69,6 +69,7 @@ def summarise(
         judge=str(suite.judge) if suite.uses_judge else None,
         former_critical=former,
     )
+    return applications.with_application(result, comparison, cases)
 
 
 def _decide_cases(cases: list[CaseRuns], comparison: Comparison) -> tuple[list[CaseResult], list[Finding]]:

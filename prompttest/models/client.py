@@ -44,7 +44,6 @@ class Client:
         self._served = ServedModels()
         self._meter = UsageMeter()
         self._calls_started = 0
-        self._has_recorded = False
         # These two are by cache key.
         self._replies: dict[str, Reply] = {}
         self._under_way: dict[str, asyncio.Event] = {}
@@ -141,11 +140,10 @@ class Client:
         return entry.answer.seconds > limit and (entry.latency_limit_seconds or inf) > limit
 
     async def _from_model(self, key: str, call: Call) -> Reply:
-        # Other calls are counted before they start, but no plan knows how many an application will make.
-        self._has_recorded |= call.request.model.origin is not None
+        # No plan knows how many calls an agent or an application will make, so the limit holds here too.
         max_calls = self._settings.max_calls
-        if self._has_recorded and self._calls_started >= max_calls:
-            return Missing(f"the application's calls reached max-calls ({max_calls:,}); raise it")
+        if self._calls_started >= max_calls:
+            return Missing(f"max-calls ({max_calls:,}) is used up; raise it, and run again")
         self._calls_started += 1
         transport = self._connect(call.request.model, call.side)
         answer = await self._queue_for(call, transport).send(call, transport, self._count_paid)

@@ -19,10 +19,12 @@ from prompttest.core import limits
 from prompttest.core.answer import Answer
 from prompttest.core.deadlines import Watchdog
 from prompttest.core.errors import input_error
+from prompttest.core.messages import media_in
 from prompttest.models.connection import Connection
 from prompttest.models.faults import Fault, FaultKind, classify
 from prompttest.models.providers import Endpoint, application
 from prompttest.models.providers.dialect import joined
+from prompttest.models.providers.payload import Payload
 from prompttest.models.settings import Settings
 from prompttest.models.transport import cleaned
 from prompttest.models.types import Request
@@ -147,7 +149,9 @@ class HttpTransport:
         path, body = dialect.write(request)
         answer, more = None, dict[str, Any]()
         for _ in range(MAX_PARTS):
-            response = self._post(connection, path, {**body, **more})
+            whole = {**body, **more}
+            payload = Payload(whole) if media_in(request.messages) else json.dumps(whole).encode()
+            response = self._post(connection, path, payload)
             content = self._content(response)
             try:
                 part = cleaned(dialect.read(content), self._clock.monotonic() - started)
@@ -179,12 +183,12 @@ class HttpTransport:
             raise classify(response.status, response.headers, content, key_variable, now)
         return content
 
-    def _post(self, connection: Connection, path: str, body: dict[str, Any]) -> HttpReply:
+    def _post(self, connection: Connection, path: str, payload: bytes | Payload) -> HttpReply:
         if path not in self._prepared:
             self._prepared[path] = requests.Request("POST", self.address + path, self._headers).prepare()
         prepared = self._prepared[path].copy()
-        payload = json.dumps(body).encode()
         prepared.prepare_body(payload, None)
         if self._endpoint.signer:
-            prepared.headers.update(self._endpoint.signer.headers(str(prepared.url), payload))
+            signed = payload if isinstance(payload, bytes) else b"".join(payload)
+            prepared.headers.update(self._endpoint.signer.headers(str(prepared.url), signed))
         return self._http.send_prepared(connection, prepared)

@@ -68,11 +68,12 @@ def _model() -> Schema:
             {**TEXT, "examples": [*PROVIDERS, *APPLICATIONS]},
             "Any other name is an OpenAI-compatible server at NAME_BASE_URL.",
         ),
-        "name": (SCALAR, "A pinned model, `file.py:function` for python, or a name for an endpoint."),
+        "name": (SCALAR, "A pinned model, a command, `file:function`, or a name for an endpoint."),
         "params": ({"type": "object"}, "Sent as written."),
         "api": ({"enum": list(API_CHOICES)}, "Which of the provider's APIs to use."),
         "headers": ({"type": "object", "additionalProperties": SCALAR}, "Sent to this model only."),
         "allow_alias": (FLAG, "Test a name that moves from one release to the next."),
+        "record": (FLAG, "Whether an application's calls to a model pass the recorder."),
     }
     return _object(loader.MODEL_KEYS, about, "provider", "name")
 

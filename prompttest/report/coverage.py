@@ -26,21 +26,19 @@ def summary(suite: SuiteCoverage) -> str:
 
 def origin(coverage: Coverage) -> str:
     """Says when and on what it was measured. Empty for a file that does not record it."""
-    date, commit = getattr(coverage, "date", None), getattr(coverage, "commit", None)
-    if not date:
+    if not coverage.date:
         return ""
-    at_commit = f" at commit {commit[:12]}" if commit else ""
-    return f"Measured on {date}, on the working tree{at_commit}."
+    at_commit = f" at commit {coverage.commit[:12]}" if coverage.commit else ""
+    return f"Measured on {coverage.date}, on the working tree{at_commit}."
 
 
 def model_line(suite: SuiteCoverage) -> str:
-    model = getattr(suite, "model", None)
-    return f"Model: {model}" if model else ""
+    return f"Model: {suite.model}" if suite.model else ""
 
 
 def left_out(suite: SuiteCoverage, max_names: int = 8) -> str:
     """Says what was seen of the cases that were left out. A few runs do not show how a case mostly does."""
-    runs = getattr(suite, "failing_runs", {})
+    runs = suite.failing_runs
     names = []
     for case in suite.failing_cases:
         tally = runs.get(case)

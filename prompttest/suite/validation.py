@@ -6,6 +6,7 @@ from prompttest.core.errors import InputError, Problem, Problems, merge_repeats
 from prompttest.core.messages import Message
 from prompttest.core.text import some
 from prompttest.models.pinning import how_to_pin, pinned_name
+from prompttest.models.providers import application
 from prompttest.models.types import Model
 from prompttest.suite import documents
 from prompttest.suite.agent_mistakes import find_agent_mistakes, find_agent_notes
@@ -30,7 +31,7 @@ def find_notes(suite: Suite) -> list[Problem]:
     return merge_repeats(left_out + find_unread(suite).notes + find_agent_notes(suite))
 
 
-def _identity(model: Model) -> str:
+def model_identity(model: Model) -> str:
     """The same model under another provider or another spelling is still the same model."""
     return pinned_name(model).rpartition("/")[2].rpartition("anthropic.")[2].lower()
 
@@ -51,7 +52,7 @@ def _model_mistakes(suite: Suite) -> list[Problem]:
         add(
             "checks", "a check needs a judge, and the suite has none", "add judge: {provider: ..., name: ...}"
         )
-    if judge and _identity(judge) == _identity(model):
+    if judge and model_identity(judge) == model_identity(model):
         add("judge", "the judge is the model under test", "choose another model: one favours its own answers")
     return found
 
@@ -89,7 +90,11 @@ def _request_mistakes(suite: Suite) -> list[Problem]:
     found: list[Problem] = []
     for case in suite.cases:
         try:
-            messages = configuration.request(case.turns, case.variables).messages
+            request = configuration.request(case.turns, case.variables)
+            messages = request.messages
+            if configuration.model.provider == "endpoint":
+                # For its errors: `params.body` may name a value that the case lacks.
+                application.write(request)
         except InputError as error:
             found += [problem.in_case(case.id).at(case.path, case.line) for problem in error.problems]
             # A template that is past a limit would be so for every case, and take its time each time.

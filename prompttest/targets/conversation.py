@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from prompttest.checks.tools import describe_call
+from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.messages import Message
 from prompttest.core.transcript import Transcript
 from prompttest.models.types import Request
@@ -49,4 +50,17 @@ def joined(replies: Sequence[Transcript], later_turns: Sequence[Message]) -> Tra
         steps=tuple(step for reply in replies for step in reply.steps),
         seconds=sum(reply.seconds for reply in replies),
         messages=(*messages, *replies[-1].messages),
+        application=_joined_traces([reply.application for reply in replies if reply.application]),
+    )
+
+
+def _joined_traces(traces: Sequence[ApplicationTrace]) -> ApplicationTrace | None:
+    if not traces:
+        return None
+    return replace(
+        traces[-1],
+        recorded_calls=sum(trace.recorded_calls for trace in traces),
+        prompts=tuple(dict.fromkeys(prompt for trace in traces for prompt in trace.prompts)),
+        served_models=frozenset().union(*(trace.served_models for trace in traces)),
+        unwatched_files=frozenset().union(*(trace.unwatched_files for trace in traces)),
     )

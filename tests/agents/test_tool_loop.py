@@ -222,3 +222,26 @@ def test_recorded_agent_runs_are_graded_as_their_benchmark_graded_them(project, 
     ran = project.run("--all")
     passed = [row["succeeded"] for n, row in enumerate(rows) if first_run(ran, f"run-{n}")["passed"]]
     assert (passed.count(True), passed.count(False)) == (49, 4)
+
+
+def test_max_calls_is_a_ceiling_and_the_next_run_goes_on(shop, fake):
+    fake.script = in_steps(LOOK_UP, LOOK_UP, REFUND)
+    change_agent(shop, cases("a", "b"))
+    ran = shop.run("--max-calls", 10)
+    assert (ran.verdict, len(fake.conversations)) == ("undecided", 10)
+    assert "max-calls (10) is used up" in ran.findings[0]
+    assert (shop.run("--max-calls", 10).verdict, len(fake.conversations)) == ("pass", 16)
+
+
+def test_cases_that_differ_only_in_later_turns_are_separate_evidence(shop, fake):
+    fake.script = lambda each: "no" if "NEW" in each.system else "ok"
+    talks = [{"conversation": [{"user": "Hi"}, {"user": f"Order {number}"}]} for number in range(12)]
+    change_agent(shop, talks, pass_rule={"runs": 1, "follow_up": 0, "decide_by": "checks"})
+    ran = shop.run()
+    assert ran.verdict == "needs_acceptance" and ran.suite["checks"][0]["worse"]
+
+
+def test_tools_that_are_no_longer_tested_need_acceptance(shop):
+    shop.commit(agent_files(cases("a"), tool_results=None))
+    shop.write(agent_files(cases("a"), tool_results=None, tools=None))
+    assert shop.run().findings == ["The suite no longer tests the tools in tools.json, which still exists"]

@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from prompttest.onboard.suite_edit import insert_case
-from prompttest.suite.loader import KEYS
 from tests.support.model import KEY
 from tests.support.project import OLD_PROMPT, SUITE, cases, suite_text
 
@@ -39,7 +38,6 @@ LAYOUTS = [
     JSON_HEAD + "\n}\n",
 ]
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
-needs_agents = pytest.mark.skipif("tools" not in KEYS, reason="suites take no tool turns or files")
 
 
 def chat(*turns):
@@ -228,7 +226,6 @@ def test_a_file_that_git_ignores_is_not_left_behind(project):
     assert project.git("status", "--porcelain", "--ignored") == ""
 
 
-@needs_agents
 def test_files_are_saved_beside_the_suite(project):
     write(project)
     add(project, with_image())
@@ -237,7 +234,6 @@ def test_files_are_saved_beside_the_suite(project):
     assert "already sends" in add(project, with_image()).output
 
 
-@needs_agents
 def test_tool_calls_and_results_stay_in_the_history(project, model):
     write(project)
     call = {"id": "c1", "type": "function", "function": {"name": "look_up", "arguments": '{"id": "7"}'}}
@@ -253,7 +249,6 @@ def test_tool_calls_and_results_stay_in_the_history(project, model):
     assert (asked["tool_calls"], answered["content"]) == ([call], "shipped")
 
 
-@needs_agents
 def test_a_log_may_use_one_id_for_every_call(project):
     write(project)
     use = {"role": "assistant", "content": [{"type": "tool_use", "id": "f:0", "name": "f", "input": {}}]}
@@ -264,7 +259,6 @@ def test_a_log_may_use_one_id_for_every_call(project):
     assert [turn["role"] for turn in last_case(project)["input"]] == ["user", *["assistant", "tool"] * 2]
 
 
-@needs_agents
 def test_a_file_is_all_that_a_case_needs(project):
     write(project, "Total?")
     add(project, with_image())

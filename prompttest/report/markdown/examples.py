@@ -26,9 +26,17 @@ def failing_case(case: CaseResult, suite: SuiteResult, run: Run, detail: Detail)
     if before and (before.tool_calls or run.tool_calls):
         parts.append(_tool_calls(before, run, detail))
     if before and before.text:
-        parts.append(_quote(f"Before ({'passes' if before.passed else 'fails too'})", before.text, detail))
+        parts.append(
+            _quote(
+                f"Before ({'passes' if before.passed else 'fails too'})", wording.replies_text(before), detail
+            )
+        )
     parts.append(
-        _quote("Now (fails)", (run.text or "[no text]") if before else wording.answer_text(run), detail)
+        _quote(
+            "Now (fails)",
+            (wording.replies_text(run) or "[no text]") if before else wording.answer_text(run),
+            detail,
+        )
     )
     if detail.defect_reports:
         report = block(wording.defect_report(case, suite, run), limit=2 * detail.characters)

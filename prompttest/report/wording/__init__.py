@@ -10,6 +10,7 @@ from prompttest.report.wording.answers import (
     failed_checks,
     failing_example,
     input_text,
+    replies_text,
     tool_call_rows,
     variables_text,
 )
@@ -91,6 +92,7 @@ __all__ = [
     "pools_worst_first",
     "printable",
     "remarks",
+    "replies_text",
     "runs_text",
     "step_after",
     "suite_notes",

@@ -28,9 +28,17 @@ def direction(text: str) -> Literal["ltr", "rtl"]:
 
 
 def answer_text(run: Run) -> str:
-    """The run's tool calls, and its last reply."""
+    """The run's tool calls, and its replies."""
     calls = [f"[calls {call.name} with {call.arguments}]" for call in run.tool_calls]
-    return "\n".join(filter(None, [*calls, run.text])) or "[no text]"
+    return "\n".join(filter(None, [*calls, replies_text(run)])) or "[no text]"
+
+
+def replies_text(run: Run) -> str:
+    """The reply. In a conversation, every reply, with the user's later turns between them."""
+    if all(message["role"] != "user" for message in run.messages):
+        return run.text
+    turns = [message for message in run.messages if message["role"] != "tool" and message["content"]]
+    return "\n".join([*(f"{turn['role']}: {turn['content']}" for turn in turns), f"assistant: {run.text}"])
 
 
 def example(side: CaseSide | None, passed: bool) -> Run | None:

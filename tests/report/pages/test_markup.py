@@ -155,3 +155,19 @@ def test_coverage_shows_the_instructions_in_order_with_their_marks(project, mode
     )
     assert page.values("div", "dir") == ["ltr", "ltr", "rtl"]
     assert not {"b", "script"} & {tag for tag, _ in page.elements}
+
+
+def test_coverage_names_its_origin_and_keeps_a_case_that_only_started_badly(project, model):
+    def script(asked):
+        failures = {"unlucky": 3, "broken": 99}[asked.input]
+        return "ok" if "Always" in asked.system and asked.repeat >= failures else "wrong"
+
+    model.script = script
+    commit = project.commit(
+        {"prompt.md": "Always say ok.\nBe kind.", SUITE: suite_text(cases("unlucky", "broken"))}
+    )
+    ran = project.run("--html", project.scratch / "page.html", command="coverage")
+    assert ran.suite["failing_cases"] == ["broken"]
+    assert ran.suite["instructions"][0]["cases"] == ["unlucky"]
+    for text in (ran.result["date"], commit[:12], "openai/gpt-6-luna", "broken (failed 5 of 5)"):
+        assert text in ran.output and text in Page(project.scratch / "page.html").text
