@@ -19,10 +19,18 @@ def _print_outcome(outcome: "WriteReport") -> None:
         click.echo(f"Wrote {path}")
     for name, count in outcome.cases:
         click.echo(f"{name}: {count} case{'s' * (count != 1)} imported")
-    headings = {"Left out or changed:": outcome.notes, "To fix before the first run:": outcome.mistakes}
+    headings = {
+        "Left out:": outcome.left_out,
+        "Changed:": tuple(note for note in outcome.notes if note not in outcome.left_out),
+        "To fix before the first run:": outcome.mistakes,
+    }
     for heading, problems in headings.items():
         if problems:
             click.echo("\n".join(["", heading, *describe(problems)]))
+    if outcome.compare_commands:
+        click.echo("\nA suite gates one model. To set the others beside it:")
+    for command in outcome.compare_commands:
+        click.echo(f"  {command if command.isprintable() else ascii(command)}")
 
 
 @click.command("import")
@@ -38,7 +46,7 @@ def import_command(file: Path, name: str | None) -> None:
 @click.command("init")
 @click.argument("prompt", required=False)
 @click.option("--provider", help="The provider, instead of a guess from the repository's dependencies.")
-@click.option("--model", help="The model that the prompt runs on.")
+@click.option("--model", help="The model that the prompt runs on, or your application's entry point.")
 @_NAME
 def init_command(prompt: str | None, provider: str | None, model: str | None, name: str | None) -> None:
     """Write a starter suite for PROMPT, or for the likeliest prompt here, and the GitHub workflow."""

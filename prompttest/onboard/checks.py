@@ -1,6 +1,8 @@
 """Builds checks as a suite writes them, keeping literal text literal."""
 
-from prompttest.checks.regex import escaped as escaped
+from typing import Any
+
+from prompttest.checks.regex import escaped
 from prompttest.core import placeholders
 from prompttest.onboard.new_suite import Untranslatable, Written
 
@@ -27,7 +29,7 @@ def text_check(kind: str, text: str, ignore_case: bool = False, template: str | 
     return {kind: template or text, **flag}
 
 
-def judge_check(criterion: str, template: str | None = None) -> Written:
+def judge_check(criterion: str, template: str | None = None) -> dict[str, Any]:
     # With spaces inside them, braces are no placeholder, and read the same to a judge.
     literal = placeholders.PATH_PLACEHOLDER.sub(
         lambda match: f"{{ {placeholders.name_of(match)} }}", criterion

@@ -18,8 +18,10 @@ _QUESTION = re.compile(r"input|question|query|message|text", re.IGNORECASE)
 
 
 def prompt_of(draft: Draft, files: Files) -> Prompt:
-    if draft.copied_prompt is not None:
-        files = Files(OneFileTree(draft.prompt, draft.copied_prompt))
+    if not draft.prompt:
+        return Prompt("", "", ())
+    if draft.prompt in draft.new_files:
+        files = Files(OneFileTree(draft.prompt, draft.new_files[draft.prompt]))
     return read_prompt(files, "", draft.prompt, draft.template)
 
 
@@ -47,6 +49,8 @@ def _ends_with_user(prompt: Prompt, values: dict[str, object]) -> bool:
 
 
 def starter_case(prompt: Prompt) -> DraftCase:
+    if not prompt.parts:
+        return DraftCase(STARTER_ID, input=STARTER_INPUT)
     names = sorted({path[0] for path in prompt.value_paths} - prompt.defaults.keys())
     values = {
         name: _sample_value(name, [path[1:] for path in prompt.value_paths if path[0] == name])

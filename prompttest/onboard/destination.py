@@ -22,6 +22,10 @@ class WriteReport:
     notes: tuple[Problem, ...] = ()
     # What `prompttest check` still finds.
     mistakes: tuple[Problem, ...] = ()
+    # Those of the notes that are about something that was left out.
+    left_out: tuple[Problem, ...] = ()
+    # The commands that set the other tool's further models beside each suite's.
+    compare_commands: tuple[str, ...] = ()
 
 
 class Destination:

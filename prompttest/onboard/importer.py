@@ -1,16 +1,18 @@
 """`prompttest import`: writes suites for a file that another tool reads."""
 
 import posixpath
+import shlex
 from pathlib import Path
 
 from prompttest.core.errors import InputError, input_error
 from prompttest.core.nodes import Fields, Text
 from prompttest.onboard.completion import complete
+from prompttest.onboard.dependencies import find_dependencies
 from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.layout import describe, lay_out
 from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
 from prompttest.onboard.prompt_files import draft_prompt_file
-from prompttest.onboard.promptfoo import draft_config
+from prompttest.onboard.promptfoo import draft_config, is_config
 from prompttest.repo.files import Files
 from prompttest.suite import documents
 from prompttest.suite.formats import read_prompt_file
@@ -21,7 +23,7 @@ def read_drafts(files: Files, path: str, name: str, notes: Notes) -> list[Draft]
         return [draft_prompt_file(files, path, file, name, notes)]
     if path.lower().endswith((".yaml", ".yml", ".json")):
         config = documents.parse(files.text(path), path)
-        if isinstance(config, Fields) and "prompts" in config:
+        if isinstance(config, Fields) and is_config(config):
             return draft_config(files, config, name, notes)
     raise input_error(
         f"{path} is no promptfoo config in YAML or JSON, .prompt.yml, .prompty or Dotprompt",
@@ -30,21 +32,33 @@ def read_drafts(files: Files, path: str, name: str, notes: Notes) -> list[Draft]
 
 
 def import_file(file: Path, name: str | None = None) -> WriteReport:
-    """The suites go beside `file`. Raises InputError where none can be written."""
+    """Writes the suites beside `file`. Raises InputError where none can be written."""
     destination, path = Destination.holding(file)
-    files, notes, name = Files(destination.tree()), Notes(), slug(name or "") or name_for(path)
+    tree, folder = destination.tree(), posixpath.dirname(path)
+    files, notes = Files(tree), Notes()
+    name = slug(name or "") or name_for(path)
     drafts = read_drafts(files, path, name, notes)
     if not drafts:
         nothing = input_error("no prompt could be carried over", "see the notes above", path)
         raise InputError([*notes.found, *nothing.problems])
     counts = tuple((draft.name, len(draft.cases)) for draft in drafts)
+    origin = Text("", path, 1)
     for draft in drafts:
-        complete(draft, files, Text("", path, 1), notes)
+        complete(draft, files, origin, notes)
+        if draft.needs_dependencies:
+            draft.depends_on = find_dependencies(tree, folder, draft.entry_files, origin, notes)
+    commands = tuple(_compare_command(draft) for draft in drafts if draft.compared)
     comment = [f"Imported from {posixpath.basename(path)!r}."]
     if notes.found:
-        comment += [
-            "Left out or changed (delete these lines once you have seen to them):",
-            *describe(notes.found),
-        ]
-    new = lay_out(drafts, posixpath.dirname(path), name, comment)
-    return WriteReport(tuple(new), counts, tuple(notes.found), destination.create(new))
+        comment.append("Left out or changed (delete these lines once you have seen to them):")
+        comment += describe(notes.found)
+    new = lay_out(drafts, folder, name, comment)
+    mistakes = destination.create(new)
+    return WriteReport(tuple(new), counts, tuple(notes.found), mistakes, notes.left_out, commands)
+
+
+def _compare_command(draft: Draft) -> str:
+    words = ["prompttest", "compare", draft.name]
+    for model in draft.compared:
+        words += ["--model", str(model)]
+    return shlex.join(words)

@@ -42,7 +42,7 @@ def dump(document: Any) -> str:
 
 
 def describe(problems: Iterable[Problem]) -> list[str]:
-    """Each distinct problem once, with all its lines."""
+    """Writes each distinct problem once, with all its lines."""
     lines: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for problem in sorted(problems, key=lambda problem: (problem.path or "", problem.line or 0)):
         lines[problem.path or "", problem.message, problem.help].append(problem.line or 1)
@@ -55,12 +55,18 @@ def describe(problems: Iterable[Problem]) -> list[str]:
 
 
 def _model(model: Model) -> dict[str, Any]:
-    written = {"provider": model.provider, "name": model.name, "api": model.api, "params": model.params}
-    return {key: value for key, value in (written | {"allow_alias": model.allow_alias}).items() if value}
+    written: dict[str, Any] = {
+        "provider": model.provider,
+        "name": model.name,
+        "api": model.api,
+        "params": model.params,
+    }
+    written |= {"headers": model.headers, "allow_alias": model.allow_alias}
+    return {key: value for key, value in written.items() if value}
 
 
 def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The suite's `vars`, `checks` and `every_case`, and its cases without what they all share."""
+    """Gives the suite's `vars`, `checks` and `every_case`, and its cases without what they all share."""
     names: dict[str, str] = {}
     named: dict[str, Written] = {}
     taken = {*KINDS, STAND_IN}
@@ -83,14 +89,16 @@ def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     for number, (case, checks) in enumerate(zip(draft.cases, lists, strict=True), 1):
         own: dict[str, Any] = {}
         for name, value in case.variables.items():
-            (shared if values_used[json.dumps([name, value])] == everywhere else own)[name] = value
+            if values_used[json.dumps([name, value])] == everywhere:
+                shared[name] = value
+            elif name not in draft.variables or draft.variables[name] != value:
+                own[name] = value
+        own_checks = [check for key, check in checks.items() if checks_used[key] < everywhere]
         written = {
             "id": unused(slug(case.title) or f"case-{number}", ids),
             "input": case.input,
             "vars": own,
-            "checks": [c for key, c in checks.items() if checks_used[key] < everywhere]
-            if checks
-            else [STAND_IN],
+            "checks": own_checks if checks else [STAND_IN],
         }
         cases.append({key: value for key, value in written.items() if value})
     every_case = [check for key, check in lists[0].items() if checks_used[key] == everywhere]
@@ -98,24 +106,25 @@ def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:
 
 
 def lay_out(drafts: list[Draft], folder: str, name: str, comment: list[str]) -> dict[str, str]:
-    """Each new file's text, by its path. Suites with the same cases share one file of them."""
+    """Gives each new file's text, by its path. Suites with the same cases share one file of them."""
     files = {}
     test_sets = [_test_set(draft) for draft in drafts]
     is_shared = len(drafts) > 1 and all(cases == test_sets[0][1] for _, cases in test_sets)
     for draft, (common, cases) in zip(drafts, test_sets, strict=True):
         suite = {
-            "prompt": posixpath.relpath(f"/{draft.prompt}", f"/{folder}"),
+            "prompt": draft.prompt and posixpath.relpath(f"/{draft.prompt}", f"/{folder}"),
             "template": draft.template,
             "model": draft.model and _model(draft.model),
+            "depends_on": draft.depends_on,
+            "tools": draft.tools,
             "judge": draft.judge and _model(draft.judge),
             **common,
             "cases": f"{name}.cases.yaml" if is_shared else cases,
         }
         header = "".join(f"# {line}".rstrip() + "\n" for line in comment)
         body = dump({key: value for key, value in suite.items() if value})
-        files[posixpath.join(folder, f"{draft.name}.prompttest.yaml")] = header + body
-        if draft.copied_prompt is not None:
-            files[draft.prompt] = draft.copied_prompt
+        files[posixpath.join(folder, draft.file_name)] = header + body
+        files |= draft.new_files
     if is_shared:
         files[posixpath.join(folder, f"{name}.cases.yaml")] = dump(test_sets[0][1])
     return files

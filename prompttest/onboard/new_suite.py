@@ -15,6 +15,8 @@ from prompttest.models.types import Model
 
 # A check as a suite writes it: a name or a mapping.
 Written: TypeAlias = str | dict[str, Any]
+# A check with the name that its author gave it, if any.
+NamedCheck: TypeAlias = tuple[str | None, Written]
 
 # Every case needs a check. This one holds the place of a real one.
 STAND_IN = "has_an_answer"
@@ -22,7 +24,7 @@ NAMELESS = "prompt"
 
 
 class Untranslatable(Exception):
-    """No check of ours means the same."""
+    """A part of the other tool's file has no counterpart in a suite."""
 
     def __init__(self, reason: str, remedy: str = "write it as a python check, or as a judge criterion"):
         super().__init__(reason)
@@ -33,26 +35,33 @@ class Notes:
     """All that was left out or changed, by file and line."""
 
     def __init__(self) -> None:
-        self.found: dict[Problem, None] = {}
+        # Each note, and whether it is about something that was left out.
+        self.found: dict[Problem, bool] = {}
+
+    @property
+    def left_out(self) -> tuple[Problem, ...]:
+        return tuple(note for note, is_left_out in self.found.items() if is_left_out)
 
     def add(self, node: object, message: str, remedy: str) -> None:
-        self.extend(error_at(node, clip(message, 300), remedy).problems)
+        """Notes something that was carried over with a change."""
+        self.found |= dict.fromkeys(error_at(node, clip(message, 300), remedy).problems, False)
 
-    def extend(self, problems: Iterable[Problem]) -> None:
-        self.found |= dict.fromkeys(problems)
+    def leave_out(self, node: object, what: str, reason: str, remedy: str) -> None:
+        self.add_left_out(error_at(node, clip(f"{what} is left out: {reason}", 300), remedy).problems)
+
+    def add_left_out(self, problems: Iterable[Problem]) -> None:
+        self.found |= dict.fromkeys(problems, True)
 
     @contextmanager
     def or_leave_out(self, node: object, what: str) -> Iterator[None]:
-        """One part that cannot be carried over does not stop the others."""
+        """Notes a part that cannot be carried over, so that it does not stop the others."""
         try:
             yield
         except Untranslatable as error:
-            self.add(node, f"{what} is left out: {error}", error.remedy)
+            self.leave_out(node, what, str(error), error.remedy)
         except InputError as error:
             for problem in error.problems:
-                self.add(
-                    problem if problem.path else node, f"{what} is left out: {problem.message}", problem.help
-                )
+                self.leave_out(problem if problem.path else node, what, problem.message, problem.help)
 
 
 @dataclass
@@ -60,8 +69,7 @@ class DraftCase:
     # Becomes the id.
     title: str
     variables: dict[str, Any] = field(default_factory=dict)
-    # Each with the name that its author gave it, or None.
-    checks: list[tuple[str | None, Written]] = field(default_factory=list)
+    checks: list[NamedCheck] = field(default_factory=list)
     input: str | None = None
     # The node that it was made from, for notes.
     origin: object = None
@@ -70,16 +78,28 @@ class DraftCase:
 @dataclass
 class Draft:
     name: str
-    # The path from the root, perhaps with `:key`.
+    # The path from the root, perhaps with `:key`. An application may have none.
     prompt: str
     cases: list[DraftCase]
-    # None where the prompt's own file names a model that will do.
+    # None where the prompt's own file names a model that will do, or where none could be carried over.
     model: Model | None = None
     judge: Model | None = None
     template: str | None = None
     variables: dict[str, Any] = field(default_factory=dict)
-    # The text of a prompt that could not be used in place, to be written to `prompt`.
-    copied_prompt: str | None = None
+    # The path of a file from the suite, or the tools themselves.
+    tools: str | list[Any] | None = None
+    # Adapters, and the copy of a prompt that could not be used in place, by their paths from the root.
+    new_files: dict[str, str] = field(default_factory=dict)
+    # Whether it tests an application whose files must be listed, and those that are known to be its own.
+    needs_dependencies: bool = False
+    entry_files: tuple[str, ...] = ()
+    depends_on: list[str] = field(default_factory=list)
+    # Other models that the tests ran on.
+    compared: tuple[Model, ...] = ()
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}.prompttest.yaml"
 
 
 def slug(text: str, separator: str = "-") -> str:
@@ -88,7 +108,7 @@ def slug(text: str, separator: str = "-") -> str:
 
 
 def unused(name: str, taken: set[str], separator: str = "-") -> str:
-    """`name`, or `name-2` and so on. Adds it to `taken`."""
+    """Gives `name`, or `name-2` and so on, and adds it to `taken`."""
     numbered = (f"{name}{separator}{number}" for number in count(len(taken) if len(taken) > 99 else 2))
     free = name if name not in taken else next(other for other in numbered if other not in taken)
     taken.add(free)

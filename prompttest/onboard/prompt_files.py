@@ -38,11 +38,11 @@ def draft_prompt_file(files: Files, path: str, file: PromptFile, name: str, note
                 cases.append(DraftCase("sample", as_typed(as_fields(sample, "the sample")), origin=sample))
     if not cases:
         for evaluator in as_list(file.header.get("evaluators")):
-            notes.add(evaluator, "the evaluator is left out, as it has no row", "write it as a check")
+            notes.leave_out(evaluator, "the evaluator", "it has no row", "write it as a check")
     for key, value in file.params.items():
         if wire.is_reserved(key, value):
             notes.add(file.header, f'the parameter "{key}" is not sent', "the gate sets it itself")
-    notes.extend(file.left_out)
+    notes.add_left_out(file.left_out)
     return Draft(name, path, cases, _model(file, notes))
 
 
@@ -79,7 +79,7 @@ def _evaluator(evaluator: Fields, values: Mapping[str, Any], notes: Notes) -> Wr
     tests = as_fields(evaluator["string"], "string", _STRING_KINDS)
     given = [key for key in _STRING_KINDS if tests.get(key)]
     for key in given[1:]:
-        notes.add(tests[key], f"{key} is left out, as GitHub only applied {given[0]}", "add it as a check")
+        notes.leave_out(tests[key], key, f"GitHub only applied {given[0]}", "add it as a check")
     return grouped("all_of", [_string_check(key, tests[key], values) for key in given[:1]])
 
 

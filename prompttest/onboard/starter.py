@@ -6,25 +6,34 @@ from importlib.resources import files as package_files
 from pathlib import Path
 
 from prompttest.core.errors import input_error
+from prompttest.core.nodes import Text
 from prompttest.models.providers import PROVIDERS, variable_prefix
-from prompttest.models.types import Model
-from prompttest.onboard.completion import starter_case
+from prompttest.models.types import APPLICATIONS, Model
+from prompttest.onboard.completion import STARTER_ID, STARTER_INPUT, starter_case
+from prompttest.onboard.dependencies import find_dependencies
 from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.engine_choice import choose_engine
 from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
 from prompttest.onboard.importer import import_file
 from prompttest.onboard.layout import lay_out
 from prompttest.onboard.model_choice import USUAL, pinned, usual_model
-from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
+from prompttest.onboard.new_suite import Draft, DraftCase, Notes, name_for, slug
 from prompttest.repo.files import Files
 from prompttest.suite.discovery import find_suites
 from prompttest.suite.formats import read_prompt, read_prompt_file, split_reference, wire
 from prompttest.suite.formats.source_files import whole_source_file
+from prompttest.suite.function_reader import read_function
 from prompttest.suite.loader import load_suite
 from prompttest.suite.types import Suite
 
 WORKFLOW = ".github/workflows/prompttest.yml"
 _SECRET = "          {0}: ${{{{ secrets.{0} }}}}\n"
+_EXAMPLE_ENTRIES = {
+    "python": "app.py:answer",
+    "javascript": "app.mjs:answer",
+    "command": "'node answer.mjs'",
+    "endpoint": "help-desk",
+}
 _COMMENT = [
     "A starter suite. Replace its case with real ones, and give each a check, such as",
     '{contains: "5521"}, {not_contains: refund}, {max_words: 60}, valid_json or language_is_de.',
@@ -40,6 +49,8 @@ class Start:
 
 
 def _variables(model: Model) -> list[str]:
+    if model.provider == "endpoint":
+        return [f"{variable_prefix(model)}_{side}_URL" for side in ("BASELINE", "CANDIDATE")]
     if model.is_application:
         return []
     prefix, known = variable_prefix(model), PROVIDERS.get(model.provider)
@@ -95,6 +106,27 @@ def _write_suite(
     return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new))
 
 
+def _write_application_suite(
+    destination: Destination, folder: Path, name: str | None, provider: str, entry: str | None
+) -> WriteReport:
+    """Writes a suite into `folder`. `entry` is the function, the command or the endpoint's name."""
+    if not entry:
+        remedy = f"name it, as in --model {_EXAMPLE_ENTRIES[provider]}"
+        raise input_error(f"provider: {provider} needs the application's name", remedy)
+    place = "/".join(folder.resolve().relative_to(destination.root).parts)
+    file, entry_files = entry.rpartition(":")[0], tuple[str, ...]()
+    if provider in ("python", "javascript"):
+        function = read_function(Files(destination.tree()), f"{place}/.".lstrip("/"), Text(entry), provider)
+        entry_files = (function.path,)
+    name = slug(name or "") or (name_for(file) if entry_files else "app")
+    notes = Notes()
+    draft = Draft(name, "", [DraftCase(STARTER_ID, input=STARTER_INPUT)], Model(provider, entry))
+    origin = Text("", posixpath.join(place, draft.file_name), 1)
+    draft.depends_on = find_dependencies(destination.tree(), place, entry_files, origin, notes)
+    new = lay_out([draft], place, name, _COMMENT)
+    return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new))
+
+
 def start(
     folder: Path,
     prompt: str | None = None,
@@ -108,8 +140,19 @@ def start(
     """
     destination, outcome = Destination(folder), WriteReport()
     tested = {suite.configuration.prompt.reference for suite in _suites(destination)}
-    others = [] if prompt else [each for each in find_prompts(destination.tree()) if each not in tested]
-    if prompt:
+    is_application = provider in APPLICATIONS
+    others = (
+        []
+        if prompt or is_application
+        else [each for each in find_prompts(destination.tree()) if each not in tested]
+    )
+    if provider and is_application:
+        if prompt:
+            raise input_error(
+                "an application builds its own prompt", "name only the application, with --model"
+            )
+        outcome = _write_application_suite(destination, folder, name, provider, model)
+    elif prompt:
         written, key = split_reference(prompt)
         destination, path = Destination.holding(folder / written)
         outcome = _write_suite(destination, f"{path}:{key}" if key else path, name, provider, model)

@@ -1,40 +1,86 @@
-"""Drafts for a promptfoo config: one suite for each prompt, on the first provider."""
+"""Drafts for a promptfoo config: one suite for each prompt, and for each application."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 
 from prompttest.core.nodes import Fields
-from prompttest.onboard.model_choice import choose_judge
-from prompttest.onboard.new_suite import Draft, Notes
-from prompttest.onboard.promptfoo.cases import read_cases
-from prompttest.onboard.promptfoo.prompts import read_prompts
-from prompttest.onboard.promptfoo.providers import read_grader, read_target
-from prompttest.onboard.promptfoo.source import Source
+from prompttest.models.types import Model
+from prompttest.onboard.model_choice import choose_judge, usual_model
+from prompttest.onboard.new_suite import Draft, Notes, slug, unused
+from prompttest.onboard.promptfoo.adapters import CheckAdapters, with_application
+from prompttest.onboard.promptfoo.cases import ImportedTest, default_files, read_tests
+from prompttest.onboard.promptfoo.prompts import ImportedPrompt, read_prompts, split_by_prompt
+from prompttest.onboard.promptfoo.providers import choose_providers, read_grader, read_providers
+from prompttest.onboard.promptfoo.source import Source, is_named
+from prompttest.onboard.promptfoo.target import Provider
 from prompttest.onboard.promptfoo.unread import without_unread
 from prompttest.repo.files import Files
-from prompttest.suite.cases.columns import with_roots
 
-_CARRIED = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "$schema")
-_KNOWN = (
-    *("tags", "env", "metadata", "outputPath", "sharing", "extensions", "redteam", "derivedMetrics"),
-    *("nunjucksFilters", "evaluateOptions", "commandLineOptions", "writeLatestResults", "tracing"),
+_READ = ("prompts", "providers", "targets", "tests", "defaultTest", "scenarios")
+# They say how promptfoo runs and reports, not what is tested.
+_ABOUT_THE_RUN = (
+    *("description", "$schema", "tags", "metadata", "outputPath", "sharing", "derivedMetrics"),
+    *("evaluateOptions", "commandLineOptions", "writeLatestResults", "tracing"),
 )
+_UNSUPPORTED = ("env", "extensions", "redteam", "nunjucksFilters")
+
+
+def is_config(fields: Fields) -> bool:
+    return "prompts" in fields or "providers" in fields or "targets" in fields
 
 
 def draft_config(files: Files, config: Fields, name: str, notes: Notes) -> list[Draft]:
     source = Source(files, config, notes)
-    target = read_target(source)
+    providers = read_providers(source)
     prompts = read_prompts(source, name)
-    cases = read_cases(source, target, frozenset().union(*(prompt.variables for prompt in prompts)))
-    judged = [case for case in cases if '{"judge": ' in json.dumps(case.draft.checks)]
-    judge = None
-    if judged:
-        grader = read_grader(source, [case.grader for case in judged if case.grader])
-        judge = choose_judge(target.model, grader, judged[0].grader or target.node, notes)
-    source.note_unread(config, "the config", (*_CARRIED, *source.referred_to), _KNOWN)
-    drafts = []
+    adapters = CheckAdapters(source, name)
+    columns = frozenset().union(*(prompt.variables for prompt in prompts))
+    tests_by_provider: dict[Provider, list[ImportedTest]] = {}
+    drafts: list[Draft] = []
     for prompt in prompts:
-        own = [case.draft for case in cases if case.runs_on(prompt.labels)]
-        own = without_unread(own, with_roots(prompt.variables), notes)
-        drafts.append(replace(prompt.draft, model=target.model, judge=judge, cases=own))
+        allowed = [provider for provider in providers if is_named(provider.prompts, prompt.labels)]
+        gated, compared = choose_providers(source, allowed, prompt.function is not None)
+        for provider in gated:
+            if provider not in tests_by_provider:
+                tests_by_provider[provider] = read_tests(source, provider, adapters, columns)
+            tests = [test for test in tests_by_provider[provider] if is_named(test.prompts, prompt.labels)]
+            for draft in _drafts(source, prompt, provider, tests):
+                if provider is not gated[0]:
+                    draft.name += f"-{slug(provider.labels[-1] or provider.labels[0])}"
+                draft.name = unused(draft.name, {other.name for other in drafts})
+                draft.compared = compared
+                drafts.append(with_application(source, draft, provider, prompt))
+    for draft in drafts:
+        draft.new_files |= adapters.files()
+    source.note_unread(config, "the config", (*_READ, *_ABOUT_THE_RUN, *source.referred_to), _UNSUPPORTED)
     return drafts
+
+
+def _drafts(
+    source: Source, listed: ImportedPrompt, provider: Provider, all_tests: list[ImportedTest]
+) -> Iterator[Draft]:
+    for prompt, tests in split_by_prompt(source, listed, all_tests):
+        cases = [test.as_case(source) for test in tests]
+        reads_all = provider.is_application or prompt.function is not None
+        yield replace(
+            prompt.draft,
+            model=provider.model,
+            judge=_judge(source, provider, tests),
+            tools=provider.tools,
+            variables=default_files(source, tests),
+            cases=without_unread(cases, prompt.variables, reads_all, source.notes),
+            new_files=dict(prompt.draft.new_files),
+        )
+
+
+def _judge(source: Source, provider: Provider, tests: list[ImportedTest]) -> Model | None:
+    judged = [test for test in tests if '{"judge": ' in json.dumps(test.checks)]
+    if not judged:
+        return None
+    grader = read_grader(source, [test.grader for test in judged if test.grader])
+    if provider.model and not provider.is_application:
+        tested = provider.model
+    else:
+        tested = replace(usual_model(), name="")
+    return choose_judge(tested, grader, judged[0].grader or provider.node, source.notes)

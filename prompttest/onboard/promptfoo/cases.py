@@ -4,11 +4,13 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from prompttest.core import limits
+from prompttest.core.errors import InputError
 from prompttest.core.nodes import (
     Fields,
     Items,
@@ -17,33 +19,83 @@ from prompttest.core.nodes import (
     as_fields,
     as_flag,
     as_list,
+    as_text,
     as_typed,
     error_at,
+    show,
     typed,
 )
-from prompttest.onboard.new_suite import DraftCase, Untranslatable
-from prompttest.onboard.promptfoo.assertions import Assertions
-from prompttest.onboard.promptfoo.providers import Target
-from prompttest.onboard.promptfoo.source import DOCUMENTS, FILE, Source, is_named, render
+from prompttest.onboard.new_suite import DraftCase, NamedCheck, Untranslatable
+from prompttest.onboard.promptfoo.adapters import CheckAdapters
+from prompttest.onboard.promptfoo.assertions import AssertionReader
+from prompttest.onboard.promptfoo.assertions.assertion import Scope
+from prompttest.onboard.promptfoo.source import DOCUMENTS, FILE, FileValue, Source, is_file, is_named, render
 from prompttest.onboard.promptfoo.table import read_table
+from prompttest.onboard.promptfoo.target import Provider
 from prompttest.repo.files import is_glob
 from prompttest.suite import tables
 from prompttest.suite.formats.prompt_file import word
 
-_TEST_KEYS = ("description", "vars", "assert", "options", "threshold", "prompts", "providers")
-_OTHER_TEST_KEYS = ("metadata", "provider", "providerOutput", "assertScoringFunction")
-_OPTIONS = ("provider", "transform", "postprocess", "disableVarExpansion", "disableDefaultAsserts")
-_OTHER_OPTIONS = ("prefix", "suffix", "transformVars", "rubricPrompt", "storeOutputAs", "runSerially")
+_TEST_KEYS = ("description", "vars", "assert", "options", "threshold", "prompts", "providers", "metadata")
+_UNSUPPORTED_TEST_KEYS = ("provider", "providerOutput", "assertScoringFunction")
+_OPTIONS = (
+    "provider",
+    "transform",
+    "postprocess",
+    "disableVarExpansion",
+    "disableDefaultAsserts",
+    "runSerially",
+)
+_UNSUPPORTED_OPTIONS = ("prefix", "suffix", "rubricPrompt", "transformVars", "storeOutputAs", "factuality")
+# A suite never takes these for the name of a file.
+_NEVER_FILES = ("input", "expected")
+# A variable may mention one that mentions another.
+MAX_MENTIONS = 3
+MAX_TITLE = 80
 
 
 @dataclass(frozen=True)
-class Case:
-    draft: DraftCase
+class ImportedTest:
+    """One of promptfoo's tests, with one value for each variable."""
+
+    node: Fields
+    title: str
+    variables: dict[str, Any]
+    checks: list[NamedCheck]
+    # The prompts that it is limited to.
     prompts: Node | None
     grader: Node | None
 
-    def runs_on(self, labels: Collection[str]) -> bool:
-        return is_named(self.prompts, labels)
+    def as_case(self, source: Source) -> DraftCase:
+        variables = {}
+        for name, value in self.variables.items():
+            if not isinstance(value, FileValue):
+                variables[name] = value
+            elif value.is_template or name in _NEVER_FILES:
+                source.note_copy(Text(value.path, self.node.path, self.node.line))
+                variables[name] = str(value)
+            else:
+                variables[name] = FILE + source.from_suite(value.path)
+        return DraftCase(self.title, variables, self.checks, origin=self.node)
+
+
+def default_files(source: Source, tests: list[ImportedTest]) -> dict[str, str]:
+    """Gives the files that defaultTest or all tests name. Under the suite's `vars` they count as prompt."""
+    if not tests:
+        return {}
+    defaults = _variable_nodes(source, source.section(source.config, "defaultTest"))
+    cases = [test.as_case(source).variables for test in tests]
+    files = {}
+    for name, first in cases[0].items():
+        default = defaults.get(name)
+        if isinstance(default, Text) and is_file(default):
+            with suppress(InputError, Untranslatable):
+                first = FILE + source.from_suite(source.paths(default)[0])
+        values = [case.get(name) for case in cases]
+        is_shared = first in values if name in defaults else values.count(first) == len(cases)
+        if is_shared and isinstance(first, str) and is_file(first):
+            files[name] = first
+    return files
 
 
 def _tests(source: Source, entries: list[Node], columns: Collection[str], depth: int = 0) -> Iterator[Fields]:
@@ -67,22 +119,27 @@ def _tests(source: Source, entries: list[Node], columns: Collection[str], depth:
                 yield from _tests(source, loaded, columns, depth + 1)
 
 
+def _scenarios_in(source: Source, entry: Node) -> list[Node]:
+    if not isinstance(entry, Text):
+        return as_list(source.resolve(entry))
+    return [node for path in source.paths(entry) for node in as_list(source.document(path))]
+
+
 def _layered(source: Source, columns: Collection[str]) -> Iterator[list[Fields]]:
-    """Each test, after the scenario entry that it is crossed with."""
+    """Yields each test, after the scenario entry that it is crossed with."""
     config = source.config
     yield from ([test] for test in _tests(source, source.entries(config, "tests"), columns))
     for entry in source.entries(config, "scenarios"):
         with source.notes.or_leave_out(entry, "the scenario"):
-            is_path = isinstance(entry, Text)
-            loaded = [source.document(p) for p in source.paths(entry)] if isinstance(entry, Text) else []
-            for node in (
-                n for each in (loaded if is_path else [source.resolve(entry)]) for n in as_list(each)
-            ):
+            for node in _scenarios_in(source, entry):
                 scenario = as_fields(node, "a scenario")
                 source.note_unread(scenario, "the scenario", ("description", "config", "tests"))
                 tests = list(_tests(source, source.entries(scenario, "tests"), columns))
                 for data in _tests(source, source.entries(scenario, "config"), columns):
-                    yield from ([data, test] for test in tests) if "tests" in scenario else [[data]]
+                    if "tests" in scenario:
+                        yield from ([data, test] for test in tests)
+                    else:
+                        yield [data]
     if not config.keys() & {"tests", "scenarios"} and "defaultTest" in config:
         yield [Fields(config.path, config["defaultTest"].line)]
 
@@ -98,71 +155,130 @@ def _variable_nodes(source: Source, test: Fields) -> dict[str, Node]:
 
 
 def _choices(source: Source, node: Node, expands: bool) -> list[Any]:
-    """The values that a variable takes, one for each case."""
+    """Lists the values that a variable takes, one for each case."""
     if expands and isinstance(node, Items) and node and isinstance(typed(node[0]), str):
         return [value for item in node for value in _choices(source, item, expands=False)]
-    if not (isinstance(node, Text) and node.startswith(FILE)):
-        return [node.removesuffix("\n") if isinstance(node, Text) and "\n" in node else as_typed(node)]
-    values = []
+    if not isinstance(node, Text):
+        return [as_typed(node)]
+    if not is_file(node):
+        return [node.removesuffix("\n") if "\n" in node else as_typed(node)]
+    if "\n" in node.strip():
+        return [_with_files_inside(source, node)]
     paths = source.paths(node)
-    for path in paths if expands or not is_glob(node) else paths[:1]:
+    if is_glob(node) and not expands:
+        paths = paths[:1]
+    values: list[str] = []
+    for path in paths:
         if path.endswith((".yaml", ".yml")):
+            # promptfoo sends it as JSON.
             values.append(json.dumps(typed(source.document(path)), ensure_ascii=False, separators=(",", ":")))
+            source.note_copy(node)
         else:
-            values.append(source.files.text(path).strip())
-        message = f"the text of {path} is copied into the suite, so a later change to that file is not tested"
-        source.notes.add(
-            node, message, "if it is a prompt, point the suite's prompt at it, or include it with Jinja"
-        )
+            values.append(source.file_value(path))
     return values
 
 
+def _with_files_inside(source: Source, node: Text) -> str:
+    """Reads a value of several lines, of which the first and perhaps others name a file."""
+    lines = []
+    for line in node.splitlines():
+        lines.append(source.copy_of(Text(line, node.path, node.line)) if is_file(line) else line)
+    message = "each line that names a file is now its text; promptfoo took the whole value for one path"
+    source.notes.add(node, message, "give each file a variable of its own")
+    return "\n".join(map(show, lines))
+
+
 def _filled(source: Source, variables: dict[str, Any], test: Fields) -> dict[str, Any]:
-    """A value may mention other variables."""
-    for _ in range(3):
+    """Fills in the other variables that a value mentions. Like promptfoo, it leaves unknown ones."""
+    for _ in range(MAX_MENTIONS):
         for name, value in variables.items():
-            if isinstance(value, str) and re.search(r"\{[{%]", value):
-                with source.notes.or_leave_out(test, f'filling in the variable "{name}"'):
-                    variables[name] = render(value, {k: v for k, v in variables.items() if k != name})
+            if not isinstance(value, str) or not re.search(r"\{[{%]", value):
+                continue
+            others = {key: each for key, each in variables.items() if key != name}
+            if not any(
+                re.search(rf"\{{[{{%][^}}]{{0,200}}\b{re.escape(key)}\b", value) for key in [*others, "env"]
+            ):
+                continue
+            if isinstance(value, FileValue):
+                value = variables[name] = _as_template(value, value.path)
+            with source.notes.or_leave_out(test, f'filling in the variable "{name}"'):
+                text = render(value, others)
+                variables[name] = _as_template(text, value.path) if isinstance(value, FileValue) else text
     return variables
 
 
-def _cases_of(source: Source, target: Target, default: Fields, layers: list[Fields]) -> Iterator[Case]:
-    test, options, nodes = layers[-1], Fields(layers[-1].path, layers[-1].line), dict[str, Node]()
+def _as_template(text: str, path: str) -> FileValue:
+    value = FileValue(text)
+    value.path, value.is_template = path, True
+    return value
+
+
+def _title(test: Fields, values: tuple[Any, ...]) -> str:
+    """Gives the description, or else the last short value, which is often the question."""
+    short = [value for value in values if isinstance(value, str) and len(value) < MAX_TITLE]
+    return word(test.get("description")) or str(short[-1] if short else "")
+
+
+def _expanded(
+    source: Source, provider: Provider, adapters: CheckAdapters, layers: list[Fields]
+) -> Iterator[ImportedTest]:
+    """Yields one test for each combination of values. `layers` are defaultTest, a scenario and the test."""
+    test = layers[-1]
     merged: dict[str, Node] = {}
-    for layer in (default, *layers):
-        source.note_unread(layer, "the test", _TEST_KEYS, _OTHER_TEST_KEYS)
+    nodes: dict[str, Node] = {}
+    options = Fields(test.path, test.line)
+    for layer in layers:
+        source.note_unread(layer, "the test", _TEST_KEYS, _UNSUPPORTED_TEST_KEYS)
         merged |= layer
         options.update(source.section(layer, "options"))
         nodes |= _variable_nodes(source, layer)
-    source.note_unread(options, "the test's options", _OPTIONS, _OTHER_OPTIONS)
-    if not is_named(merged.get("providers"), target.labels):
-        raise Untranslatable("it is for another provider", "import again with that provider first")
-    own = layers if as_flag(options.get("disableDefaultAsserts"), "the option") else [default, *layers]
-    assertions = [node for layer in own for node in source.entries(layer, "assert")]
+    if isinstance(options.get("transformVars"), Fields):
+        added = as_fields(options.pop("transformVars"), "transformVars")
+        source.notes.add(
+            added, "transformVars holds no code, so its values are variables", "move them to vars"
+        )
+        nodes |= added
+    source.note_unread(options, "the test's options", _OPTIONS, _UNSUPPORTED_OPTIONS)
+    if "provider" in merged:
+        raise Untranslatable("it has a provider of its own", "give it a suite of its own")
+    if not is_named(merged.get("providers"), provider.labels):
+        raise Untranslatable(f"it is not for {provider.labels[0]}", "import again with its provider first")
+
+    if as_flag(options.get("disableDefaultAsserts"), "the option"):
+        layers = layers[1:]
+    assertions = [node for layer in layers for node in source.entries(layer, "assert")]
+    transforms = provider.transforms
+    own_transform = options.get("transform", options.get("postprocess"))
+    if own_transform is not None:
+        transforms += (as_text(own_transform, "transform"),)
     expands = not as_flag(options.get("disableVarExpansion"), "the option")
     choices = [_choices(source, node, expands) for node in nodes.values()]
     if math.prod(map(len, choices)) > limits.CASES:
         raise Untranslatable(f"its lists give over {limits.CASES:,} cases", "shorten them")
-    is_transformed = target.transforms or bool(options.keys() & {"transform", "postprocess"})
+
     for values in product(*choices):
         variables = _filled(source, dict(zip(map(str, nodes), values, strict=True)), test)
-        reader = Assertions(source, variables, is_transformed, target.parses_answers)
+        for name, template in provider.body_variables.items():
+            if name not in variables:
+                variables[name] = render(template, variables)
+        reader = AssertionReader(Scope(source, provider, adapters, variables, transforms))
         checks = reader.read(assertions, merged.get("threshold"))
-        title = next((str(v) for v in reversed(values) if isinstance(v, str) and len(v) < 80), "")
-        draft = DraftCase(word(test.get("description")) or title, variables, checks, origin=test)
-        yield Case(draft, merged.get("prompts"), reader.grader or options.get("provider"))
+        grader = reader.grader or options.get("provider")
+        yield ImportedTest(test, _title(test, values), variables, checks, merged.get("prompts"), grader)
 
 
-def read_cases(source: Source, target: Target, columns: Collection[str]) -> list[Case]:
-    """`columns` are the prompts' variables, which mark the header of a table."""
-    default, cases = source.section(source.config, "defaultTest"), list[Case]()
-    for number, layers in enumerate(_layered(source, columns)):
+def read_tests(
+    source: Source, provider: Provider, adapters: CheckAdapters, columns: Collection[str]
+) -> list[ImportedTest]:
+    """Reads the tests for one provider. `columns` are the prompts' variables, which mark a table's header."""
+    default = source.section(source.config, "defaultTest")
+    tests: list[ImportedTest] = []
+    for number, layers in enumerate(_layered(source, columns), 1):
         with source.notes.or_leave_out(layers[-1], "the test"):
-            cases += _cases_of(source, target, default, layers)
-        if max(number + 1, len(cases)) > limits.CASES:
+            tests += _expanded(source, provider, adapters, [default, *layers])
+        if max(number, len(tests)) > limits.CASES:
             raise error_at(source.config, f"the config has over {limits.CASES:,} tests", "split it")
-    if not cases:
+    if not tests:
         for node in source.entries(default, "assert"):
-            source.notes.add(node, "the assertion is left out, as it has no test", "add it under every_case")
-    return cases
+            source.notes.leave_out(node, "the assertion", "it has no test", "add it under every_case")
+    return tests

@@ -1,156 +1,149 @@
-"""A promptfoo provider becomes a model. Its address and key never enter a suite."""
+"""Reads promptfoo's providers, and decides which of them get a suite."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, require, typed
-from prompttest.models.providers import PROVIDERS, variable_prefix
+from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, require
 from prompttest.models.types import Model
-from prompttest.onboard.model_choice import pinned, usual_model
-from prompttest.onboard.new_suite import Untranslatable
+from prompttest.onboard.model_choice import usual_model
+from prompttest.onboard.promptfoo.http_provider import read_endpoint
+from prompttest.onboard.promptfoo.model_provider import read_model
 from prompttest.onboard.promptfoo.source import CODE, FILE, Source
-from prompttest.suite.formats import wire
+from prompttest.onboard.promptfoo.target import Provider, Script, without_secrets
 from prompttest.suite.formats.prompt_file import word
 
-_APIS = ("chat", "messages", "responses", "completion", "converse")
-_NOT_MODELS = (
-    "http",
-    "https",
-    "ws",
-    "wss",
-    "file",
-    "exec",
-    "python",
-    "golang",
-    "ruby",
-    "echo",
-    "browser",
-    "webhook",
-)
-_NOT_CHAT = ("assistant", "embedding", "embeddings", "image", "realtime", "moderation", "agents", "live")
-# Any other key configures promptfoo's client, and a provider would refuse it.
-_SENT = re.compile(
-    r"temperature|top_?[pk]|max_?(completion_?|output_?)?tokens|stop(_?sequences)?|seed|(frequency|presence)_?penalty"
-    r"|response_format|tools|tool_choice|functions|function_call|parallel_tool_calls|reasoning(_effort)?|thinking"
-    r"|verbosity|logit_bias|service_tier|output_config|generationConfig|safetySettings|toolConfig",
-    re.IGNORECASE,
-)
-_ADDRESSES = ("apiBaseUrl", "apiHost")
+_KEYS = ("id", "label", "config", "transform", "prompts", "delay")
+_LOCAL_SERVER = re.compile(r"localhost|127\.0\.0\.1")
 
 
-@dataclass(frozen=True)
-class Target:
-    model: Model
-    node: Node
-    labels: tuple[str, ...] = ()
-    # Then every assertion saw something other than the answer.
-    transforms: bool = False
+def read_providers(source: Source) -> list[Provider]:
+    """Lists them in order. One that cannot be carried over keeps its place, so that no other takes it."""
+    config, notes = source.config, source.notes
+    entries = source.entries(config, "providers" if "providers" in config else "targets")
+    if not entries:
+        notes.add(
+            config, f"the config names no provider, so the suite has {usual_model()}", "correct it there"
+        )
+        return [Provider(config, model=usual_model())]
+    providers = []
+    for entry in entries:
+        nodes = [entry]
+        with notes.or_leave_out(entry, "the provider"):
+            if not (isinstance(entry, Text) and CODE.search(entry)):
+                nodes = as_list(source.load(entry))
+        for node in nodes:
+            label = word(node.get("id") if isinstance(node, Fields) else node) or ""
+            # An address may hold a key.
+            label = re.sub(r"^(https?|wss?):.*", r"\1", label.removeprefix(FILE))
+            provider = Provider(node)
+            with notes.or_leave_out(node, f"the provider {label}".strip()):
+                provider = _read_provider(source, node)
+            providers.append(provider)
+    return providers or [Provider(config)]
 
-    @property
-    def parses_answers(self) -> bool:
-        """Under a JSON Schema, promptfoo hands JavaScript an object instead of text."""
-        text = self.model.params.get("text")
-        wanted = self.model.params.get("response_format") or (isinstance(text, dict) and text.get("format"))
-        return isinstance(wanted, dict) and wanted.get("type") == "json_schema"
 
-
-def _as_object(source: Source, node: Node) -> Fields:
-    node = source.load(node)
-    if isinstance(node, list) and node:
-        for other in node[1:]:
-            source.notes.add(other, "the provider is left out: a suite tests one model", "copy the suite")
-        node = node[0]
+def _as_mapping(node: Node) -> Fields:
+    """Gives `id` and `{id: {config: ...}}` the form `{id: ..., config: ...}`."""
     fields = Fields(node.path, node.line)
     if isinstance(node, Text):
         fields["id"] = node
         return fields
     given = as_fields(node, "a provider")
-    if "id" not in given and len(given) == 1 and isinstance(inner := next(iter(given.values())), Fields):
-        fields.update({**inner, "id": Text(next(iter(given)), node.path, node.line)})
-        return fields
+    if "id" not in given and len(given) == 1:
+        ((name, inner),) = given.items()
+        if isinstance(inner, Fields):
+            fields.update({**inner, "id": Text(name, node.path, node.line)})
+            return fields
     return given
 
 
-def _split(reference: str) -> tuple[str, str | None, str]:
-    vendor, _, name = reference.partition(":")
-    api, _, rest = name.partition(":")
-    provider = wire.provider_named(vendor)
-    if not provider or not name or vendor in _NOT_MODELS or api in _NOT_CHAT or CODE.search(reference):
-        raise Untranslatable(
-            "it is no chat model", "for your own application, use provider: python or endpoint"
-        )
-    if "{{" in name:
-        raise Untranslatable("its name comes from the environment", "name the model in the suite")
-    return (provider, api, rest) if api in _APIS and rest else (provider, None, name)
-
-
-def _read_provider(source: Source, node: Node) -> Target:
-    fields, notes = _as_object(source, node), source.notes
+def _read_provider(source: Source, node: Node) -> Provider:
+    fields = _as_mapping(node)
     reference = as_text(require(fields, "id", "the provider", "openai:gpt-6-luna"), "the provider's id")
-    provider, api, name = _split(reference)
-    source.note_unread(
-        fields, "the provider", ("id", "label", "config", "transform"), ("delay", "env", "prompts")
-    )
-    if reference.startswith("vertex:"):
-        notes.add(reference, "Vertex AI is replaced by the model's own API", "set that provider's key")
-        provider = wire.provider_of(name) or provider
-    config, params = source.section(fields, "config"), dict[str, Any]()
-    if provider == "openai" and any(key in config for key in _ADDRESSES):
-        provider = "custom"
-    for key, value in config.items():
-        if key in (*_ADDRESSES, "apiKey", "apiKeyEnvar"):
-            prefix = variable_prefix(Model(provider, ""))
-            keys = PROVIDERS[provider].key_variables if provider in PROVIDERS else ()
-            variable = f"{prefix}_BASE_URL" if key in _ADDRESSES else next(iter(keys), f"{prefix}_API_KEY")
-            notes.add(key, f"{key} is left out: no file may set it", f"set {variable} in the environment")
-        elif key == "passthrough" or _SENT.fullmatch(key):
-            with notes.or_leave_out(key, key):
-                loaded = source.load(value)
-                params |= typed(as_fields(loaded, key)) if key == "passthrough" else {str(key): typed(loaded)}
-        else:
-            notes.add(
-                key,
-                f'"{key}" in the provider is left out',
-                "if the model's API takes it, add it under params",
-            )
-    params = wire.parameters(provider, {k: v for k, v in params.items() if not wire.is_reserved(k, v)})
-    is_responses = api == "responses"
-    model = Model(
-        provider, name, wire.for_responses(params) if is_responses else params, api if is_responses else None
-    )
-    return Target(model, reference, (str(reference), word(fields.get("label")) or ""), "transform" in fields)
+    config = source.section(fields, "config")
+    provider = Provider(reference, (str(reference), word(fields.get("label")) or ""), fields.get("prompts"))
+    if reference == "echo":
+        provider = replace(provider, script=Script("echo"))
+    elif re.match(r"https?(:|$)", reference):
+        provider = read_endpoint(source, provider, config)
+    elif CODE.search(reference):
+        provider = _read_script(source, provider, reference, config)
+    else:
+        provider = read_model(source, provider, config)
+    source.note_unread(fields, "the provider", _KEYS, ("env",))
+    if "transform" in fields:
+        transform = as_text(fields["transform"], "transform")
+        provider = replace(provider, transforms=(*provider.transforms, transform))
+    return provider
 
 
-def read_target(source: Source) -> Target:
-    """The first provider that is a model."""
-    config, notes, target = source.config, source.notes, None
-    for node in source.entries(config, "providers" if "providers" in config else "targets"):
-        label = word(node.get("id") if isinstance(node, Fields) else node) or ""
-        with notes.or_leave_out(node, f"the provider {label.removeprefix(FILE)}".strip()):
-            if target:
-                raise Untranslatable(
-                    "a suite tests one model", "to test it too, copy the suite and change its model"
-                )
-            target = _read_provider(source, node)
-    if not target:
-        notes.add(
-            config, f"no provider was carried over, so the suite has {usual_model()}", "correct it there"
+def _read_script(source: Source, provider: Provider, reference: Text, config: Fields) -> Provider:
+    settings = without_secrets(config, source.notes)
+    if reference.startswith("exec:"):
+        script, code = Script("command", reference.removeprefix("exec:").strip()), str(reference)
+    else:
+        script = source.script(reference)
+        code = source.files.text(script.path)
+    if _LOCAL_SERVER.search(f"{code} {settings}"):
+        source.notes.add(
+            reference,
+            "the provider may call a server that is already running, which would answer for both versions",
+            "if that server is your application, test it as provider: endpoint, with an address for each",
         )
-        return Target(usual_model(), config)
-    if target.model.provider in ("openai", "custom") and "temperature" not in target.model.params:
-        remedy = "if your application sets one, add it under params"
-        notes.add(target.node, "promptfoo's default temperature of 0 is not sent", remedy)
-    return replace(target, model=pinned(target.model, target.node, notes))
+    return replace(provider, script=script, config=settings)
+
+
+def choose_providers(
+    source: Source, providers: list[Provider], has_prompt_function: bool
+) -> tuple[list[Provider], tuple[Model, ...]]:
+    """Gives the providers that get a suite, and the models to set beside it with `prompttest compare`.
+
+    That command takes only models, so each application gets a suite of its own.
+    """
+    applications = [each for each in providers if each.is_application or has_prompt_function]
+    if applications:
+        for other in providers:
+            if other not in applications:
+                reason = "a bare model would not test your application"
+                source.notes.leave_out(
+                    other.node, f"the provider {other.node}", reason, "copy the suite for it"
+                )
+        return [each for each in applications if each.is_carried] or applications[:1], ()
+    compared: dict[str, Model] = {}
+    for provider in providers:
+        assert provider.model
+        model = provider.model
+        first = next(iter(compared.values()), model)
+        if compared.get(str(model)) == model:
+            continue
+        if str(model) in compared:
+            reason, remedy = (
+                "prompttest compare cannot tell it from the same model with other parameters",
+                "copy the suite, and change its params",
+            )
+            source.notes.leave_out(provider.node, f"the provider {provider.node}", reason, remedy)
+            continue
+        if (model.params, model.api) != (first.params, first.api):
+            message = "prompttest compare takes only this provider's model, without its own parameters"
+            source.notes.add(provider.node, message, "to test those too, copy the suite")
+        compared[str(model)] = model
+    return providers[:1], tuple(compared.values())[1:]
 
 
 def read_grader(source: Source, nodes: list[Node]) -> Model | None:
+    """Gives the first grader, if it is a model. A suite has one judge."""
+    if not nodes:
+        return None
     for other in nodes:
         if other != nodes[0]:
-            source.notes.add(other, "the grader is left out: a suite has one judge", "split the suite")
-    for node in as_list(nodes[0]) if nodes else ():
-        with source.notes.or_leave_out(node, "the grader"):
-            return _read_provider(
-                source, node["text"] if isinstance(node, Fields) and "text" in node else node
-            ).model
+            source.notes.leave_out(other, "the grader", "a suite has one judge", "split the suite")
+    with source.notes.or_leave_out(nodes[0], "the grader"):
+        node = nodes[0]
+        if isinstance(node, Fields) and "text" in node:
+            node = node["text"]
+        if not (isinstance(node, Text) and CODE.search(node)):
+            node = source.load(node)
+        fields = _as_mapping(node)
+        reference = as_text(require(fields, "id", "the grader", "openai:gpt-6-luna"), "the grader's id")
+        return read_model(source, Provider(reference), source.section(fields, "config"), is_grader=True).model
     return None

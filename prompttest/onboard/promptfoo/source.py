@@ -1,31 +1,49 @@
 """What all parts of a promptfoo config share: `$ref`, `file://` and Nunjucks."""
 
+import json
+import posixpath
 import re
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from prompttest.core import limits
-from prompttest.core.errors import input_error, suggest
-from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at, is_blank
-from prompttest.onboard.new_suite import Notes, Untranslatable
+from prompttest.core.errors import InputError, input_error, suggest
+from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at, is_blank, typed
+from prompttest.models.types import JAVASCRIPT_ENDINGS
+from prompttest.onboard.new_suite import Notes, Untranslatable, Written
+from prompttest.onboard.promptfoo.target import Script
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite import documents
+from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.templates import MissingVariable, compile_template
 
 FILE = "file://"
 DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl")
 CODE = re.compile(r"\.(py|[cm]?[jt]s|rb|go|sh)(:[\w.]+)?$|^(exec|python|package):")
-_PLAIN_PLACEHOLDER = re.compile(r"\{\{ *[A-Za-z_]\w* *\}\}")
+PLAIN_PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
+
+
+class FileValue(str):
+    """The text of a `file://` variable, which the suite will read in place."""
+
+    # From the root.
+    path: str
+    # Whether its tags mention other variables, which promptfoo fills in and a suite does not.
+    is_template: bool = False
+
+
+def is_file(text: str) -> bool:
+    return text.startswith(FILE)
 
 
 def has_logic(template: str) -> bool:
     """Whether it needs more of Nunjucks than `{{ name }}`."""
-    return bool(re.search(r"\{[{%#]", _PLAIN_PLACEHOLDER.sub("", template)))
+    return bool(re.search(r"\{[{%#]", PLAIN_PLACEHOLDER.sub("", template)))
 
 
 def render(template: str, variables: Mapping[str, Any]) -> str:
-    """Jinja stands in for Nunjucks, which copies it."""
+    """Fills a Nunjucks template in."""
     if not re.search(r"\{[{%#]", template):
         return str(template)
     try:
@@ -49,12 +67,24 @@ def is_named(wanted: Node | None, labels: Collection[str]) -> bool:
 
 
 class Source:
+    """The config and the files around it. The new suites go into its folder."""
+
     def __init__(self, files: Files, config: Fields, notes: Notes) -> None:
         self.files, self.config, self.notes = files, config, notes
         # Top-level keys that only hold what a `$ref` points at.
         self.referred_to: set[str] = set()
         self._documents: dict[str, Node] = {config.path: config}
         self._read = 0
+        # The number of each unnamed server, by its address, and the names that endpoints have taken.
+        self.servers: dict[str, int] = {}
+        self.endpoints: set[str] = set()
+        self._checks = CheckReader(Fields("", 0), files, config.path)
+
+    def from_suite(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{posixpath.dirname(self.config.path)}")
+
+    def beside_suite(self, name: str) -> str:
+        return posixpath.join(posixpath.dirname(self.config.path), name)
 
     def paths(self, reference: Text) -> list[str]:
         written = reference.strip().removeprefix(FILE)
@@ -64,10 +94,29 @@ class Source:
             raise Untranslatable(
                 f"{written} is not in the repository", "save it there, as CSV if it is a sheet"
             )
+        return self.files.glob(self._locate(reference, written))
+
+    def _locate(self, reference: Text, written: str) -> str:
         near = relative_to(reference.path, written)
+        if reference.path == self.config.path or self.files.exists(near):
+            return near
         # promptfoo reads most paths from the config's folder, even in a file that lies elsewhere.
-        is_near = reference.path == self.config.path or self.files.exists(near)
-        return self.files.glob(near if is_near else relative_to(self.config.path, written))
+        return relative_to(self.config.path, written)
+
+    def script(self, reference: Text) -> Script:
+        """Reads `file://code.py:name`. The file must exist."""
+        written = reference.strip().removeprefix(FILE).removeprefix("python:")
+        file, _, function = written.partition(":")
+        if not file.endswith((".py", *JAVASCRIPT_ENDINGS)) or not re.fullmatch(r"[\w.$]*", function):
+            raise Untranslatable(f"{written} is no file of Python or JavaScript", "call it from one")
+        path = self._locate(reference, file)
+        self.files.text(path)
+        return Script("python" if path.endswith(".py") else "javascript", path, function or None)
+
+    def file_value(self, path: str) -> FileValue:
+        value = FileValue(self.files.text(path).strip())
+        value.path = path
+        return value
 
     def document(self, path: str) -> Node:
         if path not in self._documents:
@@ -83,6 +132,31 @@ class Source:
         return (
             self.document(path) if path.endswith(DOCUMENTS) else Text(self.files.text(path).strip(), path, 1)
         )
+
+    def copy_of(self, node: Node) -> Any:
+        """Gives a value to write into the suite, with the content of each file that it names."""
+        node = self.resolve(node)
+        if isinstance(node, Fields):
+            return {str(key): self.copy_of(value) for key, value in node.items()}
+        if isinstance(node, Items):
+            return [self.copy_of(item) for item in node]
+        value = typed(self.load(node))
+        if is_file(node):
+            self.note_copy(node)
+        return value
+
+    def note_copy(self, reference: Text) -> None:
+        message = (
+            f"{reference.removeprefix(FILE)} is copied into the suite, so a later edit of it is not tested"
+        )
+        self.notes.add(reference, message, "make each edit in the suite too")
+
+    def require_valid(self, check: Written, variables: Mapping[str, Any]) -> None:
+        """Raises InputError where a suite would refuse the check for a case with these variables."""
+        read = self._checks.read(documents.parse_json(json.dumps(check), "", 0))
+        mistakes = read.evaluator.mistakes(variables)
+        if mistakes:
+            raise InputError(mistakes)
 
     def resolve(self, node: Node) -> Node:
         self._read += 1
@@ -123,11 +197,13 @@ class Source:
         return as_list(self.resolve(fields[key])) if key in fields else []
 
     def note_unread(
-        self, fields: Fields, what: str, read: Collection[str], known: Collection[str] = ()
+        self, fields: Fields, what: str, read: Collection[str], unsupported: Collection[str] = ()
     ) -> None:
+        """Notes each key that is not `read`. `unsupported` are those that have an effect in promptfoo."""
         for key in fields:
-            if key in known:
-                self.notes.add(key, f'"{key}" in {what} is left out', "a suite has nothing like it")
+            if key in unsupported:
+                remedy = "see whether the suite needs it"
+                self.notes.leave_out(key, f'"{key}" in {what}', "a suite has nothing like it", remedy)
             elif key not in read:
-                remedy = suggest(key, [*read, *known], "see whether the suite needs it")
-                self.notes.add(key, f'"{key}" in {what} is not known, and is left out', remedy)
+                remedy = suggest(key, [*read, *unsupported], "see whether the suite needs it")
+                self.notes.add(key, f'"{key}" in {what} is no known key of promptfoo, and is ignored', remedy)

@@ -2,15 +2,23 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import replace
 
 from prompttest.onboard.new_suite import DraftCase, Notes
+from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.lookalikes import find_lookalike, is_expected_answer
 
 
-def without_unread(cases: list[DraftCase], placed: Collection[str], notes: Notes) -> list[DraftCase]:
-    """Copies the cases without the unread variables that `check` would take for a mistake."""
+def without_unread(
+    cases: list[DraftCase], names: frozenset[str], reads_all: bool, notes: Notes
+) -> list[DraftCase]:
+    """Copies the cases without the unread variables that `check` would take for a mistake.
+
+    `names` are the prompt's variables. An application `reads_all`, except for `expected`.
+    """
+    placed = set(with_roots(names))
+    if reads_all:
+        placed |= {name for case in cases for name in case.variables if name != "expected"}
     requests = [json.dumps([case.variables.get(name) for name in placed]) for case in cases]
     uses = Counter(requests)
     copies = []

@@ -1,0 +1,16 @@
+"""The pieces of code that adapters are put together from."""
+
+import re
+from importlib.resources import files
+
+from prompttest.onboard.new_suite import slug
+
+
+def read_part(name: str) -> str:
+    return files(__package__).joinpath("parts", f"{name}.txt").read_text(encoding="utf-8").strip()
+
+
+def identifier(title: str) -> str:
+    """Makes a name that Python and JavaScript both take, once it has a prefix."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title)
+    return re.sub(r"\W", "", slug(words, "_"), flags=re.ASCII).strip("_") or "suite"

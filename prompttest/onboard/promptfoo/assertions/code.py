@@ -1,0 +1,134 @@
+"""Assertions in JavaScript and Python. The code is carried over as it stands, with its transforms first."""
+
+import ast
+import json
+import re
+import textwrap
+from typing import Any
+
+from prompttest.checks.javascript.engine import ENGINE
+from prompttest.checks.javascript.source import function_body
+from prompttest.core.nodes import Text, as_text
+from prompttest.onboard.new_suite import Untranslatable, Written
+from prompttest.onboard.promptfoo import transforms
+from prompttest.onboard.promptfoo.adapters import CheckFunction
+from prompttest.onboard.promptfoo.assertions.assertion import Assertion, reads_fields_in_javascript
+from prompttest.onboard.promptfoo.source import CODE, is_file, render
+from prompttest.onboard.promptfoo.target import without_secrets
+from prompttest.suite.formats.prompt_file import word
+
+# How many of the last statements' ends are tried as the start of the result.
+MAX_LINES_TRIED = 30
+_MISSING_CONTEXT = re.compile(
+    r"""\bcontext(?:\??\.|\[["']|\.get\(["'])"""
+    r"(prompt|test|provider|providerResponse|logProbs|trace|metadata)\b"
+)
+_FUNCTION = re.compile(r"\s*(async\s+)?(\(?\s*output\b[\w\s,]*\)?\s*=>|function\b[^(]*\(\s*output\b)")
+_READS_TOOL_CALLS = re.compile(
+    r"""\.function\b|["']function["']\]|\btool_?[cC]alls\b|\.arguments\b|tool_use"""
+)
+
+
+def text_in_javascript(assertion: Assertion, condition: str) -> Written:
+    """Writes a check of `text`, the transformed answer, for a condition that no plainer check can hold."""
+    if not assertion.transforms:
+        return assertion.signed({"javascript": f"const text = output;\nreturn {condition};"})
+    statements = [
+        *transforms.in_javascript(assertion.transforms_before("", reads_fields=False)),
+        'const text = typeof output === "string" ? output : JSON.stringify(output);',
+        f"return {condition};",
+    ]
+    return assertion.signed({"javascript": "\n".join(statements)})
+
+
+def _config(assertion: Assertion) -> Any:
+    if "config" not in assertion.fields:
+        return None
+    source = assertion.scope.source
+    return without_secrets(source.resolve(assertion.fields["config"]), source.notes)
+
+
+def _require_supported(assertion: Assertion, code: str) -> None:
+    missing = _MISSING_CONTEXT.search(code)
+    if missing:
+        raise Untranslatable(f"it reads context.{missing[1]}", "a check has the answer and the variables")
+    if assertion.scope.provider.tool_names and _READS_TOOL_CALLS.search(code):
+        raise Untranslatable("it looks for tool calls in the answer's text", "use calls_tool")
+
+
+def _code(assertion: Assertion) -> tuple[str, Text | None]:
+    """Gives the code, and the reference to its file if it has one of its own."""
+    source, value = assertion.scope.source, as_text(assertion.written_value, "its code")
+    if is_file(value) and CODE.search(value):
+        return source.files.text(source.script(value).path), value
+    if is_file(value):
+        source.note_copy(value)
+    return render(as_text(source.load(value), "its code"), assertion.scope.variables).rstrip(), None
+
+
+def _function(assertion: Assertion, statements: list[str], title: str) -> CheckFunction:
+    title = word(assertion.fields.get("metric")) or word(assertion.fields.get("description")) or title
+    return CheckFunction(title, statements, assertion.threshold, assertion.is_negated, _config(assertion))
+
+
+def _javascript(assertion: Assertion) -> Written:
+    code, reference = _code(assertion)
+    steps = assertion.transforms_before(code, reads_fields_in_javascript(code))
+    _require_supported(assertion, "\n".join([*steps, code]))
+    statements = transforms.in_javascript(steps)
+    if reference:
+        script = assertion.scope.source.script(reference)
+        function = _function(assertion, statements, script.function or script.path.rpartition("/")[2])
+        return assertion.scope.adapters.add_file(script, function)
+
+    if _FUNCTION.match(code) and ENGINE.syntax_error(f"return ({code.rstrip(';')}\n)") is None:
+        code = f"({code.rstrip(';')}\n)(output, context)"
+        assertion.note("the function is now called; promptfoo failed every answer for not getting a result")
+    elif "\n" in code and not re.search(r"\breturn\b", code):
+        code = _with_return(code)
+        assertion.note("the last expression is now the result; without return, promptfoo failed every answer")
+    config = _config(assertion)
+    if config is not None:
+        statements.insert(0, f"context = {{ ...context, config: {json.dumps(config, ensure_ascii=False)} }};")
+    if statements:
+        code = "\n".join([*statements, function_body(code)])
+    check: dict[str, Any] = {"javascript": code.strip()}
+    if assertion.threshold is not None:
+        check["threshold"] = assertion.threshold
+    return assertion.signed(check)
+
+
+def _with_return(code: str) -> str:
+    """Puts `return` before the last expression. The engine's own parser says where that starts."""
+    statement_ends = [end.end() for end in re.finditer(r"[;}][ \t]*(?://.*)?\n", code)]
+    line_ends = [end.end() for end in re.finditer(r"\n(?=\s*[\w!])", code)]
+    for start in [0, *statement_ends[-MAX_LINES_TRIED:], *line_ends[-MAX_LINES_TRIED:]]:
+        body = f"{code[:start]}return (\n{code[start:].rstrip('; ')}\n);"
+        if ENGINE.syntax_error(body) is None:
+            return body
+    raise Untranslatable("it returns nothing", "write return before its result")
+
+
+def _python(assertion: Assertion) -> Written:
+    code, reference = _code(assertion)
+    reads_fields = bool(re.search(r"""\boutput(\[["']|\.get\()""", code))
+    _require_supported(assertion, code)
+    statements = transforms.in_python(assertion.transforms_before(code, reads_fields))
+    if reference:
+        script = assertion.scope.source.script(reference)
+        function = _function(assertion, statements, script.function or script.path.rpartition("/")[2])
+        return assertion.scope.adapters.add_file(script, function)
+
+    body = textwrap.dedent(code).strip()
+    if "\n" not in body and not body.startswith("return "):
+        body = f"return {body}"
+    try:
+        ast.parse(f"def check():\n{textwrap.indent(body, '    ')}")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise Untranslatable(f"it is not valid Python: {error}", "correct it, and import again") from None
+    if not re.search(r"\breturn\b", body):
+        raise Untranslatable("it returns nothing", "write return before its result")
+    return assertion.scope.adapters.add_python(_function(assertion, [*statements, body], "assertion"))
+
+
+READERS = {"javascript": _javascript, "python": _python}

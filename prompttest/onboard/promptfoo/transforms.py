@@ -1,0 +1,86 @@
+"""promptfoo's transforms: JavaScript that rewrites the answer before an assertion sees it."""
+
+import json
+import re
+import textwrap
+from collections.abc import Sequence
+
+from prompttest.checks.javascript.source import function_body
+from prompttest.onboard.new_suite import Untranslatable
+
+PARSE = "JSON.parse(output)"
+TRIM = "output.trim()"
+_STEP = re.compile(r"""\??\.([A-Za-z_]\w*)|(?:\?\.)?\[(?:(\d+)|["']([\w -]+)["'])\]""")
+_PYTHON_METHODS = {TRIM: "strip", "output.toLowerCase()": "lower", "output.toUpperCase()": "upper"}
+
+
+def tidied(code: str) -> str:
+    """Gives `return x;` as `x`, so that one transform has one spelling."""
+    code = code.strip()
+    if code.startswith(("file://", "package:")):
+        raise Untranslatable("a file transforms the answer first", "write the transform into the check")
+    if "\n" in code or ";" in code.rstrip(";"):
+        return code
+    return code.removeprefix("return ").rstrip(";")
+
+
+def _keys(code: str, root: str) -> list[str | int] | None:
+    """Gives the keys of `root.a[0]`, or None for any other code."""
+    rest = code.removeprefix(root)
+    if rest == code or _STEP.sub("", rest):
+        return None
+    keys = [int(index) if index else name or quoted for name, index, quoted in _STEP.findall(rest)]
+    return None if "length" in keys else keys
+
+
+def as_jmespath(code: str, root: str) -> str | None:
+    keys = _keys(code, root)
+    if keys is None:
+        return None
+    path = ""
+    for key in keys:
+        if isinstance(key, int):
+            path += f"[{key}]"
+        else:
+            path += "." + (key if key.isascii() and key.isidentifier() else json.dumps(key))
+    return path.removeprefix(".") or "@"
+
+
+def json_path_of(transforms: Sequence[str]) -> str | None:
+    """Gives the JMESPath of transforms that only pick a part of the answer's JSON."""
+    steps = [step for step in transforms if step != TRIM]
+    if not steps:
+        return "@"
+    if not all(step.startswith("output") for step in steps[1:]):
+        return None
+    return as_jmespath(steps[0] + "".join(step.removeprefix("output") for step in steps[1:]), PARSE)
+
+
+def in_javascript(transforms: Sequence[str]) -> list[str]:
+    """Writes statements that leave the transformed answer in `output`."""
+    statements = []
+    for code in transforms:
+        body = function_body(code)
+        if body == f"return ({code}\n)" and "\n" not in code and "//" not in code:
+            statements.append(f"output = {code};")
+        else:
+            # A template literal would change if its lines were indented.
+            inner = body if "`" in body else textwrap.indent(body, "  ")
+            statements.append(f"output = (() => {{\n{inner}\n}})();")
+    return statements
+
+
+def in_python(transforms: Sequence[str]) -> list[str]:
+    """Writes the same statements for a Python check, which only the simplest transforms allow."""
+    statements = []
+    for code in transforms:
+        if code in _PYTHON_METHODS:
+            statements.append(f"output = output.{_PYTHON_METHODS[code]}()")
+            continue
+        value, keys = "json.loads(output)", _keys(code, PARSE)
+        if keys is None:
+            value, keys = "output", _keys(code, "output")
+        if keys is None:
+            raise Untranslatable("JavaScript transforms the answer first", "do the same in a python check")
+        statements.append(f"output = {value}" + "".join(f"[{key!r}]" for key in keys))
+    return statements
