@@ -1,139 +1,100 @@
-"""Gives promptfoo and the imported suites the same recorded answers, and compares each carried check.
+"""Gives promptfoo and the imported checks the same answers, and lists each result that differs.
 
-Usage: python -m benchmarks.promptfoo_agreement PROMPTFOO [CONFIG...]
+Usage: python -m benchmarks.promptfoo_agreement PROMPTFOO
 
-PROMPTFOO is its executable. A CONFIG has its tests written out, or in one YAML file. The assertions of
-tests/onboard/test_import.py are always compared. No model or network is needed, so it can run under
-`unshare -rn`. Judge and latency checks are not compared, as an answer's text does not decide them.
+PROMPTFOO is its executable. No model or network is needed. benchmarks/import.md has the method.
 """
 
 import json
 import os
-import random
-import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
-import yaml
-
+from benchmarks.promptfoo_assertions import CARRIED, DIFFERENT
 from prompttest.checks.check import Subject
 from prompttest.core.answer import Answer
-from prompttest.onboard.importer import read_drafts
-from prompttest.onboard.layout import lay_out
-from prompttest.onboard.new_suite import Notes
-from prompttest.repo.files import Files
-from tests.onboard.test_import import CARRIED, START
-from tests.support.suites import MemoryTree, load
+from prompttest.models.calls import CodeError
+from prompttest.onboard.importer import import_file
+from prompttest.repo.trees import DiskTree
+from prompttest.suite.loader import load_suite
 
-ANSWERS = 24
-QUIET = dict.fromkeys(
-    (f"PROMPTFOO_DISABLE_{name}" for name in ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")), "1"
-)
+VARIABLES = {"word": "tea"}
+MAX_ANSWERS_SHOWN = 5
+QUIET = {f"PROMPTFOO_DISABLE_{name}": "1" for name in ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")}
 
 
-def imported(variables, assertion):
-    """The case, through the very file that the import would write. None unless it is carried."""
-    config = START + "tests: " + json.dumps([{"vars": variables, "assert": [assertion]}], ensure_ascii=False)
-    files = Files(MemoryTree({"c.yaml": config}))
-    (draft,) = read_drafts(files, "c.yaml", "s", Notes())
-    if not draft.cases[0].checks or assertion["type"] in ("llm-rubric", "latency"):
-        return None
-    draft.variables = {"word": "unused"}
-    return load(lay_out([draft], "", "s", [])["s.prompttest.yaml"], {"c.yaml": config}).cases[0]
+def import_assertion(assertion):
+    """Gives the case, through the very file that the import writes."""
+    test = {"vars": VARIABLES, "assert": [assertion]}
+    config = {"prompts": ["Say {{word}}"], "providers": ["openai:gpt-6-luna"], "tests": [test]}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        (folder / "c.json").write_text(json.dumps(config), encoding="utf-8")
+        report = import_file(folder / "c.json")
+        if report.left_out:
+            sys.exit(f"{assertion}: {report.left_out[0]}")
+        return load_suite(DiskTree(folder), report.written[0], "c").validated().cases[0]
 
 
-def answers_for(assertions, chance):
-    """Made of the words that the assertions look for, so that each both passes and fails."""
-    phrases, fields = ["Nothing to add."], {}
-    for assertion in assertions:
-        value = assertion.get("value", "")
-        if isinstance(value, dict):
-            for name, about in value.get("properties", {}).items():
-                samples = {"integer": [2, 3], "boolean": [True, False]}.get(about.get("type"))
-                fields[name] = about.get("enum") or samples or ["unknown", "ACCT-123456"]
-                if "minLength" in about:
-                    fields[name] = None
-        elif assertion["type"] == "javascript":
-            found = re.findall(r"includes\('([^']+)'\)|/((?:[^/\\\n]|\\.)+)/i?(?=\.test|,|\n)", value)
-            phrases += [
-                re.sub(r"\\b|\(\?:|[()?\\]", "", part) for pair in found for part in "".join(pair).split("|")
-            ]
-        elif assertion["type"].endswith("regex"):
-            phrases.append("ACCT-654321")
-        elif "contains" in assertion["type"]:
-            phrases += value if isinstance(value, list) else [str(value)]
-    for number in range(ANSWERS):
-        share = (0.05, 0.3, 0.7, 1)[number % 4]
-        text = chance.choice([" ", "\n", "\u00a0"]).join(p for p in phrases if chance.random() < share)
-        text = chance.choice([str, str, str.upper, str.lower])(text or phrases[0])
-        if fields and number % 6:
-            text = json.dumps({name: chance.choice(values or [text]) for name, values in fields.items()})
-            text = f"```json\n{text}\n```" if number % 6 == 1 else text
-        yield text
+def our_result(case, answer):
+    subject = Subject(Answer(answer), case.turns, case.variables)
+    try:
+        has_failed = any(check.evaluator.failure(subject) for check in case.checks)
+    except CodeError:
+        return "undecided"
+    return "fail" if has_failed else "pass"
 
 
-def rows_of(path):
-    config, chance = yaml.safe_load(path.read_text(encoding="utf-8")), random.Random(path.name)
-    tests = config["tests"]
-    if isinstance(tests, str):
-        tests = yaml.safe_load((path.parent / tests.removeprefix("file://")).read_text(encoding="utf-8"))
-    for test in tests:
-        assertions = config.get("defaultTest", {}).get("assert", []) + test.get("assert", [])
-        yield test.get("vars", {}), assertions, list(answers_for(assertions, chance))
-
-
-def ask_promptfoo(executable, tests):
+def promptfoo_results(executable, pairs):
+    """An error, as from a transform that throws, counts as a failure, as it does for promptfoo's exit code."""
+    tests = [
+        {"vars": VARIABLES, "assert": [assertion], "providerOutput": answer} for assertion, answer in pairs
+    ]
+    command = [executable, *["eval", "-c", "c.json", "-o", "out.json", "--no-cache", "--no-write", "--no-table"]]
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "c.json").write_text(
-            json.dumps({"prompts": ["x"], "providers": ["echo"], "tests": tests})
-        )
-        command = [
-            executable,
-            "eval",
-            "-c",
-            "c.json",
-            "-o",
-            "out.json",
-            "--no-cache",
-            "--no-write",
-            "--no-table",
-        ]
+        config = {"prompts": ["x"], "providers": ["echo"], "tests": tests}
+        Path(folder, "c.json").write_text(json.dumps(config), encoding="utf-8")
         env = {**os.environ, **QUIET, "PROMPTFOO_CONFIG_DIR": folder}
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
         if not Path(folder, "out.json").exists():
             sys.exit(done.stdout + done.stderr)
         results = json.loads(Path(folder, "out.json").read_text(encoding="utf-8"))["results"]["results"]
-    if errors := [result["error"] for result in results if not result.get("gradingResult")]:
-        sys.exit(errors[0])
-    return [result["success"] for result in sorted(results, key=lambda result: result["testIdx"])]
+    results.sort(key=lambda result: result["testIdx"])
+    return ["pass" if result["success"] else "fail" for result in results]
 
 
-def compare(executable, name, rows):
-    tests, ours, checks = [], [], 0
-    for variables, assertions, answers in rows:
-        for assertion in assertions:
-            if case := imported(variables, assertion):
-                checks += 1
-                for answer in answers:
-                    subject = Subject(Answer(answer), case.turns, case.variables)
-                    ours.append(not any(check.evaluator.failure(subject) for check in case.checks))
-                    tests.append({"vars": variables, "assert": [assertion], "providerOutput": answer})
-    theirs = ask_promptfoo(executable, tests)
-    differing = [test for test, a, b in zip(tests, ours, theirs, strict=True) if a != b]
-    print(f"{name}: {checks} checks, {len(tests)} results, {sum(theirs)} passes, {len(differing)} differ")
-    for test in differing[:10]:
-        print(f"  {test['assert'][0]} on {test['providerOutput']!r}")
-    return len(differing)
-
-
-def main(executable, *configs):
-    pool = sorted({answer for _, passing, failing in CARRIED for answer in passing + failing})
-    differing = compare(
-        executable, "each kind of assertion", [({"word": "tea"}, [row[0]], pool) for row in CARRIED]
+def compare(executable, name, rows, shared_answers=None):
+    """Prints the differences, and gives their number. Without `shared_answers`, each row gets its own."""
+    pairs, ours = [], []
+    for assertion, passing, failing in rows:
+        case = import_assertion(assertion)
+        for answer in shared_answers or passing + failing:
+            pairs.append((assertion, answer))
+            ours.append(our_result(case, answer))
+    theirs = promptfoo_results(executable, pairs)
+    differences = defaultdict(list)
+    for (assertion, answer), our, their in zip(pairs, ours, theirs, strict=True):
+        if our != their:
+            differences[json.dumps(assertion), our, their].append(answer)
+    count = sum(map(len, differences.values()))
+    print(
+        f"{name}: {len(rows)} assertions, {len(pairs)} results, {theirs.count('pass')} passes, {count} differ"
     )
-    differing += sum(compare(executable, config, rows_of(Path(config))) for config in configs)
+    for (assertion, our, their), answers in differences.items():
+        print(f"  {assertion}: {our} here, {their} there, on {len(answers)}: {answers[:MAX_ANSWERS_SHOWN]}")
+    return count
+
+
+def main(executable):
+    answers = sorted({answer for _, passing, failing in CARRIED for answer in passing + failing})
+    javascript = [row for row in CARRIED if row[0]["type"].endswith("javascript")]
+    others = [row for row in CARRIED if row not in javascript]
+    differing = compare(executable, "JavaScript", javascript, answers)
+    compare(executable, "Other types", others, answers)
+    compare(executable, "Different by design", DIFFERENT)
     sys.exit(bool(differing))
 
 

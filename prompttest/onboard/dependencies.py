@@ -21,10 +21,12 @@ _ABOUT_THE_PROJECT = re.compile(
 )
 # Suites and their cases are YAML. An edit of the tests must not count as one of the application.
 _YAML = (".yaml", ".yml")
+# More of the root's texts with one ending are listed as a glob.
+MAX_NAMED = 3
 
 
 def find_dependencies(
-    tree: Tree, suite_folder: str, entry_files: Collection[str], origin: object, notes: Notes
+    tree: Tree, suite_folder: str, entry_files: Collection[str], test_files: Collection[str] = ()
 ) -> list[str]:
     """Lists the files of code and text, as paths and globs from the suite's folder.
 
@@ -32,12 +34,12 @@ def find_dependencies(
     """
     files = Files(tree)
     mentions = " ".join([*(f"/{path}" for path in entry_files), *map(files.text, entry_files)])
-    suites = find_suites(tree)
+    tests = {*find_suites(tree), *test_files}
     by_pattern: dict[str, list[str]] = defaultdict(list)
     for path in tree.paths:
         top, slash, _ = path.partition("/")
         ending = posixpath.splitext(path)[1]
-        if ending not in _ENDINGS or path in suites or _ABOUT_THE_PROJECT.fullmatch(posixpath.basename(path)):
+        if ending not in _ENDINGS or path in tests or _ABOUT_THE_PROJECT.fullmatch(posixpath.basename(path)):
             continue
         if slash and _NOT_THE_APPLICATION.fullmatch(top) and not _names_folder(mentions, top):
             continue
@@ -48,16 +50,19 @@ def find_dependencies(
 
     patterns = []
     for pattern, paths in by_pattern.items():
-        # New code must be watched too, but a glob of texts would take in the README and new suites.
+        # New code must be watched too, but a glob of the root's texts takes in the README.
         is_code = posixpath.splitext(pattern)[1][1:] in _CODE.split()
-        if (is_code or "/" in pattern) and _is_readable(files, pattern):
+        if (is_code or "/" in pattern or len(paths) > MAX_NAMED) and _is_readable(files, pattern):
             patterns.append(pattern)
         else:
             patterns += [path for path in paths if _is_readable(files, path)]
     patterns = _with_whole_folders(files, patterns, suite_folder)
+    return [_from_folder(pattern, suite_folder) for pattern in sorted(patterns)]
+
+
+def note_dependencies(origin: object, notes: Notes) -> None:
     remedy = "remove what your application does not read, so that fewer changes start a run"
     notes.add(origin, "depends_on lists all code and texts, except for tests and hidden folders", remedy)
-    return [_from_folder(pattern, suite_folder) for pattern in sorted(patterns)]
 
 
 def _names_folder(code: str, folder: str) -> bool:

@@ -10,7 +10,7 @@ from prompttest.core.nodes import Text
 from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import APPLICATIONS, Model
 from prompttest.onboard.completion import STARTER_ID, STARTER_INPUT, starter_case
-from prompttest.onboard.dependencies import find_dependencies
+from prompttest.onboard.dependencies import find_dependencies, note_dependencies
 from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.engine_choice import choose_engine
 from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
@@ -122,7 +122,8 @@ def _write_application_suite(
     notes = Notes()
     draft = Draft(name, "", [DraftCase(STARTER_ID, input=STARTER_INPUT)], Model(provider, entry))
     origin = Text("", posixpath.join(place, draft.file_name), 1)
-    draft.depends_on = find_dependencies(destination.tree(), place, entry_files, origin, notes)
+    draft.depends_on = find_dependencies(destination.tree(), place, entry_files)
+    note_dependencies(origin, notes)
     new = lay_out([draft], place, name, _COMMENT)
     return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new))
 

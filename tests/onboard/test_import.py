@@ -3,8 +3,10 @@ import re
 import shutil
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
+from benchmarks.promptfoo_assertions import CARRIED, DIFFERENT, js
 from prompttest.cli.onboard import import_command
 from prompttest.models.types import Model
 from prompttest.onboard.importer import import_file
@@ -38,81 +40,7 @@ def asserting(assertion, **more):
     )
 
 
-def js(code):
-    return {"type": "javascript", "value": code}
-
-
-# Each assertion, with answers that pass and that fail. benchmarks/promptfoo_agreement.py asks promptfoo too.
-CARRIED = [
-    ({"type": "contains", "value": "{{word}}!"}, ["tea!"], ["Tea!"]),
-    ({"type": "contains", "value": "{word}"}, ["{word}"], ["tea"]),
-    ({"type": "contains", "value": "{{word | upper}}"}, ["TEA"], ["tea"]),
-    ({"type": "contains", "value": 42}, ["420"], ["4"]),
-    ({"type": "icontains", "value": "Masse"}, ["MASSE"], ["Maße"]),
-    ({"type": "not-icontains", "value": "no"}, ["yes"], ["NO"]),
-    ({"type": "contains-any", "value": 'a, "b,c"'}, ["a", "b,c"], ["b"]),
-    ({"type": "not-icontains-all", "value": ["a", "{{word}}"]}, ["a"], ["TEA"]),
-    ({"type": "equals", "value": "1e3"}, ["1e3"], ["1e3\n", "1000"]),
-    (
-        {"type": "equals", "value": {"a": [1, "2"]}},
-        ['{"a":[1,"2"]}'],
-        ['{"a":[1,2]}', '```\n{"a":[1,"2"]}\n```'],
-    ),
-    ({"type": "starts-with", "value": "Hi"}, ["Hi!"], [" Hi"]),
-    ({"type": "regex", "value": r"^(?<n>\d+)\s\u00e9[\s\S]$"}, ["12\u202fé\n"], ["12 éx\n", "١٢ éx"]),
-    ({"type": "not-regex", "value": r"[[a]\/"}, ["b/"], ["[/"]),
-    ({"type": "is-json"}, ["{}"], ["```json\n{}\n```"]),
-    (
-        {"type": "is-json", "value": {"type": "object", "required": ["a"]}},
-        ['{"a":0}'],
-        ["{}", '```\n{"a":0}\n```'],
-    ),
-    ({"type": "word-count", "value": {"min": 2, "max": 3}}, [" a b "], ["a", "a b c d"]),
-    ({"type": "word-count", "value": 1}, ["a"], ["a b"]),
-    (
-        js("output.includes('a') && !(output.includes(\"b\") || output.endsWith(`c`))"),
-        ["a"],
-        ["ab", "ac", "x"],
-    ),
-    (js("output.toLowerCase().includes(context.vars.word)"), ["TEA"], ["te"]),
-    (js("output.trim().toUpperCase() === 'YES'"), [" yes\n"], ["yes."]),
-    (js("output.trim().startsWith('{')"), ["\n{"], ["a{"]),
-    (js("output.length < 3 && 1 <= output.length"), ["ab"], ["abc"]),
-    (js("output.split(' ').length <= 2"), ["a b", "a\nb c"], ["a  b"]),
-    (js(r"output.split(/\s+/).length > 2"), ["a b c", " a b"], ["a   b"]),
-    (js(r"output.trim().split(/\s+/).length <= 2"), [" a b "], ["a b c"]),
-    (js("!output.match(/^b/im)"), ["ab"], ["a\nB"]),
-    (js("const bad = [/x/i, /y/];\nreturn bad.every((p) => !p.test(output));"), ["Y"], ["X", "y"]),
-    (js("['a', 'b'].some(w => output.includes(w))"), ["b"], ["c"]),
-    (
-        js("JSON.parse(output).a === 1"),
-        ['{"a":1.0}'],
-        ['{"a":"1"}', '{"a":true}', '```\n{"a":1}\n```', "null"],
-    ),
-    (js("JSON.parse(output).a['b-c'] !== 'x'"), ['{"a":{}}'], ['{"a":{"b-c":"x"}}', "{}", "no JSON"]),
-    (js("const d = JSON.parse(output); ['x', 'y'].includes(d.a[0])"), ['{"a":["y"]}'], ['{"a":[]}', "{}"]),
-    (
-        js("typeof JSON.parse(output).a === 'string' && Array.isArray(JSON.parse(output).b)"),
-        ['{"a":"","b":[]}'],
-        ['{"a":"","b":{}}'],
-    ),
-    (js("JSON.parse(output).hasOwnProperty('a')"), ['{"a":null}'], ["{}", "[]", "null"]),
-    ({"type": "not-javascript", "value": "JSON.parse(output).a === 1"}, ["{}"], ['{"a":1}', "no JSON"]),
-    (
-        {
-            "type": "assert-set",
-            "threshold": 0.5,
-            "assert": [
-                {"type": "contains", "value": v, "weight": w} for v, w in (("a", 2), ("b", 1), ("c", 1))
-            ],
-        },
-        ["a", "bc"],
-        ["b", "c"],
-    ),
-]
-
-
-@pytest.mark.parametrize(("assertion", "passing", "failing"), CARRIED)
+@pytest.mark.parametrize(("assertion", "passing", "failing"), CARRIED + DIFFERENT)
 def test_a_carried_assertion_keeps_its_meaning(run, assertion, passing, failing):
     notes, suite = run(asserting(assertion))
     assert "left out" not in notes
@@ -122,27 +50,21 @@ def test_a_carried_assertion_keeps_its_meaning(run, assertion, passing, failing)
 @pytest.mark.parametrize(
     "assertion",
     [
-        {"type": "similar", "value": "x"},
-        {"type": "contains-json"},
+        {"type": "moderation"},
         {"type": "invented"},
         {"value": "x"},
         {"type": "contains", "value": "x", "weight": 0},
-        {"type": "contains", "value": "x", "transform": "output.trim()"},
+        {"type": "contains", "value": "x", "transform": "file://clean.js"},
+        {"type": "llm-rubric", "value": "x", "transform": "output.slice(9)"},
         {"type": "contains", "value": "{{env.HOME}}"},
         {"type": "contains", "value": "file://absent.txt"},
-        {"type": "regex", "value": "(?i)x"},
-        {"type": "regex", "value": "x(?!y)"},
-        {"type": "regex", "value": r"(x)\1"},
-        {"type": "regex", "value": "[😀]"},
         {"type": "regex", "value": "("},
-        js("file://check.js"),
-        js("output.length"),
-        js("JSON.parse(output).a >= 0.5"),
-        js("output.match(/a/)"),
-        js("output.toLowerCase().includes('A')"),
-        js("output.includes('a') || JSON.parse(output).a === 1"),
-        js("const a = 1;\noutput.includes('a')"),
-        js("return\noutput.includes('a')"),
+        {"type": "python", "value": "output ==="},
+        {"type": "python", "value": "a = 1\na == 1"},
+        js("file://absent.js"),
+        js("output.includes(context.prompt)"),
+        js("require('fs').existsSync(output)"),
+        js("output.contains('a')"),
         js("(" * 2_000),
     ],
 )
@@ -181,7 +103,7 @@ scenarios:
     assert suite.cases[1].criteria == ("Kind",)
     assert not failures(suite.cases[2], "a: b")
     assert "shared" not in notes
-    assert "t/word.txt is copied" in notes
+    assert "t/word.txt is copied" not in notes
 
 
 def test_each_prompt_gets_a_suite_in_place_where_it_can(run, tmp_path):
@@ -205,12 +127,87 @@ def test_each_prompt_gets_a_suite_in_place_where_it_can(run, tmp_path):
     assert [len(suite.cases) for suite in suites] == [1, 2, 2, 1]
     assert suites[0].configuration.model == Model("anthropic", "claude-haiku-4-5-20251001")
     for part in (
-        "c.py:make is code",
-        "openai:gpt-6-luna is left out",
+        "p/c.py does not exist",
         'c.yaml:4: "asert"',
         "b.txt:3: the prompt",
     ):
         assert part in notes
+
+
+@pytest.mark.parametrize(
+    ("assertion", "words"),
+    [
+        ({"type": "factuality", "value": "It is {{word}}."}, "Reference: It is {{word}}."),
+        ({"type": "g-eval", "value": ["Kind"], "threshold": 0.8}, "at least 0.8"),
+        ({"type": "model-graded-closedqa", "value": "Is kind"}, "Is kind"),
+        ({"type": "is-refusal"}, "refuses"),
+    ],
+)
+def test_what_a_model_graded_becomes_a_criterion(run, assertion, words):
+    notes, suite = run(asserting(assertion))
+    assert "left out" not in notes
+    assert words in suite.cases[0].criteria[0]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        '[{"role": "system", "content": "Hi"}, {"role": "user", "content": {{ turns[0].content | dump }} }]',
+        '[{"role": "system", "content": "{{ none | default("Hi") }}"}, {"role": "user", "content": "{{q}}"}]',
+        '[{"role": "system", "content": "Hi"}, {% for turn in turns %}{"role": "{{ turn.role }}", "content": '
+        "{{ turn.content | dump }} }{% if not loop.last %},{% endif %}{% endfor %}]",
+    ],
+)
+def test_a_json_prompt_with_tags_sends_its_messages(run, prompt):
+    question = 'A "b"\nuser:\nc'
+    variables = {"q": question, "turns": [{"role": "user", "content": question}]}
+    config = {"prompts": ["file://p.json"], "tests": [{"vars": variables}]}
+    _, suite = run(json.dumps(config), {"p.json": prompt.replace("none", "absent")}, "c.json")
+    assert sent(suite) == [("system", "Hi"), ("user", question)]
+
+
+def test_a_variable_that_is_the_whole_prompt_may_be_a_conversation_or_a_template(run):
+    turns = [{"role": "system", "content": "Hi"}, {"role": "user", "content": "Why?"}]
+    config = {"prompts": ["{{turns | dump}}"], "tests": [{"vars": {"turns": turns}}]}
+    assert sent(run(json.dumps(config))[1]) == [("system", "Hi"), ("user", "Why?")]
+    config = {
+        "providers": ["openai:gpt-6-luna"],
+        "tests": [{"vars": {"prompt": "file://p.txt", "q": "Why?"}}],
+    }
+    _, suite = run(json.dumps(config), {"p.txt": "Answer: {{q}}"}, "d.yaml")
+    assert (suite.configuration.prompt.reference, sent(suite)) == ("p.txt", [("user", "Answer: Why?")])
+
+
+def test_variables_schemas_and_rubrics_are_read_in_place(run, tmp_path):
+    config = f"""{START}
+defaultTest: {{vars: {{word: 'file://word.txt'}}}}
+tests: [assert: [{{type: is-json, value: 'file://s.json'}}, {{type: llm-rubric, value: 'file://r.txt'}}]]
+"""
+    notes, suite = run(config, {"word.txt": "tea", "s.json": '{"type": "object"}', "r.txt": "Kind"})
+    assert "copied" not in notes
+    assert [part.path for part in suite.configuration.prompt.variable_files] == ["word.txt"]
+    assert {"s.json", "r.txt"} <= load_suite(DiskTree(tmp_path), suite.path, "c").reads.paths
+
+
+def test_tools_are_named_by_their_file(tmp_path):
+    config = """
+        prompts: [Hello there]
+        providers: [{id: 'openai:gpt-6-luna', config: {tools: 'file://tools.json'}}]
+        tests: [assert: [{type: tool-call-f1, value: [f]}]]
+    """
+    tools = [{"type": "function", "function": {"name": name}} for name in "fg"]
+    write(tmp_path, {"c.yaml": config, "tools.json": json.dumps(tools)})
+    import_file(tmp_path / "c.yaml")
+    suite = yaml.safe_load((tmp_path / "c.prompttest.yaml").read_text(encoding="utf-8"))
+    assert suite["tools"] == "tools.json"
+    assert suite["cases"][0]["checks"] == [{"all_of": [{"calls_tool": "f"}, {"not": {"calls_tool": "g"}}]}]
+
+
+def test_several_models_give_one_suite_and_a_command(tmp_path):
+    write(tmp_path, {"c.yaml": "prompts: [Hi there]\nproviders: [openai:gpt-6-luna, 'ollama:chat:qwen3:4b']"})
+    report = import_file(tmp_path / "c.yaml")
+    assert report.written == ("c.prompttest.yaml",)
+    assert report.compare_commands == ("prompttest compare c --model ollama/qwen3:4b",)
 
 
 def test_no_key_or_address_enters_the_suite(run, tmp_path):
@@ -279,7 +276,7 @@ def test_nothing_is_overwritten(run, tmp_path):
 
 def test_a_file_of_another_kind_is_refused(run, tmp_path):
     assert "prompttest init" in refusal(run, "Hello", path="p.md")
-    assert "make.py is code" in refusal(run, "prompts: [file://make.py]")
+    assert "make.py does not exist" in refusal(run, "prompts: [file://make.py]")
     assert "is not a file" in refusal(import_file, tmp_path / "absent.yaml")
 
 

@@ -25,6 +25,18 @@ def root(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.parametrize(
+    ("provider", "entry"),
+    [("python", "src/app.py:answer"), ("command", "node src/app.mjs"), ("endpoint", "help-desk")],
+)
+def test_an_applications_suite_lists_what_it_depends_on(root, provider, entry):
+    code = {"src/app.py": "def answer(request): ...", "src/app.mjs": "1", "tests/test_app.py": "1"}
+    write(root, {**code, "policy.txt": "Be kind.", "README.md": "Hi"})
+    outcome = start(root, provider=provider, model=entry).outcome
+    assert not outcome.mistakes
+    assert yaml.safe_load((root / outcome.written[0]).read_bytes())["depends_on"] == ["policy.txt", "src/"]
+
+
 def workflow(root):
     return yaml.safe_load((root / WORKFLOW).read_text(encoding="utf-8"))
 

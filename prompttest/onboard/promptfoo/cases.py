@@ -36,8 +36,18 @@ from prompttest.repo.files import is_glob
 from prompttest.suite import tables
 from prompttest.suite.formats.prompt_file import word
 
-_TEST_KEYS = ("description", "vars", "assert", "options", "threshold", "prompts", "providers", "metadata")
-_UNSUPPORTED_TEST_KEYS = ("provider", "providerOutput", "assertScoringFunction")
+_TEST_KEYS = (
+    "description",
+    "vars",
+    "assert",
+    "options",
+    "threshold",
+    "prompts",
+    "provider",
+    "providers",
+    "metadata",
+)
+_UNSUPPORTED_TEST_KEYS = ("providerOutput", "assertScoringFunction")
 _OPTIONS = (
     "provider",
     "transform",
@@ -239,7 +249,7 @@ def _expanded(
         )
         nodes |= added
     source.note_unread(options, "the test's options", _OPTIONS, _UNSUPPORTED_OPTIONS)
-    if "provider" in merged:
+    if "provider" in merged and merged["provider"] not in provider.labels:
         raise Untranslatable("it has a provider of its own", "give it a suite of its own")
     if not is_named(merged.get("providers"), provider.labels):
         raise Untranslatable(f"it is not for {provider.labels[0]}", "import again with its provider first")
