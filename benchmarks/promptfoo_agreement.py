@@ -49,11 +49,14 @@ def our_result(case, answer):
 
 
 def promptfoo_results(executable, pairs):
-    """An error, as from a transform that throws, counts as a failure, as it does for promptfoo's exit code."""
-    tests = [
-        {"vars": VARIABLES, "assert": [assertion], "providerOutput": answer} for assertion, answer in pairs
+    """An error, as from a transform that throws, counts as a failure, as in promptfoo's exit code."""
+    tests = []
+    for assertion, answer in pairs:
+        tests.append({"vars": VARIABLES, "assert": [assertion], "providerOutput": answer})
+    command = [
+        executable,
+        *["eval", "-c", "c.json", "-o", "out.json", "--no-cache", "--no-write", "--no-table"],
     ]
-    command = [executable, *["eval", "-c", "c.json", "-o", "out.json", "--no-cache", "--no-write", "--no-table"]]
     with tempfile.TemporaryDirectory() as folder:
         config = {"prompts": ["x"], "providers": ["echo"], "tests": tests}
         Path(folder, "c.json").write_text(json.dumps(config), encoding="utf-8")

@@ -68,11 +68,13 @@ def test_a_change_of_what_a_provider_reads_is_tested(project, provider, files):
     [
         (
             "make.py",
-            "def make(context):\n    return [{'role': 'system', 'content': 'OLD'}, {'role': 'user', 'content': '{{q}}'}]",
+            "def make(context):\n    return [{'role': 'system', 'content': 'OLD'}, "
+            "{'role': 'user', 'content': '{{q}}'}]",
         ),
         pytest.param(
             "make.mjs",
-            "export const make = ({vars}) => [{role: 'system', content: 'OLD'}, {role: 'user', content: vars.q}];",
+            "export const make = ({vars}) => "
+            "[{role: 'system', content: 'OLD'}, {role: 'user', content: vars.q}];",
             marks=needs_node,
         ),
     ],

@@ -213,6 +213,8 @@ def _read(source: Source, listed: _Listed, name: str) -> ImportedPrompt:
 
 def _copy(source: Source, name: str, ending: str, text: Text) -> Draft:
     path = source.beside_suite(name + ending)
+    if source.files.exists(path):
+        path = source.beside_suite(f"{name}-copy{ending}")
     return Draft(name, path, [], new_files={path: f"{text.rstrip()}\n"})
 
 
