@@ -10,12 +10,12 @@ from typing import Any
 from prompttest.core import limits
 from prompttest.core.errors import InputError, input_error, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at, is_blank, typed
-from prompttest.models.types import JAVASCRIPT_ENDINGS
 from prompttest.onboard.new_suite import Notes, Untranslatable, Written
 from prompttest.onboard.promptfoo.target import Script
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite import documents
 from prompttest.suite.check_reader import CheckReader
+from prompttest.suite.formats import JAVASCRIPT_ENDINGS
 from prompttest.suite.templates import MissingVariable, compile_template
 
 FILE = "file://"
