@@ -75,9 +75,11 @@ class Source:
         self.referred_to: set[str] = set()
         self._documents: dict[str, Node] = {config.path: config}
         self._read = 0
-        # The number of each unnamed server, by its address, and the names that endpoints have taken.
+        # The number of each unnamed server, by its address.
         self.servers: dict[str, int] = {}
+        # The names that endpoints and adapters have taken.
         self.endpoints: set[str] = set()
+        self.adapters: set[str] = set()
         self._checks = CheckReader(Fields("", 0), files, config.path)
 
     def from_suite(self, path: str) -> str:

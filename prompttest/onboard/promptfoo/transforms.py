@@ -67,6 +67,8 @@ def in_javascript(transforms: Sequence[str]) -> list[str]:
             # A template literal would change if its lines were indented.
             inner = body if "`" in body else textwrap.indent(body, "  ")
             statements.append(f"output = (() => {{\n{inner}\n}})();")
+        if code not in (PARSE, *_PYTHON_METHODS):
+            statements.append('if (output == null) throw new Error("the transform gave nothing");')
     return statements
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import Model
-from prompttest.onboard.new_suite import Draft, Untranslatable
+from prompttest.onboard.new_suite import Draft, Untranslatable, unused
 from prompttest.onboard.promptfoo.adapters.code_parts import identifier, read_part
 from prompttest.onboard.promptfoo.prompts import ImportedPrompt
 from prompttest.onboard.promptfoo.source import Source
@@ -36,7 +36,8 @@ def with_application(source: Source, draft: Draft, provider: Provider, prompt: I
     with source.notes.or_leave_out(provider.node, "the provider"):
         adapter = _Adapter(source, _language(provider, prompt))
         code = adapter.write(provider, prompt)
-        file = f"{identifier(draft.name)}_adapter{_ENDINGS[adapter.language]}"
+        name = unused(identifier(draft.name), source.adapters, "_")
+        file = f"{name}_adapter{_ENDINGS[adapter.language]}"
         draft.new_files[source.beside_suite(file)] = code
         params = provider.model.params if provider.model else provider.config
         draft.model = Model(adapter.language, f"{file}:answer", params)
