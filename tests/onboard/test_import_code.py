@@ -130,6 +130,13 @@ def test_assertions_in_code_keep_their_meaning_and_their_files_are_watched(proje
     assert passed == {case["id"] for case in cases[::3]}
 
 
+def test_an_adapter_for_typescript_is_typescript_too(project):
+    test = {"vars": {"q": "tea"}, "assert": [{"type": "javascript", "value": "file://a.ts:isOk"}]}
+    files = {"evals/p.ts": "export default class {}", "evals/a.ts": "export const isOk = () => true;"}
+    output = imported(project, {"providers": ["file://p.ts"], "tests": [test]}, files)
+    assert "shop_adapter.mts" in output and "shop_assertions.mts" in output
+
+
 class Service(LoopbackServer):
     def respond(self, received):
         return Reply(body={"data": [{"reply": f"{received.body['ask']['text']}: {received.body['tone']} 3"}]})

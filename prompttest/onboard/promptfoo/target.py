@@ -20,6 +20,10 @@ class Script:
     path: str = ""
     function: str | None = None
 
+    @property
+    def is_typescript(self) -> bool:
+        return self.kind == "javascript" and self.path.endswith(("ts", "tsx", "jsx"))
+
 
 @dataclass(frozen=True, eq=False)
 class Provider:

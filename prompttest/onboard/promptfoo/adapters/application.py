@@ -37,11 +37,13 @@ def with_application(source: Source, draft: Draft, provider: Provider, prompt: I
         adapter = _Adapter(source, _language(provider, prompt))
         code = adapter.write(provider, prompt)
         name = unused(identifier(draft.name), source.adapters, "_")
-        file = f"{name}_adapter{_ENDINGS[adapter.language]}"
+        scripts = [each for each in (provider.script, prompt.function) if each and each.kind != "echo"]
+        # The entry file's ending decides whether node is set up for TypeScript.
+        ending = ".mts" if any(script.is_typescript for script in scripts) else _ENDINGS[adapter.language]
+        file = f"{name}_adapter{ending}"
         draft.new_files[source.beside_suite(file)] = code
         params = provider.model.params if provider.model else provider.config
         draft.model = Model(adapter.language, f"{file}:answer", params)
-        scripts = [each for each in (provider.script, prompt.function) if each and each.kind != "echo"]
         draft.needs_dependencies = bool(scripts)
         draft.entry_files = tuple(script.path for script in scripts if script.kind != "command")
     return draft

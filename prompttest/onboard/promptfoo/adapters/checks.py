@@ -7,7 +7,7 @@ import json
 import keyword
 import posixpath
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from prompttest.onboard.new_suite import Written, unused
@@ -31,31 +31,51 @@ class CheckFunction:
         return {name: value for name, value in options.items() if value is not None}
 
 
+@dataclass
+class _AdapterFile:
+    name: str
+    # Each function's name, by its code before and after the name.
+    functions: dict[tuple[str, str], str] = field(default_factory=dict)
+    # By each of the user's files: the code that imports it, and the name of its module.
+    imports: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    @property
+    def language(self) -> str:
+        return "python" if self.name.endswith(".py") else "javascript"
+
+    def text(self) -> str:
+        shared, gap = read_part("assertions.mjs"), "\n\n"
+        if self.language == "python":
+            shared, gap = read_part("assertions.py"), "\n\n\n"
+        imports = "\n".join(code for code, _ in self.imports.values())
+        shared = shared.replace("\nIMPORTS\n", f"\n{imports}\n" if imports else "")
+        functions = [start + name + rest for (start, rest), name in self.functions.items()]
+        return gap.join([shared, *functions]) + "\n"
+
+
 class CheckAdapters:
     """Collects the functions of one import, in one file for each language."""
 
     def __init__(self, source: Source, name: str) -> None:
         self._source = source
-        self._files = {
-            "python": f"{identifier(name)}_assertions.py",
-            "javascript": f"{identifier(name)}_assertions.mjs",
-        }
-        # By language: each function's name, by its code with the name left open.
-        self._functions: dict[str, dict[tuple[str, str], str]] = {"python": {}, "javascript": {}}
-        # By language: the line that imports each file, and the name that it gets.
-        self._imports: dict[str, dict[str, tuple[str, str]]] = {"python": {}, "javascript": {}}
+        # An adapter's ending decides whether node is set up for TypeScript.
+        self._python, self._javascript, self._typescript = self._files = [
+            _AdapterFile(f"{identifier(name)}_assertions{ending}") for ending in (".py", ".mjs", ".mts")
+        ]
         self._taken: set[str] = set()
 
     def has(self, check: Written) -> bool:
         """Whether the check calls one of these files, which are not yet written."""
         if not isinstance(check, dict):
             return False
-        return any(str(check.get(kind)).startswith(f"{file}:") for kind, file in self._files.items())
+        return any(str(check.get(file.language)).startswith(f"{file.name}:") for file in self._files)
 
     def add_python(self, function: CheckFunction) -> Written:
         options = ", ".join(f"{name}={value!r}" for name, value in function.options.items())
         body = textwrap.indent("\n".join(function.statements), "    ")
-        return self._add("python", function, f"@assertion({options})\ndef ", f"(output, context):\n{body}")
+        return self._add(
+            self._python, function, f"@assertion({options})\ndef ", f"(output, context):\n{body}"
+        )
 
     def add_file(self, script: Script, function: CheckFunction) -> Written:
         module = self._module(script)
@@ -66,31 +86,25 @@ class CheckAdapters:
         body = "".join(f"  {statement}\n" for statement in [*function.statements, call])
         options = json.dumps(function.options, ensure_ascii=False)
         rest = f" = assertion({options}, (output, context) => {{\n{body}}});"
-        return self._add("javascript", function, "export const ", rest)
+        return self._add(self._file_for(script), function, "export const ", rest)
 
     def files(self) -> dict[str, str]:
         """Gives the text of each adapter that is needed, by its path from the root."""
-        written = {}
-        for language, file in self._files.items():
-            if not self._functions[language]:
-                continue
-            imports = "\n".join(line for line, _ in self._imports[language].values())
-            functions = [start + name + rest for (start, rest), name in self._functions[language].items()]
-            gap = "\n\n\n" if language == "python" else "\n\n"
-            shared = read_part(f"assertions{posixpath.splitext(file)[1]}")
-            shared = shared.replace("\nIMPORTS\n", f"\n{imports}\n" if imports else "")
-            written[self._source.beside_suite(file)] = gap.join([shared, *functions]) + "\n"
-        return written
+        return {self._source.beside_suite(file.name): file.text() for file in self._files if file.functions}
 
-    def _add(self, language: str, function: CheckFunction, start: str, rest: str) -> Written:
-        known = self._functions[language]
-        if (start, rest) not in known:
-            known[start, rest] = unused(f"check_{identifier(function.title)}", self._taken, "_")
-        return {language: f"{self._files[language]}:{known[start, rest]}"}
+    def _file_for(self, script: Script) -> _AdapterFile:
+        if script.kind == "python":
+            return self._python
+        return self._typescript if script.is_typescript else self._javascript
+
+    def _add(self, file: _AdapterFile, function: CheckFunction, start: str, rest: str) -> Written:
+        if (start, rest) not in file.functions:
+            file.functions[start, rest] = unused(f"check_{identifier(function.title)}", self._taken, "_")
+        return {file.language: f"{file.name}:{file.functions[start, rest]}"}
 
     def _module(self, script: Script) -> str:
         """Imports the script's file once, and gives the name of its module."""
-        imports = self._imports[script.kind]
+        imports = self._file_for(script).imports
         if script.path not in imports:
             stem = posixpath.splitext(posixpath.basename(script.path))[0]
             name = unused(f"file_{identifier(stem)}", self._taken, "_")
