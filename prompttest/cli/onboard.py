@@ -28,7 +28,7 @@ def _print_outcome(outcome: "WriteReport") -> None:
         if problems:
             click.echo("\n".join(["", heading, *describe(problems)]))
     if outcome.compare_commands:
-        click.echo("\nA suite gates one model. To set the others beside it:")
+        click.echo("\nA suite gates one provider. To set the others beside it:")
     for command in outcome.compare_commands:
         click.echo(f"  {command if command.isprintable() else ascii(command)}")
 

@@ -63,6 +63,6 @@ def import_file(file: Path, name: str | None = None) -> WriteReport:
 
 def _compare_command(draft: Draft) -> str:
     words = ["prompttest", "compare", draft.name]
-    for model in draft.compared:
-        words += ["--model", str(model)]
+    for argument in draft.compared:
+        words += ["--model", argument]
     return shlex.join(words)

@@ -54,7 +54,7 @@ def describe(problems: Iterable[Problem]) -> list[str]:
     return ["".join(sign if sign.isprintable() else " " for sign in line) for line in described]
 
 
-def _model(model: Model) -> dict[str, Any]:
+def written_model(model: Model) -> dict[str, Any]:
     written: dict[str, Any] = {
         "provider": model.provider,
         "name": model.name,
@@ -114,10 +114,10 @@ def lay_out(drafts: list[Draft], folder: str, name: str, comment: list[str]) -> 
         suite = {
             "prompt": draft.prompt and posixpath.relpath(f"/{draft.prompt}", f"/{folder}"),
             "template": draft.template,
-            "model": draft.model and _model(draft.model),
+            "model": draft.model and written_model(draft.model),
             "depends_on": draft.depends_on,
             "tools": draft.tools,
-            "judge": draft.judge and _model(draft.judge),
+            "judge": draft.judge and written_model(draft.judge),
             **common,
             "cases": f"{name}.cases.yaml" if is_shared else cases,
         }

@@ -94,8 +94,8 @@ class Draft:
     needs_dependencies: bool = False
     entry_files: tuple[str, ...] = ()
     depends_on: list[str] = field(default_factory=list)
-    # Other models that the tests ran on.
-    compared: tuple[Model, ...] = ()
+    # What else the tests ran on, as `--model` arguments of `prompttest compare`.
+    compared: list[str] = field(default_factory=list)
 
     @property
     def file_name(self) -> str:

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import shutil
 
 import pytest
@@ -208,6 +209,21 @@ def test_several_models_give_one_suite_and_a_command(tmp_path):
     report = import_file(tmp_path / "c.yaml")
     assert report.written == ("c.prompttest.yaml",)
     assert report.compare_commands == ("prompttest compare c --model ollama/qwen3:4b",)
+
+
+@pytest.mark.parametrize(
+    ("provider", "other"),
+    [
+        ("ollama:qwen3:4b", {"provider": "ollama", "name": "qwen3:4b", "params": {"temperature": 1}}),
+        ("file://app.py", {"params": {"temperature": 1}}),
+    ],
+)
+def test_other_settings_of_a_provider_are_compared_too(tmp_path, provider, other):
+    providers = [{"id": provider, "config": {"temperature": value}} for value in (0, 1, 0)]
+    write(tmp_path, {"c.json": json.dumps({"prompts": ["Hi there"], "providers": providers}), "app.py": "1"})
+    report = import_file(tmp_path / "c.json")
+    assert (len(report.cases), report.left_out) == (1, ())
+    assert shlex.split(report.compare_commands[0])[3:] == ["--model", json.dumps(other)]
 
 
 def test_no_key_or_address_enters_the_suite(run, tmp_path):

@@ -40,13 +40,13 @@ def draft_config(files: Files, config: Fields, name: str, notes: Notes) -> list[
     drafts: list[Draft] = []
     for prompt in prompts:
         allowed = [provider for provider in providers if is_named(provider.prompts, prompt.labels)]
-        gated, compared = choose_providers(source, allowed, prompt.function is not None)
-        for provider in gated:
+        chosen = choose_providers(source, allowed, prompt.function is not None)
+        for number, (provider, compared) in enumerate(chosen.items()):
             if provider not in tests_by_provider:
                 tests_by_provider[provider] = read_tests(source, provider, adapters, columns)
             tests = [test for test in tests_by_provider[provider] if is_named(test.prompts, prompt.labels)]
             for draft in _drafts(source, prompt, provider, tests):
-                if provider is not gated[0]:
+                if number:
                     draft.name += f"-{slug(provider.labels[-1] or provider.labels[0])}"
                 draft.name = unused(draft.name, {other.name for other in drafts})
                 draft.compared = compared

@@ -1,10 +1,12 @@
 """Reads promptfoo's providers, and decides which of them get a suite."""
 
+import json
 import re
 from dataclasses import replace
 
 from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, require
 from prompttest.models.types import Model
+from prompttest.onboard.layout import written_model
 from prompttest.onboard.model_choice import usual_model
 from prompttest.onboard.promptfoo.http_provider import read_endpoint
 from prompttest.onboard.promptfoo.model_provider import read_model
@@ -95,10 +97,10 @@ def _read_script(source: Source, provider: Provider, reference: Text, config: Fi
 
 def choose_providers(
     source: Source, providers: list[Provider], has_prompt_function: bool
-) -> tuple[list[Provider], tuple[Model, ...]]:
-    """Gives the providers that get a suite, and the models to set beside it with `prompttest compare`.
+) -> dict[Provider, list[str]]:
+    """Gives the providers that get a suite, each with the `--model` arguments that compare it with others.
 
-    That command takes only models, so each application gets a suite of its own.
+    `prompttest compare` cannot name another application, so each gets a suite of its own.
     """
     applications = [each for each in providers if each.is_application or has_prompt_function]
     if applications:
@@ -108,26 +110,35 @@ def choose_providers(
                 source.notes.leave_out(
                     other.node, f"the provider {other.node}", reason, "copy the suite for it"
                 )
-        return [each for each in applications if each.is_carried] or applications[:1], ()
-    compared: dict[str, Model] = {}
+        providers = [each for each in applications if each.is_carried] or applications[:1]
+    chosen: dict[Provider, list[str]] = {}
     for provider in providers:
-        assert provider.model
-        model = provider.model
-        first = next(iter(compared.values()), model)
-        if compared.get(str(model)) == model:
+        gated = next((each for each in chosen if _is_comparable(each, provider, bool(applications))), None)
+        if gated is None:
+            chosen[provider] = []
             continue
-        if str(model) in compared:
-            reason, remedy = (
-                "prompttest compare cannot tell it from the same model with other parameters",
-                "copy the suite, and change its params",
-            )
-            source.notes.leave_out(provider.node, f"the provider {provider.node}", reason, remedy)
-            continue
-        if (model.params, model.api) != (first.params, first.api):
-            message = "prompttest compare takes only this provider's model, without its own parameters"
-            source.notes.add(provider.node, message, "to test those too, copy the suite")
-        compared[str(model)] = model
-    return providers[:1], tuple(compared.values())[1:]
+        argument = _compare_argument(gated, provider)
+        if argument and argument not in chosen[gated]:
+            chosen[gated].append(argument)
+    return chosen
+
+
+def _is_comparable(gated: Provider, other: Provider, are_applications: bool) -> bool:
+    """Whether the suite for `gated` can run on `other` too, with the same checks."""
+    if (gated.transforms, gated.tools) != (other.transforms, other.tools):
+        return False
+    return not are_applications or (gated.script is not None and gated.script == other.script)
+
+
+def _compare_argument(gated: Provider, other: Provider) -> str | None:
+    """Names `other` for `prompttest compare`. Gives None where it is the same as `gated`."""
+    if (gated.model, gated.config) == (other.model, other.config):
+        return None
+    if not gated.model or not other.model:
+        return json.dumps({"params": other.config})
+    if (gated.model.params, gated.model.api) == (other.model.params, other.model.api):
+        return str(other.model)
+    return json.dumps({**written_model(other.model), "params": other.model.params})
 
 
 def read_grader(source: Source, nodes: list[Node]) -> Model | None:
