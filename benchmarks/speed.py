@@ -1,4 +1,4 @@
-"""Time prompttest, a bare client and the peers against one stand-in server. docs/speed.md has the results.
+"""Time prompttest, a bare client and the peers against one stand-in server. speed.md has the results.
 
     python benchmarks/speed.py [--promptfoo EXECUTABLE] [--inspect EXECUTABLE] [--repeats N] [--only NAME ...]
 

@@ -1,4 +1,4 @@
-"""Measure how long the gate waits for answers, against the least that it could. docs/speed.md has the method.
+"""Measure how long the gate waits for answers, against the least that it could. speed.md has the method.
 
     python -m benchmarks.speed_waits [--only NAME ...] [--answer-times ANSWERS.jsonl]
 

@@ -151,7 +151,7 @@ def test_the_documented_failures_are_the_real_ones(heading, check, answer, reaso
     case = case_with(check, files)
 
     def call_code(function, *arguments):
-        return list(functions[function.rpartition(":")[2]](*arguments)), 0
+        return list(functions[function.rpartition(":")[2]](*arguments[:2])), 0
 
     judgements = dict.fromkeys(case.criteria, Judgement(False, "It agrees to book a flight."))
     # An entry that describes its answer, and does not quote it, gets one that is slow and calls a tool.

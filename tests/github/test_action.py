@@ -69,7 +69,7 @@ def test_every_library_that_a_check_needs_is_there(site):
     site.model.script = lambda asked: "Non." if "breaks" in asked.system and asked.input == "a" else reply
     reports = {name: f"report.{name}" for name in ("json", "markdown", "html", "junit")}
     ran = site.open(prompt("breaks")).run(own_process=True, inputs=reports)
-    assert ran.verdict == "needs_acceptance" and "2 → 1 of 2" in ran.summary
+    assert ran.verdict == "needs_acceptance" and "| 2 → 1 |" in ran.summary
     assert all((ran.workspace / path).stat().st_size for path in reports.values())
 
 

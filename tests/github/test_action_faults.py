@@ -74,7 +74,7 @@ def test_an_outage_after_the_run_does_not_lose_the_verdict(site, model):
 def test_a_missing_permission_is_named_and_the_verdict_still_arrives(site, held, line, change, code):
     ran = site.open(change).run(permissions=PERMISSIONS | held)
     assert ran.code == code and f'add "{line}"' in ran.log
-    assert line in ran.summary and "cases pass" in ran.summary
+    assert line in ran.summary and "Cases that pass" in ran.summary
 
 
 def repack(body, change):
@@ -122,7 +122,7 @@ def test_a_comment_that_was_saved_in_a_browser_keeps_its_result(site):
     pull = site.open(REGRESSED)
     pull.run()
     pull.comments[0]["body"] = pull.comment.replace("\n", "\r\n")
-    assert site.run(pull.label()).verdict == "accepted" and "Prompt diff" in pull.comment
+    assert site.run(pull.label()).verdict == "accepted" and "What was tested" in pull.comment
 
 
 def test_a_comment_deleted_in_mid_run_is_posted_again(site):
