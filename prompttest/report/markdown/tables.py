@@ -83,5 +83,5 @@ def _case_row(case: CaseResult) -> list[str]:
         ]
         notes = f"Fails {' and '.join(names)}. {notes}".strip()
     name = code(case.id) + (f" {prose(case.group, 40)}" if case.group else "")
-    outcome = f"{icon} {wording.outcome_word(case)}".strip()
+    outcome = f"{icon}\u00a0{wording.outcome_word(case)}".strip()
     return [name, wording.counts(case.baseline), wording.counts(case.candidate), outcome, notes]

@@ -1,6 +1,6 @@
 """What caused a regression."""
 
-from prompttest.core.text import some
+from prompttest.core.text import plural, some
 from prompttest.gate.result import Cause, SuiteResult
 
 
@@ -21,7 +21,7 @@ def cause_text(cause: Cause) -> str:
     )
     if cause.is_across_cases:
         return f"{edit} made answers worse. On the cases that fell, {counts}."
-    return f"{edit} broke {some(cause.cases, 5)}: {counts}."
+    return f"{edit} broke {plural(len(cause.cases), 'case')} ({some(cause.cases, 4)}): {counts}."
 
 
 def cause_diff(cause: Cause) -> str:
