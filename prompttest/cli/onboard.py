@@ -62,7 +62,9 @@ def init_command(prompt: str | None, provider: str | None, model: str | None, na
             click.echo(f"  {path if path.isprintable() else ascii(path)}")
     steps = []
     if set(started.outcome.written) - {WORKFLOW}:
-        steps += ["Check the suite's model, and give it real cases.", "Try it: prompttest run --all"]
+        steps += ["Check the suite's model, and give it real cases.", "Try it: prompttest try SUITE"]
+    if started.runs_application:
+        steps.append(f"In {WORKFLOW}, fit the step that installs dependencies to your application.")
     if WORKFLOW in started.outcome.written:
         steps += _steps_on_github(WORKFLOW, started.secrets)
     if steps:

@@ -56,6 +56,8 @@ def describe_crash(error: BaseException) -> str:
         return "the machine ran out of memory\n  help: raise its limit, or lower the concurrency"
     if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
         return "the machine allows no more threads\n  help: raise its limits on processes and memory"
+    if isinstance(error, BrokenPipeError):
+        return "the program that was reading the output closed it early"
     if isinstance(error, OSError) and error.strerror:
         place = f" ({error.filename})" if error.filename else ""
         return f"the system refused: {error.strerror}{place}\n  help: check the machine's disk and limits"

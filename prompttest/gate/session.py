@@ -68,8 +68,9 @@ class Session:
                 trees,
                 changed_paths=lambda: workspace.changed,
                 client=lambda: self.client,
+                connect=lambda model, side: self._targets.connect(model, side),
             )
-            self._targets = Targets(resources)
+            self._targets: Targets = Targets(resources)
             self.client: Client = Client(settings, self._targets.connect, self._loop.workers, self._secrets)
             self._opened = opened.pop_all()
 

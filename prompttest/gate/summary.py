@@ -35,6 +35,7 @@ def summarise(
     findings += unearned.missing_runs(cases, former_critical)
     findings += unearned.cut_off_follow_ups(cases, decision.pools, max_calls)
     findings += unearned.blind_spots(cases, rule)
+    findings += unearned.too_few_cases(cases, decision.pools, rule)
     findings += [*comparison.findings, *earlier_findings]
 
     former = [decide_case(each, rule, new_must_pass=False)[0] for each in former_critical]

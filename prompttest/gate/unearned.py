@@ -71,6 +71,16 @@ def blind_spots(cases: Sequence[CaseRuns], rule: Rule) -> list[Finding]:
     return findings
 
 
+def too_few_cases(cases: Sequence[CaseRuns], pools: Sequence[PoolDecision], rule: Rule) -> list[Finding]:
+    """Where only pooled tests decide, and none has the cases to show a fall, nothing could be red."""
+    compared = [each for each in cases if each.baseline and each.is_complete and not each.pair.is_shared]
+    if rule.decide_by != "checks" or all(each.case.critical for each in compared):
+        return []
+    if any(each.pool.can_be_significant(rule) for each in pools):
+        return []
+    return [Finding("blind", "The suite has too few cases for decide_by: checks; add cases, or remove it")]
+
+
 def _fails_against_empty_baseline(case: CaseRuns) -> bool:
     """If only the baseline met an outage, a regression would pass for a case that was failing anyway."""
     if not case.baseline or not all(run.empty for run in case.baseline.first):

@@ -46,6 +46,8 @@ class Start:
     # What the workflow takes from the repository's secrets. Empty if the workflow was there already.
     secrets: tuple[str, ...]
     other_prompts: tuple[str, ...]
+    # Whether the workflow is the one that installs and runs the repository's application.
+    runs_application: bool = False
 
 
 def _variables(model: Model) -> list[str]:
@@ -60,8 +62,9 @@ def _variables(model: Model) -> list[str]:
     return [key, *filter(None, [known.address_variable])]
 
 
-def workflow_text(secrets: tuple[str, ...]) -> str:
-    text = package_files(__package__).joinpath("workflow.yml").read_text(encoding="utf-8")
+def workflow_text(secrets: tuple[str, ...], runs_application: bool = False) -> str:
+    name = "application_workflow.yml" if runs_application else "workflow.yml"
+    text = package_files(__package__).joinpath(name).read_text(encoding="utf-8")
     if not secrets:
         return text
     return text.replace(_SECRET.format("OPENAI_API_KEY"), "".join(map(_SECRET.format, secrets)))
@@ -170,5 +173,7 @@ def start(
     models = [each for suite in suites for each in (suite.configuration.model, suite.judge) if each]
     names = [name for each in models for name in _variables(each)]
     secrets = tuple(dict.fromkeys(names or ["OPENAI_API_KEY"]))
-    destination.create({WORKFLOW: workflow_text(secrets)})
-    return Start(replace(outcome, written=(*outcome.written, WORKFLOW)), secrets, tuple(others))
+    runs_application = any(each.is_application and each.provider != "endpoint" for each in models)
+    destination.create({WORKFLOW: workflow_text(secrets, runs_application)})
+    outcome = replace(outcome, written=(*outcome.written, WORKFLOW))
+    return Start(outcome, secrets, tuple(others), runs_application)

@@ -55,7 +55,9 @@ class Repository:
 
     def commit(self, ref: str) -> str:
         if not (sha := self.find_commit(ref)):
-            raise input_error(f'"{ref}" is not a commit here', "check its spelling, or fetch it first")
+            remote = f"origin/{ref}"
+            remedy = f"use {remote}" if self.find_commit(remote) else "check its spelling, or fetch it first"
+            raise input_error(f'"{ref}" is not a commit here', remedy)
         return sha
 
     def parents(self, sha: str) -> list[str]:

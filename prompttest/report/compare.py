@@ -9,6 +9,7 @@ from prompttest.report import gfm
 from prompttest.report.spending import spent_text
 from prompttest.report.terminal import Styled, grid
 from prompttest.report.wording import money
+from prompttest.report.wording.pools import FEWEST_CASES
 
 MAX_CASES_LISTED = 30
 RUNS_PRICED = 1_000
@@ -104,7 +105,7 @@ def conclusions(comparison: ModelComparison) -> list[tuple[str, str, str | None]
         if score.quality and score.quality.is_clear:
             colour = "green" if score.quality.change > 0 else "red"
         sentences = [
-            _quality_text(score.quality),
+            _quality_text(score.quality, score.complete),
             _ratio_text(score.cost, "Cost"),
             _ratio_text(score.latency, "Time"),
         ]
@@ -112,7 +113,7 @@ def conclusions(comparison: ModelComparison) -> list[tuple[str, str, str | None]
     return found
 
 
-def _quality_text(difference: Difference | None) -> str:
+def _quality_text(difference: Difference | None, cases: int) -> str:
     if difference is None:
         return "Not compared: no case has all its runs on both models."
     if not difference.change:
@@ -120,6 +121,8 @@ def _quality_text(difference: Difference | None) -> str:
     direction = "higher" if difference.change > 0 else "lower"
     size = f"pass rate is {abs(difference.change) * 100:.1f} points {direction}"
     p_value = "p under 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.2g}"
+    if not difference.is_clear and cases < FEWEST_CASES:
+        return f"The {size}, but there are too few cases to tell."
     if not difference.is_clear:
         return f"The {size}, which is within the noise ({p_value})."
     return f"Clearly {'better' if difference.change > 0 else 'worse'}: the {size} ({p_value})."

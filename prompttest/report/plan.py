@@ -73,7 +73,8 @@ def _record_text(comparison: Comparison) -> str:
     cost = total([model.cost_usd, judge.cost_usd])
     price = money(None) if cost is None else f"about {money(cost)}"
     return (
-        f"With tag: true, the record for drift checks takes {plural(runs, 'run')} of each case: "
+        "With the action's input tag: true, the record for drift checks takes "
+        f"{plural(runs, 'run')} of each case: "
         f"{plural(model.calls + judge.calls, 'call')}, {price}."
     )
 
@@ -97,15 +98,16 @@ def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[S
         rate = power.smallest_detectable(count, runs, alpha)
         return f"{rate:.1%}" if rate else "too few cases"
 
-    yield (
-        f"The smallest fall from a steady baseline that is found {power.POWER:.0%} of the time:",
-        None,
-    )
-    rows = [
-        [name, count, *(smallest(count, runs) for runs in columns.values())]
-        for name, count in uses.most_common(MAX_ROWS)
-    ]
-    yield grid(["Check", "Cases", *(f"Failing {column}".strip() for column in columns)], rows) + "\n", None
+    if tests:
+        yield f"The smallest fall from a steady baseline that is found {power.POWER:.0%} of the time:", None
+        header = ["Check", "Cases", *(f"Failing {column}".strip() for column in columns)]
+        rows = [
+            [name, count, *(smallest(count, runs) for runs in columns.values())]
+            for name, count in uses.most_common(MAX_ROWS)
+        ]
+        yield grid(header, rows) + "\n", None
+    else:
+        yield "No check has enough cases to show that it slips in a few answers.\n", None
 
     def needed(rate: float, runs: int) -> str:
         chance = power.chance_to_detect(len(cases), runs, rule.alpha, rate) if cases else 0

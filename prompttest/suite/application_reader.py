@@ -56,11 +56,12 @@ def with_code(model: Model, fields: Fields, files: Files, dependencies: dict[str
     if model.provider == "endpoint":
         with errors_at(written.get("params", name)):
             application.check_params(model.params)
-        return _watching(model, None, dependencies)
     if model.provider == "command":
         folder = posixpath.dirname(fields.path)
         named = _files_in_command(name, fields.path, files)
         return _watching(replace(model, folder=folder), folder, dependencies | named)
+    if model.provider not in ("python", "javascript"):
+        return _watching(model, None, dependencies)
     function = read_function(files, fields.path, name, model.provider)
     model = _watching(
         replace(model, name=function.reference), function.source, dependencies | function.imports

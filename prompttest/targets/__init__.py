@@ -1,13 +1,21 @@
 """A case becomes a transcript: through a prompt on a model, or through the user's application."""
 
+import pkgutil
 import threading
 
 from prompttest.models.calls import Side
 from prompttest.models.transport import Transport
 from prompttest.models.types import Model
-from prompttest.targets.endpoint import EndpointTarget
-from prompttest.targets.prompt import PromptTarget
 from prompttest.targets.target import Resources, Target
+
+# By provider; any other is a model. They are imported late, because the recorder's libraries load slowly.
+TARGETS = {
+    "command": "prompttest.targets.application:ApplicationTarget",
+    "python": "prompttest.targets.application:ApplicationTarget",
+    "javascript": "prompttest.targets.application:ApplicationTarget",
+    "endpoint": "prompttest.targets.endpoint:EndpointTarget",
+}
+_PROMPT = "prompttest.targets.prompt:PromptTarget"
 
 
 class Targets:
@@ -15,23 +23,16 @@ class Targets:
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._prompt, self._endpoint = PromptTarget(resources), EndpointTarget(resources)
-        self._application: Target | None = None
+        self._targets: dict[str, Target] = {}
         self._lock = threading.RLock()
         self._transports: dict[object, Transport] = {}
 
     def target_for(self, model: Model) -> Target:
-        if not model.is_application:
-            return self._prompt
-        if model.provider == "endpoint":
-            return self._endpoint
+        name = TARGETS.get(model.provider, _PROMPT)
         with self._lock:
-            if self._application is None:
-                # Imported late, with the recorder and its libraries.
-                from prompttest.targets.application import ApplicationTarget
-
-                self._application = ApplicationTarget(self._resources, self.connect)
-            return self._application
+            if name not in self._targets:
+                self._targets[name] = pkgutil.resolve_name(name)(self._resources)
+            return self._targets[name]
 
     def connect(self, model: Model, side: Side) -> Transport:
         """Connects once, and gives the same transport from then on. Raises InputError."""

@@ -1,10 +1,9 @@
 """The user's application as a command or a function, with the recorder between it and its model."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 from prompttest.core.answer import Answer
 from prompttest.core.application_trace import ApplicationTrace
@@ -52,10 +51,8 @@ class _Version:
 
 
 class ApplicationTarget(Target):
-    def __init__(self, resources: Resources, connect: Callable[[Model, Side], Any]) -> None:
-        """`connect` is the session's, which gives the same transport for the same model and side."""
+    def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
-        self._connect = connect
         self._server = RecorderServer(resources.loop.spawn)
         self._places = asyncio.Semaphore(resources.settings.concurrency)
 
@@ -67,7 +64,8 @@ class ApplicationTarget(Target):
         return _Version(launch, surroundings)
 
     async def run(self, case: Case, request: Request, calls: RunCalls) -> Transcript:
-        version: _Version = self._connect(request.model, calls.side)
+        version = self.resources.connect(request.model, calls.side)
+        assert isinstance(version, _Version)
         trace = ApplicationTrace(changed_lock_files=self._changed_lock_files)
         client, stamp = self.resources.client(), version.surroundings.stamp
         if request.model.provider == "python":
@@ -101,5 +99,6 @@ class ApplicationTarget(Target):
 
     async def _pass_through(self, incoming: Incoming) -> HttpReply:
         model = Model(incoming.upstream.provider, "", origin=incoming.upstream.origin)
-        transport: ForwardingTransport = self._connect(model, "candidate")
+        transport = self.resources.connect(model, "candidate")
+        assert isinstance(transport, ForwardingTransport)
         return await self.resources.loop.workers.run(transport.pass_through, incoming)

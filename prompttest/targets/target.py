@@ -30,9 +30,11 @@ class Resources:
     loop: EventLoop
     secrets: Secrets
     trees: Mapping[Side, Tree]
-    # These two are not known yet when the targets are made.
+    # These are not known yet when the targets are made.
     changed_paths: Callable[[], set[str]]
     client: Callable[[], Client]
+    # Gives the same transport for the same model and side.
+    connect: Callable[[Model, Side], Transport]
 
 
 class RunCalls:

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import prompttest.checks
+from prompttest import targets
 from prompttest.cli import main
 from prompttest.models import providers
 from tests.conftest import assert_current
@@ -124,6 +125,17 @@ def test_a_new_provider_is_the_one_file_that_contributing_shows(project, model, 
         {"prompt.md": OLD_PROMPT, SUITE: suite_text(cases("a"), model={"provider": "acme", "name": "one"})}
     )
     assert project.run().cases["a"]["candidate"]["answers"][0]["text"] == "ok from /generate"
+
+
+def test_a_new_target_is_the_one_file_that_contributing_shows(project, monkeypatch):
+    monkeypatch.setattr(
+        targets, "EchoTarget", contributed("prompttest/targets/echo.py")["EchoTarget"], raising=False
+    )
+    monkeypatch.setitem(targets.TARGETS, "echo", "prompttest.targets:EchoTarget")
+    monkeypatch.setattr("prompttest.models.types.APPLICATIONS", ("echo",))
+    suite = suite_text(cases("a"), model={"provider": "echo", "name": "one"}, depends_on=["app.txt"])
+    project.write({"prompt.md": OLD_PROMPT, "app.txt": "", SUITE: suite})
+    assert project.run().cases["a"]["candidate"]["answers"][0]["text"] == cases("a")[0]["input"]
 
 
 def test_the_examples_of_own_code_run(project):

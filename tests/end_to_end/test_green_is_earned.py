@@ -188,7 +188,7 @@ def test_a_suite_with_a_non_ascii_name_runs_in_a_locale_that_is_not_utf_8(projec
 
 def test_junit_fails_exactly_where_the_gate_is_red(project, model):
     model.script = by_rates({"a": (5, 0)})
-    project.change_prompt(cases("a", "b"), pass_rule={"decide_by": "checks"})
+    project.change_prompt(cases(*"abcdefgh"), pass_rule={"decide_by": "checks"})
     junit = project.scratch / "junit.xml"
     assert project.run("--junit", junit).code == 0
     assert ElementTree.parse(junit).getroot().get("failures") == "0"

@@ -142,6 +142,13 @@ def test_a_rule_dropped_now_and_then_is_caught_across_cases(project, model):
     ]
 
 
+def test_a_suite_too_small_for_decide_by_checks_is_never_green(project, model):
+    model.script = lambda asked: "wrong" if "NEW" in asked.system and asked.input != "a" else "ok"
+    project.change_prompt(cases(*"abcde"), pass_rule={"decide_by": "checks"})
+    ran = project.run()
+    assert ran.verdict == "needs_acceptance" and "too few cases for decide_by: checks" in ran.output
+
+
 def test_decide_by_cases_leaves_the_checks_as_information(project, model):
     model.script = lambda asked: "wrong" if "NEW" in asked.system and asked.repeat == 0 else "ok"
     project.change_prompt(cases(*(f"c{n}" for n in range(12))), pass_rule={"decide_by": "cases"})

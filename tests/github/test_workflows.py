@@ -18,6 +18,14 @@ def test_init_writes_the_least_workflow():
     assert (EXAMPLES / "least.yml").read_bytes() == (ROOT / "prompttest/onboard/workflow.yml").read_bytes()
 
 
+def test_init_writes_the_workflow_that_an_application_needs(project):
+    project.write({"app.py": "def answer(request):\n    return 'hello'\n"})
+    output = project.cli("init", "--provider", "python", "--model", "app.py:answer").output
+    written = project.root / ".github/workflows/prompttest.yml"
+    assert written.read_bytes() == (EXAMPLES / "application.yml").read_bytes()
+    assert "installs dependencies" in output
+
+
 def test_init_ends_with_the_steps_that_are_left(project):
     project.write({"prompt.md": "You are a support assistant for a shop. Be brief."})
     steps = project.cli("init").output.partition("Next:")[2]

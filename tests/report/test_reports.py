@@ -237,7 +237,7 @@ def test_a_green_comment_says_why_failing_cases_do_not_block(project, model):
 
 def test_a_green_comment_calls_no_case_regressed(project, model):
     model.script = by_rates({"a": (5, 0)})
-    project.change_prompt(cases("a", "b"), pass_rule={"decide_by": "checks"})
+    project.change_prompt(cases(*"abcdefgh"), pass_rule={"decide_by": "checks"})
     assert project.run("--markdown", project.scratch / "comment.md").code == 0
     assert not re.search("❌|regressed", (project.scratch / "comment.md").read_text(encoding="utf-8"))
 

@@ -45,6 +45,12 @@ def test_result_1():
     assert all("late" in render(result, name) for name in FORMATS)
 
 
+def test_result_2():
+    result = read_result(STORED / "result-2.json")
+    assert_holds(json.loads(render(result, "json")), json.loads(sample("result-2.json")))
+    assert all(result.suites[0].cases[0].id in render(result, name) for name in FORMATS)
+
+
 def test_coverage_1_and_calibration_1():
     for kind, name in ((Coverage, "coverage-1.json"), (CalibrationFile, "calibration-1.json")):
         assert_whole(from_json(kind, sample(name)), sample(name))

@@ -14,6 +14,7 @@ from prompttest.core.errors import InputError
 from prompttest.core.messages import Message, json_object
 from prompttest.core.nodes import show
 from prompttest.core.text import clip
+from prompttest.core.transcript import calls_in
 from prompttest.gate.result import CaseResult, CaseSide, SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.report.wording.facts import model_text, version_name
@@ -28,9 +29,13 @@ def direction(text: str) -> Literal["ltr", "rtl"]:
 
 
 def answer_text(run: Run) -> str:
-    """The run's tool calls, and its replies."""
+    """The run's tool calls and its replies, in the order in which they came."""
     calls = [f"[calls {call.name} with {call.arguments}]" for call in run.tool_calls]
-    return "\n".join(filter(None, [*calls, replies_text(run)])) or "[no text]"
+    if all(message["role"] != "user" for message in run.messages):
+        return "\n".join(filter(None, [*calls, run.text])) or "[no text]"
+    turns = [_turn_text(turn, with_role=True) for turn in run.messages if turn["role"] != "tool"]
+    last_calls = calls[len(calls_in(run.messages)) :]
+    return "\n".join([*turns, " ".join(filter(None, ["assistant:", run.text, *last_calls]))])
 
 
 def replies_text(run: Run) -> str:

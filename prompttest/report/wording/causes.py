@@ -44,13 +44,14 @@ def no_cause_text(suite: SuiteResult) -> str:
         return ""
     if suite.prompt_diff:
         searched = ", but no single edit was shown to be the cause" if suite.unexplained else ""
-        return f"It lies in the changes below{searched}."
+        return f"One of the changes below{searched}."
     if before.model != after.model:
         return f"The model changed from {before.model} to {after.model}."
     if before.params != after.params:
         return "The model's parameters changed."
-    return "It lies in the application's code or files."
+    return "A change to the application's code or files."
 
 
 def diff_title(suite: SuiteResult) -> str:
-    return f"Changes to {suite.candidate.prompt or 'what the application sends'}"
+    # The diff also covers tools and included files, so it is not named after the prompt's file.
+    return "Changes to the prompt" if suite.candidate.prompt else "Changes to what the application sends"

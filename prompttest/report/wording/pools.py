@@ -6,6 +6,8 @@ from prompttest.core.text import plural
 from prompttest.gate.result import PoolResult, SuiteResult, VersionResult
 
 POOL_COLUMNS = ["Passed before", "Pass now", "Result"]
+# A paired test needs this many to show anything.
+FEWEST_CASES = 6
 
 
 def changed_checks(suite: SuiteResult) -> list[PoolResult]:
@@ -16,8 +18,7 @@ def changed_checks(suite: SuiteResult) -> list[PoolResult]:
 
 
 def _is_large_enough(pool: PoolResult) -> bool:
-    """Whether it has the six cases that a paired test needs to show anything."""
-    return pool.cases >= 6
+    return pool.cases >= FEWEST_CASES
 
 
 def pools_worst_first(pools: list[PoolResult]) -> list[PoolResult]:
@@ -71,6 +72,8 @@ def blind_spot(suite: SuiteResult) -> str:
     if suite.baseline.id == suite.candidate.id and suite.baseline.per_run:
         return "The prompt and the model did not change, so this only shows how they do today."
     fall = suite.overall.detectable if suite.overall else None
+    if fall is None and suite.rule.decide_by == "checks":
+        return "This suite is so small that it could have missed even a large fall."
     if fall is None or suite.rule.decide_by == "cases":
         return "This suite sees only a case that clearly falls, not a check that slips in a few answers."
     points = plural(math.ceil(round(fall * 100, 6)), "point")

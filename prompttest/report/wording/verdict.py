@@ -38,7 +38,7 @@ def main_reason(result: Result) -> str:
         "suite": "more answers fail overall",
         "budget": "the change is over budget",
         "new_failure": f"{plural(new, 'new case')} {_fail(new)}",
-        "blind": "the comparison could not show a regression",
+        "blind": "part of the comparison could show nothing",
         "dropped_value": "the prompt no longer uses a value",
         "weakened": "the tests changed",
         "confounded": "prompt and model changed together",
