@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from prompttest.core.errors import InputError
 from prompttest.onboard.new_suite import STAND_IN, Draft, DraftCase, Notes
+from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files
-from prompttest.repo.one_file_tree import OneFileTree
 from prompttest.suite.formats import read_prompt
 from prompttest.suite.prompt import TEXT, MissingVariableError, Prompt
 from prompttest.suite.templates.template import EACH, ValuePath
@@ -21,7 +21,7 @@ def prompt_of(draft: Draft, files: Files) -> Prompt:
     if not draft.prompt:
         return Prompt("", "", ())
     if draft.prompt in draft.new_files:
-        files = Files(OneFileTree(draft.prompt, draft.new_files[draft.prompt]))
+        files = Files(EditedTree(files.tree, draft.prompt, draft.new_files[draft.prompt].encode()))
     return read_prompt(files, "", draft.prompt, draft.template)
 
 

@@ -98,6 +98,7 @@ def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:
             "id": unused(slug(case.title) or f"case-{number}", ids),
             "input": case.input,
             "vars": own,
+            "attach": list(case.attach),
             "checks": own_checks if checks else [STAND_IN],
         }
         cases.append({key: value for key, value in written.items() if value})
@@ -118,6 +119,7 @@ def lay_out(drafts: list[Draft], folder: str, name: str, comment: list[str]) -> 
             "depends_on": draft.depends_on,
             "tools": draft.tools,
             "judge": draft.judge and written_model(draft.judge),
+            "budget": draft.budget,
             **common,
             "cases": f"{name}.cases.yaml" if is_shared else cases,
         }

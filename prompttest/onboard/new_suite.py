@@ -73,6 +73,8 @@ class DraftCase:
     input: str | None = None
     # The node that it was made from, for notes.
     origin: object = None
+    # Images and PDFs, by their paths from the suite.
+    attach: tuple[str, ...] = ()
 
 
 @dataclass
@@ -88,6 +90,7 @@ class Draft:
     variables: dict[str, Any] = field(default_factory=dict)
     # The path of a file from the suite, or the tools themselves.
     tools: str | list[Any] | None = None
+    budget: dict[str, str] = field(default_factory=dict)
     # Adapters, and the copy of a prompt that could not be used in place, by their paths from the root.
     new_files: dict[str, str] = field(default_factory=dict)
     # Whether it tests an application whose files must be listed, and those that are known to be its own.

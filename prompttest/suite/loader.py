@@ -104,11 +104,11 @@ def _read_suite(
     with problems.collect():
         dependencies = application_reader.read_dependencies(fields, files)
     with problems.collect():
-        named_model = model_reader.read_model(fields, prompt)
+        named_model = model_reader.read_model(fields, prompt, files)
         if named_model:
             model = application_reader.with_code(named_model, fields, files, dependencies)
     with problems.collect():
-        judge = model_reader.read_judge(fields)
+        judge = model_reader.read_judge(fields, files)
     with problems.collect():
         rule = read_rule(fields.get("pass_rule"))
     with problems.collect():

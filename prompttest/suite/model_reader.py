@@ -2,15 +2,18 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from prompttest.core.nodes import (
     Fields,
+    Items,
     Node,
     as_choice,
     as_fields,
     as_flag,
     as_text,
     error_at,
+    errors_at,
     is_blank,
     require,
     typed,
@@ -18,17 +21,23 @@ from prompttest.core.nodes import (
 from prompttest.models.providers import API_CHOICES
 from prompttest.models.providers.headers import find_header_mistake
 from prompttest.models.types import APPLICATIONS, Model
+from prompttest.repo.files import Files, relative_to
+from prompttest.suite import documents
 from prompttest.suite.formats import wire
 from prompttest.suite.prompt import Prompt
 
 KEYS = ("model", "judge")
 MODEL_KEYS = ("provider", "name", "params", "api", "headers", "allow_alias", "record")
+# Only a relative path with an ending, so that a stop sequence or an example address stays text.
+PARAM_FILE = re.compile(r"file://([^/\n][^\n]*\.\w+)")
+PARAM_DOCUMENTS = (".json", ".yaml", ".yml")
 
 
-def read_model(fields: Fields, prompt: Prompt | None) -> Model | None:
+def read_model(fields: Fields, prompt: Prompt | None, files: Files | None = None) -> Model | None:
     """Gives the suite's model, or else the one in the prompt's file.
 
     `prompt` is None where it could not be read. It might have named a model, so none is then asked for.
+    Without `files`, its params cannot name a file.
     """
     if "model" not in fields and prompt is None:
         return None
@@ -36,17 +45,17 @@ def read_model(fields: Fields, prompt: Prompt | None) -> Model | None:
     if "model" not in fields and in_prompt_file:
         return in_prompt_file
     node = require(fields, "model", "the suite", "{provider: openai, name: gpt-6-luna}")
-    model = _read(node, "model")
+    model = _read(node, "model", files)
     if in_prompt_file and "params" not in node and _takes_same_params(model, in_prompt_file):
         # A suite that only pins or swaps the name keeps testing the file's parameters.
         return replace(model, params=in_prompt_file.params, api=in_prompt_file.api)
     return model
 
 
-def read_judge(fields: Fields) -> Model | None:
+def read_judge(fields: Fields, files: Files) -> Model | None:
     if "judge" not in fields:
         return None
-    judge = _read(fields["judge"], "judge")
+    judge = _read(fields["judge"], "judge", files)
     if judge.is_application:
         raise error_at(
             fields["judge"], "the judge must be a model", "use a python check for code of your own"
@@ -60,7 +69,7 @@ def _takes_same_params(model: Model, other: Model) -> bool:
     return wire.parameter_api(model.provider, model.name) == wire.parameter_api(other.provider)
 
 
-def _read(node: Node, what: str) -> Model:
+def _read(node: Node, what: str, files: Files | None) -> Model:
     fields = as_fields(node, what, MODEL_KEYS)
     provider = as_text(require(fields, "provider", what, "openai"), "the provider").strip().lower()
     if not re.fullmatch(r"[a-z][a-z0-9_.-]{0,40}", provider):
@@ -75,12 +84,37 @@ def _read(node: Node, what: str) -> Model:
     api = as_choice(fields["api"], "api", API_CHOICES) if "api" in fields else None
     allow_alias = as_flag(fields.get("allow_alias"), "allow_alias")
     headers = _headers(fields.get("headers"))
-    model = Model(provider, name.strip(), typed(params), api, headers=headers, allow_alias=allow_alias)
+    # An application is handed the reference, and reads the file itself.
+    values = typed(params) if provider in APPLICATIONS else _with_files(params, files)
+    model = Model(provider, name.strip(), values, api, headers=headers, allow_alias=allow_alias)
     if is_blank(fields.get("record")):
         return model
     if not model.is_application:
         raise error_at(fields["record"], "record is for a model that is your own application", "remove it")
     return replace(model, record=as_flag(fields["record"], "record"))
+
+
+def _with_files(node: Node, files: Files | None) -> Any:
+    """Gives the value, with the content of each file that it names."""
+    if isinstance(node, Fields):
+        return {str(key): _with_files(value, files) for key, value in node.items()}
+    if isinstance(node, Items):
+        return [_with_files(item, files) for item in node]
+    reference = PARAM_FILE.fullmatch(node.strip())
+    if not reference:
+        return typed(node)
+    if files is None:
+        raise error_at(
+            node, f"{node} cannot be read here", "write the value out, or name the file in the suite"
+        )
+    with errors_at(node):
+        path = relative_to(node.path, reference[1])
+        text = files.text(path)
+        if not text.strip():
+            raise error_at(node, f"{path} is empty", "write the parameter's value there")
+        if path.lower().endswith(PARAM_DOCUMENTS):
+            return typed(documents.parse(text, path))
+        return text.strip()
 
 
 def _headers(node: Node | None) -> dict[str, str]:

@@ -9,7 +9,11 @@ from prompttest.models.types import Model
 from prompttest.onboard.model_choice import choose_judge, usual_model
 from prompttest.onboard.new_suite import Draft, Notes, slug, unused
 from prompttest.onboard.promptfoo.adapters import CheckAdapters, with_application
+from prompttest.onboard.promptfoo.affixes import with_affixes
+from prompttest.onboard.promptfoo.assertions import COST_BUDGET
 from prompttest.onboard.promptfoo.cases import ImportedTest, default_files, read_tests
+from prompttest.onboard.promptfoo.media import with_attachments
+from prompttest.onboard.promptfoo.param_files import with_references
 from prompttest.onboard.promptfoo.prompts import ImportedPrompt, read_prompts, split_by_prompt
 from prompttest.onboard.promptfoo.providers import choose_providers, read_grader, read_providers
 from prompttest.onboard.promptfoo.source import Source, is_named
@@ -50,7 +54,10 @@ def draft_config(files: Files, config: Fields, name: str, notes: Notes) -> list[
                     draft.name += f"-{slug(provider.labels[-1] or provider.labels[0])}"
                 draft.name = unused(draft.name, {other.name for other in drafts})
                 draft.compared = compared
-                drafts.append(with_application(source, draft, provider, prompt))
+                draft = with_application(source, draft, provider, prompt)
+                if draft.model:
+                    draft.model = with_references(source, draft.model, provider.param_files)
+                drafts.append(draft)
     for draft in drafts:
         draft.new_files |= adapters.files()
     source.note_unread(config, "the config", (*_READ, *_ABOUT_THE_RUN, *source.referred_to), _UNSUPPORTED)
@@ -60,14 +67,18 @@ def draft_config(files: Files, config: Fields, name: str, notes: Notes) -> list[
 def _drafts(
     source: Source, listed: ImportedPrompt, provider: Provider, all_tests: list[ImportedTest]
 ) -> Iterator[Draft]:
-    for prompt, tests in split_by_prompt(source, listed, all_tests):
-        cases = [test.as_case(source) for test in tests]
+    for own_prompt, own_tests in split_by_prompt(source, listed, all_tests):
+        prompt, tests = with_affixes(source, own_prompt, own_tests)
         reads_all = provider.is_application or prompt.function is not None
+        tests = with_attachments(source, prompt, tests, reads_all)
+        cases = [test.as_case(source) for test in tests]
+        limits_cost = any(test.limits_cost for test in tests)
         yield replace(
             prompt.draft,
             model=provider.model,
             judge=_judge(source, provider, tests),
             tools=provider.tools,
+            budget={"cost": COST_BUDGET} if limits_cost else {},
             variables=default_files(source, tests),
             cases=without_unread(cases, prompt.variables, reads_all, source.notes),
             new_files=dict(prompt.draft.new_files),

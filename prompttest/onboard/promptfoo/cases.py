@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -22,6 +22,7 @@ from prompttest.core.nodes import (
     as_text,
     as_typed,
     error_at,
+    is_blank,
     show,
     typed,
 )
@@ -29,7 +30,16 @@ from prompttest.onboard.new_suite import DraftCase, NamedCheck, Untranslatable
 from prompttest.onboard.promptfoo.adapters import CheckAdapters
 from prompttest.onboard.promptfoo.assertions import AssertionReader
 from prompttest.onboard.promptfoo.assertions.assertion import Scope
-from prompttest.onboard.promptfoo.source import DOCUMENTS, FILE, FileValue, Source, is_file, is_named, render
+from prompttest.onboard.promptfoo.source import (
+    DOCUMENTS,
+    FILE,
+    MEDIA,
+    FileValue,
+    Source,
+    is_file,
+    is_named,
+    render,
+)
 from prompttest.onboard.promptfoo.table import read_table
 from prompttest.onboard.promptfoo.target import Provider
 from prompttest.repo.files import is_glob
@@ -55,8 +65,10 @@ _OPTIONS = (
     "disableVarExpansion",
     "disableDefaultAsserts",
     "runSerially",
+    "prefix",
+    "suffix",
 )
-_UNSUPPORTED_OPTIONS = ("prefix", "suffix", "rubricPrompt", "transformVars", "storeOutputAs", "factuality")
+_UNSUPPORTED_OPTIONS = ("rubricPrompt", "transformVars", "storeOutputAs", "factuality")
 # A suite never takes these for the name of a file.
 _NEVER_FILES = ("input", "expected")
 # A variable may mention one that mentions another.
@@ -75,6 +87,11 @@ class ImportedTest:
     # The prompts that it is limited to.
     prompts: Node | None
     grader: Node | None
+    # Its `prefix` and `suffix`, filled in.
+    affixes: dict[str, str] = field(default_factory=dict)
+    limits_cost: bool = False
+    # By their paths from the suite.
+    attach: tuple[str, ...] = ()
 
     def as_case(self, source: Source) -> DraftCase:
         variables = {}
@@ -86,7 +103,7 @@ class ImportedTest:
                 variables[name] = str(value)
             else:
                 variables[name] = FILE + source.from_suite(value.path)
-        return DraftCase(self.title, variables, self.checks, origin=self.node)
+        return DraftCase(self.title, variables, self.checks, origin=self.node, attach=self.attach)
 
 
 def default_files(source: Source, tests: list[ImportedTest]) -> dict[str, str]:
@@ -164,10 +181,10 @@ def _variable_nodes(source: Source, test: Fields) -> dict[str, Node]:
     return found
 
 
-def _choices(source: Source, node: Node, expands: bool) -> list[Any]:
+def _choices(source: Source, name: str, node: Node, expands: bool) -> list[Any]:
     """Lists the values that a variable takes, one for each case."""
     if expands and isinstance(node, Items) and node and isinstance(typed(node[0]), str):
-        return [value for item in node for value in _choices(source, item, expands=False)]
+        return [value for item in node for value in _choices(source, name, item, expands=False)]
     if not isinstance(node, Text):
         return [as_typed(node)]
     if not is_file(node):
@@ -183,6 +200,8 @@ def _choices(source: Source, node: Node, expands: bool) -> list[Any]:
             # promptfoo sends it as JSON.
             values.append(json.dumps(typed(source.document(path)), ensure_ascii=False, separators=(",", ":")))
             source.note_copy(node)
+        elif path.lower().endswith(MEDIA):
+            values.append(source.media_value(path, name))
         else:
             values.append(source.file_value(path))
     return values
@@ -262,7 +281,7 @@ def _expanded(
     if own_transform is not None:
         transforms += (as_text(own_transform, "transform"),)
     expands = not as_flag(options.get("disableVarExpansion"), "the option")
-    choices = [_choices(source, node, expands) for node in nodes.values()]
+    choices = [_choices(source, name, node, expands) for name, node in nodes.items()]
     if math.prod(map(len, choices)) > limits.CASES:
         raise Untranslatable(f"its lists give over {limits.CASES:,} cases", "shorten them")
 
@@ -271,10 +290,16 @@ def _expanded(
         for name, template in provider.body_variables.items():
             if name not in variables:
                 variables[name] = render(template, variables)
-        reader = AssertionReader(Scope(source, provider, adapters, variables, transforms))
+        reader = AssertionReader(Scope(source, provider, adapters, variables, transforms, merged))
         checks = reader.read(assertions, merged.get("threshold"))
         grader = reader.grader or options.get("provider")
-        yield ImportedTest(test, _title(test, values), variables, checks, merged.get("prompts"), grader)
+        affixes = {
+            key: render(as_text(options[key], key), variables)
+            for key in ("prefix", "suffix")
+            if not is_blank(options.get(key))
+        }
+        title, prompts = _title(test, values), merged.get("prompts")
+        yield ImportedTest(test, title, variables, checks, prompts, grader, affixes, reader.limits_cost)
 
 
 def read_tests(

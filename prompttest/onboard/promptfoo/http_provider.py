@@ -49,7 +49,7 @@ def read_endpoint(source: Source, provider: Provider, config: Fields) -> Provide
         "the address is taken from the environment, with one deployment for each version",
         f"set {prefix}_BASELINE_URL and {prefix}_CANDIDATE_URL",
     )
-    model = replace(model, headers=_headers(source, config, prefix))
+    model = replace(model, headers=read_headers(source, config, f"{prefix}_API_KEY"))
     return replace(provider, model=model, transforms=transforms, body_variables=variables)
 
 
@@ -109,7 +109,8 @@ def _empty_text(code: str) -> str | None:
     return f"`{json.dumps('')}`" if code in ("''", '""') else None
 
 
-def _headers(source: Source, config: Fields, prefix: str) -> dict[str, str]:
+def read_headers(source: Source, config: Fields, key_variable: str) -> dict[str, str]:
+    """Gives the headers that a suite may hold, and notes the others."""
     headers = {}
     for name, node in source.section(config, "headers").items():
         value = word(node) or ""
@@ -118,7 +119,7 @@ def _headers(source: Source, config: Fields, prefix: str) -> dict[str, str]:
         if name.lower() == "content-type":
             raise Untranslatable("an endpoint is sent JSON", _REMEDY)
         if name.lower() == "authorization" and value.startswith("Bearer "):
-            source.notes.add(name, "the bearer token is taken from the environment", f"set {prefix}_API_KEY")
+            source.notes.add(name, "the bearer token is taken from the environment", f"set {key_variable}")
         elif (
             "{{" in value
             or find_header_mistake(name, value)

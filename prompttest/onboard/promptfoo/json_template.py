@@ -54,3 +54,26 @@ def as_prompty(template: str) -> str:
                 raise Untranslatable("a line of its text would start a new message", _REMEDY)
             lines += [f"{fields['role']}:", text]
     return "\n".join(lines)
+
+
+def without_images(text: str) -> tuple[str, tuple[str, ...]]:
+    """Gives a JSON list of messages without the image parts that variables fill, and those variables."""
+    if not is_json(text) or not isinstance(messages := json.loads(text), list) or not messages:
+        return text, ()
+    # A case's attachments go with the last message.
+    last = messages[-1]
+    if not isinstance(last, dict) or last.get("role") != "user" or not isinstance(last.get("content"), list):
+        return text, ()
+    names, others = [], []
+    for part in last["content"]:
+        tags = re.findall(r"\{\{ *(\w+) *\}\}", json.dumps(part))
+        if (
+            isinstance(part, dict)
+            and part.get("type") in ("image_url", "input_image", "image")
+            and len(tags) == 1
+        ):
+            names += tags
+        else:
+            others.append(part)
+    last["content"] = others
+    return json.dumps(messages, ensure_ascii=False, indent=2), tuple(names)

@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, typed
+from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list
 from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import Model
 from prompttest.onboard.model_choice import pinned
 from prompttest.onboard.new_suite import Untranslatable
+from prompttest.onboard.promptfoo.http_provider import read_headers
+from prompttest.onboard.promptfoo.param_files import read_param
 from prompttest.onboard.promptfoo.source import CODE, Source, is_file
 from prompttest.onboard.promptfoo.target import Provider
 from prompttest.suite.formats import wire
@@ -35,6 +37,8 @@ _SENT = re.compile(
 _ADDRESSES = ("apiBaseUrl", "apiHost", "baseUrl")
 _API_KEYS = ("apiKey", "apiKeyEnvar")
 _WITHOUT_EFFECT = ("apiKeyRequired", "showThinking", "maxRetries", "timeout", "cost", "stream", "apiVersion")
+# Settings of the HTTP provider, which promptfoo does not read for a model.
+_HTTP_ONLY = ("url", "method", "body", "transformResponse", "responseParser")
 _OLLAMA_NAMES = {"num_predict": "max_tokens"}
 
 
@@ -46,11 +50,14 @@ def read_model(source: Source, provider: Provider, config: Fields, is_grader: bo
         vendor = wire.provider_of(name) or vendor
     if vendor == "openai":
         vendor = _server_behind(source, config)
-    params = _parameters(source, vendor, config)
+    references: list[Text] = []
+    params = _parameters(source, vendor, config, references)
     if "tools" in config:
         with notes.or_leave_out(config["tools"], "tools"):
-            provider = _with_tools(source, provider, config["tools"], params)
+            provider = _with_tools(source, provider, config["tools"], params, references)
+    provider = replace(provider, param_files=tuple(references))
     model = Model(vendor, name, params)
+    model = replace(model, headers=read_headers(source, config, _variable_for("apiKey", vendor)))
     if api == "responses":
         model = replace(model, params=wire.for_responses(params), api=api)
     if is_grader:
@@ -91,7 +98,7 @@ def _server_behind(source: Source, config: Fields) -> str:
     return "custom" if number == 1 else f"custom-{number}"
 
 
-def _parameters(source: Source, vendor: str, config: Fields) -> dict[str, Any]:
+def _parameters(source: Source, vendor: str, config: Fields, references: list[Text]) -> dict[str, Any]:
     notes, params = source.notes, dict[str, Any]()
     settings = dict(config)
     if vendor == "ollama" and isinstance(settings.get("options"), Fields):
@@ -103,11 +110,17 @@ def _parameters(source: Source, vendor: str, config: Fields) -> dict[str, Any]:
             notes.add(key, message, f"set {_variable_for(key, vendor)}")
         elif key == "passthrough":
             with notes.or_leave_out(key, key):
-                params |= typed(as_fields(source.load(value), key))
+                as_fields(source.load(value), key)
+                params |= read_param(source, value, references)
         elif _SENT.fullmatch(name):
             with notes.or_leave_out(key, key):
-                params[name] = source.copy_of(value)
-        elif key not in ("tools", *_WITHOUT_EFFECT):
+                params[name] = read_param(source, value, references)
+        elif key in _HTTP_ONLY:
+            message = f'"{key}" is not used; promptfoo ignored it too, and called the model'
+            notes.add(
+                key, message, "to test your own server, set the provider's id to https, and import again"
+            )
+        elif key not in ("tools", "headers", *_WITHOUT_EFFECT):
             remedy = "if the model's API takes it, add it under params"
             notes.leave_out(key, f'"{key}" in the provider', "it is no known parameter", remedy)
     allowed = {name: value for name, value in params.items() if not wire.is_reserved(name, value)}
@@ -123,12 +136,14 @@ def _variable_for(key: str, vendor: str) -> str:
     return f"{prefix}_API_KEY"
 
 
-def _with_tools(source: Source, provider: Provider, node: Node, params: dict[str, Any]) -> Provider:
+def _with_tools(
+    source: Source, provider: Provider, node: Node, params: dict[str, Any], references: list[Text]
+) -> Provider:
     """Gives the provider its tools. Those that only its own API knows, such as a web search, are params."""
     tools = [source.copy_of(tool) for tool in as_list(source.load(node))]
     names = [_function_name(tool) for tool in tools]
     if not all(names):
-        params["tools"] = source.copy_of(node)
+        params["tools"] = read_param(source, node, references)
         return replace(provider, tool_names=tuple(filter(None, names)))
     if isinstance(node, Text) and is_file(node):
         return replace(provider, tools=source.from_suite(source.paths(node)[0]), tool_names=tuple(names))

@@ -42,6 +42,8 @@ class ImportedPrompt:
     function: Script | None = None
     # The variable that is the whole prompt, as in `{{prompt}}`.
     sole_variable: Text | None = None
+    # The variables of the image parts that were taken out of its messages.
+    image_variables: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def split_by_prompt(
         return
     if all(_is_conversation(test.variables.get(name)) for test in tests):
         text = Text(_EACH_MESSAGE % name, name.path, name.line)
-        yield _with_variables(source, _copy(source, prompt.draft.name, ".prompty", text), text), tests
+        yield _with_variables(source, copied_prompt(source, prompt.draft.name, ".prompty", text), text), tests
         return
     by_file: dict[str | None, list[ImportedTest]] = defaultdict(list)
     for test in tests:
@@ -199,6 +201,10 @@ def _read(source: Source, listed: _Listed, name: str) -> ImportedPrompt:
     text = listed.text
     if listed.function or not text.strip():
         return ImportedPrompt(Draft(name, "", []), function=listed.function)
+    without_images, images = json_template.without_images(text)
+    if images:
+        draft = copied_prompt(source, name, ".json", Text(without_images, text.path, text.line))
+        return replace(_with_variables(source, draft, text), image_variables=images)
     if listed.reference:
         return _with_variables(source, Draft(name, listed.reference, []), None)
     ending, copied = ".txt", str(text)
@@ -208,10 +214,12 @@ def _read(source: Source, listed: _Listed, name: str) -> ImportedPrompt:
         ending, copied = ".json", json_template.as_valid_json(text)
         if not json_template.is_json(copied):
             ending, copied = ".prompty", json_template.as_prompty(text)
-    return _with_variables(source, _copy(source, name, ending, Text(copied, text.path, text.line)), text)
+    return _with_variables(
+        source, copied_prompt(source, name, ending, Text(copied, text.path, text.line)), text
+    )
 
 
-def _copy(source: Source, name: str, ending: str, text: Text) -> Draft:
+def copied_prompt(source: Source, name: str, ending: str, text: Text) -> Draft:
     path = source.beside_suite(name + ending)
     if source.files.exists(path):
         path = source.beside_suite(f"{name}-copy{ending}")

@@ -10,7 +10,8 @@ from prompttest.onboard.layout import written_model
 from prompttest.onboard.model_choice import usual_model
 from prompttest.onboard.promptfoo.http_provider import read_endpoint
 from prompttest.onboard.promptfoo.model_provider import read_model
-from prompttest.onboard.promptfoo.source import CODE, FILE, Source
+from prompttest.onboard.promptfoo.param_files import with_references
+from prompttest.onboard.promptfoo.source import CODE, FILE, Source, is_file
 from prompttest.onboard.promptfoo.target import Provider, Script, without_secrets
 from prompttest.suite.formats.prompt_file import word
 
@@ -86,6 +87,11 @@ def _read_script(source: Source, provider: Provider, reference: Text, config: Fi
     else:
         script = source.script(reference)
         code = source.files.text(script.path)
+    for key, value in config.items():
+        # promptfoo reads these for a provider in Python.
+        if script.kind == "python" and key in settings and isinstance(value, Text) and is_file(value):
+            with source.notes.or_leave_out(key, key):
+                settings[key] = source.copy_of(value)
     if _LOCAL_SERVER.search(f"{code} {settings}"):
         source.notes.add(
             reference,
@@ -156,5 +162,7 @@ def read_grader(source: Source, nodes: list[Node]) -> Model | None:
             node = source.load(node)
         fields = _as_mapping(node)
         reference = as_text(require(fields, "id", "the grader", "openai:gpt-6-luna"), "the grader's id")
-        return read_model(source, Provider(reference), source.section(fields, "config"), is_grader=True).model
+        grader = read_model(source, Provider(reference), source.section(fields, "config"), is_grader=True)
+        assert grader.model
+        return with_references(source, grader.model, grader.param_files)
     return None

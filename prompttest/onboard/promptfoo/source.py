@@ -21,6 +21,7 @@ from prompttest.suite.templates import MissingVariable, compile_template
 FILE = "file://"
 DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl")
 CODE = re.compile(r"\.(py|[cm]?[jt]s|rb|go|sh)(:[\w.]+)?$|^(exec|python|package):")
+MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 PLAIN_PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
 
 
@@ -31,6 +32,13 @@ class FileValue(str):
     path: str
     # Whether its tags mention other variables, which promptfoo fills in and a suite does not.
     is_template: bool = False
+
+
+class MediaValue(str):
+    """The words that stand in the prompt for an image or a PDF, which is attached."""
+
+    # From the root.
+    path: str
 
 
 def is_file(text: str) -> bool:
@@ -80,6 +88,8 @@ class Source:
         # The names that endpoints and adapters have taken.
         self.endpoints: set[str] = set()
         self.adapters: set[str] = set()
+        # The keys of promptfoo's `context` that checks need from the adapter of a provider.
+        self.context_keys: set[str] = set()
         self._checks = CheckReader(Fields("", 0), files, config.path)
 
     def from_suite(self, path: str) -> str:
@@ -117,6 +127,13 @@ class Source:
 
     def file_value(self, path: str) -> FileValue:
         value = FileValue(self.files.text(path).strip())
+        value.path = path
+        return value
+
+    def media_value(self, path: str, variable: str) -> MediaValue:
+        self.files.bytes(path)
+        # The file's name may give the answer away.
+        value = MediaValue(f"(attached: {variable})")
         value.path = path
         return value
 

@@ -37,6 +37,8 @@ class Provider:
     script: Script | None = None
     # What a script is handed as its config.
     config: dict[str, Any] = field(default_factory=dict)
+    # The files whose content is in the model's params.
+    param_files: tuple[Text, ...] = ()
     # The path of a file from the suite, or the tools themselves.
     tools: str | list[Any] | None = None
     tool_names: tuple[str, ...] = ()
@@ -52,6 +54,13 @@ class Provider:
     @property
     def is_carried(self) -> bool:
         return self.model is not None or self.script is not None
+
+    @property
+    def returns_openai_calls(self) -> bool:
+        """Whether promptfoo gives its tool calls as the answer, in the form of Chat Completions."""
+        if not self.model or not self.tool_names or self.model.api or self.parses_answers:
+            return False
+        return self.model.provider not in ("anthropic", "gemini", "bedrock", "ollama")
 
     @property
     def parses_answers(self) -> bool:

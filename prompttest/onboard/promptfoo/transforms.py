@@ -3,13 +3,18 @@
 import json
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from prompttest.checks.javascript.source import function_body
 from prompttest.onboard.new_suite import Untranslatable
 
 PARSE = "JSON.parse(output)"
 TRIM = "output.trim()"
+# Where a model calls tools, promptfoo hands over the calls, or the whole message if it has text too.
+TOOL_CALLS = """const calls = (context.messages.at(-1).tool_calls ?? []).map(
+  (call) => ({ id: call.id, type: "function", function: { name: call.name, arguments: call.arguments } }));
+if (!calls.length) return output;
+return output ? { role: "assistant", content: output, tool_calls: calls } : calls;"""
 _STEP = re.compile(r"""\??\.([A-Za-z_]\w*)|(?:\?\.)?\[(?:(\d+)|["']([\w -]+)["'])\]""")
 _PYTHON_METHODS = {TRIM: "strip", "output.toLowerCase()": "lower", "output.toUpperCase()": "upper"}
 
@@ -17,8 +22,8 @@ _PYTHON_METHODS = {TRIM: "strip", "output.toLowerCase()": "lower", "output.toUpp
 def tidied(code: str) -> str:
     """Gives `return x;` as `x`, so that one transform has one spelling."""
     code = code.strip()
-    if code.startswith(("file://", "package:")):
-        raise Untranslatable("a file transforms the answer first", "write the transform into the check")
+    if code.startswith("package:"):
+        raise Untranslatable("a package transforms the answer first", "write the transform into the check")
     if "\n" in code or ";" in code.rstrip(";"):
         return code
     return code.removeprefix("return ").rstrip(";")
@@ -56,26 +61,44 @@ def json_path_of(transforms: Sequence[str]) -> str | None:
     return as_jmespath(steps[0] + "".join(step.removeprefix("output") for step in steps[1:]), PARSE)
 
 
-def in_javascript(transforms: Sequence[str]) -> list[str]:
-    """Writes statements that leave the transformed answer in `output`."""
+def only_cleans(transforms: Sequence[str]) -> bool:
+    """Whether they only replace parts of the text, such as a code fence or the model's thoughts."""
+    methods = {name for code in transforms for name in re.findall(r"\.(\w+)\(", code)}
+    is_inline = not any(code.startswith("file://") for code in transforms)
+    return is_inline and "replace" in methods and methods <= {"replace", "replaceAll", "trim"}
+
+
+def in_javascript(transforms: Sequence[str], functions: Mapping[str, str]) -> list[str]:
+    """Writes statements that leave the transformed answer in `output`.
+
+    `functions` has the expression that gives the function of each transform in a file.
+    """
     statements = []
     for code in transforms:
-        body = function_body(code)
-        if body == f"return ({code}\n)" and "\n" not in code and "//" not in code:
+        body = "" if code in functions else function_body(code)
+        if code in functions:
+            statements.append(f"output = await {functions[code]}(output, context);")
+        elif body == f"return ({code}\n)" and "\n" not in code and "//" not in code:
             statements.append(f"output = {code};")
         else:
             # A template literal would change if its lines were indented.
             inner = body if "`" in body else textwrap.indent(body, "  ")
             statements.append(f"output = (() => {{\n{inner}\n}})();")
-        if code not in (PARSE, *_PYTHON_METHODS):
+        if code not in (PARSE, TOOL_CALLS, *_PYTHON_METHODS):
             statements.append('if (output == null) throw new Error("the transform gave nothing");')
     return statements
 
 
-def in_python(transforms: Sequence[str]) -> list[str]:
+def in_python(transforms: Sequence[str], functions: Mapping[str, str]) -> list[str]:
     """Writes the same statements for a Python check, which only the simplest transforms allow."""
     statements = []
     for code in transforms:
+        if code in functions:
+            statements.append(f"output = {functions[code]}(output, context)")
+            continue
+        if code == TOOL_CALLS:
+            statements.append('output = with_tool_calls(output, context["messages"][-1])')
+            continue
         if code in _PYTHON_METHODS:
             statements.append(f"output = output.{_PYTHON_METHODS[code]}()")
             continue

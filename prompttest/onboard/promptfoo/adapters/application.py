@@ -9,7 +9,7 @@ from prompttest.onboard.new_suite import Draft, Untranslatable, unused
 from prompttest.onboard.promptfoo.adapters.code_parts import identifier, read_part
 from prompttest.onboard.promptfoo.prompts import ImportedPrompt
 from prompttest.onboard.promptfoo.source import Source
-from prompttest.onboard.promptfoo.target import Provider
+from prompttest.onboard.promptfoo.target import Provider, Script
 
 _ENDINGS = {"python": ".py", "javascript": ".mjs"}
 _ENTRIES = {
@@ -85,11 +85,18 @@ class _Adapter:
         script = provider.script
         if not script:
             return self._model_call(provider)
+        reply = self._reply(script)
+        self._parts.append("as_answer")
+        name = "as_answer" if self.language == "python" else "asAnswer"
+        return f"{name}({reply}, prompt, {json.dumps(sorted(self._source.context_keys))})"
+
+    def _reply(self, script: Script) -> str:
+        """Writes the expression that gives what a provider returns to promptfoo."""
         if script.kind == "echo":
-            return "prompt"
+            return '{"output": prompt}'
         self._parts.append("environment")
         if script.kind == "command":
-            return self._call("call_command", script.path)
+            return f'{{"output": {self._call("call_command", script.path)}}}'
         default = "call_api" if script.kind == "python" else "default"
         file = self._source.from_suite(script.path)
         return self._call("call_provider", file, script.function or default, needs="load")
@@ -97,7 +104,7 @@ class _Adapter:
     def _model_call(self, provider: Provider) -> str:
         model = provider.model
         assert model
-        if model.provider in _NEED_AN_SDK or model.api or provider.tools:
+        if model.provider in _NEED_AN_SDK or model.api or model.headers or provider.tools:
             raise Untranslatable("an adapter cannot send it the prompt that a function builds", _REMEDY)
         known = PROVIDERS.get(model.provider)
         address = known.address({}) if known else None

@@ -8,11 +8,12 @@ from prompttest.onboard.checks import grouped
 from prompttest.onboard.new_suite import NamedCheck, Untranslatable, Written
 from prompttest.onboard.promptfoo.assertions import code, judged, structure, text
 from prompttest.onboard.promptfoo.assertions.assertion import Assertion, Scope
-from prompttest.onboard.promptfoo.transforms import tidied
+from prompttest.onboard.promptfoo.transforms import TOOL_CALLS, tidied
 from prompttest.suite.formats.prompt_file import word
 
 # Under a threshold, every set of assertions that reaches it is written out.
 MAX_WEIGHED = 6
+COST_BUDGET = "+20%"
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "assert", "config")
 _UNSUPPORTED = ("rubricPrompt", "contextTransform")
 _SCORING = {"judge", "javascript", "python"}
@@ -49,6 +50,7 @@ class AssertionReader:
         self._is_in_set = False
         # The first grader that an assertion names.
         self.grader: Node | None = None
+        self.limits_cost = False
 
     def read(self, nodes: list[Node], threshold: Node | None) -> list[NamedCheck]:
         checks: list[NamedCheck] = []
@@ -61,6 +63,9 @@ class AssertionReader:
                 if not weight:
                     counted -= 1
                     raise Untranslatable("with a weight of 0 it always passes", "add it if it should count")
+                if fields.get("type") == "cost" and self._can_have_budget(threshold):
+                    self._limit_cost(fields)
+                    continue
                 with self._notes.or_leave_out(node, word(fields.get("type")) or "the assertion"):
                     checks.append((word(fields.get("metric")), self._check(fields)))
                     weights.append(weight)
@@ -69,6 +74,31 @@ class AssertionReader:
         if len(weights) < counted:
             return self._without_threshold(checks, threshold)
         return self._by_score(checks, weights, threshold)
+
+    def _can_have_budget(self, threshold: Node | None) -> bool:
+        """Whether a cost must hold whatever the other assertions give, and the gate will know it."""
+        return is_blank(threshold) and not self._is_in_set and not self._scope.provider.is_application
+
+    def _limit_cost(self, fields: Fields) -> None:
+        self.limits_cost = True
+        message = f"cost is now a budget of {COST_BUDGET} over the baseline; no call has a limit in dollars"
+        self._notes.add(fields, message, "set the rise that you allow under budget")
+
+    def _with_tool_calls(self, fields: Fields, kind: str, transforms: tuple[str, ...]) -> tuple[str, ...]:
+        """Adds the step that puts the model's tool calls where promptfoo had them: in the answer."""
+        provider = self._scope.provider
+        if not provider.tool_names or kind in structure.TOOL_READERS or kind == "latency":
+            return transforms
+        if kind in judged.READERS and not transforms:
+            return transforms
+        has_schema = kind.endswith("-json") and "value" in fields
+        is_about_data = has_schema or (kind == "equals" and not isinstance(fields.get("value"), Text))
+        can_follow = not is_about_data and kind != "word-count"
+        if provider.returns_openai_calls and (transforms or can_follow):
+            return (TOOL_CALLS, *transforms)
+        message = f"{kind} now sees only the answer's text; promptfoo put the tool calls there too"
+        self._notes.add(fields, message, "test a call with calls_tool")
+        return transforms
 
     def _check(self, fields: Fields) -> Written:
         self._source.note_unread(fields, "the assertion", (*_KEYS, "description"), _UNSUPPORTED)
@@ -83,6 +113,7 @@ class AssertionReader:
             transforms += (as_text(fields["transform"], "transform"),)
         if kind == "latency":
             transforms = ()
+        transforms = self._with_tool_calls(fields, kind, transforms)
         assertion = Assertion(self._scope, fields, kind, kind != written, tuple(map(tidied, transforms)))
         check = _READERS[kind](assertion)
         if not self._scope.adapters.has(check):

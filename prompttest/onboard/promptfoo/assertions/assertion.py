@@ -10,8 +10,8 @@ from prompttest.onboard.checks import negated
 from prompttest.onboard.new_suite import Untranslatable, Written, unused
 from prompttest.onboard.promptfoo.adapters import CheckAdapters
 from prompttest.onboard.promptfoo.source import DOCUMENTS, FileValue, Source, has_logic, is_file, render
-from prompttest.onboard.promptfoo.target import Provider
-from prompttest.onboard.promptfoo.transforms import PARSE, json_path_of
+from prompttest.onboard.promptfoo.target import Provider, Script
+from prompttest.onboard.promptfoo.transforms import PARSE, TOOL_CALLS, json_path_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Scope:
     # An assertion whose text is in a file adds a variable for it.
     variables: dict[str, Any]
     transforms: tuple[str, ...]
+    # The test's keys, over those of defaultTest.
+    test: dict[str, Node]
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,26 @@ class Assertion:
         self.scope.variables[name] = value
         return name
 
+    def script_of(self, transform: str) -> Script:
+        source = self.scope.source
+        return source.script(Text(transform, source.config.path, self.fields.line))
+
+    def code_of(self, transform: str) -> str:
+        if not is_file(transform):
+            return transform
+        return self.scope.source.files.text(self.script_of(transform).path)
+
     def transforms_before(self, code: str, reads_fields: bool) -> tuple[str, ...]:
         """Gives the transforms, after a step that parses the answer where promptfoo hands over an object.
 
         `code` is the assertion's own, and `reads_fields` whether it treats the answer as an object.
         """
         provider = self.scope.provider
+        if TOOL_CALLS in self.transforms:
+            return self.transforms
         if self.transforms:
-            code, reads_fields = self.transforms[0], reads_fields_in_javascript(self.transforms[0])
+            code = self.code_of(self.transforms[0])
+            reads_fields = reads_fields_in_javascript(code) or reads_fields_in_python(code)
         parses_itself = "JSON.parse(output" in code or "json.loads(output" in code
         if not parses_itself and (provider.parses_answers or (provider.is_application and reads_fields)):
             return (PARSE, *self.transforms)
@@ -105,3 +119,7 @@ class Assertion:
 def reads_fields_in_javascript(code: str) -> bool:
     """Whether the code reads a key of `output` that no text has. A name with `(` after it is a method."""
     return bool(re.search(r"""\boutput(?:\??\.(?!length\b)\w++(?!\s*\()|\[["'])|\}\s*=\s*output\b""", code))
+
+
+def reads_fields_in_python(code: str) -> bool:
+    return bool(re.search(r"""\boutput(\[["']|\.get\()""", code))

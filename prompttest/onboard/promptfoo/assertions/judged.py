@@ -4,6 +4,7 @@ from prompttest.core.nodes import Items, as_list
 from prompttest.onboard.checks import grouped, judge_check
 from prompttest.onboard.new_suite import Untranslatable, Written
 from prompttest.onboard.promptfoo.assertions.assertion import Assertion
+from prompttest.onboard.promptfoo.transforms import only_cleans
 
 # By type: the words before its value, and how the criterion differs from what promptfoo did.
 _WITH_VALUE = {
@@ -42,13 +43,24 @@ def _with_value(assertion: Assertion) -> Written:
             f"\nOn a scale from 0 to 1, the answer must deserve at least {assertion.threshold:g} for this."
         )
         difference = difference or "the threshold is now part of the criterion, as a judge gives no score"
+    cleaning = ""
+    if only_cleans(assertion.transforms):
+        code = "\n".join(assertion.transforms)
+        cleaning = judge_check(f"Judge only what this JavaScript leaves of the answer, its output:\n{code}")[
+            "judge"
+        ]
+        ending += f"\n{cleaning}"
+        assertion.note(
+            "the judge is told the transform and sees the whole answer; promptfoo applied it first"
+        )
     nodes = as_list(assertion.value) if isinstance(assertion.value, Items) else [assertion.written_value]
     checks: list[Written] = []
     for node in nodes:
         text, template = assertion.text(node)
         if template is not None:
             template = opening + template.strip() + ending
-        checks.append(assertion.within_transformed(judge_check(opening + text.strip() + ending, template)))
+        check = judge_check(opening + text.strip() + ending, template)
+        checks.append(check if cleaning else assertion.within_transformed(check))
     if difference:
         assertion.note(difference)
     return assertion.signed(grouped("any_of" if assertion.kind == "similar" else "all_of", checks))

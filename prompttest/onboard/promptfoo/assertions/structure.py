@@ -85,12 +85,11 @@ def _tool_used(assertion: Assertion) -> Written:
     return assertion.signed(grouped("any_of" if assertion.is_negated else "all_of", _calls(names)))
 
 
-READERS = {
-    "is-json": _is_json,
-    "contains-json": _contains_json,
+TOOL_READERS = {
     "is-valid-openai-tools-call": _valid_call,
     "is-valid-openai-function-call": _valid_call,
     "is-valid-function-call": _valid_call,
     "tool-call-f1": _exact_calls,
     "trajectory:tool-used": _tool_used,
 }
+READERS = {"is-json": _is_json, "contains-json": _contains_json, **TOOL_READERS}
