@@ -146,7 +146,7 @@ class Service(LoopbackServer):
     "transform", ["json.data?.[0].reply || text", "json.data.map((d) => d.reply).join()"]
 )
 def test_an_http_provider_becomes_an_endpoint(project, transform):
-    body = {"ask": {"text": "{{prompt}}"}, "tone": '{{ tone | default("good") }}'}
+    body = {"ask": {"text": "{{prompt}}"}, "tone": '{{ tone | default("good") }}{{ no.such }}'}
     headers = {"Authorization": "Bearer sk-private", "Content-Type": "application/json"}
     settings = {
         "url": "http://inside.invalid/chat",

@@ -242,6 +242,17 @@ def _as_template(text: str, path: str) -> FileValue:
     return value
 
 
+def _without_unknown(source: Source, provider: Provider, template: str, variables: dict[str, Any]) -> str:
+    """Drops the tags of an endpoint's body that no variable fills, for which promptfoo printed nothing."""
+    for tag in re.finditer(r"\{\{\s*(\w+)(?:\.\w+)*\s*\}\}", template):
+        # A loop or a `set` may define the name.
+        if tag[1] not in variables and "{%" not in template:
+            template = template.replace(tag[0], "")
+            message = f"no variable fills {tag[0]} in the body, so nothing is sent there, as before"
+            source.notes.add(provider.node, message, "give the variable a value if the server needs one")
+    return template
+
+
 def _title(test: Fields, values: tuple[Any, ...]) -> str:
     """Gives the description, or else the last short value, which is often the question."""
     short = [value for value in values if isinstance(value, str) and len(value) < MAX_TITLE]
@@ -289,7 +300,7 @@ def _expanded(
         variables = _filled(source, dict(zip(map(str, nodes), values, strict=True)), test)
         for name, template in provider.body_variables.items():
             if name not in variables:
-                variables[name] = render(template, variables)
+                variables[name] = render(_without_unknown(source, provider, template, variables), variables)
         reader = AssertionReader(Scope(source, provider, adapters, variables, transforms, merged))
         checks = reader.read(assertions, merged.get("threshold"))
         grader = reader.grader or options.get("provider")
