@@ -102,6 +102,33 @@ def test_a_prefix_and_a_suffix_wrap_the_prompt(project, prompt):
     assert ("is copied" in output) == ("file://" not in prompt)
 
 
+def test_a_path_that_repeats_the_folder_is_read_from_the_root(project):
+    config = {"prompts": ["file://evals/p.txt"], "providers": [MODEL], "tests": [TEST]}
+    assert "from the repository's root" in imported(project, config, {"evals/p.txt": "Say {{q}}"})
+    assert loaded(project).validated().configuration.prompt.path == "evals/p.txt"
+
+
+@pytest.mark.parametrize(
+    ("file", "code", "is_text"),
+    [
+        ("a.py", "x = 1", True),
+        ("a.go", "package a", True),
+        ("a.js", "module.exports = { a };", True),
+        ("a.py", "def get_var(*given): ...", False),
+        ("a.js", "module.exports = () => ({ output: 'a' });", False),
+    ],
+)
+def test_code_in_a_variable_is_text_unless_it_gives_the_value(project, file, code, is_text):
+    config = {
+        "prompts": ["Say {{q}}"],
+        "providers": [MODEL],
+        "tests": [{**TEST, "vars": {"q": f"file://{file}"}}],
+    }
+    project.commit({"evals/shop.json": json.dumps(config), f"evals/{file}": code})
+    assert ("Left out:" not in project.cli("import", "evals/shop.json").output) == is_text
+    assert (code in first_request(project).messages[0]["content"]) == is_text
+
+
 def test_cost_becomes_a_budget_and_a_model_keeps_its_headers(project):
     provider = {"id": MODEL, "config": {"method": "POST", "headers": {"X-Team": "tea"}}}
     test = {**TEST, "assert": [*TEST["assert"], {"type": "cost", "threshold": 0.01}]}

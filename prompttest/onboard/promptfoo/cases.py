@@ -1,8 +1,6 @@
 """promptfoo's tests become cases: loaded, crossed with scenarios, merged with defaultTest and expanded."""
 
-import json
 import math
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,18 +11,14 @@ from prompttest.core import limits
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import (
     Fields,
-    Items,
     Node,
     Text,
     as_fields,
     as_flag,
     as_list,
     as_text,
-    as_typed,
     error_at,
     is_blank,
-    show,
-    typed,
 )
 from prompttest.onboard.new_suite import DraftCase, NamedCheck, Untranslatable
 from prompttest.onboard.promptfoo.adapters import CheckAdapters
@@ -33,7 +27,6 @@ from prompttest.onboard.promptfoo.assertions.assertion import Scope
 from prompttest.onboard.promptfoo.source import (
     DOCUMENTS,
     FILE,
-    MEDIA,
     FileValue,
     Source,
     is_file,
@@ -42,7 +35,7 @@ from prompttest.onboard.promptfoo.source import (
 )
 from prompttest.onboard.promptfoo.table import read_table
 from prompttest.onboard.promptfoo.target import Provider
-from prompttest.repo.files import is_glob
+from prompttest.onboard.promptfoo.variables import choices_for, filled, variable_nodes, without_unknown
 from prompttest.suite import tables
 from prompttest.suite.formats.prompt_file import word
 
@@ -71,8 +64,6 @@ _OPTIONS = (
 _UNSUPPORTED_OPTIONS = ("rubricPrompt", "transformVars", "storeOutputAs", "factuality")
 # A suite never takes these for the name of a file.
 _NEVER_FILES = ("input", "expected")
-# A variable may mention one that mentions another.
-MAX_MENTIONS = 3
 MAX_TITLE = 80
 
 
@@ -110,7 +101,7 @@ def default_files(source: Source, tests: list[ImportedTest]) -> dict[str, str]:
     """Gives the files that defaultTest or all tests name. Under the suite's `vars` they count as prompt."""
     if not tests:
         return {}
-    defaults = _variable_nodes(source, source.section(source.config, "defaultTest"))
+    defaults = variable_nodes(source, source.section(source.config, "defaultTest"))
     cases = [test.as_case(source).variables for test in tests]
     files = {}
     for name, first in cases[0].items():
@@ -171,88 +162,6 @@ def _layered(source: Source, columns: Collection[str]) -> Iterator[list[Fields]]
         yield [Fields(config.path, config["defaultTest"].line)]
 
 
-def _variable_nodes(source: Source, test: Fields) -> dict[str, Node]:
-    found: dict[str, Node] = {}
-    for node in source.entries(test, "vars"):
-        # A path stands for a file of variables.
-        loaded = [source.document(path) for path in source.paths(node)] if isinstance(node, Text) else [node]
-        for each in loaded:
-            found |= {name: source.resolve(value) for name, value in as_fields(each, "vars").items()}
-    return found
-
-
-def _choices(source: Source, name: str, node: Node, expands: bool) -> list[Any]:
-    """Lists the values that a variable takes, one for each case."""
-    if expands and isinstance(node, Items) and node and isinstance(typed(node[0]), str):
-        return [value for item in node for value in _choices(source, name, item, expands=False)]
-    if not isinstance(node, Text):
-        return [as_typed(node)]
-    if not is_file(node):
-        return [node.removesuffix("\n") if "\n" in node else as_typed(node)]
-    if "\n" in node.strip():
-        return [_with_files_inside(source, node)]
-    paths = source.paths(node)
-    if is_glob(node) and not expands:
-        paths = paths[:1]
-    values: list[str] = []
-    for path in paths:
-        if path.endswith((".yaml", ".yml")):
-            # promptfoo sends it as JSON.
-            values.append(json.dumps(typed(source.document(path)), ensure_ascii=False, separators=(",", ":")))
-            source.note_copy(node)
-        elif path.lower().endswith(MEDIA):
-            values.append(source.media_value(path, name))
-        else:
-            values.append(source.file_value(path))
-    return values
-
-
-def _with_files_inside(source: Source, node: Text) -> str:
-    """Reads a value of several lines, of which the first and perhaps others name a file."""
-    lines = []
-    for line in node.splitlines():
-        lines.append(source.copy_of(Text(line, node.path, node.line)) if is_file(line) else line)
-    message = "each line that names a file is now its text; promptfoo took the whole value for one path"
-    source.notes.add(node, message, "give each file a variable of its own")
-    return "\n".join(map(show, lines))
-
-
-def _filled(source: Source, variables: dict[str, Any], test: Fields) -> dict[str, Any]:
-    """Fills in the other variables that a value mentions. Like promptfoo, it leaves unknown ones."""
-    for _ in range(MAX_MENTIONS):
-        for name, value in variables.items():
-            if not isinstance(value, str) or not re.search(r"\{[{%]", value):
-                continue
-            others = {key: each for key, each in variables.items() if key != name}
-            if not any(
-                re.search(rf"\{{[{{%][^}}]{{0,200}}\b{re.escape(key)}\b", value) for key in [*others, "env"]
-            ):
-                continue
-            if isinstance(value, FileValue):
-                value = variables[name] = _as_template(value, value.path)
-            with source.notes.or_leave_out(test, f'filling in the variable "{name}"'):
-                text = render(value, others)
-                variables[name] = _as_template(text, value.path) if isinstance(value, FileValue) else text
-    return variables
-
-
-def _as_template(text: str, path: str) -> FileValue:
-    value = FileValue(text)
-    value.path, value.is_template = path, True
-    return value
-
-
-def _without_unknown(source: Source, provider: Provider, template: str, variables: dict[str, Any]) -> str:
-    """Drops the tags of an endpoint's body that no variable fills, for which promptfoo printed nothing."""
-    for tag in re.finditer(r"\{\{\s*(\w+)(?:\.\w+)*\s*\}\}", template):
-        # A loop or a `set` may define the name.
-        if tag[1] not in variables and "{%" not in template:
-            template = template.replace(tag[0], "")
-            message = f"no variable fills {tag[0]} in the body, so nothing is sent there, as before"
-            source.notes.add(provider.node, message, "give the variable a value if the server needs one")
-    return template
-
-
 def _title(test: Fields, values: tuple[Any, ...]) -> str:
     """Gives the description, or else the last short value, which is often the question."""
     short = [value for value in values if isinstance(value, str) and len(value) < MAX_TITLE]
@@ -271,7 +180,7 @@ def _expanded(
         source.note_unread(layer, "the test", _TEST_KEYS, _UNSUPPORTED_TEST_KEYS)
         merged |= layer
         options.update(source.section(layer, "options"))
-        nodes |= _variable_nodes(source, layer)
+        nodes |= variable_nodes(source, layer)
     if isinstance(options.get("transformVars"), Fields):
         added = as_fields(options.pop("transformVars"), "transformVars")
         source.notes.add(
@@ -292,15 +201,15 @@ def _expanded(
     if own_transform is not None:
         transforms += (as_text(own_transform, "transform"),)
     expands = not as_flag(options.get("disableVarExpansion"), "the option")
-    choices = [_choices(source, name, node, expands) for name, node in nodes.items()]
+    choices = [choices_for(source, name, node, expands) for name, node in nodes.items()]
     if math.prod(map(len, choices)) > limits.CASES:
         raise Untranslatable(f"its lists give over {limits.CASES:,} cases", "shorten them")
 
     for values in product(*choices):
-        variables = _filled(source, dict(zip(map(str, nodes), values, strict=True)), test)
+        variables = filled(source, dict(zip(map(str, nodes), values, strict=True)), test)
         for name, template in provider.body_variables.items():
             if name not in variables:
-                variables[name] = render(_without_unknown(source, provider, template, variables), variables)
+                variables[name] = render(without_unknown(source, provider, template, variables), variables)
         reader = AssertionReader(Scope(source, provider, adapters, variables, transforms, merged))
         checks = reader.read(assertions, merged.get("threshold"))
         grader = reader.grader or options.get("provider")

@@ -106,14 +106,21 @@ class Source:
             raise Untranslatable(
                 f"{written} is not in the repository", "save it there, as CSV if it is a sheet"
             )
-        return self.files.glob(self._locate(reference, written))
+        return self.files.glob(self.locate(reference, written))
 
-    def _locate(self, reference: Text, written: str) -> str:
+    def locate(self, reference: Text, written: str) -> str:
         near = relative_to(reference.path, written)
-        if reference.path == self.config.path or self.files.exists(near):
+        if self.files.exists(near):
             return near
         # promptfoo reads most paths from the config's folder, even in a file that lies elsewhere.
-        return relative_to(self.config.path, written)
+        path = relative_to(self.config.path, written)
+        from_root = posixpath.normpath(written)
+        repeats_folder = from_root.startswith(f"{posixpath.dirname(self.config.path)}/")
+        if repeats_folder and not self.files.exists(path) and self.files.exists(from_root):
+            message = f"{written} is read from the repository's root; promptfoo looked for {path}"
+            self.notes.add(reference, message, "see whether that is the file you meant")
+            return from_root
+        return path
 
     def script(self, reference: Text) -> Script:
         """Reads `file://code.py:name`. The file must exist."""
@@ -121,7 +128,7 @@ class Source:
         file, _, function = written.partition(":")
         if not file.endswith((".py", *JAVASCRIPT_ENDINGS)) or not re.fullmatch(r"[\w.$]*", function):
             raise Untranslatable(f"{written} is no file of Python or JavaScript", "call it from one")
-        path = self._locate(reference, file)
+        path = self.locate(reference, file)
         self.files.text(path)
         return Script("python" if path.endswith(".py") else "javascript", path, function or None)
 
