@@ -21,6 +21,7 @@ from prompttest.suite.templates import MissingVariable, compile_template
 FILE = "file://"
 DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl")
 CODE = re.compile(r"\.(py|[cm]?[jt]s|rb|go|sh)(:[\w.]+)?$|^(exec|python|package):")
+MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 PLAIN_PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
 
 
@@ -31,6 +32,13 @@ class FileValue(str):
     path: str
     # Whether its tags mention other variables, which promptfoo fills in and a suite does not.
     is_template: bool = False
+
+
+class MediaValue(str):
+    """The words that stand in the prompt for an image or a PDF, which is attached."""
+
+    # From the root.
+    path: str
 
 
 def is_file(text: str) -> bool:
@@ -80,6 +88,8 @@ class Source:
         # The names that endpoints and adapters have taken.
         self.endpoints: set[str] = set()
         self.adapters: set[str] = set()
+        # The keys of promptfoo's `context` that checks need from the adapter of a provider.
+        self.context_keys: set[str] = set()
         self._checks = CheckReader(Fields("", 0), files, config.path)
 
     def from_suite(self, path: str) -> str:
@@ -96,14 +106,21 @@ class Source:
             raise Untranslatable(
                 f"{written} is not in the repository", "save it there, as CSV if it is a sheet"
             )
-        return self.files.glob(self._locate(reference, written))
+        return self.files.glob(self.locate(reference, written))
 
-    def _locate(self, reference: Text, written: str) -> str:
+    def locate(self, reference: Text, written: str) -> str:
         near = relative_to(reference.path, written)
-        if reference.path == self.config.path or self.files.exists(near):
+        if self.files.exists(near):
             return near
         # promptfoo reads most paths from the config's folder, even in a file that lies elsewhere.
-        return relative_to(self.config.path, written)
+        path = relative_to(self.config.path, written)
+        from_root = posixpath.normpath(written)
+        repeats_folder = from_root.startswith(f"{posixpath.dirname(self.config.path)}/")
+        if repeats_folder and not self.files.exists(path) and self.files.exists(from_root):
+            message = f"{written} is read from the repository's root; promptfoo looked for {path}"
+            self.notes.add(reference, message, "see whether that is the file you meant")
+            return from_root
+        return path
 
     def script(self, reference: Text) -> Script:
         """Reads `file://code.py:name`. The file must exist."""
@@ -111,12 +128,19 @@ class Source:
         file, _, function = written.partition(":")
         if not file.endswith((".py", *JAVASCRIPT_ENDINGS)) or not re.fullmatch(r"[\w.$]*", function):
             raise Untranslatable(f"{written} is no file of Python or JavaScript", "call it from one")
-        path = self._locate(reference, file)
+        path = self.locate(reference, file)
         self.files.text(path)
         return Script("python" if path.endswith(".py") else "javascript", path, function or None)
 
     def file_value(self, path: str) -> FileValue:
         value = FileValue(self.files.text(path).strip())
+        value.path = path
+        return value
+
+    def media_value(self, path: str, variable: str) -> MediaValue:
+        self.files.bytes(path)
+        # The file's name may give the answer away.
+        value = MediaValue(f"(attached: {variable})")
         value.path = path
         return value
 
