@@ -38,6 +38,8 @@ def test_the_reference_is_current():
     for name in main.list_commands(root):
         command = main.get_command(root, name)
         usage = command.get_help(click.Context(command, info_name=name, parent=root))
+        # Every command has it, and click spells it as the first test that ran the command did.
+        usage = re.sub(r"\n +(-h, )?--help .*", "", usage)
         parts += [f"## prompttest {name}", f"```text\n{usage}\n```"]
     assert_current(ROOT / "docs/reference.md", "\n\n".join(parts) + "\n")
 

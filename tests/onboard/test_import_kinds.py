@@ -60,14 +60,14 @@ def test_a_bad_file_in_params_is_refused_with_its_place(project, path):
 
 
 @pytest.mark.parametrize("path", ["my-checks/is-short.py", "checks/short.py", ".hidden/short.py"])
-def test_a_python_assertion_is_watched_with_its_neighbours_or_left_out(project, path):
+def test_a_python_assertion_is_watched_with_its_neighbours(project, path):
     neighbour = f"evals/{path.partition('/')[0]}/limit.py"
     test = {"vars": {"q": "tea"}, "assert": [{"type": "python", "value": f"file://{path}"}]}
     config = {"prompts": ["Say {{q}}"], "providers": [MODEL], "tests": [test]}
     code = "import limit\ndef get_assert(output, context):\n    return len(output) < limit.MAX"
     project.commit({"evals/shop.json": json.dumps(config), f"evals/{path}": code, neighbour: "MAX = 3"})
     output = project.cli("import", "evals/shop.json").output
-    assert "Left out:" in output or {f"evals/{path}", neighbour} <= loaded(project).reads.paths
+    assert "Left out:" not in output and {f"evals/{path}", neighbour} <= loaded(project).reads.paths
 
 
 IMAGE_PARTS = [{"type": "text", "text": "Read {{q}}"}, {"type": "image_url", "image_url": {"url": "{{doc}}"}}]

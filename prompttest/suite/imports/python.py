@@ -5,9 +5,11 @@ import posixpath
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 
-from prompttest.repo.files import Files
+from prompttest.core.errors import InputError
+from prompttest.repo.files import Files, relative_to
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
@@ -30,7 +32,14 @@ class PythonImports:
         folders = PurePosixPath(path).parents
         # Importing a module runs the packages around it first.
         yield from (f"{folder}/__init__.py" for folder in folders if folder.name)
-        for level, module in _imported_modules(self._files.bytes(path)):
+        nodes = list(_parse(self._files.bytes(path)))
+        for script in _scripts_run(nodes):
+            with suppress(InputError):
+                script = relative_to(path, script)
+                # A script imports the files beside it.
+                self._roots.append(posixpath.dirname(script))
+                yield script
+        for level, module in _imported_modules(nodes):
             if level:
                 roots = [str(folder) for folder in folders[level - 1 : level]]
             elif module.partition(".")[0] in sys.stdlib_module_names:
@@ -42,9 +51,18 @@ class PythonImports:
                 yield from (f"{stem}.py", str(stem / "__init__.py"))
 
 
-def _imported_modules(source: bytes) -> Iterator[tuple[int, str]]:
+def _scripts_run(nodes: list[ast.AST]) -> Iterator[str]:
+    """Yields the paths that are written out in calls of `runpy.run_path`."""
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Name("run_path") | ast.Attribute(attr="run_path"), [argument, *_]):
+                texts = [str(each.value) for each in ast.walk(argument) if isinstance(each, ast.Constant)]
+                yield from (text for text in texts if text.endswith(".py"))
+
+
+def _imported_modules(nodes: list[ast.AST]) -> Iterator[tuple[int, str]]:
     """Yields each module with its number of leading dots. `from a import b` may mean `a.b`."""
-    for node in _parse(source):
+    for node in nodes:
         match node:
             case ast.Import(names):
                 yield from ((0, alias.name) for alias in names)
