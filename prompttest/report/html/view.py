@@ -69,7 +69,7 @@ def example(suite: SuiteResult) -> Row | None:
 
 
 def cause_sentence(cause: Cause) -> Sentence:
-    return _sentence(wording.cause_text(replace(cause, cases=[_CASES])), cause.cases)
+    return _sentence(wording.cause_text(cause, _CASES), cause.cases)
 
 
 def no_cause_sentence(suite: SuiteResult) -> Sentence:

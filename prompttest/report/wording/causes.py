@@ -4,7 +4,8 @@ from prompttest.core.text import plural, some
 from prompttest.gate.result import Cause, SuiteResult
 
 
-def cause_text(cause: Cause) -> str:
+def cause_text(cause: Cause, names: str | None = None) -> str:
+    """`names` stands in place of the list of cases."""
     if cause.is_only_edit and cause.is_across_cases:
         return "This is the only edit."
     if cause.is_only_edit:
@@ -21,7 +22,7 @@ def cause_text(cause: Cause) -> str:
     )
     if cause.is_across_cases:
         return f"{edit} made answers worse. On the cases that fell, {counts}."
-    return f"{edit} broke {plural(len(cause.cases), 'case')} ({some(cause.cases, 4)}): {counts}."
+    return f"{edit} broke {plural(len(cause.cases), 'case')} ({names or some(cause.cases, 4)}): {counts}."
 
 
 def cause_diff(cause: Cause) -> str:

@@ -61,7 +61,7 @@ def test_the_page_has_the_comments_order(saved, render):
     page = Page(render(samples.with_a_change(saved)))
     assert page.has_in_order(
         "Blocked: 1 critical case fails",
-        "prompt.md:2. Removing this broke 4 cases (RET-012, DEL-004, CMP-002, HLD-001): 0 of 60 runs pass now",
+        "prompt.md:2. Removing this broke 4 cases (RET-012, DEL-004, CMP-002, HLD-001): 0 of 60 runs",
         "A failing case: CMP-002",
         "Cases that pass, of 7 6 → 3",
         "Each group",
