@@ -52,7 +52,7 @@ def with_causes(result: SuiteResult, comparison: Comparison, runner: Runner, spa
 
 
 def _regressed(result: SuiteResult) -> list[CaseResult]:
-    return [case for case in result.cases if case.outcome == "regressed" and case.is_red]
+    return [case for case in result.cases if case.needs_cause]
 
 
 def _worse_pool(result: SuiteResult) -> Finding | None:

@@ -65,4 +65,5 @@ class CaseRuns:
             group=self.group,
             names_failures=names_failures,
             is_shared=self.pair.is_shared,
+            baseline_request=self.pair.baseline and self.pair.key_of(self.pair.baseline),
         )

@@ -11,7 +11,7 @@ from prompttest.core.ids import short_id
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
-from prompttest.gate.weakening import case_weakenings, tools_added
+from prompttest.gate.weakening import case_weakenings, successors_of, tools_added
 from prompttest.models.types import Request
 from prompttest.stats.suspects import FIRST_LOOK
 from prompttest.suite.types import Case, Configuration, Suite
@@ -103,8 +103,10 @@ class Comparison:
     @cached_property
     def former_critical(self) -> list[Pair]:
         """Critical cases as they were, where the change weakens them and the candidate can still run them."""
-        now, pairs = {case.id: case for case in self.suite.cases}, []
-        new_tools = tools_added(self.before, self.suite) if self.before else frozenset()
+        if not self.before or not any(case.critical for case in self.before.cases):
+            return []
+        now, new_tools = successors_of(self.before, self.suite), tools_added(self.before, self.suite)
+        pairs = []
         for old in self._included(self.cases_before.values()):
             new = now.get(old.id)
             is_weakened = old.critical and any(case_weakenings(old, new, new_tools=new_tools))

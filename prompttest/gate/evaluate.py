@@ -18,10 +18,12 @@ from prompttest.gate.runner import Batch, Runner
 from prompttest.gate.runs import Run
 from prompttest.gate.session import Session, in_parallel
 from prompttest.gate.summary import summarise
+from prompttest.gate.unearned import shown_errors
 from prompttest.models.types import Request
 from prompttest.stats.decision import SuiteDecision, decide, needs_follow_up
 from prompttest.stats.sampling import CannotDraw
 from prompttest.stats.suspects import first_draws
+from prompttest.suite.types import Case
 
 
 def evaluate(
@@ -74,8 +76,8 @@ class _SuiteRun:
         self._first: list[list[Future[list[Run]]]] = []
         self._cases: list[CaseRuns] = []
         self._former_critical: list[CaseRuns] = []
-        # The cases that the baseline cannot run, by the reason.
-        self._without_baseline: dict[str, list[str]] = defaultdict(list)
+        # The cases that the baseline cannot run, each with the reason.
+        self._without_baseline: list[tuple[Case, str]] = []
         cases = [pair.case for pair in comparison.pairs]
         can_run_baseline = comparison.baseline is not None
         self._fresh = FreshRuns(runner, cases, self._request_of, comparison.id, budget, can_run_baseline)
@@ -140,10 +142,10 @@ class _SuiteRun:
     def _note_missing_baseline(self, runs: CaseRuns) -> None:
         comparison = self._comparison
         if comparison.baseline and not runs.pair.baseline and runs.case.id in comparison.cases_before:
-            self._without_baseline["its prompt cannot be filled in"].append(runs.case.id)
+            self._without_baseline.append((runs.case, "its prompt cannot be filled in"))
         reason = _permanent_error(runs.baseline.first) if runs.baseline else None
         if reason and not _permanent_error(runs.candidate.first):
-            self._without_baseline[reason].append(runs.case.id)
+            self._without_baseline.append((runs.case, reason))
             runs.baseline = None
 
     def result(self, decision: SuiteDecision, max_calls: int) -> SuiteResult:
@@ -153,12 +155,17 @@ class _SuiteRun:
             fresh = self._fresh.runs_of(index, "baseline")
             if reason := _permanent_error(fresh):
                 # Its first runs came from the cache, and its model has been retired since.
-                self._without_baseline[reason].append(each.case.id)
+                self._without_baseline.append((each.case, reason))
                 each.evidence = None
             elif each.baseline:
                 each.baseline.fresh = fresh
+        by_reason = defaultdict(list)
+        for (case, _), shown in zip(
+            self._without_baseline, shown_errors(self._without_baseline), strict=True
+        ):
+            by_reason[shown].append(case.id)
         findings = []
-        for reason, ids in self._without_baseline.items():
+        for reason, ids in by_reason.items():
             which = "" if len(ids) == len(self._cases) else f" for {some(ids)}"
             findings.append(Finding("no_baseline", f"The baseline cannot run{which}: {reason}"))
         return summarise(self._comparison, self._cases, self._former_critical, decision, findings, max_calls)

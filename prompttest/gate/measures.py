@@ -37,8 +37,10 @@ def rises(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Rise]:
     """The rise in each measure that can be compared."""
     if not comparison.baseline:
         return []
-    # Cases that send the same request share their answers, so they count once.
-    distinct = list({each.pair.key_of(each.pair.candidate): each for each in cases}.values())
+    # Cases that send the same request on either version share its answers, so they count once.
+    by_candidate = {each.pair.key_of(each.pair.candidate): each for each in cases}
+    by_baseline = {each.pair.key_of(each.pair.requests[0]): each for each in by_candidate.values()}
+    distinct = list(by_baseline.values())
     costs = _values(distinct, lambda run: run.cost_usd)
     if not any(any(baseline) for baseline, _ in costs) and _is_same_model(comparison):
         # Without a price, the same model's tokens stand in for it.

@@ -77,6 +77,16 @@ class CaseResult:
         return self.verdict == "blocked"
 
     @property
+    def is_unproved(self) -> bool:
+        """It looked worse, and more runs could neither prove that nor clear it."""
+        return bool(self.follow_up and self.follow_up.conclusion == "unproved")
+
+    @property
+    def needs_cause(self) -> bool:
+        """One slip of a critical case is red, but shows nothing about any edit."""
+        return self.is_red and self.outcome == "regressed" and not self.is_unproved
+
+    @property
     def is_red(self) -> bool:
         return self.verdict in ("blocked", "needs_acceptance")
 

@@ -9,24 +9,40 @@ from prompttest.gate.findings import Finding
 from prompttest.gate.runs import tally_of
 from prompttest.stats.decision import PoolDecision
 from prompttest.stats.rule import Rule
+from prompttest.suite.types import Case
+
+WITHHELD_ERROR = "a held-out case met an error; to see it, run that case locally without held_out"
 
 
 def missing_runs(cases: Sequence[CaseRuns], former_critical: Sequence[CaseRuns]) -> list[Finding]:
     if not cases:
         return [Finding("missing", "No case ran, because all are held out")]
-    runs = [run for each in cases for side in (each.baseline, each.candidate) if side for run in side.all]
+    missing = [
+        (each.case, run.error)
+        for each in cases
+        for side in (each.baseline, each.candidate)
+        if side
+        for run in side.all
+        if run.passed is None
+    ]
     # A former case runs only where it can: its request may be refused now, and its checks' code be gone.
-    runs += [
-        run
+    missing += [
+        (each.case, run.error)
         for each in former_critical
         for run in each.candidate.all
-        if not (run.permanent or run.check_crashed)
+        if run.passed is None and not (run.permanent or run.check_crashed)
     ]
-    errors = Counter(run.error for run in runs if run.passed is None)
+    errors = Counter(shown_errors(missing))
     return [
         Finding("missing", f"{plural(count, 'run')} missing: {error}")
         for error, count in errors.most_common(3)
     ]
+
+
+def shown_errors(errors: Sequence[tuple[Case, str | None]]) -> list[str]:
+    """An error can quote the request, so a held-out case's is shown only if another case met it too."""
+    public = {error for case, error in errors if not case.held_out}
+    return [str(error) if error in public else WITHHELD_ERROR for _, error in errors]
 
 
 def cut_off_follow_ups(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from prompttest.checks.judge import judge_id
+from prompttest.core.ids import short_id
 from prompttest.core.messages import without_media
 from prompttest.core.nodes import show
 from prompttest.core.text import clip
@@ -17,16 +18,12 @@ from prompttest.suite.types import Case, Configuration, Suite
 
 
 def weakenings(before: Suite, after: Suite) -> list[Finding]:
-    cases = {case.id: case for case in after.cases}
+    successors = successors_of(before, after)
     affected = defaultdict(list)
     placed_before, placed_now = before.configuration.prompt.variables, after.configuration.prompt.variables
-    kept = {case.content_id for case in after.cases}
     new_tools = tools_added(before, after)
     for old in before.cases:
-        # A derived id changes when the prompt starts to read another column, but the case is still there.
-        if old.origin.has_derived_id and old.content_id in kept:
-            continue
-        new = cases.get(old.id)
+        new = successors.get(old.id)
         in_use = placed_before & placed_now
         if new and _code_sees_variables(after, new):
             # A variable may still come or go with the prompt that places it.
@@ -49,6 +46,26 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
     if before.version and not after.version:
         messages.append("The version was removed, so changes no longer need a new one")
     return [Finding("weakened", message) for message in messages]
+
+
+def successors_of(before: Suite, after: Suite) -> dict[str, Case]:
+    """What each case has become, by its id at the base commit. A removed case is left out."""
+    by_id = {case.id: case for case in after.cases}
+    found = {old.id: by_id[old.id] for old in before.cases if old.id in by_id}
+    derived = [old for old in before.cases if old.origin.has_derived_id]
+    if not derived:
+        return found
+    # A derived id changes when the prompt starts to read another column, but the case is still there.
+    by_content = {case.content_id: case for case in after.cases}
+    by_input = {_input_of(case): case for case in after.cases}
+    for old in derived:
+        if new := by_content.get(old.content_id) or found.get(old.id) or by_input.get(_input_of(old)):
+            found[old.id] = new
+    return found
+
+
+def _input_of(case: Case) -> str:
+    return short_id(case.turns, sorted((name, show(value)) for name, value in case.variables.items()))
 
 
 def _code_sees_variables(suite: Suite, case: Case) -> bool:

@@ -40,7 +40,9 @@ def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: S
             baseline_fails = baseline_fails or any(baseline)
             if are_close and (baseline_fails or not sampler.can_draw("baseline")):
                 break
-        evidence.conclusion = "noise" if baseline_fails else "unproved"
+        # With a low `follow_up`, the first runs may say more than the fresh ones.
+        is_worse = not are_close and is_worse_in_first_runs(case, rule)
+        evidence.conclusion = "noise" if baseline_fails and not is_worse else "unproved"
     except CannotDraw as stop:
         evidence.conclusion = stop.conclusion
     return evidence

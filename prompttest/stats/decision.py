@@ -104,7 +104,9 @@ def _pool_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
     shares = len(tests) + sum(rise.budget is not None for suite in suites for rise in suite.rises)
     for suite in suites:
         for rise in suite.rises:
-            rise.is_clear = rise.p_value <= suite.rule.level / max(1, shares)
+            # A few cases can never reach their share of the level, however large the rise.
+            level = suite.rule.alpha if rise.is_far_over_budget else suite.rule.level / max(1, shares)
+            rise.is_clear = rise.p_value <= level
 
     def follow_up(suite: SuiteDecision, same: list[PoolDecision], level: float) -> None:
         evidence = pooled_follow_up.follow_up(same[0].pool, suite.rule, level, suite.sampler)

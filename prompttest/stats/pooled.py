@@ -22,7 +22,8 @@ class Member:
 
     case: int
     checks: Checks
-    request: Hashable
+    # The same for cases that share answers.
+    cluster: int
     baseline: Tally
     candidate: Tally
 
@@ -48,11 +49,11 @@ class Pool:
 
     @cached_property
     def clusters(self) -> list[list[Member]]:
-        """The members by request: cases that share their answers count as one."""
-        by_request = defaultdict(list)
+        """Cases that share their answers count as one."""
+        by_cluster = defaultdict(list)
         for member in self.members:
-            by_request[member.request].append(member)
-        return list(by_request.values())
+            by_cluster[member.cluster].append(member)
+        return list(by_cluster.values())
 
     @property
     def differences(self) -> list[int]:
@@ -103,8 +104,9 @@ def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
     members: dict[tuple[Scope, str], list[Member]] = defaultdict(list)
     uses = Counter(name for case in cases.values() for name in case.checks)
     shared = {name for name, count in uses.items() if count == len(cases)}
+    clusters = _clusters(cases)
     for index, case in cases.items():
-        whole = _member(index, case, case.all_checks)
+        whole = _member(index, case, case.all_checks, clusters[index])
         members["suite", ""].append(whole)
         if case.group is not None:
             members["group", case.group].append(whole)
@@ -112,7 +114,7 @@ def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
         # So each case's first `contains` is pooled with the others' first, its second with their second.
         positions: Counter[str] = Counter()
         for name, kind in case.checks.items() if case.names_failures else ():
-            member = _member(index, case, frozenset([name]))
+            member = _member(index, case, frozenset([name]), clusters[index])
             members["check", name].append(member)
             if name not in shared:
                 positions[kind] += 1
@@ -122,8 +124,26 @@ def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
     return [pool for pool in pools if pool.scope != "kind" or len({m.checks for m in pool.members}) > 1]
 
 
-def _member(index: int, case: CaseSample, checks: Checks) -> Member:
-    return Member(index, checks, case.request, tally(case.baseline, checks), tally(case.candidate, checks))
+def _clusters(cases: dict[int, CaseSample]) -> dict[int, int]:
+    """Gives cases one number where they share a request on either version, also by way of other cases."""
+    by_request: dict[Hashable, list[int]] = defaultdict(list)
+    for index, case in cases.items():
+        for request in {case.request, case.baseline_request} - {None}:
+            by_request[request].append(index)
+    clusters: dict[int, int] = {}
+    for first in cases:
+        waiting = [first]
+        while waiting:
+            index = waiting.pop()
+            if index not in clusters:
+                clusters[index] = first
+                waiting += by_request.pop(cases[index].request, [])
+                waiting += by_request.pop(cases[index].baseline_request, [])
+    return clusters
+
+
+def _member(index: int, case: CaseSample, checks: Checks, cluster: int) -> Member:
+    return Member(index, checks, cluster, tally(case.baseline, checks), tally(case.candidate, checks))
 
 
 def holm_adjusted(pools: Sequence[Pool], rule: Rule) -> list[float]:

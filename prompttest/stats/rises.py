@@ -26,6 +26,10 @@ class Rise:
     def is_over_budget(self) -> bool:
         return self.budget is not None and self.is_clear and self.ratio > 1 + self.budget
 
+    @property
+    def is_far_over_budget(self) -> bool:
+        return self.budget is not None and self.ratio > 2 * (1 + self.budget)
+
 
 def measure_rise(measure: Measure, cases: Sequence[Values], budget: float | None) -> Rise | None:
     """None where the baseline's values are all zero, so that there is no ratio."""

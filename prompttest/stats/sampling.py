@@ -40,6 +40,8 @@ class CaseSample:
     names_failures: bool = True
     # Both versions send the same request, so they have the very same runs.
     is_shared: bool = False
+    # Cases may share the baseline's answers alone, as when the candidate starts to place a variable.
+    baseline_request: Hashable = None
 
     @property
     def all_checks(self) -> Checks:

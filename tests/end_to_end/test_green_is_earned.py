@@ -214,3 +214,62 @@ def test_requests_that_are_too_large_together_are_refused(project, model):
     project.write({"prompt.md": prompt + "NEW"})
     ran = project.run()
     assert (ran.code, model.calls) == (2, []) and "add up to over 500,000,000 characters" in ran.output
+
+
+def test_cases_that_share_a_lucky_baseline_are_one_piece_of_evidence(project, model):
+    same = [{"id": name, "input": "Where is it?", "vars": {"name": name}} for name in IDS]
+    project.commit({"prompt.md": OLD_PROMPT, SUITE: suite_text(same)})
+    project.write({"prompt.md": "You answer {{name}}."})
+    model.script = lambda asked: (
+        "wrong" if re.search(r"c\d*[0-3]\.", asked.system) and not asked.repeat else "ok"
+    )
+    ran = project.run()
+    assert (ran.code, ran.suite["overall"]["candidate_failed"], ran.suite["overall"]["p_value"]) == (0, 16, 1)
+
+
+@pytest.mark.parametrize("only_baseline", [False, True])
+def test_an_error_does_not_quote_a_held_out_case(project, model, only_baseline):
+    def script(asked):
+        is_refused = "zebra" in asked.input and not (only_baseline and "NEW" in asked.system)
+        return error(400, f"invalid input: {asked.input}") if is_refused else "ok"
+
+    model.script = script
+    project.change_prompt([*cases("a"), {"id": "h", "input": "zebra", "held_out": True}])
+    ran = project.run()
+    assert "a held-out case met an error" in ran.findings[0] and "zebra" not in ran.output + str(ran.result)
+
+
+def test_cases_without_ids_stay_themselves_when_the_prompt_reads_more(project):
+    rows = [{"input": f"Question {n}", "vars": {"tier": "gold"}, "critical": True} for n in range(2)]
+    project.commit({"prompt.md": OLD_PROMPT, SUITE: suite_text(rows)})
+    stricter = suite_text(rows, every_case=[{"contains": "ok"}, {"max_words": 5}])
+    project.write({"prompt.md": "You answer {{tier}} customers.", SUITE: stricter})
+    assert project.run().findings == []
+    project.write({SUITE: suite_text(rows, every_case=[{"max_words": 5}])})
+    assert "Check contains: ok removed" in project.run().findings[0]
+
+
+def test_a_few_cases_far_over_their_budget_are_red(project, model):
+    def script(asked):
+        reply = completion("ok")
+        reply.body["usage"]["completion_tokens"] = 2000 if "NEW" in asked.system else 20
+        return reply
+
+    model.script = script
+    project.change_prompt(cases("a", "b"), pass_rule={"runs": 2}, budget={"cost": "+20%"})
+    assert kinds(project.run()) == ["budget"]
+
+
+def test_a_critical_case_that_collapsed_blocks_however_few_the_follow_ups(project, model):
+    model.script = lambda asked: (
+        "wrong" if asked.input == "a" and ("NEW" in asked.system or not asked.repeat) else "ok"
+    )
+    project.change_prompt(cases("a", "b", critical=["a"]), pass_rule={"runs": 20, "follow_up": 1})
+    assert project.run().verdict == "blocked"
+
+
+def test_one_slip_of_a_critical_case_is_not_blamed_on_the_edit(project, model):
+    model.script = lambda asked: "wrong" if "NEW" in asked.system and not asked.repeat else "ok"
+    project.change_prompt(cases("a", critical=["a"]))
+    ran = project.run()
+    assert ran.verdict == "blocked" and "Cause" not in ran.output

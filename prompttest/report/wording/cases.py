@@ -56,14 +56,10 @@ def worst_first(cases: list[CaseResult]) -> list[CaseResult]:
     return sorted(cases, key=rank)
 
 
-def is_unproved(case: CaseResult) -> bool:
-    return bool(case.follow_up and case.follow_up.conclusion == "unproved")
-
-
 def is_notable(case: CaseResult) -> bool:
     """The rest can be folded away."""
     is_calm = case.outcome == "unchanged_pass" or (case.outcome == "new" and not case.candidate.tally.failed)
-    return not is_calm or case.watch or is_unproved(case)
+    return not is_calm or case.watch or case.is_unproved
 
 
 def is_defect(case: CaseResult) -> bool:

@@ -39,7 +39,7 @@ def no_cause_text(suite: SuiteResult) -> str:
             else ""
         )
     got_worse = any(finding.kind in ("check", "group", "suite") for finding in suite.findings)
-    got_worse = got_worse or any(case.is_red and case.outcome == "regressed" for case in suite.cases)
+    got_worse = got_worse or any(case.needs_cause for case in suite.cases)
     before, after = suite.baseline, suite.candidate
     if not got_worse or not before or before.id == after.id:
         return ""

@@ -6,7 +6,6 @@ from prompttest.core.text import plural
 from prompttest.gate.findings import FindingKind, Verdict
 from prompttest.gate.result import Result
 from prompttest.report.findings import all_findings
-from prompttest.report.wording.cases import is_unproved
 from prompttest.report.wording.measures import rises_text
 
 TITLES: dict[Verdict, str] = {
@@ -65,9 +64,14 @@ def _why_green(result: Result) -> str:
         return "no suite is affected"
     if any(case.outcome == "regressed" for case in cases):
         return "no check got significantly worse"
-    if any(check.worse for suite in result.suites for check in suite.checks):
+    pools = [
+        pool
+        for suite in result.suites
+        for pool in (*suite.checks, *suite.check_kinds, *suite.groups, suite.overall)
+    ]
+    if any(pool and pool.worse for pool in pools):
         return "no single case regressed"
-    if any(is_unproved(case) for case in cases):
+    if any(case.is_unproved for case in cases):
         return "nothing was proved worse"
     if all(case.outcome == "new" for case in cases):
         return "every new case passes"
