@@ -208,7 +208,7 @@ def _failures(side: CaseSide, check: str) -> int:
 
 
 def _regression(result: CaseResult) -> Regression:
-    if result.lost_check and result.lost_check.name:
+    if result.lost_check:
         return Regression(result.lost_check.baseline, result.lost_check.candidate)
     return Regression(result.baseline_total, result.candidate_total)
 

@@ -17,12 +17,21 @@ from prompttest.suite.prompt import as_written
 
 def decide_case(runs: CaseRuns, rule: Rule, new_must_pass: bool) -> tuple[CaseResult, Finding | None]:
     outcome = _outcome(runs, rule)
-    result = _result(runs, rule, outcome)
+    is_critical_failure = runs.case.critical and tally_of(runs.candidate.first).failed
+    result = _result(runs, rule, outcome, withheld=runs.case.held_out and not is_critical_failure)
     kind = _finding_kind(runs, rule, outcome, new_must_pass)
     if kind is None:
         return replace(result, verdict="undecided" if outcome == "undecided" else "pass"), None
     finding = _finding(kind, result)
     return replace(result, verdict=verdict_of([finding])), finding
+
+
+def former_result(runs: CaseRuns, rule: Rule) -> CaseResult:
+    """Of a critical case as it was. It may fail only because it was corrected, so it stays held out."""
+    result = _result(runs, rule, "new" if runs.is_complete else "undecided", withheld=runs.case.held_out)
+    if result.candidate.tally.failed:
+        return replace(result, verdict="blocked")
+    return replace(result, verdict="pass" if runs.is_complete else "undecided")
 
 
 def _outcome(runs: CaseRuns, rule: Rule) -> Outcome:
@@ -35,11 +44,10 @@ def _outcome(runs: CaseRuns, rule: Rule) -> Outcome:
         return "undecided"
     if _regressed_checks(runs, rule):
         return "regressed"
-    passed = rule.passes(tally_of(runs.baseline.first), is_critical)
-    passes = rule.passes(tally_of(runs.candidate.first), is_critical)
-    if passes:
-        return "unchanged_pass" if passed else "fixed"
-    if not passed:
+    baseline_passes = rule.passes(tally_of(runs.baseline.first), is_critical)
+    if rule.passes(tally_of(runs.candidate.first), is_critical):
+        return "unchanged_pass" if baseline_passes else "fixed"
+    if not baseline_passes:
         return "still_failing"
     return "regressed" if is_critical and not _fails_on_both(runs, rule) else "flaky"
 
@@ -59,7 +67,7 @@ def _fails_on_both(runs: CaseRuns, rule: Rule) -> bool:
     if runs.evidence:
         return runs.evidence.conclusion == "noise"
     sample = runs.sample()
-    if sample is None or not any(sample.baseline):
+    if sample is None or not sample.baseline_failed:
         return False
     return not critical.is_worse_in_first_runs(sample, rule) and not suspects.broken_by_rule(sample, rule)
 
@@ -92,9 +100,8 @@ def _finding(kind: FindingKind, case: CaseResult) -> Finding:
     )
 
 
-def _result(runs: CaseRuns, rule: Rule, outcome: Outcome) -> CaseResult:
+def _result(runs: CaseRuns, rule: Rule, outcome: Outcome, withheld: bool) -> CaseResult:
     case, candidate = runs.case, tally_of(runs.candidate.first)
-    withheld = case.held_out and not (case.critical and candidate.failed)
 
     def side(answers: list[Run], request: Request | None = None) -> CaseSide:
         counts = tally_of(answers)

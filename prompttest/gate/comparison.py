@@ -91,14 +91,18 @@ class Comparison:
         """A variable that the case no longer has comes from the base commit."""
         if not self.baseline:
             return None
-        with suppress(InputError):
-            if not self.baseline.model.is_application or not self.before:
+        # An application gets every variable, so nothing would show that one is missing.
+        if not self.baseline.model.is_application or not self.before:
+            with suppress(InputError):
                 return self.baseline.request(case.turns, case.variables)
-        old = self.cases_before.get(case.id) or self.before
-        with suppress(InputError):
-            if old:
-                return self.baseline.request(case.turns, {**old.variables, **case.variables})
-        return None
+        if not self.before:
+            return None
+        old_case = self.cases_before.get(case.id)
+        old_variables = old_case.variables if old_case else self.before.variables
+        try:
+            return self.baseline.request(case.turns, {**old_variables, **case.variables})
+        except InputError:
+            return None
 
     @cached_property
     def former_critical(self) -> list[Pair]:

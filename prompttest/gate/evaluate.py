@@ -31,6 +31,7 @@ def evaluate(
 ) -> tuple[list[SuiteResult], int]:
     """Gives each suite's result, and the calls that follow-ups have left of `spare_calls`."""
     has_room = spare_calls >= sum(each.calls_to_reserve for each in comparisons)
+    # Starts again whenever cached answers turn out to be from a model that is no longer served.
     while True:
         budget = CallBudget(spare_calls)
         suites = [_SuiteRun(each, session.runner(each.suite), budget) for each in comparisons]
@@ -114,10 +115,10 @@ class _SuiteRun:
         futures, rule = self._first[index], self._comparison.suite.rule
         if not all(future.done() and not future.exception() for future in futures):
             return
-        answers = [future.result() for future in futures]
-        if all(run.passed for run in answers[-1]):
+        runs = _case_runs(self._pairs[index], [future.result() for future in futures])
+        if all(run.passed for run in runs.candidate.first):
             return
-        sample = _case_runs(self._pairs[index], answers).sample()
+        sample = runs.sample()
         if sample and needs_follow_up(sample, rule):
             # Where there is no room, the follow-up itself will find that out and say so.
             with suppress(CannotDraw):
@@ -176,6 +177,6 @@ def _permanent_error(runs: list[Run]) -> str | None:
 
 
 def _case_runs(pair: Pair, answers: list[list[Run]]) -> CaseRuns:
-    """`answers` has the first runs of each of the pair's requests."""
-    baseline = answers[0] if pair.baseline else pair.recorded
-    return CaseRuns(pair, VersionRuns(baseline) if baseline else None, VersionRuns(answers[-1]))
+    """`answers` has the first runs of each of the pair's requests. The candidate's come last."""
+    baseline, candidate = answers[0] if pair.baseline else pair.recorded, answers[-1]
+    return CaseRuns(pair, VersionRuns(baseline) if baseline else None, VersionRuns(candidate))

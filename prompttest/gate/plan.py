@@ -69,24 +69,30 @@ class Plan:
     @cached_property
     def fingerprint(self) -> str:
         """Covers everything that a result rests on, and nothing else."""
-        suites = [
-            [
-                [
-                    suite and (suite.configuration.id, suite.test_set_id, suite.version)
-                    for suite in (each.before, each.suite)
-                ],
-                each.id,
-                each.suite.name,
-                each.suite.configuration.prompt.model and each.suite.configuration.prompt.model.id,
-                [finding.detail for finding in each.findings],
-                *sorted(each.suite.budget.items()),
-                *sorted((case.id, case.group) for case in each.suite.cases if case.group),
-            ]
-            for each in self.comparisons
-        ]
-        return digest(
-            FINGERPRINT_VERSION, suites, [finding.detail for finding in self.findings], self.contents
-        )
+        suites = [_what_it_rests_on(comparison) for comparison in self.comparisons]
+        findings = [finding.detail for finding in self.findings]
+        return digest(FINGERPRINT_VERSION, suites, findings, self.contents)
+
+
+def _what_it_rests_on(comparison: Comparison) -> list[object]:
+    """Comments store the fingerprint, so the order and the shape of this list must stay."""
+    suite = comparison.suite
+    versions = [
+        each and (each.configuration.id, each.test_set_id, each.version)
+        for each in (comparison.before, suite)
+    ]
+    prompts_own_model = suite.configuration.prompt.model and suite.configuration.prompt.model.id
+    findings = [finding.detail for finding in comparison.findings]
+    groups = sorted((case.id, case.group) for case in suite.cases if case.group)
+    return [
+        versions,
+        comparison.id,
+        suite.name,
+        prompts_own_model,
+        findings,
+        *sorted(suite.budget.items()),
+        *groups,
+    ]
 
 
 def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
@@ -152,16 +158,16 @@ def _earlier(suite: Suite, gone: list[Loaded], workspace: Workspace) -> Loaded |
         return load_suite(workspace.base_tree, suite.path, suite.name)
 
     def likeness(old: Loaded) -> tuple[bool, ...]:
+        """The signs that it is the same suite, strongest first."""
+        same_name = stem(old.path) == stem(suite.path)
         if not old.suite:
-            return (False, False, False, stem(old.path) == stem(suite.path))
+            return False, False, False, same_name
         was, now = old.suite.configuration.prompt, suite.configuration.prompt
+        same_prompt_file = bool(was.reference) and was.reference == now.reference
+        same_prompt_text = bool(was.parts) and was.content_id == now.content_id
         kept = {case.content_id for case in old.suite.cases} & {case.content_id for case in suite.cases}
-        return (
-            bool(was.reference) and was.reference == now.reference,
-            bool(was.parts) and was.content_id == now.content_id,
-            2 * len(kept) > len(old.suite.cases),
-            stem(old.path) == stem(suite.path),
-        )
+        keeps_most_cases = 2 * len(kept) > len(old.suite.cases)
+        return same_prompt_file, same_prompt_text, keeps_most_cases, same_name
 
     best = max(gone, key=likeness, default=None)
     if best is None or not any(likeness(best)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from prompttest.core.text import some
 from prompttest.gate import applications, labels, measures, unearned
-from prompttest.gate.case_result import decide_case
+from prompttest.gate.case_result import decide_case, former_result
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding, by_severity, verdict_of
@@ -38,7 +38,7 @@ def summarise(
     findings += unearned.too_few_cases(cases, decision.pools, rule)
     findings += [*comparison.findings, *earlier_findings]
 
-    former = [decide_case(each, rule, new_must_pass=False)[0] for each in former_critical]
+    former = [former_result(each, rule) for each in former_critical]
     findings += [
         Finding("weakened", case=case.id, candidate=case.candidate.tally)
         for case in former

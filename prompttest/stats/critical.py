@@ -22,7 +22,7 @@ def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: S
     """Concludes `noise` where the baseline is seen to fail too, and the candidate is not proved worse."""
     evidence = Evidence(case.all_checks)
     ways = ways_to_fail(case)
-    baseline_fails, are_close = any(case.baseline), False
+    baseline_fails, are_close = case.baseline_failed, False
     try:
         for runs in looks(FIRST_LOOK, min(MAX_RUNS, rule.follow_up)):
             if are_close:

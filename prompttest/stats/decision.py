@@ -36,11 +36,15 @@ class SuiteDecision:
     pools: list[PoolDecision] = field(default_factory=list)
 
 
+# A suite, and its pools that have the very same members.
+PooledTest = tuple[SuiteDecision, list[PoolDecision]]
+
+
 def needs_follow_up(case: CaseSample, rule: Rule) -> bool:
     if not rule.follow_up or case.is_shared:
         return False
     if case.critical:
-        return any(case.candidate)
+        return case.candidate_failed
     return rule.decide_by != "checks" and bool(suspects.suspected_checks(case, rule))
 
 
@@ -51,7 +55,12 @@ def _one_by_one(tasks: Iterable[Task]) -> None:
 
 def decide(suites: Sequence[SuiteDecision], run_all: Callable[[list[Task]], object] = _one_by_one) -> None:
     """Fills in each suite's `evidence`, `pools` and `rises`. `run_all` may overlap the follow-ups."""
-    run_all([*_case_tasks(suites), *_pool_tasks(suites)])
+    tests = _pooled_tests(suites)
+    # A budget is one more test that can turn the pull request red.
+    shares = max(1, len(tests) + sum(rise.budget is not None for suite in suites for rise in suite.rises))
+    for suite in suites:
+        _decide_rises(suite, shares)
+    run_all([*_case_tasks(suites), *_pool_tasks(tests, shares)])
 
 
 def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
@@ -61,8 +70,8 @@ def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
         for index, case in suite.cases.items()
         if needs_follow_up(case, suite.rule)
     ]
-    # A record both picks a suspect and is the evidence against it. So the level is also shared among
-    # the cases whose record may have been lucky, and the unsteady ones are the measure of that.
+    # In a drift check the baseline cannot run again, so the same recorded runs pick a suspect and then test
+    # it. That favours any case whose record was lucky, so the level is shared among the unsteady ones too.
     recorded = [
         case for suite in suites if not suite.sampler.can_draw("baseline") for case in suite.cases.values()
     ]
@@ -76,7 +85,8 @@ def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
         suite.evidence[index] = policy(index, case, suite.rule, level, suite.sampler)
 
     def urgency(suspect: tuple[SuiteDecision, int]) -> tuple[bool, int]:
-        case = suspect[0].cases[suspect[1]]
+        suite, index = suspect
+        case = suite.cases[index]
         return not case.critical, sum(map(bool, case.baseline)) - sum(map(bool, case.candidate))
 
     # The worst go first, in case `max-calls` leaves no room for all.
@@ -88,8 +98,9 @@ def _has_unsteady_baseline(case: CaseSample) -> bool:
     return any(0 < each.passed < each.runs for each in tallies)
 
 
-def _pool_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
-    tests: list[tuple[SuiteDecision, list[PoolDecision]]] = []
+def _pooled_tests(suites: Sequence[SuiteDecision]) -> list[PooledTest]:
+    """Fills in each suite's `pools`, and gives the distinct tests among them that can be significant."""
+    tests: list[PooledTest] = []
     for suite in suites:
         pools = pools_of(suite.cases)
         suite.pools = list(map(PoolDecision, pools, holm_adjusted(pools, suite.rule)))
@@ -99,14 +110,18 @@ def _pool_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
             if decision.pool.can_be_significant(suite.rule):
                 by_members.setdefault(decision.pool.members, []).append(decision)
         tests += [(suite, same) for same in by_members.values()]
+    return tests
 
-    # A budget is one more test that can turn the pull request red.
-    shares = len(tests) + sum(rise.budget is not None for suite in suites for rise in suite.rises)
-    for suite in suites:
-        for rise in suite.rises:
-            # A few cases can never reach their share of the level, however large the rise.
-            level = suite.rule.alpha if rise.is_far_over_budget else suite.rule.level / max(1, shares)
-            rise.is_clear = rise.p_value <= level
+
+def _decide_rises(suite: SuiteDecision, shares: int) -> None:
+    for rise in suite.rises:
+        # A few cases can never reach their share of the level, however large the rise.
+        level = suite.rule.alpha if rise.is_far_over_budget else suite.rule.level / shares
+        rise.is_clear = rise.p_value <= level
+
+
+def _pool_tasks(tests: list[PooledTest], shares: int) -> list[Task]:
+    """Decides the tests that the first runs settle, and gives a follow-up for each of the others."""
 
     def follow_up(suite: SuiteDecision, same: list[PoolDecision], level: float) -> None:
         evidence = pooled_follow_up.follow_up(same[0].pool, suite.rule, level, suite.sampler)

@@ -110,10 +110,12 @@ def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
         members["suite", ""].append(whole)
         if case.group is not None:
             members["group", case.group].append(whole)
+        if not case.names_failures:
+            continue
         # Forty cases that each look for their own order number must show what one templated check would.
         # So each case's first `contains` is pooled with the others' first, its second with their second.
         positions: Counter[str] = Counter()
-        for name, kind in case.checks.items() if case.names_failures else ():
+        for name, kind in case.checks.items():
             member = _member(index, case, frozenset([name]), clusters[index])
             members["check", name].append(member)
             if name not in shared:

@@ -31,7 +31,7 @@ class Rule:
         return self.alpha * LEVEL_PER_ALPHA
 
     def identity(self) -> dict[str, Any]:
-        """What goes into a test set's id. Stored ids hold the default `follow_up` as 40."""
+        """What goes into a test set's id. Tags store that id, and those made with the default hold 40."""
         fields = asdict(self)
         if self.follow_up == Rule.follow_up:
             fields["follow_up"] = 40

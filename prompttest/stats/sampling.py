@@ -47,6 +47,15 @@ class CaseSample:
     def all_checks(self) -> Checks:
         return frozenset(self.checks)
 
+    @property
+    def baseline_failed(self) -> bool:
+        """In any run."""
+        return any(self.baseline)
+
+    @property
+    def candidate_failed(self) -> bool:
+        return any(self.candidate)
+
 
 def tally(runs: Sequence[Checks], checks: Checks) -> Tally:
     """How many of the runs pass all of these checks."""

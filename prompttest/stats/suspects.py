@@ -52,7 +52,7 @@ def broken_by_rule(case: CaseSample, rule: Rule) -> Checks | None:
 
 def suspected_checks(case: CaseSample, rule: Rule) -> list[Checks]:
     """The ways to fail that look worse in the first runs. A case with any is a suspect."""
-    if not any(case.candidate):
+    if not case.candidate_failed:
         return []
     return [
         checks

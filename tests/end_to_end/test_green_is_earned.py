@@ -273,3 +273,23 @@ def test_one_slip_of_a_critical_case_is_not_blamed_on_the_edit(project, model):
     project.change_prompt(cases("a", critical=["a"]))
     ran = project.run()
     assert ran.verdict == "blocked" and "Cause" not in ran.output
+
+
+def test_correcting_a_held_out_critical_case_does_not_publish_it(project, model):
+    def suite(days):
+        hidden = {"id": "h", "input": "zebra", "held_out": True, "critical": True}
+        return [*cases("a"), {**hidden, "checks": [{"contains": days}]}]
+
+    model.script = lambda asked: "ok 60" if "NEW" in asked.system else "ok 30"
+    project.change_prompt(suite("30"))
+    project.write({SUITE: suite_text(suite("60"))})
+    ran = project.run()
+    assert "critical case h passes 0/5" in ran.output and "zebra" not in ran.output + str(ran.result)
+
+
+def test_the_cause_counts_the_check_that_a_held_out_case_lost(project, model):
+    model.script = lambda asked: "no" if "NEW" in asked.system and asked.input == "x" else "ok"
+    hidden = {"id": "h", "input": "x", "held_out": True, "checks": [{"contains": "never"}]}
+    project.change_prompt([*cases("a"), hidden])
+    (cause,) = project.run().suite["causes"]
+    assert (cause["counts"]["undone"]["passed"], cause["counts"]["kept"]["passed"]) == (15, 0)

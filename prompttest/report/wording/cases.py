@@ -6,6 +6,7 @@ from typing import get_args
 from prompttest.core.text import plural
 from prompttest.gate.result import CaseResult, CaseSide, Outcome, SuiteResult
 from prompttest.stats.sampling import Conclusion
+from prompttest.stats.suspects import CLOSE_RATES
 from prompttest.stats.tally import Tally
 
 OUTCOMES: dict[Outcome, str] = {
@@ -112,7 +113,12 @@ def remarks(case: CaseResult) -> str:
     elif case.follow_up and case.follow_up.candidate.runs:
         found.append(f"With fresh runs, it {runs_text(case.candidate_total, case.baseline_total)}.")
     if case.follow_up and not case.critical:
-        found.append(_CONCLUSIONS[case.follow_up.conclusion])
+        # A low `required` can clear a large fall.
+        fell = case.baseline_total.rate - case.candidate_total.rate > 2 * CLOSE_RATES
+        is_tolerated = case.follow_up.conclusion == "noise" and fell
+        found.append(
+            "The pass rule allows that." if is_tolerated else _CONCLUSIONS[case.follow_up.conclusion]
+        )
     if case.watch and not case.follow_up:
         found.append("It has no run to spare.")
     if case.held_out:
