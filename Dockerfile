@@ -22,9 +22,9 @@ COPY entrypoint.py /opt/prompttest/
 COPY prompttest /opt/prompttest/prompttest
 WORKDIR /opt/prompttest
 # Every job starts a new container, so bytecode has to be in the image. Importing writes just what we use:
-# first each of our modules, then each library that is imported inside a function.
+# first each of our modules, then each library that is imported inside a function. The hosts are scripts.
 RUN python -c "import pkgutil; modules = pkgutil.walk_packages(['prompttest'], 'prompttest.'); \
-[__import__(module.name) for module in modules if module.name != 'prompttest.__main__']" \
+[__import__(module.name) for module in modules if module.name != 'prompttest.__main__' and '.hosts.' not in module.name]" \
     && python -c "import botocore.auth, botocore.awsrequest, botocore.credentials, dotenv, h11, jinja2.ext, \
 jmespath, jsonschema, openpyxl, py3langid, quickjs, re2, scipy.special, tabulate; from pydantic import TypeAdapter; \
 from genai_prices import Usage, calc_price; calc_price(Usage(input_tokens=1), 'gpt-4o')"

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -104,3 +105,12 @@ def test_a_release_names_only_an_image_that_every_runner_can_pull(project, prebu
         assert done.returncode == 0 and f"image: {image}" in project.git("show", f"v{__version__}:action.yml")
     else:
         assert done.returncode == 1 and "public" in done.stdout and not project.git("tag")
+
+
+def test_the_imports_that_the_image_makes_all_work():
+    """GitHub builds the image for each job, so one module that cannot be imported would stop every user."""
+    dockerfile = (ROOT / "Dockerfile").read_text(encoding="utf-8").replace("\\\n", "")
+    programs = re.findall(r'python -c "([^"]+)"', dockerfile)
+    assert len(programs) == 2
+    for program in programs:
+        subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True, stdin=subprocess.DEVNULL)
