@@ -1,11 +1,9 @@
 """The command line. Commands are thin, and each imports only what it needs."""
 
-import gc
 import io
 import os
 import sys
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import click
@@ -13,7 +11,7 @@ import click
 from prompttest import __version__
 from prompttest.core.console import complain
 from prompttest.core.errors import InputError, ServiceError
-from prompttest.core.machine import describe_crash, fit_memory_limit
+from prompttest.core.machine import collect_garbage_rarely, describe_crash, fit_memory_limit
 from prompttest.core.secrets import Secrets, keys_in_environment
 
 # By name: the module that has `<name>_command`.
@@ -51,18 +49,6 @@ _VERBOSE = click.Option(
 )
 
 
-def _load(name: str) -> ModuleType:
-    if name in sys.modules:
-        return sys.modules[name]
-    # Modules live until the process ends, so looking for garbage among them only costs time.
-    gc.disable()
-    try:
-        return import_module(name)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -70,13 +56,14 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = _load(f"{__name__}.{COMMANDS[cmd_name]}")
+        module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         if _VERBOSE not in command.params:
             command.params.append(_VERBOSE)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        collect_garbage_rarely()
         for stream in (sys.stdout, sys.stderr):
             # An Arabic answer must not crash a console that cannot show it.
             if isinstance(stream, io.TextIOWrapper):

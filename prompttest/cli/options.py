@@ -13,11 +13,11 @@ from prompttest.gate.workspace import Workspace, validated
 from prompttest.models.settings import Settings, read_headers
 from prompttest.repo.git import Repository
 from prompttest.suite.discovery import is_suite, no_suites
-from prompttest.suite.loader import Loaded
-from prompttest.suite.types import Suite
 
 if TYPE_CHECKING:
     from prompttest.gate.plan import Plan
+    from prompttest.suite.loader import Loaded
+    from prompttest.suite.types import Suite
 
 MAX_SUITES_LISTED = 10
 F = TypeVar("F", bound=Callable[..., Any])
@@ -157,18 +157,18 @@ def _from_root(word: str, workspace: Workspace) -> str:
     return word
 
 
-def _load(words: Sequence[str], workspace: Workspace) -> list[Loaded]:
+def _load(words: Sequence[str], workspace: Workspace) -> list["Loaded"]:
     if not workspace.names:
         raise no_suites(workspace.head_tree)
     return workspace.load([_from_root(word, workspace) for word in words])
 
 
-def chosen_suites(words: Sequence[str], workspace: Workspace) -> list[Suite]:
+def chosen_suites(words: Sequence[str], workspace: Workspace) -> list["Suite"]:
     """Loads the suites of these names or paths, or else all. Raises InputError with their mistakes."""
     return validated(_load(words, workspace))
 
 
-def load_one(word: str | None, workspace: Workspace) -> Loaded:
+def load_one(word: str | None, workspace: Workspace) -> "Loaded":
     """Loads the suite of this name or path, or else the only one. It may have mistakes."""
     if word:
         return _load([word], workspace)[0]
@@ -178,16 +178,22 @@ def load_one(word: str | None, workspace: Workspace) -> Loaded:
     return _load([], workspace)[0]
 
 
-def one_suite(word: str | None, workspace: Workspace) -> Suite:
+def one_suite(word: str | None, workspace: Workspace) -> "Suite":
     return load_one(word, workspace).validated()
 
 
-def plan_from(options: dict[str, Any]) -> "Plan":
+def open_comparison(options: dict[str, Any]) -> Workspace:
+    """Opens the two versions that the `comparison_options` name, and sets git to work on them."""
+    workspace = open_workspace(options["base"], options["head"], compare=True)
+    workspace.start_listing()
+    return workspace
+
+
+def plan_from(options: dict[str, Any], workspace: Workspace) -> "Plan":
     # Imported late: commands without a baseline start sooner without them.
     from prompttest.gate.plan import Scope, make_plan
     from prompttest.stored.record import local_records
 
-    workspace = open_workspace(options["base"], options["head"], compare=True)
     suites = [_from_root(word, workspace) for word in options["suites"]]
     scope = Scope(suites, options["everything"], options["held_out"], options["prompts"])
     return make_plan(workspace, scope, lambda tag: local_records(workspace.repository, tag).get(tag))

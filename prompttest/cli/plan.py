@@ -2,9 +2,8 @@ from typing import Any
 
 import click
 
-from prompttest.cli.options import comparison_options, plan_from
+from prompttest.cli.options import comparison_options, open_comparison, plan_from
 from prompttest.cli.output import say, say_all
-from prompttest.report.plan import render_plan
 
 
 @click.command("plan")
@@ -19,15 +18,14 @@ from prompttest.report.plan import render_plan
 )
 def plan_command(**options: Any) -> None:
     """Say what a run would cost and what it could detect, without calling a model."""
-    plan = plan_from(options)
-    if not plan.comparisons and plan.workspace.names:
-        say(
-            "No suite is affected, so a run would make no call. A change to each suite's prompt would take:\n"
-        )
-        say_all(
-            render_plan(
-                plan_from({**options, "everything": True}), options["failure_rate"], as_if_changed=True
-            )
-        )
-    else:
+    workspace = open_comparison(options)
+    # Imported while git goes through the repository.
+    from prompttest.report.plan import render_plan
+
+    plan = plan_from(options, workspace)
+    if plan.comparisons or not workspace.names:
         say_all(render_plan(plan, options["failure_rate"]))
+        return
+    say("No suite is affected, so a run would make no call. A change to each suite's prompt would take:\n")
+    plan = plan_from({**options, "everything": True}, workspace)
+    say_all(render_plan(plan, options["failure_rate"], as_if_changed=True))

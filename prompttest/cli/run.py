@@ -6,18 +6,13 @@ import click
 from prompttest.cli.options import (
     calling_options,
     comparison_options,
+    open_comparison,
     plan_from,
     report_options,
     settings_from,
 )
 from prompttest.cli.output import progress_bar, say, say_all
 from prompttest.core.errors import ServiceError, input_error
-from prompttest.gate.findings import EXIT_CODES, Finding
-from prompttest.gate.plan import Plan
-from prompttest.report import wording
-from prompttest.report.files import FORMATS, require_writable, write_reports
-from prompttest.report.terminal import render_terminal
-from prompttest.run import read_shard, run_gate, run_shard
 
 
 @click.command("run")
@@ -31,12 +26,21 @@ def run_command(**options: Any) -> None:
 
     A SUITE, given by name or by path, runs whether it changed or not.
     """
+    workspace = open_comparison(options)
+    # Imported while git goes through the repository, which takes about as long in a large one.
+    from prompttest.gate.findings import EXIT_CODES, Finding
+    from prompttest.gate.plan import Plan
+    from prompttest.report import wording
+    from prompttest.report.files import FORMATS, require_writable, write_reports
+    from prompttest.report.terminal import render_terminal
+    from prompttest.run import read_shard, run_gate, run_shard
+
     reports = {name: options[name] for name in FORMATS}
     require_writable(reports.values())
     settings, shard = settings_from(options), options["shard"] and read_shard(options["shard"])
-    plan = plan_from(options)
-    if plan.is_empty and not plan.workspace.changed:
-        base = wording.base_name(plan.workspace.base_ref, plan.workspace.base)
+    plan = plan_from(options, workspace)
+    if plan.is_empty and not workspace.changed:
+        base = wording.base_name(workspace.base_ref, workspace.base)
         raise input_error(
             f"nothing to compare: there is no change from {base}",
             "name the accepted version with --base, such as --base HEAD~1, or run every suite with --all",
@@ -46,7 +50,7 @@ def run_command(**options: Any) -> None:
             errors = run_shard(plan, settings, shard, progress)
         # Whoever reads a shard's report must not take it for a pass.
         partial = Finding("missing", f"Shard {options['shard']} has only its share of the runs")
-        write_reports(run_gate(Plan(plan.workspace, [], [partial]), settings), reports)
+        write_reports(run_gate(Plan(workspace, [], [partial]), settings), reports)
         if errors:
             raise ServiceError(f"{len(errors)} runs of this shard are missing: {errors[0]}")
         say("This shard is in the cache. For the verdict, merge the caches and run without --shard.")

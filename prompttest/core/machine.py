@@ -1,5 +1,7 @@
 """The machine's own limits: staying within them, and telling its faults from our bugs."""
 
+import atexit
+import gc
 import os
 import sys
 import threading
@@ -9,8 +11,16 @@ from prompttest.core.errors import ServiceError
 SMALL_STACK_BYTES = 1 << 20
 # What Python, numpy and scipy map, without our threads.
 MIN_ADDRESS_SPACE_BYTES = 300 << 20
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # From glibc's malloc.h.
 _M_ARENA_MAX = -8
+
+
+def collect_garbage_rarely() -> None:
+    """Nearly all that a command builds lives until it ends, so the search for cycles mostly costs time."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    # Python would search once more as it exits.
+    atexit.register(gc.freeze)
 
 
 def fit_memory_limit() -> None:

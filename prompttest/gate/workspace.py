@@ -1,18 +1,20 @@
 """The two versions of the repository that a run compares."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from prompttest.core.errors import Problems
-from prompttest.repo.git import Repository
+from prompttest.repo.git import Repository, Running
 from prompttest.repo.trees import CommitTree, DiskTree, Tree, WorkingTree
 from prompttest.suite.discovery import choose, find_suites
-from prompttest.suite.loader import Loaded, load_suite
-from prompttest.suite.types import Suite
+
+# The readers of suites are slow to import, and a command starts git before it waits for them.
+if TYPE_CHECKING:
+    from prompttest.suite.loader import Loaded
+    from prompttest.suite.types import Suite
 
 
 class Workspace:
@@ -25,6 +27,7 @@ class Workspace:
         self.base_ref = base_ref
         self.base_tree = CommitTree(repository, base) if base else None
         self.head_tree: Tree = CommitTree(repository, head) if head else WorkingTree(repository)
+        self._diff: Running | None = None
 
     @classmethod
     def on_disk(cls, folder: Path, working_directory: Path) -> Self:
@@ -47,35 +50,44 @@ class Workspace:
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if self._diff:
+            self._diff.wait()
         self.head_tree.close()
         if self.base_tree:
             self.base_tree.close()
 
+    def start_listing(self) -> None:
+        """Sets git to work on `changed` and `names` in the background."""
+        self.head_tree.start_listing()
+        if self.base and not self._diff:
+            self._diff = self.repository.start_diff(self.base, self.head)
+
     @cached_property
     def changed(self) -> set[str]:
-        if not self.base:
+        self.start_listing()
+        if not self._diff:
             return set(self.head_tree.paths)
-        if not isinstance(self.head_tree, WorkingTree):
-            return self.repository.changed_paths(self.base, self.head)
-        # Git goes through the whole working tree for each of these, so they run at the same time.
-        with ThreadPoolExecutor(1) as pool:
-            edited = pool.submit(self.repository.changed_paths, self.base, None)
-            return self.head_tree.untracked | edited.result()
+        changed = set(self._diff.output().split("\0")[:-1])
+        if isinstance(self.head_tree, WorkingTree):
+            changed |= self.head_tree.untracked
+        return changed
 
     @cached_property
     def names(self) -> dict[str, str]:
         """The name of each suite at the head, by its path."""
         return find_suites(self.head_tree)
 
-    def load(self, wanted: Iterable[str] = ()) -> list[Loaded]:
+    def load(self, wanted: Iterable[str] = ()) -> list["Loaded"]:
         """The head's suites of these names or paths, or all of them."""
+        from prompttest.suite.loader import load_suite
+
         return [
             load_suite(self.head_tree, path, self.names[path])
             for path in choose(self.names, wanted) or self.names
         ]
 
 
-def validated(loaded: Iterable[Loaded]) -> list[Suite]:
+def validated(loaded: Iterable["Loaded"]) -> list["Suite"]:
     """Raises one InputError with the mistakes of all of them."""
     suites, problems = [], Problems()
     for each in loaded:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import closing, nullcontext
 
 from prompttest.core.errors import InputError, ServiceError, input_error
-from prompttest.core.machine import fit_memory_limit
+from prompttest.core.machine import collect_garbage_rarely, fit_memory_limit
 from prompttest.github import default_branch, drift, job_output, pull_request
 from prompttest.github.api import GitHub
 from prompttest.github.checkout import open_checkout
@@ -21,6 +21,7 @@ from prompttest.report.log import verbose_log
 
 def run_action(env: Mapping[str, str]) -> int:
     """Handles the job's event, publishes the result, and gives the exit status."""
+    collect_garbage_rarely()
     fit_memory_limit()
     with verbose_log(env) if env.get("RUNNER_DEBUG") == "1" else nullcontext():
         return _run(env)

@@ -7,9 +7,8 @@ from pathlib import Path
 from prompttest.core.errors import InputError, Problem, input_error
 from prompttest.repo.git import Repository
 from prompttest.repo.trees import DiskTree, Tree, WorkingTree
-from prompttest.suite.discovery import stem
+from prompttest.suite.discovery import SUFFIXES, stem
 from prompttest.suite.loader import load_suite
-from prompttest.suite.types import SUFFIXES
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,32 @@
 import os
 import subprocess
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from prompttest.core.errors import input_error
+
+
+class Running:
+    """A git command that has started, so that other work can go on until its output is needed."""
+
+    def __init__(self, name: str, process: "subprocess.Popen[bytes]") -> None:
+        self._name, self._process = name, process
+
+    @cached_property
+    def _printed(self) -> tuple[bytes, bytes]:
+        return self._process.communicate()
+
+    def wait(self) -> None:
+        _ = self._printed
+
+    def output(self) -> str:
+        """Waits for the command to end. Raises InputError if it failed."""
+        output, complaint = self._printed
+        if self._process.returncode:
+            said = complaint.decode(errors="replace").strip()
+            raise input_error(f"git {self._name} failed: {said}", "check that the commits are fetched")
+        return output.decode(errors="replace")
 
 
 class Repository:
@@ -36,13 +59,11 @@ class Repository:
         except FileNotFoundError:
             raise input_error("git was not found", "install git, and put it on the PATH") from None
 
+    def run_in_background(self, *arguments: str, env: Mapping[str, str] | None = None) -> Running:
+        return Running(arguments[0], self.start(*arguments, env=env))
+
     def run(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-        process = self.start(*arguments, env=env)
-        output, complaint = process.communicate()
-        if process.returncode:
-            said = complaint.decode(errors="replace").strip()
-            raise input_error(f"git {arguments[0]} failed: {said}", "check that the commits are fetched")
-        return output.decode(errors="replace")
+        return self.run_in_background(*arguments, env=env).output()
 
     def attempt(self, *arguments: str) -> str | None:
         """The trimmed output, or None where git says no."""
@@ -81,15 +102,11 @@ class Repository:
             )
         return sha
 
-    def changed_paths(self, base: str, head: str | None) -> set[str]:
-        """Both names of a renamed file. A `head` of None is the working tree, new files included."""
-        diff = (
-            "diff",
-            "--name-only",
-            "--no-renames",
-            "--no-ext-diff",
-            "--ignore-submodules=dirty",
-            "-z",
-            base,
-        )
-        return set(self.run(*diff, *([head] if head else []), "--").split("\0")) - {""}
+    def start_diff(self, base: str, head: str | None) -> Running:
+        """Lists the changed paths, each ended by a zero byte, with both names of a renamed file.
+
+        A `head` of None is the working tree, without its untracked files.
+        """
+        options = ("--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty", "-z")
+        commits = [base, head] if head else [base]
+        return self.run_in_background("diff", *options, *commits, "--")

@@ -1,5 +1,6 @@
 """One version of the repository's files: a commit, or the working tree."""
 
+import io
 import os
 import stat
 import subprocess
@@ -14,7 +15,7 @@ from typing import IO, Literal, cast
 
 from prompttest.core import limits
 from prompttest.core.errors import InputError, ServiceError, input_error
-from prompttest.repo.git import Repository
+from prompttest.repo.git import Repository, Running
 
 EntryKind = Literal["file", "link", "submodule"]
 
@@ -48,6 +49,9 @@ class Tree(ABC):
         later = (paths[index] for index in range(bisect_left(paths, prefix), len(paths)))
         return list(takewhile(lambda path: path.startswith(prefix), later))
 
+    def start_listing(self) -> None:  # noqa: B027
+        """Sets git to work on `paths` in the background, where the tree needs git for them."""
+
     def close(self) -> None:  # noqa: B027
         """Frees what the tree holds, if anything."""
 
@@ -71,27 +75,30 @@ class DiskTree(Tree):
     def _is_foreign(folder: Path) -> bool:
         return folder.name in (".git", "node_modules", "__pycache__") or (folder / "pyvenv.cfg").exists()
 
-    def _file(self, path: str) -> Path:
-        """Git and suites write paths in UTF-8, whatever the locale takes file names to be."""
-        return self._root / os.fsdecode(path.encode())
+    def _file(self, path: str) -> str:
+        """Text, since building a Path takes longer than asking the system about the file."""
+        # Git and suites write paths in UTF-8, whatever the locale takes file names to be.
+        return f"{self._root}/{os.fsdecode(path.encode())}"
 
     def kind(self, path: str) -> EntryKind | None:
         try:
-            mode = self._file(path).lstat().st_mode
+            mode = os.lstat(self._file(path)).st_mode
         except (OSError, ValueError):
             return None
         if stat.S_ISDIR(mode):
-            return "submodule" if (self._file(path) / ".git").exists() else None
+            return "submodule" if os.access(self._file(f"{path}/.git"), os.F_OK) else None
         return "link" if stat.S_ISLNK(mode) else "file" if stat.S_ISREG(mode) else None
 
     def read(self, path: str) -> bytes:
         file = self._file(path)
         try:
-            if file.is_symlink():
-                return file.readlink().as_posix().encode()
-            if file.stat().st_size > limits.FILE_BYTES:
+            status = os.lstat(file)
+            if stat.S_ISLNK(status.st_mode):
+                return Path(file).readlink().as_posix().encode()
+            if status.st_size > limits.FILE_BYTES:
                 raise too_large(path)
-            return file.read_bytes()
+            with io.FileIO(file) as opened:
+                return opened.read()
         except OSError as error:
             raise input_error(f"cannot read {path}: {error.strerror}", "check its permissions") from None
 
@@ -105,24 +112,32 @@ class WorkingTree(DiskTree):
     def __init__(self, repository: Repository) -> None:
         super().__init__(repository.root)
         self._repository = repository
+        self._git: Running | None = None
+
+    def start_listing(self) -> None:
+        if not self._git:
+            options = ("-z", "-t", "--cached", "--others", "--exclude-standard")
+            self._git = self._repository.run_in_background("ls-files", *options)
 
     @cached_property
     def _listing(self) -> list[str]:
-        return self._repository.run(
-            "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"
-        ).split("\0")
+        """Each entry is a letter for the file's state, a space and its path."""
+        self.start_listing()
+        assert self._git
+        return self._git.output().split("\0")[:-1]
 
     @cached_property
     def paths(self) -> list[str]:
-        return sorted({entry[2:] for entry in self._listing if entry})
+        # A file in conflict is listed several times. A dict keeps git's order, which is quick to sort.
+        return sorted(dict.fromkeys([entry[2:] for entry in self._listing]))
 
     @cached_property
     def _not_checked_out(self) -> set[str]:
-        return {entry[2:] for entry in self._listing if entry.startswith("S")}
+        return {entry[2:] for entry in self._listing if entry[0] == "S"}
 
     @property
     def untracked(self) -> set[str]:
-        return {entry[2:] for entry in self._listing if entry.startswith("?")}
+        return {entry[2:] for entry in self._listing if entry[0] == "?"}
 
     def kind(self, path: str) -> EntryKind | None:
         kind = super().kind(path)
@@ -141,6 +156,10 @@ class WorkingTree(DiskTree):
     def _is_listed(self, path: str) -> bool:
         index = bisect_left(self.paths, path)
         return self.paths[index : index + 1] == [path]
+
+    def close(self) -> None:
+        if self._git:
+            self._git.wait()
 
 
 class CommitTree(Tree):

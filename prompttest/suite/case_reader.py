@@ -18,7 +18,8 @@ from prompttest.suite.cases.datasets import read_dataset
 from prompttest.suite.cases.entry import FileEntry, read_entry
 from prompttest.suite.cases.records import RecordReader, WrittenCase
 from prompttest.suite.check_reader import CheckReader
-from prompttest.suite.types import SUFFIXES, Case
+from prompttest.suite.discovery import SUFFIXES
+from prompttest.suite.types import Case
 
 __all__ = ["DRAFT_SUFFIX", "KEYS", "CaseReader", "read_variables"]
 

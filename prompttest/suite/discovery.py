@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from prompttest.core.errors import InputError, input_error, suggest
 from prompttest.repo.trees import Tree
-from prompttest.suite.types import SUFFIXES
 
+SUFFIXES = (".prompttest.yaml", ".prompttest.yml")
 _SUFFIX = re.compile(r"\.prompttest\.ya?ml$", re.IGNORECASE)
 _NEAR_MISS = re.compile(r"prompt[-_]?tests?\.ya?ml$|\.prompttest\.(json|ya?ml\.txt)$", re.IGNORECASE)
 
@@ -26,15 +26,20 @@ def stem(path: str) -> str:
 
 def find_suites(tree: Tree) -> dict[str, str]:
     """Each suite's name, by its path. Suites that share a stem are named with their folders."""
-    paths = [path for path in tree.paths if is_suite(path) and tree.kind(path)]
+    paths = [path for path in _mentioning_prompt(tree) if is_suite(path) and tree.kind(path)]
     uses = Counter(map(stem, paths))
     return {path: stem(path) if uses[stem(path)] == 1 else without_suffix(path) for path in paths}
 
 
 def misnamed_suites(tree: Tree) -> list[str]:
     """Files whose name is almost a suite's. Our own workflow is called prompttest.yml."""
-    mentions = (path for path in tree.paths if "prompt" in path.lower())
+    mentions = _mentioning_prompt(tree)
     return [path for path in mentions if _NEAR_MISS.search(path) and not is_suite(path) and path[0] != "."]
+
+
+def _mentioning_prompt(tree: Tree) -> list[str]:
+    """A quick first cut of a large repository's paths."""
+    return [path for path in tree.paths if "prompt" in path.lower()]
 
 
 def no_suites(tree: Tree) -> InputError:

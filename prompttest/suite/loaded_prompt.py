@@ -10,9 +10,9 @@ from typing import Any
 from prompttest.core.errors import InputError
 from prompttest.core.messages import Message
 from prompttest.repo.trees import DiskTree
-from prompttest.suite.discovery import choose, find_suites, stem
+from prompttest.suite.discovery import SUFFIXES, choose, find_suites, stem
 from prompttest.suite.loader import load_suite
-from prompttest.suite.types import SUFFIXES, Suite
+from prompttest.suite.types import Suite
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,7 @@ from prompttest.suite.cases.ids import with_ids
 from prompttest.suite.cases.structured import read_collections
 from prompttest.suite.prompt import Prompt
 
-__all__ = ["SUFFIXES", "Case", "Configuration", "Suite"]
-
-SUFFIXES = (".prompttest.yaml", ".prompttest.yml")
+__all__ = ["Case", "Configuration", "Suite"]
 
 
 @dataclass(frozen=True)
