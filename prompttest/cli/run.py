@@ -1,5 +1,6 @@
 import sys
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +14,10 @@ from prompttest.cli.options import (
 )
 from prompttest.cli.output import progress_bar, say, say_all
 from prompttest.core.errors import ServiceError, input_error
+from prompttest.models.settings import Settings
+
+if TYPE_CHECKING:
+    from prompttest.gate.plan import Plan
 
 
 @click.command("run")
@@ -28,16 +33,15 @@ def run_command(**options: Any) -> None:
     """
     workspace = open_comparison(options)
     # Imported while git goes through the repository, which takes about as long in a large one.
-    from prompttest.gate.findings import EXIT_CODES, Finding
-    from prompttest.gate.plan import Plan
+    from prompttest.gate.findings import EXIT_CODES
     from prompttest.report import wording
     from prompttest.report.files import FORMATS, require_writable, write_reports
     from prompttest.report.terminal import render_terminal
-    from prompttest.run import read_shard, run_gate, run_shard
+    from prompttest.run import run_gate
 
     reports = {name: options[name] for name in FORMATS}
     require_writable(reports.values())
-    settings, shard = settings_from(options), options["shard"] and read_shard(options["shard"])
+    settings = settings_from(options)
     plan = plan_from(options, workspace)
     if plan.is_empty and not workspace.changed:
         base = wording.base_name(workspace.base_ref, workspace.base)
@@ -45,18 +49,28 @@ def run_command(**options: Any) -> None:
             f"nothing to compare: there is no change from {base}",
             "name the accepted version with --base, such as --base HEAD~1, or run every suite with --all",
         )
-    if shard:
-        with progress_bar() as progress:
-            errors = run_shard(plan, settings, shard, progress)
-        # Whoever reads a shard's report must not take it for a pass.
-        partial = Finding("missing", f"Shard {options['shard']} has only its share of the runs")
-        write_reports(run_gate(Plan(workspace, [], [partial]), settings), reports)
-        if errors:
-            raise ServiceError(f"{len(errors)} runs of this shard are missing: {errors[0]}")
-        say("This shard is in the cache. For the verdict, merge the caches and run without --shard.")
+    if options["shard"]:
+        _fetch_shard(plan, settings, options["shard"], reports)
         return
     with progress_bar() as progress:
         result = run_gate(plan, settings, progress)
     write_reports(result, reports)
     say_all(render_terminal(result))
     sys.exit(EXIT_CODES[result.verdict])
+
+
+def _fetch_shard(plan: "Plan", settings: Settings, shard: str, reports: dict[str, Path | None]) -> None:
+    from prompttest.gate.findings import Finding
+    from prompttest.gate.plan import Plan
+    from prompttest.report.files import write_reports
+    from prompttest.run import run_gate
+    from prompttest.run.shards import read_shard, run_shard
+
+    with progress_bar() as progress:
+        errors = run_shard(plan, settings, read_shard(shard), progress)
+    # Whoever reads a shard's report must not take it for a pass.
+    partial = Finding("missing", f"Shard {shard} has only its share of the runs")
+    write_reports(run_gate(Plan(plan.workspace, [], [partial]), settings), reports)
+    if errors:
+        raise ServiceError(f"{len(errors)} runs of this shard are missing: {errors[0]}")
+    say("This shard is in the cache. For the verdict, merge the caches and run without --shard.")

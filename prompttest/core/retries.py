@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 # A server that asks for a longer wait is not tried again in this run.
 MAX_WAIT_SECONDS = 120
@@ -41,6 +40,9 @@ def seconds_until(value: str | None, now: float) -> float | None:
         return float(value)
     if re.fullmatch(r"(\d+(\.\d+)?(ms|s|m|h))+", value):
         return sum(float(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"([\d.]+)(ms|s|m|h)", value))
+    # Imported late: it is slow to import, and few servers send a date.
+    from email.utils import parsedate_to_datetime
+
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
             date = parse(value)

@@ -6,11 +6,8 @@ from statistics import fmean
 
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.groups import MAX_CLASSES
-from prompttest.gate.result import ClassScore, LabelScores
+from prompttest.gate.result import OTHER, ClassScore, LabelScores
 from prompttest.gate.runs import Run
-
-# The matrix's last column: an answer that is none of the classes, or has no label at all.
-OTHER = "(other)"
 
 
 def classes_of(cases: Sequence[CaseRuns]) -> list[str]:

@@ -15,6 +15,8 @@ from prompttest.stats.tally import Tally
 
 # Worst first.
 Outcome = Literal["regressed", "undecided", "flaky", "still_failing", "new", "fixed", "unchanged_pass"]
+# A confusion matrix's last column: an answer that is none of the classes, or has no label at all.
+OTHER = "(other)"
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ from prompttest.report import wording
 from prompttest.report.findings import describe
 from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
-from prompttest.run import run_for_record
+from prompttest.run.records import run_for_record
 from prompttest.stored.comment_state import Decided
 from prompttest.suite.types import Suite
 

@@ -10,7 +10,7 @@ from prompttest.core.nodes import Text, as_choice, as_count, as_flag, as_number
 from prompttest.github.folders import Folders
 from prompttest.models.settings import Settings, read_headers
 from prompttest.report.files import FORMATS
-from prompttest.run import read_shard
+from prompttest.run.shards import read_shard
 
 ROLES = ("triage", "write", "maintain", "admin")
 DEFAULT_LABEL = "prompt-regression-accepted"

@@ -20,7 +20,8 @@ from prompttest.github.job_result import SHARD_DONE, JobResult
 from prompttest.report import wording
 from prompttest.report.files import require_writable, write_reports
 from prompttest.report.terminal import render_terminal
-from prompttest.run import run_gate, run_shard
+from prompttest.run import run_gate
+from prompttest.run.shards import run_shard
 
 
 class WorkflowJob:

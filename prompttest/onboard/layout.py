@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from prompttest.checks import KINDS
+from prompttest.checks.kinds import KINDS
 from prompttest.core.errors import Problem
 from prompttest.core.nodes import Text, typed
 from prompttest.models.types import Model

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from prompttest.checks import BARE_KINDS, KINDS, within
+from prompttest.checks import within
 from prompttest.checks.check import FLAG, SCALAR, TEXT
+from prompttest.checks.kinds import BARE_KINDS, KINDS
 from prompttest.core import limits
 from prompttest.models.providers import API_CHOICES, PROVIDERS
 from prompttest.models.types import APPLICATIONS

@@ -109,4 +109,6 @@ class Repository:
         """
         options = ("--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty", "-z")
         commits = [base, head] if head else [base]
-        return self.run_in_background("diff", *options, *commits, "--")
+        # With two processors, git's threads would only take the one that we are working on meanwhile.
+        settings = ("-c", "core.preloadIndex=false") if os.cpu_count() in (1, 2) else ()
+        return Running("diff", self.start(*settings, "diff", *options, *commits, "--"))

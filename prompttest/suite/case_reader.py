@@ -12,7 +12,7 @@ from prompttest.core import limits
 from prompttest.core.errors import Problem, Problems
 from prompttest.core.nodes import Node, as_fields, as_list, error_at, errors_at
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.cases.builder import KEYS, CaseBuilder, CaseDefaults, read_variables
+from prompttest.suite.cases.builder import KEYS, CaseBuilder, CaseDefaults
 from prompttest.suite.cases.columns import ColumnNames, with_roots
 from prompttest.suite.cases.datasets import read_dataset
 from prompttest.suite.cases.entry import FileEntry, read_entry
@@ -21,7 +21,7 @@ from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.discovery import SUFFIXES
 from prompttest.suite.types import Case
 
-__all__ = ["DRAFT_SUFFIX", "KEYS", "CaseReader", "read_variables"]
+__all__ = ["DRAFT_SUFFIX", "KEYS", "CaseReader"]
 
 DRAFT_SUFFIX = ".drafts.yaml"
 

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from prompttest.checks import BARE_KINDS, KINDS
 from prompttest.checks.check import Check, Evaluator
 from prompttest.checks.identity import check_id, check_name, format_1_name
+from prompttest.checks.kinds import BARE_KINDS, KINDS
 from prompttest.checks.within import Within
 from prompttest.core import limits
 from prompttest.core.errors import InputError, suggest

@@ -1,4 +1,7 @@
-"""Reads one suite file and all that it names. Each group of keys has a reader of its own."""
+"""Reads one suite file and all that it names. Each group of keys has a reader of its own.
+
+What reads and validates the tests is imported late, since ruling out an unaffected suite needs none of it.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,17 +17,15 @@ from prompttest.suite import (
     documents,
     model_reader,
     prompt_reader,
-    testset_reader,
     tools_reader,
 )
 from prompttest.suite.model_reader import MODEL_KEYS
-from prompttest.suite.prompt_mistakes import find_prompt_mistakes
 from prompttest.suite.rule_reader import RULE_KEYS, read_rule
-from prompttest.suite.types import Configuration, Suite
-from prompttest.suite.validation import find_mistakes
+from prompttest.suite.types import Case, Configuration, Suite
 
-__all__ = ["KEYS", "MODEL_KEYS", "RULE_KEYS", "Loaded", "load_suite"]
+__all__ = ["KEYS", "MODEL_KEYS", "RULE_KEYS", "TEST_KEYS", "Loaded", "load_suite"]
 
+TEST_KEYS = ("max_steps", "tool_results", "checks", "every_case", "cases")
 KEYS = (
     *prompt_reader.KEYS,
     *tools_reader.KEYS,
@@ -33,7 +34,7 @@ KEYS = (
     *model_reader.KEYS,
     "pass_rule",
     *budget_reader.KEYS,
-    *testset_reader.KEYS,
+    *TEST_KEYS,
     *application_reader.KEYS,
 )
 
@@ -51,6 +52,9 @@ class Loaded:
 
     def validated(self) -> Suite:
         """Gives the suite if it is fit to run as the candidate. Raises InputError with all its mistakes."""
+        from prompttest.suite.prompt_mistakes import find_prompt_mistakes
+        from prompttest.suite.validation import find_mistakes
+
         problems = Problems()
         problems.found += self.problems
         if self.suite:
@@ -115,7 +119,11 @@ def _read_suite(
         budget = budget_reader.read_budget(fields.get("budget"))
     with problems.collect():
         version, reason = _optional_text(fields, "version"), _optional_text(fields, "reason")
-    cases = testset_reader.read_cases(fields, files, problems, variables, prompt) if with_cases else ()
+    cases: tuple[Case, ...] = ()
+    if with_cases:
+        from prompttest.suite.testset_reader import read_cases
+
+        cases = read_cases(fields, files, problems, variables, prompt)
     if not prompt or not model:
         return None
     return Suite(

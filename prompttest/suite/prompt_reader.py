@@ -9,7 +9,7 @@ from prompttest.core.nodes import Fields, Items, Node, Text, as_choice, as_text,
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite import templates
 from prompttest.suite.application_reader import tests_an_application
-from prompttest.suite.case_reader import read_variables
+from prompttest.suite.cases.file_variables import read_variables
 from prompttest.suite.formats import read_prompt
 from prompttest.suite.prompt import FileText, Part, Prompt
 

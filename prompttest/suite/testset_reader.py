@@ -16,7 +16,6 @@ from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.prompt import Prompt
 from prompttest.suite.types import Case
 
-KEYS = ("max_steps", "tool_results", "checks", "every_case", "cases")
 MAX_STEPS = 200
 
 

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from prompttest.checks import KINDS
 from prompttest.checks.check import Judgement
 from prompttest.checks.judge import build_request
+from prompttest.checks.kinds import KINDS
 from prompttest.core.answer import Answer, ToolCall
 from prompttest.core.errors import InputError
 from prompttest.models.calls import CodeError

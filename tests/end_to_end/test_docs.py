@@ -8,7 +8,7 @@ import click
 import pytest
 import yaml
 
-import prompttest.checks
+import prompttest.checks.kinds
 from prompttest import targets
 from prompttest.cli import main
 from prompttest.models import providers
@@ -110,7 +110,9 @@ def contributed(path):
 
 def test_a_new_check_is_the_one_file_that_contributing_shows(project, model, monkeypatch):
     monkeypatch.setitem(
-        prompttest.checks.KINDS, "max_lines", contributed("prompttest/checks/lines.py")["KINDS"]["max_lines"]
+        prompttest.checks.kinds.KINDS,
+        "max_lines",
+        contributed("prompttest/checks/lines.py")["KINDS"]["max_lines"],
     )
     model.script = lambda asked: "one\ntwo" if "NEW" in asked.system else "one"
     project.change_prompt(cases("a"), every_case=[{"max_lines": 1}])

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from prompttest.gate.labels import OTHER
-from prompttest.gate.result import LabelScores, SuiteResult
+from prompttest.gate.result import OTHER, LabelScores, SuiteResult
 
 SHADES = 5
 # With more classes than this, the cells are small, and two matrices no longer fit side by side.

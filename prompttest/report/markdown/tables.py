@@ -1,7 +1,6 @@
 """The comment's tables: measures, groups, checks and cases."""
 
-from prompttest.gate.labels import OTHER
-from prompttest.gate.result import CaseResult, SuiteResult
+from prompttest.gate.result import OTHER, CaseResult, SuiteResult
 from prompttest.report import wording
 from prompttest.report.gfm import code, folded, prose, table
 from prompttest.report.markdown.detail import Detail, more, paragraphs

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from prompttest.core.text import plural
-from prompttest.gate.labels import OTHER
-from prompttest.gate.result import Result, SuiteResult, VersionResult
+from prompttest.gate.result import OTHER, Result, SuiteResult, VersionResult
 from prompttest.models.cost import Spend, Usage
 from prompttest.stats.rises import Measure
 

@@ -10,7 +10,6 @@ from prompttest.core.errors import InputError, Problem, Problems, suggest
 from prompttest.core.nodes import (
     Fields,
     Node,
-    as_fields,
     as_flag,
     as_list,
     as_text,
@@ -27,7 +26,7 @@ from prompttest.suite.cases.attachments import Attachments
 from prompttest.suite.cases.case import Case, Origin
 from prompttest.suite.cases.columns import AGENT_KEYS, has_variable, with_roots
 from prompttest.suite.cases.conversation import Conversation, is_absent, read_conversation
-from prompttest.suite.cases.file_variables import FileVariables
+from prompttest.suite.cases.file_variables import FileVariables, read_variables
 from prompttest.suite.cases.records import WrittenCase
 from prompttest.suite.cases.script import ONE_REQUEST, Script
 from prompttest.suite.cases.tool_results import WrittenRule, read_rules
@@ -47,13 +46,6 @@ class CaseDefaults:
     variables: Mapping[str, Any]
     rules: tuple[WrittenRule, ...]
     max_steps: int
-
-
-def read_variables(node: Node | None) -> dict[str, Any]:
-    if node is None or is_blank(node):
-        return {}
-    variables: dict[str, Any] = as_typed(as_fields(node, "vars"))
-    return variables
 
 
 class CaseBuilder:

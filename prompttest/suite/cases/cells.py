@@ -1,11 +1,10 @@
 """Cells that hold more than text: checks, variables, lists and mappings."""
 
-import ast
 import json
 import re
 from typing import Any
 
-from prompttest.checks import KINDS
+from prompttest.checks.kinds import KINDS
 from prompttest.core.errors import InputError, Problems
 from prompttest.core.nodes import (
     CellList,
@@ -19,6 +18,7 @@ from prompttest.core.nodes import (
     is_blank,
 )
 from prompttest.suite import documents
+from prompttest.suite.cases.structured import parse_collection
 from prompttest.suite.documents.yaml_slips import TEXT_CHECKS
 
 _KEY_AND_VALUE = re.compile(r"(?P<start>[ -]*)(?P<key>[\w.-]+):[ \u00a0]+(?P<value>\S.*?)\s*")
@@ -26,8 +26,6 @@ _KEY_AND_VALUE = re.compile(r"(?P<start>[ -]*)(?P<key>[\w.-]+):[ \u00a0]+(?P<val
 _YAML_SYNTAX = re.compile(r"\s#|:\s|:$|^[#!&*@`%,\]}]|^[-?]( |$)|^[|>]\s*[^\s+-]|^\{+ ?[\w.-]+ ?\}")
 _QUOTED = re.compile(r"""("([^"\\]|\\.)*"|'([^']|'')*')(\s+#.*)?""")
 _SECOND_KEY = re.compile(r"[,;|]\s*(\w+):\s")
-# Python's parser needs far more memory than the text that it reads.
-MAX_PYTHON_LITERAL = 100_000
 
 
 def read_checks(cell: Text, problems: Problems) -> Node:
@@ -108,30 +106,6 @@ def _is_free_text(key: str, value: str) -> bool:
     if value.startswith("{"):
         return bool(_YAML_SYNTAX.match(value))
     return bool(_YAML_SYNTAX.search(value))
-
-
-def parse_collection(text: str) -> Items | Fields | None:
-    """Reads a list or mapping that is written as JSON, or as pandas writes one. None for any other text."""
-    path, line = (text.path, text.line) if isinstance(text, Text) else ("", 1)
-    text = text.strip()
-    if text[:1] + text[-1:] not in ("[]", "{}"):
-        return None
-    try:
-        node = documents.parse_json(_python_as_json(text) or text, path, line)
-    except InputError:
-        return None
-    return None if isinstance(node, Text) else node
-
-
-def _python_as_json(text: str) -> str | None:
-    if "'" not in text[:50] or len(text) > MAX_PYTHON_LITERAL:
-        return None
-    try:
-        value = ast.literal_eval(text)
-        # numpy prints ['a' 'b'], which Python would read as one string.
-        return json.dumps(value) if repr(value) == text else None
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return None
 
 
 def for_checks(text: str, is_looked_into: bool) -> Any:

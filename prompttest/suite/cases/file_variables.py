@@ -1,7 +1,8 @@
-"""Variables that stand for a file's text."""
+"""Reads `vars`, and the variables that stand for a file's text."""
 
 from typing import Any
 
+from prompttest.core.nodes import Node, as_fields, as_typed, is_blank
 from prompttest.repo.files import Files, relative_to
 
 FILE_PREFIX = "file://"
@@ -28,3 +29,10 @@ class FileVariables:
         if reference not in self._texts:
             self._texts[reference] = self._files.text(relative_to(self._suite_path, reference))
         return self._texts[reference]
+
+
+def read_variables(node: Node | None) -> dict[str, Any]:
+    if node is None or is_blank(node):
+        return {}
+    variables: dict[str, Any] = as_typed(as_fields(node, "vars"))
+    return variables

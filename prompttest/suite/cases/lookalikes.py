@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from prompttest.checks import KINDS
+from prompttest.checks.kinds import KINDS
 from prompttest.suite.tables import column_key
 
 _CHECKS = re.compile(

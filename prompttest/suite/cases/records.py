@@ -13,6 +13,7 @@ from prompttest.suite.cases.columns import AGENT_KEYS, KEYS, ColumnNames, find, 
 from prompttest.suite.cases.conversation import is_scripted
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.cases.layouts import Dataset
+from prompttest.suite.cases.structured import parse_collection
 from prompttest.suite.tables import Row
 
 # A row may end before these columns.
@@ -130,7 +131,7 @@ class RecordReader:
         value = find(record, column)
         outer, _, inner = column.partition(".")
         if value is None and inner and self._is_table:
-            collection = cells.parse_collection(str(find(record, outer) or ""))
+            collection = parse_collection(str(find(record, outer) or ""))
             return find(collection, inner) if collection else None
         return value
 
@@ -235,7 +236,7 @@ class RecordReader:
                 return None
             column, value = Text(names[0]), variables[names[0]]
         if isinstance(value, Text) and self._is_table and column.lower() in chat_logs.FIELDS:
-            value = cells.parse_collection(value)
+            value = parse_collection(value)
         if not isinstance(value, Items) or not chat_logs.is_conversation(value):
             return None
         variables.pop(column, None)

@@ -30,12 +30,12 @@ class _Syntax:
     # - `likely`: almost surely a placeholder. Without a value it stays text, and the candidate is refused.
     # - `possible`: a placeholder if it has a value, and otherwise text, as `{YYYY-MM-DD}` is.
     # - `literal`: an escape, which stands for the group's text.
-    pattern: re.Pattern[str]
+    pattern: str
     print_value: Callable[[Any], str] = show
 
 
-def _either(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns))
+def _either(*patterns: str) -> str:
+    return "|".join(patterns)
 
 
 ENGINES = {
@@ -85,7 +85,7 @@ class Placeholder:
 
 def find_placeholders(engine: str, text: str) -> list[Placeholder]:
     found = []
-    for match in islice(ENGINES[engine].pattern.finditer(text), limits.PLACEHOLDERS + 1):
+    for match in islice(re.finditer(ENGINES[engine].pattern, text), limits.PLACEHOLDERS + 1):
         group = str(match.lastgroup)
         found.append(Placeholder(group.partition("_")[0], match[group], match[0], match.start()))
     if len(found) > limits.PLACEHOLDERS:
