@@ -1,7 +1,6 @@
 """What the gate makes of the traces of an application's runs: a diff, findings and notes. Pure."""
 
 import difflib
-import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -29,7 +28,7 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     if not candidate:
         return result
     baseline = [trace for each in cases for trace in _traces(each.baseline)]
-    findings = [*result.findings, *_unwatched_files(candidate, comparison.suite)]
+    findings = list(result.findings)
     if not comparison.record:
         # An application may use several models, so only those under one name are compared.
         findings = [finding for finding in findings if finding.kind != "served_model"]
@@ -50,23 +49,6 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
 
 def _traces(runs: VersionRuns | None) -> list[ApplicationTrace]:
     return [run.application for run in runs.all if run.application] if runs else []
-
-
-def _unwatched_files(traces: Sequence[ApplicationTrace], suite: Suite) -> list[Finding]:
-    prompt = suite.configuration.prompt
-    opened = {path for trace in traces for path in trace.unwatched_files}
-    paths = sorted(opened - {suite.path, prompt.path, *prompt.sources})
-    if not paths:
-        return []
-    folder = posixpath.dirname(suite.path) or "."
-    entries = [posixpath.relpath(path, folder) for path in paths]
-    if len(entries) > 8:
-        entries = sorted({f"{posixpath.dirname(entry)}/" if "/" in entry else entry for entry in entries})
-    message = (
-        f"The application opened {some(paths)}, which the suite does not watch; "
-        f"add to {suite.path}: depends_on: [{', '.join(entries)}]"
-    )
-    return [Finding("untested", message)]
 
 
 def _served_model_changes(traces: Sequence[ApplicationTrace]) -> list[Finding]:

@@ -19,6 +19,7 @@ from prompttest.gate.runs import Run
 from prompttest.gate.session import Session, in_parallel
 from prompttest.gate.summary import summarise
 from prompttest.gate.unearned import shown_errors
+from prompttest.gate.unwatched import unwatched_files
 from prompttest.models.types import Request
 from prompttest.stats.decision import SuiteDecision, decide, needs_follow_up
 from prompttest.stats.sampling import CannotDraw
@@ -45,8 +46,7 @@ def evaluate(
             continue
         decide(decisions, run_all=lambda tasks: in_parallel(lambda task: task(), tasks))
         if not _used_outdated_answers(suites):
-            max_calls = session.settings.max_calls
-            results = [suite.result(each, max_calls) for suite, each in zip(suites, decisions, strict=True)]
+            results = [suite.result(each, session) for suite, each in zip(suites, decisions, strict=True)]
             return results, budget.left
 
 
@@ -149,7 +149,7 @@ class _SuiteRun:
             self._without_baseline.append((runs.case, reason))
             runs.baseline = None
 
-    def result(self, decision: SuiteDecision, max_calls: int) -> SuiteResult:
+    def result(self, decision: SuiteDecision, session: Session) -> SuiteResult:
         for index, each in enumerate(self._cases):
             each.evidence = decision.evidence.get(index)
             each.candidate.fresh = self._fresh.runs_of(index, "candidate")
@@ -169,6 +169,9 @@ class _SuiteRun:
         for reason, ids in by_reason.items():
             which = "" if len(ids) == len(self._cases) else f" for {some(ids)}"
             findings.append(Finding("no_baseline", f"The baseline cannot run{which}: {reason}"))
+        if self._comparison.suite.configuration.model.is_application:
+            findings += unwatched_files(self._cases, self._comparison.suite, session.workspace)
+        max_calls = session.settings.max_calls
         return summarise(self._comparison, self._cases, self._former_critical, decision, findings, max_calls)
 
 

@@ -46,6 +46,7 @@ class Session:
         self._secrets = Secrets([*keys_in_environment(settings.env), *keys_in_headers(settings.headers)])
         self._warm_up: threading.Timer | None = None
         self._code: dict[Side, UserCode] = {}
+        self.workspace = workspace
         trees: dict[Side, Tree] = {"candidate": workspace.head_tree}
         if workspace.base_tree:
             trees["baseline"] = workspace.base_tree

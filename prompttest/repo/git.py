@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -112,3 +112,10 @@ class Repository:
         # With two processors, git's threads would only take the one that we are working on meanwhile.
         settings = ("-c", "core.preloadIndex=false") if os.cpu_count() in (1, 2) else ()
         return Running("diff", self.start(*settings, "diff", *options, *commits, "--"))
+
+    def files_containing(self, texts: Sequence[str], commit: str | None) -> list[str]:
+        """The text files with any of these one-line texts. A `commit` of None is the working tree."""
+        options = ("--fixed-strings", "--files-with-matches", "-I", "-z", "--no-color", "-f", "-")
+        process = self.start("grep", "--no-recurse-submodules", *options, commit or "--untracked", "--")
+        output, _ = process.communicate("\n".join(texts).encode())
+        return [path.removeprefix(f"{commit}:") for path in output.decode(errors="replace").split("\0")[:-1]]

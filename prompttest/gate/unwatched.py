@@ -1,0 +1,122 @@
+"""Finds the files that an application reads and its suite does not watch. An edit of one would start no run.
+
+A Python function tells us what it opens. For any other application, the evidence is the text that it sent.
+"""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from prompttest.core.application_trace import ApplicationTrace
+from prompttest.core.errors import InputError
+from prompttest.core.nodes import show
+from prompttest.core.text import some
+from prompttest.gate.case_runs import CaseRuns
+from prompttest.gate.findings import Finding
+from prompttest.gate.workspace import Workspace
+from prompttest.repo.files import Files
+from prompttest.suite.types import Suite
+
+# Texts are compared in pieces, since a template has placeholders and source code wraps its strings.
+# A piece of this length is rarely in two texts by chance.
+PIECE_CHARACTERS = 24
+# Lines that fewer cases sent are retrieved or computed, and are no part of the prompt.
+MIN_SHARE_OF_CASES = 0.25
+MAX_COMPARED_PIECES = 200
+# Git reads the whole repository for each of them.
+MAX_SEARCHED_PIECES = 16
+MAX_COMPARED_FILES = 50
+MAX_LISTED_ENTRIES = 8
+
+
+def unwatched_files(cases: Sequence[CaseRuns], suite: Suite, workspace: Workspace) -> list[Finding]:
+    traces = [[run.application for run in each.candidate.all if run.application] for each in cases]
+    prompt, model = suite.configuration.prompt, suite.configuration.model
+    watched = {suite.path, prompt.path, *prompt.sources, *model.watched}
+    if model.provider == "python":
+        did = "opened"
+        paths = {path for of_case in traces for trace in of_case for path in trace.unwatched_files}
+    else:
+        did = "sent the text of"
+        paths = _sources_of(_common_lines(traces), suite, watched, workspace)
+    unwatched = sorted(paths - watched)
+    if not unwatched:
+        return []
+    message = (
+        f"The application {did} {some(unwatched)}, which the suite does not watch; "
+        f"add to {suite.path}: depends_on: [{', '.join(_entries(unwatched, suite.path))}]"
+    )
+    return [Finding("untested", message)]
+
+
+def _entries(paths: Sequence[str], suite_path: str) -> list[str]:
+    """What to write under `depends_on`: the files, or their folders if they are many."""
+    entries = [posixpath.relpath(path, posixpath.dirname(suite_path) or ".") for path in paths]
+    if len(entries) <= MAX_LISTED_ENTRIES:
+        return entries
+    return sorted({f"{posixpath.dirname(entry)}/" if "/" in entry else entry for entry in entries})
+
+
+def _common_lines(traces: Sequence[Sequence[ApplicationTrace]]) -> list[str]:
+    """The lines that the application sent for many cases. `traces` has those of each case."""
+    counts: Counter[str] = Counter()
+    for of_case in traces:
+        counts.update(_lines(prompt for trace in of_case for prompt in trace.prompts))
+    return [line for line, count in counts.items() if count >= MIN_SHARE_OF_CASES * len(traces)]
+
+
+def _watched_text(suite: Suite, watched: set[str], files: Files) -> str:
+    """All the text whose change would start a run: that of the watched files, and of the cases."""
+    texts = [_text_of(files, path) for path in sorted(watched) if path]
+    for case in suite.cases:
+        texts += [turn["content"] for turn in case.turns]
+        texts += map(show, case.variables.values())
+    return "\n".join(dict.fromkeys(texts))
+
+
+def _sources_of(sent_lines: list[str], suite: Suite, watched: set[str], workspace: Workspace) -> set[str]:
+    """The files that consist mostly of text which was sent, and which is not watched elsewhere."""
+    if not sent_lines:
+        return set()
+    files = Files(workspace.head_tree)
+    watched_text = _watched_text(suite, watched, files)
+    watched_lines = set(_lines([watched_text]))
+    pieces = _pieces([line for line in sent_lines if line not in watched_lines])
+    unexplained = [piece for piece in pieces if piece not in watched_text]
+    if not unexplained:
+        return set()
+
+    sent_text, sources = "\n".join(sent_lines), set()
+    found = workspace.repository.files_containing(_spread(unexplained, MAX_SEARCHED_PIECES), workspace.head)
+    for path in [path for path in found if path not in watched][:MAX_COMPARED_FILES]:
+        own = _pieces(_lines([_text_of(files, path)]))
+        sent_from_here = sum(piece in sent_text and piece not in watched_text for piece in own)
+        # A page of the docs or a test that quotes the prompt has much else.
+        if 2 * sent_from_here >= len(own) > 0:
+            sources.add(path)
+    return sources
+
+
+def _text_of(files: Files, path: str) -> str:
+    with suppress(InputError):
+        return files.text(path)
+    return ""
+
+
+def _lines(texts: Iterable[str]) -> list[str]:
+    """Each different line once, in order."""
+    return list(dict.fromkeys(line.strip() for text in texts for line in text.splitlines()))
+
+
+def _pieces(lines: Sequence[str]) -> list[str]:
+    pieces = []
+    for line in lines:
+        for end in range(PIECE_CHARACTERS, len(line) + 1, PIECE_CHARACTERS):
+            pieces.append(line[end - PIECE_CHARACTERS : end])
+    return _spread(pieces, MAX_COMPARED_PIECES)
+
+
+def _spread(pieces: list[str], limit: int) -> list[str]:
+    """At most `limit` of them, evenly from first to last."""
+    return pieces[:: len(pieces) // limit + 1]
