@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 
@@ -126,6 +126,8 @@ class _SuiteRun:
 
     def wait_for_first_runs(self) -> SuiteDecision:
         comparison = self._comparison
+        # One wait for all of them: waking this thread for each case would hold the event loop up.
+        wait([future for futures in self._first for future in futures])
         everything = [
             _case_runs(pair, [future.result() for future in futures])
             for pair, futures in zip(self._pairs, self._first, strict=True)

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 
 from prompttest.gate.runner import Batch, Runner
 from prompttest.gate.runs import Run
@@ -51,22 +51,25 @@ class FreshRuns:
         return self._can_run_baseline or version != "baseline"
 
     def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
-        self.start(draws)
+        # One wait for all of them: waking this thread for each case would hold the event loop up.
+        wait(self.start(draws))
         drawn = [self.runs_of(draw.case, draw.version, draw.runs) for draw in draws]
         if any(run.passed is None for runs in drawn for run in runs):
             raise CannotDraw("incomplete")
         return [failed_checks(runs) for runs in drawn]
 
-    def start(self, draws: Sequence[Draw]) -> None:
+    def start(self, draws: Sequence[Draw]) -> list[Future[list[Run]]]:
         """Starts the runs that the draws still lack, without waiting. Raises CannotDraw."""
         with self._lock:
             lacking = [draw for draw in draws if draw.runs > self._started[draw.case, draw.version]]
             batches = [self._batch(draw) for draw in lacking]
             if not self._budget.take(sum(batch.count * batch.case.calls_per_run for batch in batches)):
                 raise CannotDraw("unexamined")
-            for draw, future in zip(lacking, self._runner.start_each(batches), strict=True):
+            futures = self._runner.start_each(batches)
+            for draw, future in zip(lacking, futures, strict=True):
                 self._started[draw.case, draw.version] = draw.runs
                 self._batches[draw.case, draw.version].append(future)
+            return futures
 
     def runs_of(self, case: int, version: Hashable, count: int | None = None) -> list[Run]:
         """Waits for so many of the runs that were started, or for all of them."""

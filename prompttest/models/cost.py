@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import lru_cache
 
 from prompttest.core.answer import Answer, Tokens
@@ -44,24 +45,40 @@ def has_price_list(model: Model) -> bool:
     return model.provider in _PRICE_LISTS
 
 
-@lru_cache(maxsize=4096)
 def price(provider: str, name: str, tokens: Tokens | None) -> float | None:
-    """Dollars for one call. Never price a sum: some rates rise with the length of a call."""
+    """Dollars for one call. Never price a sum: some rates rise with the length of a call's input."""
     if tokens is None or provider not in _PRICE_LISTS:
         return None
+    prices = _prices_for_input(provider, name, tokens.input, tokens.cache_read, tokens.cache_write)
+    if prices is None:
+        return None
+    of_input, of_each_output_token = prices
+    return float(of_input + tokens.output * of_each_output_token)
+
+
+@lru_cache(maxsize=16_384)
+def _prices_for_input(
+    provider: str, name: str, input_tokens: int, cache_read: int, cache_write: int
+) -> tuple[Decimal, Decimal] | None:
+    """Gives the price of this input, and that of each output token after it.
+
+    The library is slow, and calls repeat their input's length far more often than their output's.
+    """
     import genai_prices
 
-    name = name.removeprefix("models/")
     try:
         usage = genai_prices.Usage(
-            input_tokens=tokens.input,
-            output_tokens=tokens.output,
-            cache_read_tokens=tokens.cache_read,
-            cache_write_tokens=tokens.cache_write,
+            input_tokens=input_tokens,
+            output_tokens=1,
+            cache_read_tokens=cache_read,
+            cache_write_tokens=cache_write,
         )
-        return float(genai_prices.calc_price(usage, name, provider_id=_PRICE_LISTS[provider]).total_price)
+        prices = genai_prices.calc_price(
+            usage, name.removeprefix("models/"), provider_id=_PRICE_LISTS[provider]
+        )
     except (LookupError, ValueError):
         return None
+    return prices.total_price - prices.output_price, prices.output_price
 
 
 def total(costs: Iterable[float | None]) -> float | None:

@@ -1,5 +1,7 @@
 """Tokens, money and the limit on calls."""
 
+import random
+
 import pytest
 
 from prompttest.core.answer import Tokens
@@ -109,3 +111,30 @@ def test_max_calls_is_twenty_thousand_unless_set(project, model):
     project.change_prompt(numbered(101), pass_rule={"runs": 100})
     ran = project.run()
     assert (ran.code, model.calls, "the limit is 20,000" in ran.output) == (2, [], True)
+
+
+def test_every_listed_model_is_priced_as_the_library_prices_the_whole_call():
+    import genai_prices
+    from genai_prices.data_snapshot import get_snapshot
+
+    rng, compared = random.Random(5), 0
+    providers = {"openai": "openai", "anthropic": "anthropic", "google": "gemini", "aws": "bedrock"}
+    for listed in (each for each in get_snapshot().providers if each.id in providers):
+        for name in (model.id for model in listed.models):
+            # Long inputs reach the higher rates.
+            sent, received = rng.choice([300, 150_000, 400_000]), rng.choice([0, 70, 250_000])
+            tokens = Tokens(sent, received, rng.choice([0, 100]), rng.choice([0, 50]))
+            cost = price(providers[listed.id], name, tokens)
+            if cost is None:
+                continue
+            usage = genai_prices.Usage(
+                input_tokens=sent,
+                output_tokens=received,
+                cache_read_tokens=tokens.cache_read,
+                cache_write_tokens=tokens.cache_write,
+            )
+            assert cost == float(genai_prices.calc_price(usage, name, provider_id=listed.id).total_price), (
+                name
+            )
+            compared += 1
+    assert compared > 100
