@@ -5,8 +5,8 @@ from typing import get_args
 
 from prompttest.core.text import plural
 from prompttest.gate.result import CaseResult, CaseSide, Outcome, SuiteResult
+from prompttest.report.wording.falls import Fall, fall_of, whole_gap
 from prompttest.stats.sampling import Conclusion
-from prompttest.stats.suspects import CLOSE_RATES
 from prompttest.stats.tally import Tally
 
 OUTCOMES: dict[Outcome, str] = {
@@ -26,6 +26,14 @@ _CONCLUSIONS: dict[Conclusion, str] = {
     "unexamined": "There was no room for more runs.",
     "incomplete": "Some fresh runs are missing.",
 }
+# By a case's fall, or else by its outcome: what the case is called, and what is said of it.
+_NOT_RED: list[tuple[Fall | Outcome, str, str]] = [
+    ("untested", "case", "did worse without a follow-up, so that may be chance or a real fall."),
+    ("unproved", "case", "did worse, but fresh runs could not prove a fall."),
+    ("allowed", "case", "did worse, but within the pass rule."),
+    ("flaky", "flaky case", "failed at first, but fresh runs showed no real fall."),
+    ("still_failing", "case", "failed before this change too."),
+]
 
 
 def outcome_word(case: CaseResult) -> str:
@@ -60,7 +68,7 @@ def worst_first(cases: list[CaseResult]) -> list[CaseResult]:
 def is_notable(case: CaseResult) -> bool:
     """The rest can be folded away."""
     is_calm = case.outcome == "unchanged_pass" or (case.outcome == "new" and not case.candidate.tally.failed)
-    return not is_calm or case.watch or case.is_unproved
+    return not is_calm or case.watch or fall_of(case) is not None
 
 
 def is_defect(case: CaseResult) -> bool:
@@ -112,13 +120,7 @@ def remarks(case: CaseResult) -> str:
         found.append(f"One check {runs_text(case.lost_check.candidate, case.lost_check.baseline)}.")
     elif case.follow_up and case.follow_up.candidate.runs:
         found.append(f"With fresh runs, it {runs_text(case.candidate_total, case.baseline_total)}.")
-    if case.follow_up and not case.critical:
-        # A low `required` can clear a large fall.
-        fell = case.baseline_total.rate - case.candidate_total.rate > 2 * CLOSE_RATES
-        is_tolerated = case.follow_up.conclusion == "noise" and fell
-        found.append(
-            "The pass rule allows that." if is_tolerated else _CONCLUSIONS[case.follow_up.conclusion]
-        )
+    found.append(_conclusion(case))
     if case.watch and not case.follow_up:
         found.append("It has no run to spare.")
     if case.held_out:
@@ -126,21 +128,29 @@ def remarks(case: CaseResult) -> str:
     return " ".join(filter(None, found))
 
 
+def _conclusion(case: CaseResult) -> str:
+    fall = fall_of(case)
+    if fall == "untested":
+        subject = "It" if whole_gap(case) > 0 else "One check"
+        return f"{subject} passed less often, which was not followed up."
+    if fall == "allowed":
+        return (
+            "The pass rule allows that." if whole_gap(case) > 0 else "One check fell, within the pass rule."
+        )
+    if case.follow_up and not case.critical:
+        return _CONCLUSIONS[case.follow_up.conclusion]
+    return ""
+
+
 def why_not_red(suite: SuiteResult) -> str:
-    """Why a green suite's failing cases do not block."""
-    outcomes = Counter(case.outcome for case in suite.cases)
+    """Why a green suite's failing cases do not block. Each case counts in one sentence."""
+    counts = Counter(fall_of(case) or case.outcome for case in suite.cases)
     found = []
-    if outcomes["regressed"]:
+    if counts["regressed"]:
+        fixed = sum(case.outcome == "fixed" for case in suite.cases)
         found.append(
-            f"{plural(outcomes['regressed'], 'case')} did worse and {outcomes['fixed']:,} did better. "
+            f"{plural(counts['regressed'], 'case')} did worse and {fixed:,} did better. "
             "This suite is decided across cases, where no fall was shown."
         )
-    if outcomes["flaky"]:
-        found.append(
-            f"{plural(outcomes['flaky'], 'flaky case')} failed at first, but fresh runs showed no real fall."
-        )
-    if outcomes["still_failing"]:
-        found.append(
-            f"{plural(outcomes['still_failing'], 'case')} failed before this change too, and got no worse."
-        )
+    found += [f"{plural(counts[kind], noun)} {words}" for kind, noun, words in _NOT_RED if counts[kind]]
     return " ".join(found)

@@ -4,8 +4,9 @@ from collections import Counter
 
 from prompttest.core.text import plural
 from prompttest.gate.findings import FindingKind, Verdict
-from prompttest.gate.result import Result
+from prompttest.gate.result import PoolResult, Result, SuiteResult
 from prompttest.report.findings import all_findings
+from prompttest.report.wording.falls import fall_of
 from prompttest.report.wording.measures import rises_text
 
 TITLES: dict[Verdict, str] = {
@@ -46,9 +47,10 @@ def main_reason(result: Result) -> str:
         "untested": "a change is untested",
     }
     found = [reason for kind, reason in reasons.items() if kind in kinds][:2]
-    reason = ", and ".join(found) or _why_green(result)
+    reason = ", and ".join(found) or _why_green_despite_falls(result)
     if rises := rises_text(result):
-        reason = f"{reason}; {rises}" if found else f"the checks hold, but {rises}"
+        reason = f"{reason}; {rises}" if reason else f"the checks hold, but {rises}"
+    reason = reason or _why_green(result)
     if skipped := sum(len(suite.skipped) for suite in result.suites):
         return f"{reason} ({plural(skipped, 'held-out case')} skipped)"
     return reason
@@ -58,21 +60,36 @@ def _fail(count: int) -> str:
     return "fails" if count == 1 else "fail"
 
 
+def _why_green_despite_falls(result: Result) -> str:
+    """Empty where no count fell, or fresh runs cleared every fall."""
+    cases = [case for suite in result.suites for case in suite.cases]
+    if any(case.outcome == "regressed" for case in cases):
+        return "no check got significantly worse"
+    if any(pool.worse for suite in result.suites for pool in _pools(suite)):
+        return "no single case regressed"
+    falls = set(map(fall_of, cases))
+    if falls & {"untested", "unproved"} or any(map(_has_unsettled_pool, result.suites)):
+        return "nothing was proved worse"
+    if "allowed" in falls:
+        return "every fall is within the pass rule"
+    return ""
+
+
+def _pools(suite: SuiteResult) -> list[PoolResult]:
+    return [pool for pool in (*suite.checks, *suite.check_kinds, *suite.groups, suite.overall) if pool]
+
+
+def _has_unsettled_pool(suite: SuiteResult) -> bool:
+    """Whether the first runs hint at a fall across cases that got no fresh runs, as in a drift check."""
+    return any(
+        pool.change > 0 and pool.p_value <= suite.rule.alpha and not pool.follow_up for pool in _pools(suite)
+    )
+
+
 def _why_green(result: Result) -> str:
     cases = [case for suite in result.suites for case in suite.cases]
     if not result.suites:
         return "no suite is affected"
-    if any(case.outcome == "regressed" for case in cases):
-        return "no check got significantly worse"
-    pools = [
-        pool
-        for suite in result.suites
-        for pool in (*suite.checks, *suite.check_kinds, *suite.groups, suite.overall)
-    ]
-    if any(pool and pool.worse for pool in pools):
-        return "no single case regressed"
-    if any(case.is_unproved for case in cases):
-        return "nothing was proved worse"
     if all(case.outcome == "new" for case in cases):
         return "every new case passes"
     if any(suite.changes for suite in result.suites):
