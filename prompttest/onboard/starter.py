@@ -1,6 +1,7 @@
 """`prompttest init`: a first suite, and the workflow that runs it."""
 
 import posixpath
+import re
 from dataclasses import dataclass, replace
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -17,9 +18,9 @@ from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo
 from prompttest.onboard.importer import import_file
 from prompttest.onboard.layout import lay_out
 from prompttest.onboard.model_choice import USUAL, pinned, usual_model
-from prompttest.onboard.new_suite import Draft, DraftCase, Notes, name_for, slug
+from prompttest.onboard.new_suite import NAMELESS, Draft, DraftCase, Notes, name_for, slug
 from prompttest.repo.files import Files
-from prompttest.suite.discovery import find_suites
+from prompttest.suite.discovery import find_suites, stem
 from prompttest.suite.formats import read_prompt, read_prompt_file, split_reference, wire
 from prompttest.suite.formats.source_files import whole_source_file
 from prompttest.suite.function_reader import read_function
@@ -34,6 +35,7 @@ _EXAMPLE_ENTRIES = {
     "command": "'node answer.mjs'",
     "endpoint": "help-desk",
 }
+_GENERIC_WORD = re.compile(r"prompts?|system|sys|user|template|messages?|instructions?|default|base|main")
 _COMMENT = [
     "A starter suite. Replace its case with real ones, and give each a check, such as",
     '{contains: "5521"}, {not_contains: refund}, {max_words: 60}, valid_json or language_is_de.',
@@ -86,6 +88,26 @@ def _model(destination: Destination, provider: str | None, name: str | None) -> 
     return Model(known, name or usual_model(known).name)
 
 
+def _suite_name(destination: Destination, path: str, key: str) -> str:
+    """Names a suite after its prompt's key or, where the key only says that it is a prompt, its file."""
+    of_key, of_file = slug(key.replace("_", " ")), name_for(path)
+    if not of_key:
+        return of_file
+    if not all(map(_GENERIC_WORD.fullmatch, _words(key))) or of_file == NAMELESS:
+        return of_key
+    # One file may hold several such prompts, as SYSTEM_PROMPT and USER_PROMPT.
+    is_taken = any(
+        stem(suite.path) == of_file and suite.configuration.prompt.reference != f"{path}:{key}"
+        for suite in _suites(destination)
+    )
+    return f"{of_file}-{of_key}" if is_taken else of_file
+
+
+def _words(key: str) -> list[str]:
+    """Splits SYSTEM_PROMPT, systemPrompt and prompts.system alike."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).lower())
+
+
 def _write_suite(
     destination: Destination, reference: str, name: str | None, provider: str | None, model: str | None
 ) -> WriteReport:
@@ -102,7 +124,7 @@ def _write_suite(
         raise input_error(*source_file)
     template = choose_engine(destination.tree(), prompt)
     case = starter_case(read_prompt(files, "", reference, template))
-    name = slug(name or (key or "").replace("_", " ")) or name_for(path)
+    name = slug(name or "") or _suite_name(destination, path, key or "")
     chosen_model = pinned(_model(destination, provider, model), prompt, notes)
     draft = Draft(name, reference, [case], chosen_model, template=template)
     new = lay_out([draft], posixpath.dirname(path), name, _COMMENT)

@@ -83,6 +83,28 @@ def test_a_named_prompt_is_found_from_the_working_folder(root):
     assert "OLLAMA_BASE_URL" in workflow(root)["jobs"]["prompttest"]["steps"][2]["env"]
 
 
+@pytest.mark.parametrize(
+    ("path", "key", "written"),
+    [
+        ("app.py", "PROMPT", "app"),
+        ("app.py", "systemPrompt", "app"),
+        ("support/prompts.py", "SYSTEM_PROMPT", "support/support"),
+        ("prompts.py", "SYSTEM_PROMPT", "system-prompt"),
+        ("app.py", "TRIAGE_PROMPT", "triage-prompt"),
+    ],
+)
+def test_a_key_that_says_nothing_does_not_name_the_suite(root, path, key, written):
+    write(root, {path: f"{key} = {PROMPT!r}"})
+    assert start(root, f"{path}:{key}").outcome.written[0] == f"{written}.prompttest.yaml"
+
+
+def test_two_prompts_of_one_file_get_a_suite_each(root):
+    write(root, {"app.py": f"SYSTEM_PROMPT = {PROMPT!r}\nUSER_PROMPT = {PROMPT!r}"})
+    for key, name in (("SYSTEM_PROMPT", "app"), ("USER_PROMPT", "app-user-prompt")):
+        assert start(root, f"app.py:{key}").outcome.written[0] == f"{name}.prompttest.yaml"
+        assert f"{name}.prompttest.yaml exists already" in refusal(start, root, f"app.py:{key}")
+
+
 def test_a_promptfoo_config_is_imported(root):
     write(root, {path: text for path, text in examples("import.md").items() if "prompttest" not in path})
     assert start(root).outcome.cases == (("triage", 2),)
