@@ -19,6 +19,7 @@ from prompttest.core.serialize import to_json
 from prompttest.explain.compare import compare_models
 from prompttest.explain.rivals import read_rivals
 from prompttest.gate.session import Session
+from prompttest.repo.files import Files
 from prompttest.report.compare import render_markdown, render_terminal
 from prompttest.report.files import require_writable
 
@@ -48,7 +49,7 @@ def compare_command(**options: Any) -> None:
     suite = one_suite(options["suite"], workspace)
     if not options["held_out"] and all(case.held_out for case in suite.cases):
         raise input_error("every case is held out", "leave out --no-held-out", suite.path)
-    rivals = read_rivals(suite, [*options["models"], *options["more_models"]])
+    rivals = read_rivals(suite, [*options["models"], *options["more_models"]], Files(workspace.head_tree))
     with progress_bar() as progress, Session(workspace, settings, progress) as session:
         comparison = compare_models(suite, rivals, options["held_out"], session)
 

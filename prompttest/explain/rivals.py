@@ -1,5 +1,6 @@
 """The models that `compare` puts beside a suite's own, and the parameters that they take over from it."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,6 +9,7 @@ from prompttest.core.errors import InputError, Problems, input_error
 from prompttest.core.nodes import Fields, Text, as_fields
 from prompttest.models.providers.parameters import OPENAI_MAX_TOKENS, Api, json_output, parameter_name
 from prompttest.models.types import Model
+from prompttest.repo.files import Files
 from prompttest.suite import documents
 from prompttest.suite.formats.wire import parameter_api
 from prompttest.suite.model_reader import read_model
@@ -29,29 +31,32 @@ class Rival:
     params_left_out: list[str] = field(default_factory=list)
 
 
-def read_rivals(suite: Suite, written: Sequence[str]) -> list[Rival]:
+def read_rivals(suite: Suite, written: Sequence[str], files: Files) -> list[Rival]:
     """Reads each `PROVIDER/NAME`, a model as a suite writes it, or only other `params`. Raises InputError."""
     own = suite.configuration.model
     rivals: dict[str, Rival] = {}
     problems = Problems()
     for text in written:
         with problems.collect():
-            rival = _read_rival(suite, text)
+            rival = _read_rival(suite, text, files)
             rivals[rival.suite.configuration.model.id] = rival
-    problems.raise_any()
+    if problems.found:
+        raise InputError(
+            replace(each, path=_OPTION) if each.path == _origin(suite) else each for each in problems.found
+        )
     rivals.pop(own.id, None)
     if not rivals:
         raise input_error(f"{own} is the suite's own model", "name another with --model")
     return list(rivals.values())
 
 
-def _read_rival(suite: Suite, text: str) -> Rival:
+def _read_rival(suite: Suite, text: str, files: Files) -> Rival:
     own = suite.configuration.model
-    written = _as_fields(text)
+    written = _as_fields(text, suite)
     left_out: list[str] = []
     if set(written) == {"params"}:
         written.update(provider=Text(own.provider), name=Text(own.name))
-        model = replace(own, params=_read_model(written).params)
+        model = replace(own, params=_read_model(written, files).params)
     elif own.is_application:
         raise input_error(
             "the suite tests an application, which chooses its model itself",
@@ -61,7 +66,7 @@ def _read_rival(suite: Suite, text: str) -> Rival:
             suite.lines.get("model"),
         )
     else:
-        model = _read_model(written)
+        model = _read_model(written, files)
         if model.is_application:
             raise input_error(f"{model} is an application, not a model", "give it a suite of its own")
         if "params" not in written:
@@ -76,17 +81,22 @@ def _read_rival(suite: Suite, text: str) -> Rival:
     return Rival(with_model, left_out)
 
 
-def _read_model(written: Fields) -> Model:
+def _read_model(written: Fields, files: Files) -> Model:
     suite_keys = Fields(_OPTION, 0)
     suite_keys["model"] = written
-    model = read_model(suite_keys, prompt=None)
+    model = read_model(suite_keys, prompt=None, files=files)
     assert model
     return model
 
 
-def _as_fields(text: str) -> Fields:
+def _origin(suite: Suite) -> str:
+    """The option is read as if it were a file beside the suite, so that `file://` paths run from there."""
+    return posixpath.join(posixpath.dirname(suite.path), _OPTION)
+
+
+def _as_fields(text: str, suite: Suite) -> Fields:
     if text.lstrip().startswith("{"):
-        return as_fields(documents.parse_yaml(text, _OPTION), "a model")
+        return as_fields(documents.parse_yaml(text, _origin(suite)), "a model")
     provider, _, name = text.partition("/")
     if not provider.strip() or not name.strip() or "," in text:
         remedy = "write one provider and name after each --model, as in --model openai/gpt-6-luna"

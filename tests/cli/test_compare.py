@@ -137,6 +137,18 @@ def test_which_parameters_carry_over(tmp_path):
     assert len(with_header) == 2 and not {"messages", "gemini"} & set(with_header)
 
 
+@pytest.mark.parametrize("start", ["", "provider: openai, name: b, "])
+def test_a_parameter_can_be_a_file_beside_the_suite(project, model, start):
+    files = {"prompt.md": OLD_PROMPT, SUITE: suite_text(cases("a"), pass_rule=ONCE), "stop.json": '["END"]'}
+    project.write({f"evals/{name}": text for name, text in files.items()})
+    missing = compare(project, f"{{{start}params: {{stop: file://stops.json}}}}")
+    assert (missing.code, model.calls) == (2, [])
+    assert "--model:1: evals/stops.json does not exist" in missing.output
+    assert "evals/--model" not in missing.output
+    assert compare(project, f"{{{start}params: {{stop: file://stop.json}}}}").code == 0
+    assert [call.body["stop"] for call in model.calls if "stop" in call.body] == [["END"]]
+
+
 def test_a_judge_among_the_models_is_said(project, model):
     model.script = lambda asked: (
         "ok" if asked.input == "a" else '{"reason": "Fine.", "verdict": "pass", "pass": true}'
