@@ -111,9 +111,13 @@ def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[S
 
     def needed(rate: float, runs: int) -> str:
         chance = power.chance_to_detect(len(cases), runs, rule.alpha, rate) if cases else 0
-        return f"{power.cases_needed(runs, rule.alpha, rate)} cases ({len(cases)} give {chance:.0%})"
+        return f"{power.cases_needed(runs, rule.alpha, rate):,} cases (found now: {chance:.0%})"
 
-    yield f"The cases that one check needs for {power.POWER:.0%} power:", None
+    yield (
+        f"How many cases it takes to find a check's failures {power.POWER:.0%} of the time, "
+        f"and how often they are found now, with {plural(len(cases), 'case')}:",
+        None,
+    )
     rows = [
         [f"{rate * 100:g}%", *(needed(rate, runs) for runs in columns.values())] for rate in failure_rates
     ]

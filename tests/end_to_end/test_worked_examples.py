@@ -95,7 +95,7 @@ def test_fishers_test_on_small_sets(project, model, failing, total, p_value, ver
 def test_plan_gives_the_articles_sample_sizes(project, model):
     project.change_prompt(cases(*(f"c{n}" for n in range(38)), critical=["c0", "c1"]), pass_rule={"runs": 1})
     output = project.cli("plan").output
-    assert "48 cases (38 give 58%)" in output
+    assert "found now, with 38 cases:" in output and "48 cases (found now: 58%)" in output
     assert "126 cases" in output
     assert "Model: 76 calls" in output
     assert "2.0% of all runs would be red by chance" in output
