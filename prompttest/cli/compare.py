@@ -11,6 +11,7 @@ from prompttest.cli.options import (
     no_held_out_option,
     one_suite,
     open_folder,
+    refuse_overwriting,
     settings_from,
 )
 from prompttest.cli.output import progress_bar, say_all
@@ -43,10 +44,12 @@ from prompttest.report.files import require_writable
 @calling_options
 def compare_command(**options: Any) -> None:
     """Run a suite on other models too, and compare quality, cost and speed."""
-    require_writable([options["json"], options["markdown"], options["html"]])
+    outputs = [options["json"], options["markdown"], options["html"]]
+    require_writable(outputs)
     settings = settings_from(options)
     workspace = open_folder(options["suite"])
     suite = one_suite(options["suite"], workspace)
+    refuse_overwriting(outputs, [suite], workspace)
     if not options["held_out"] and all(case.held_out for case in suite.cases):
         raise input_error("every case is held out", "leave out --no-held-out", suite.path)
     rivals = read_rivals(suite, [*options["models"], *options["more_models"]], Files(workspace.head_tree))

@@ -10,6 +10,7 @@ from prompttest.cli.options import (
     html_option,
     json_option,
     open_workspace,
+    refuse_overwriting,
     settings_from,
     suites_argument,
 )
@@ -35,6 +36,7 @@ def coverage_command(**options: Any) -> None:
     require_writable([options["json"], options["html"]])
     workspace = open_workspace()
     prompts = [Variants(suite, options["held_out"]) for suite in chosen_suites(options["suites"], workspace)]
+    refuse_overwriting([options["json"], options["html"]], [each.suite for each in prompts], workspace)
     for each in prompts:
         say(
             f"{each.suite.name}: {plural(len(each.without_each), 'instruction')}",

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -60,7 +60,12 @@ comparison_options = _together(
     click.option("--head", metavar="REF", help="The commit to test. [default: the working tree]"),
     click.option("--all", "everything", is_flag=True, help="Every suite, changed or not."),
     no_held_out_option,
-    click.option("--prompts", metavar="GLOB", multiple=True, help="Changed files that some suite must read."),
+    click.option(
+        "--prompts",
+        metavar="GLOB",
+        multiple=True,
+        help="Changed files that some suite must read, by their path from the root.",
+    ),
 )
 calling_options = _together(
     click.option(
@@ -134,7 +139,7 @@ def open_workspace(base: str | None = None, head: str | None = None, compare: bo
     # Before the first commit there is nothing to compare with.
     if compare and (base or repository.find_commit(head_sha or "HEAD")):
         base_ref = base or repository.default_branch()
-        base_sha = repository.merge_base(base_ref, head_sha or "HEAD")
+        base_sha = repository.merge_base(base_ref, head_sha)
     return click.get_current_context().with_resource(Workspace(repository, base_sha, head_sha, base_ref))
 
 
@@ -197,3 +202,19 @@ def plan_from(options: dict[str, Any], workspace: Workspace) -> "Plan":
     suites = [_from_root(word, workspace) for word in options["suites"]]
     scope = Scope(suites, options["everything"], options["held_out"], options["prompts"])
     return make_plan(workspace, scope, lambda tag: local_records(workspace.repository, tag).get(tag))
+
+
+def refuse_overwriting(
+    outputs: Iterable[Path | None], suites: Iterable["Suite"], workspace: Workspace
+) -> None:
+    """Raises InputError if a report would replace a suite, its prompt or its cases."""
+    existing = [path for path in outputs if path and path.is_file()]
+    if not existing:
+        return
+    sources = set(workspace.names)
+    for suite in suites:
+        sources.update(suite.configuration.prompt.sources, (case.path for case in suite.cases))
+    files = {(workspace.repository.root / source).resolve() for source in sources}
+    for path in existing:
+        if path.resolve() in files:
+            raise input_error(f"the report would replace {path}, which is under test", "give it another name")

@@ -8,10 +8,13 @@ from functools import cached_property
 
 from prompttest.core.errors import InputError
 from prompttest.core.ids import digest
+from prompttest.core.text import some
 from prompttest.gate import weakening
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
+from prompttest.gate.prompt_globs import read_globs
 from prompttest.gate.records import Archive
+from prompttest.gate.renames import Rename, find_renames
 from prompttest.gate.untouched import is_untouched
 from prompttest.gate.versions import version_findings
 from prompttest.gate.workspace import Workspace, validated
@@ -97,6 +100,7 @@ def _what_it_rests_on(comparison: Comparison) -> list[object]:
 
 def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
     """Raises InputError with every mistake in the affected suites."""
+    prompt_globs = read_globs(scope.prompts, workspace)
     forced = bool(scope.suites or scope.everything)
     gone = _gone_suites(workspace)
     if not workspace.names and not gone:
@@ -116,15 +120,18 @@ def make_plan(workspace: Workspace, scope: Scope, archive: Archive) -> Plan:
         f"{path} is not a suite; end its name with .prompttest.yaml if it is meant to be one"
         for path in misnamed_suites(workspace.head_tree)
     ]
-    comparisons = [
-        _compare(suite, _earlier(suite, gone, workspace), workspace, scope, archive) for suite in suites
-    ]
+    comparisons, renames = _comparisons(suites, gone, workspace, scope, archive)
     if scope.suites:
         return Plan(workspace, comparisons)
+    if renames:
+        moves = [f"{rename.old.path} is now {path}" for path, rename in sorted(renames.items())]
+        notes.append(f"Taken as renamed, and compared: {some(moves)}")
+    renamed = {rename.old.path for rename in renames.values() if rename.tests_the_same}
+    gone = [each for each in gone if each.path not in renamed]
     findings = [Finding("weakened", f"Suite {each.name} was removed ({each.path})") for each in gone]
     contents = [each.suite.test_set_id for each in gone if each.suite]
-    for path in sorted(workspace.changed) if scope.prompts else []:
-        is_prompt = any(matches(path, glob) for glob in scope.prompts) and not is_suite(path)
+    for path in sorted(workspace.changed) if prompt_globs else []:
+        is_prompt = any(matches(path, glob) for glob in prompt_globs) and not is_suite(path)
         if (
             is_prompt
             and workspace.head_tree.kind(path)
@@ -152,28 +159,20 @@ def _gone_suites(workspace: Workspace) -> list[Loaded]:
     return [load_suite(base, path, stem(path)) for path in paths if base.kind(path)] if base else []
 
 
-def _earlier(suite: Suite, gone: list[Loaded], workspace: Workspace) -> Loaded | None:
-    """The suite at the base commit. One that was renamed is taken out of `gone`."""
-    if workspace.base_tree and workspace.base_tree.kind(suite.path):
-        return load_suite(workspace.base_tree, suite.path, suite.name)
-
-    def likeness(old: Loaded) -> tuple[bool, ...]:
-        """The signs that it is the same suite, strongest first."""
-        same_name = stem(old.path) == stem(suite.path)
-        if not old.suite:
-            return False, False, False, same_name
-        was, now = old.suite.configuration.prompt, suite.configuration.prompt
-        same_prompt_file = bool(was.reference) and was.reference == now.reference
-        same_prompt_text = bool(was.parts) and was.content_id == now.content_id
-        kept = {case.content_id for case in old.suite.cases} & {case.content_id for case in suite.cases}
-        keeps_most_cases = 2 * len(kept) > len(old.suite.cases)
-        return same_prompt_file, same_prompt_text, keeps_most_cases, same_name
-
-    best = max(gone, key=likeness, default=None)
-    if best is None or not any(likeness(best)):
-        return None
-    gone.remove(best)
-    return best
+def _comparisons(
+    suites: list[Suite], gone: list[Loaded], workspace: Workspace, scope: Scope, archive: Archive
+) -> tuple[list[Comparison], dict[str, Rename]]:
+    """Compares each suite with itself at the base commit, also if it had another path there."""
+    base = workspace.base_tree
+    earlier, renames = {}, {}
+    if base:
+        earlier = {
+            suite.path: load_suite(base, suite.path, suite.name) for suite in suites if base.kind(suite.path)
+        }
+        new = [suite for suite in suites if suite.path not in earlier]
+        renames = find_renames(new, gone, base, workspace.head_tree)
+        earlier |= {path: rename.old for path, rename in renames.items()}
+    return [_compare(suite, earlier.get(suite.path), workspace, scope, archive) for suite in suites], renames
 
 
 def _compare(

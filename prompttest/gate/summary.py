@@ -15,6 +15,7 @@ from prompttest.gate.runs import tally_of
 from prompttest.models.pinning import is_alias
 from prompttest.stats.decision import SuiteDecision
 from prompttest.stats.rule import Rule
+from prompttest.suite.prompt import FileText
 from prompttest.suite.types import Configuration
 
 
@@ -69,6 +70,7 @@ def summarise(
         reason=suite.reason,
         judge=str(suite.judge) if suite.uses_judge else None,
         former_critical=former,
+        notes=_edited_variable_notes(comparison),
     )
     return applications.with_application(result, comparison, cases)
 
@@ -160,4 +162,20 @@ def _served_model_changes(
         Finding("served_model", f"The served model changed {when}: {some(names)}")
         for names in served
         if len(names) > 1
+    ]
+
+
+def _edited_variable_notes(comparison: Comparison) -> list[str]:
+    """An edit of the suite's `vars` is easily taken for one of the prompt, but the baseline gets it too."""
+    before, now = comparison.before.variables if comparison.before else {}, comparison.suite.variables
+    edited = [
+        name
+        for name, value in now.items()
+        if name in before and before[name] != value and not isinstance(value, FileText)
+    ]
+    if not edited:
+        return []
+    return [
+        f"Both versions ran with the new value of {some(edited)}, so a case that fails on both may have "
+        "passed with the old one. To have such an edit compared, keep the text in a file, and name it with file://."
     ]

@@ -53,8 +53,13 @@ def successors_of(before: Suite, after: Suite) -> dict[str, Case]:
     by_id = {case.id: case for case in after.cases}
     found = {old.id: by_id[old.id] for old in before.cases if old.id in by_id}
     derived = [old for old in before.cases if old.origin.has_derived_id]
-    if not derived:
+    if not derived and len(found) == len(before.cases):
         return found
+    # A case that only has a new id is still there.
+    with_new_id = {case.content_id: case for case in after.cases if case.id not in found}
+    for old in before.cases:
+        if old.id not in found and old.content_id in with_new_id:
+            found[old.id] = with_new_id[old.content_id]
     # A derived id changes when the prompt starts to read another column, but the case is still there.
     by_content = {case.content_id: case for case in after.cases}
     by_input = {_input_of(case): case for case in after.cases}

@@ -93,9 +93,12 @@ class Repository:
                 return self.attempt("rev-parse", "--abbrev-ref", ref) or ref
         raise input_error("cannot tell which branch holds the accepted version", "name it with --base")
 
-    def merge_base(self, base_ref: str, head: str) -> str:
-        """Where `head` left `base_ref`."""
-        if not (sha := self.attempt("merge-base", self.commit(base_ref), head)):
+    def merge_base(self, base_ref: str, head: str | None) -> str:
+        """Where `head` left `base_ref`. None is the working tree, which may hold an unfinished merge."""
+        heads = [head or "HEAD"]
+        if not head and self.find_commit("MERGE_HEAD"):
+            heads.append("MERGE_HEAD")
+        if not (sha := self.attempt("merge-base", self.commit(base_ref), *heads)):
             raise input_error(
                 f'"{base_ref}" shares no history with the head',
                 "in a shallow clone, run git fetch --unshallow",

@@ -153,6 +153,19 @@ class WorkingTree(DiskTree):
             )
         return kind
 
+    @cached_property
+    def _unmerged(self) -> set[str]:
+        return {entry[2:] for entry in self._listing if entry[0] == "M"}
+
+    def read(self, path: str) -> bytes:
+        content = super().read(path)
+        marker = content.find(b"<<<<<<< ")
+        # Only git knows whether it is a conflict: a prompt or a case may well quote one.
+        if marker >= 0 and path in self._unmerged:
+            line = content.count(b"\n", 0, marker) + 1
+            raise input_error("the file has an unresolved merge conflict", "resolve it first", path, line)
+        return content
+
     def _is_listed(self, path: str) -> bool:
         index = bisect_left(self.paths, path)
         return self.paths[index : index + 1] == [path]

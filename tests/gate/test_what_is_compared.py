@@ -248,3 +248,104 @@ def test_among_many_suites_every_way_to_read_a_file_is_still_seen(project, keys,
     assert project.run().result["suites"] == []
     project.write({changed: files[changed] + "\n"})
     assert project.run().suite["name"] == "support"
+
+
+SHOP = "You answer the customers of a shop. Name the order in every reply.\n"
+BLOG = "Write a witty answer to this comment on our blog, without emoji.\n"
+
+
+def in_folder(folder, prompt):
+    """A `prompt` of None removes the files."""
+    return {f"{folder}/prompt.md": prompt, f"{folder}/reply.prompttest.yaml": prompt and BASE[SUITE]}
+
+
+@pytest.mark.parametrize(("shop", "blog"), [("a", "z"), ("z", "a")])
+def test_suites_that_are_renamed_together_keep_their_own_baselines(project, model, shop, blog):
+    model.script = lambda asked: "ok" if "Name the order" in asked.system else "no"
+    project.commit(in_folder("shop", SHOP) | in_folder("blog", BLOG))
+    project.write(in_folder("shop", None) | in_folder("blog", None))
+    project.write(in_folder(shop, SHOP.replace("Name", "Omit")) | in_folder(blog, BLOG + "Name the order.\n"))
+    ran = project.run()
+    outcomes = {suite["name"]: suite["cases"][0]["outcome"] for suite in ran.result["suites"]}
+    assert outcomes == {f"{shop}/reply": "regressed", f"{blog}/reply": "fixed"}
+    assert f"shop/reply.prompttest.yaml is now {shop}/reply.prompttest.yaml" in ran.output
+    assert ran.result["findings"] == []
+
+
+def test_an_unrelated_suite_from_the_same_pattern_does_not_hide_a_removal(project):
+    project.commit(in_folder("blog", BLOG))
+    project.write(in_folder("blog", None) | in_folder("shop", SHOP))
+    ran = project.run()
+    assert (ran.code, ran.findings) == (1, ["Suite reply was removed (blog/reply.prompttest.yaml)"])
+
+
+def start_merge(project, ours, theirs):
+    project.commit({**BASE, "README.md": "Old.\n"})
+    project.git("checkout", "-qb", "feature")
+    project.commit(ours)
+    project.git("checkout", "-q", "main")
+    project.commit(theirs)
+    project.git("checkout", "-q", "feature")
+    # The helper asserts that git succeeds.
+    with pytest.raises(AssertionError):
+        project.git("merge", "main")
+    assert project.git("ls-files", "--unmerged")
+
+
+def test_during_a_merge_the_base_branchs_edits_are_not_the_change(project, model):
+    start_merge(project, {"README.md": "Ours.\n"}, {"README.md": "Theirs.\n", "prompt.md": NEW_PROMPT})
+    ran = project.run("--base", "main")
+    assert (ran.code, ran.result["suites"], model.calls) == (0, [], [])
+
+
+def test_an_unresolved_conflict_is_an_error_and_a_quoted_one_is_not(project, model):
+    start_merge(project, {"prompt.md": OLD_PROMPT + "Ours.\n"}, {"prompt.md": OLD_PROMPT + "Theirs.\n"})
+    ran = project.run("--base", "main")
+    assert (ran.code, model.calls) == (2, [])
+    assert "prompt.md:2: the file has an unresolved merge conflict" in ran.output
+    project.git("add", "prompt.md")
+    assert project.run("--base", "main").code == 0
+
+
+def test_conflict_markers_in_a_suite_are_named(project):
+    project.commit(BASE)
+    project.write({SUITE: f"<<<<<<< HEAD\nreason: a\n=======\nreason: b\n>>>>>>> main\n{BASE[SUITE]}"})
+    assert f"{SUITE}:1: not valid YAML: it has a merge conflict's markers" in project.run().output
+
+
+@pytest.mark.parametrize(
+    "glob", ["./texts/*.md", "texts/", "texts", "/texts/**", "t*/", "texts\\new.md", "."]
+)
+def test_prompts_may_be_spelled_as_paths_usually_are(project, glob):
+    project.commit(BASE)
+    project.write({"texts/new.md": "Be brief.\n"})
+    assert project.run("--prompts", glob).findings == [
+        "The prompt file texts/new.md changed, and no suite reads it"
+    ]
+
+
+def test_a_slip_in_prompts_is_an_error_and_a_removed_folder_is_not(project):
+    project.commit({**BASE, "texts/old.md": "Be brief.\n"})
+    project.write({"texts/old.md": None})
+    assert project.run("--prompts", "texts/*.md", "--prompts", "**/*.prompty").code == 0
+    ran = project.run("--prompts", "text/*.md")
+    assert ran.code == 2 and 'prompts names "text/*.md", but the repository has no text' in ran.output
+
+
+@pytest.mark.parametrize("name", ["prompt.md", SUITE, "more.yaml"])
+@pytest.mark.parametrize(
+    "command", [("run", "--all"), ("coverage",), ("compare", "--model", "openai/gpt-6.2-sol")]
+)
+def test_a_report_never_replaces_a_file_under_test(project, model, command, name):
+    files = {**BASE, SUITE: suite_text(["more.yaml"]), "more.yaml": "[{id: m, input: m}]\n"}
+    project.commit(files)
+    ran = project.cli(command[0], "support", *command[1:], "--html", name)
+    assert (ran.code, model.calls, (project.root / name).read_text()) == (2, [], files[name])
+    assert f"the report would replace {name}" in ran.output
+
+
+def test_the_report_says_that_the_baseline_gets_an_edited_variable_too(project):
+    project.commit({"prompt.md": "Help. {rule}", SUITE: suite_text(cases("a"), vars={"rule": "Be kind."})})
+    project.write({SUITE: suite_text(cases("a"), vars={"rule": "Be rude."})})
+    ran = project.run()
+    assert ran.code == 1 and "Both versions ran with the new value of rule" in ran.output

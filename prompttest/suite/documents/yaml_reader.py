@@ -44,6 +44,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: str, first_line:
     line = first_line + offset
     if "nesting depth" in str(error.problem):
         return too_deep(path, line)
+    conflict = re.search("^<<<<<<< ", text, re.MULTILINE)
+    if conflict:
+        line = first_line + text.count("\n", 0, conflict.start())
+        return input_error("not valid YAML: it has a merge conflict's markers", "resolve it", path, line)
     # The parser stumbles over a no-break space on its own line or on one of the next.
     lines = text.split("\n", offset + 1)[: offset + 1]
     for earlier in range(max(offset - 2, 0), len(lines)):
