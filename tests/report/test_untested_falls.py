@@ -107,4 +107,5 @@ def test_counts_that_did_not_fall_are_no_worse(project, model, passes):
     model.script = by_rates({"a": passes})
     project.change_prompt(cases("a", "b"), pass_rule=NO_FOLLOW_UP)
     output = project.run().output
+    assert "sees only a case that stops meeting the pass rule" in output
     assert "Pass: nothing got worse" in output and "1 case failed before this change too." in output

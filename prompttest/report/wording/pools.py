@@ -75,6 +75,7 @@ def blind_spot(suite: SuiteResult) -> str:
     if fall is None and suite.rule.decide_by == "checks":
         return "This suite is so small that it could have missed even a large fall."
     if fall is None or suite.rule.decide_by == "cases":
-        return "This suite sees only a case that clearly falls, not a check that slips in a few answers."
+        seen = "clearly falls" if suite.rule.follow_up else "stops meeting the pass rule"
+        return f"This suite sees only a case that {seen}, not a check that slips in a few answers."
     points = plural(math.ceil(round(fall * 100, 6)), "point")
     return f"This run could have missed a fall of under {points} in the share of answers that pass."
