@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from prompttest.core.errors import InputError
 from prompttest.explain.edits import Edit, find_edits
-from prompttest.explain.pool_sampler import PoolSampler
+from prompttest.explain.pool_search import PoolSearch, most_fallen
 from prompttest.explain.search import NOTHING_UNDONE, RUNS_PER_ROUND, Regression, Search
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
@@ -19,8 +19,6 @@ from prompttest.suite.types import Case, Configuration
 MIN_BUDGET = 200
 # A small fall across cases takes more runs to trace than the collapse of one case.
 MIN_POOL_BUDGET = 600
-POOL_RUNS_PER_ROUND = 20
-MAX_POOL_CASES = 20
 
 
 def budget_for(planned_calls: int) -> int:
@@ -131,10 +129,9 @@ class _Blame:
         if not cases:
             return []
         budget = CallBudget(min(self._spare_calls, pool_budget_for(self._comparison.calls)))
-        sampler = PoolSampler(self._sampler(cases, budget, "blame across cases"), len(cases))
-        # The cases were chosen for having fallen, so 3 of 4 is only a first guess that fresh runs correct.
-        assert pool.baseline
-        search = Search([Regression(pool.baseline, Tally(3, 4), POOL_RUNS_PER_ROUND)], sampler)
+        sampler = self._sampler(cases, budget, "blame across cases")
+        assert pool.baseline and pool.candidate
+        search = PoolSearch(pool.baseline, pool.candidate, sampler, len(cases))
         ids = [case.id for case in cases]
         return [
             replace(
@@ -147,8 +144,8 @@ class _Blame:
     def _fallen_cases(self, result: SuiteResult, pool: Finding) -> list[Case]:
         """The pool's cases that fell most, each with only the checks that fell."""
         is_one_check = any(check.name in pool.checks for check in result.checks)
-        found = []
-        for each in result.cases:
+        narrowed, largest_falls = {}, {}
+        for index, each in enumerate(result.cases):
             if not each.baseline or pool.group not in (None, each.group):
                 continue
             case = self._cases[each.id]
@@ -162,11 +159,9 @@ class _Blame:
                 if falls[check.name] > 0 and (not is_one_check or check.name in pool.checks)
             ]
             if fallen:
-                found.append(
-                    (max(falls[check.name] for check in fallen), replace(case, checks=tuple(fallen)))
-                )
-        found.sort(key=lambda each: -each[0])
-        return [case for _, case in found[:MAX_POOL_CASES]]
+                narrowed[index] = replace(case, checks=tuple(fallen))
+                largest_falls[index] = max(falls[check.name] for check in fallen)
+        return [narrowed[index] for index in most_fallen(largest_falls)]
 
     def _as_it_regressed(self, result: CaseResult) -> Case:
         """Where one check regressed, the others may fail whichever edit is undone."""

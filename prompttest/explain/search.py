@@ -11,8 +11,6 @@ from prompttest.stats.tally import Tally
 
 RUNS_PER_ROUND = 4
 MAX_ROUNDS = 12
-# The chance of naming a harmless edit, shared among the edits.
-ALPHA = 0.01
 # Log odds of "as good as the baseline" over "as bad as the candidate".
 REPAIRED = 3.0
 NOT_REPAIRED = -4.0
@@ -29,8 +27,16 @@ class Regression:
     runs_per_round: int = RUNS_PER_ROUND
 
 
+def smoothed_rate(tally: Tally) -> float:
+    """The pass rate, kept away from 0 and 1."""
+    return (tally.passed + 0.5) / (tally.runs + 1)
+
+
 class Search:
     """A draw's version is the number of the edit that is undone."""
+
+    # The level at which an edit is named, shared among the edits. Each round tests at it anew.
+    ALPHA = 0.01
 
     def __init__(self, regressions: Sequence[Regression], sampler: Sampler) -> None:
         self._regressions, self._sampler = regressions, sampler
@@ -71,15 +77,18 @@ class Search:
     def _rounds(self, case: int, edit: int) -> int:
         return self.tallies[case, edit].runs // self._regressions[case].runs_per_round
 
-    def _log_odds(self, case: int, edit: int) -> float:
-        regression, tally = self._regressions[case], self.tallies[case, edit]
+    def _expected_rates(self, case: int, edit: int) -> tuple[float, float]:
+        """The pass rate to expect if undoing the edit repairs the case, and the one if it does not."""
+        regression = self._regressions[case]
         candidate = regression.candidate + self.tallies[case, NOTHING_UNDONE]
+        return smoothed_rate(regression.baseline), smoothed_rate(candidate)
+
+    def _log_odds(self, case: int, edit: int) -> float:
+        good, bad = self._expected_rates(case, edit)
         # Even a baseline that never failed is allowed a slip about once in six rounds.
-        good = min(
-            1 - 0.16 / regression.runs_per_round,
-            (regression.baseline.passed + 0.5) / (regression.baseline.runs + 1),
-        )
-        bad = min(good, (candidate.passed + 0.5) / (candidate.runs + 1))
+        good = min(good, 1 - 0.16 / self._regressions[case].runs_per_round)
+        bad = min(bad, good)
+        tally = self.tallies[case, edit]
         return tally.passed * math.log(good / bad) + tally.failed * math.log((1 - good) / (1 - bad))
 
     def _cause_of(self, case: int, edits: Sequence[int]) -> int | None:
@@ -92,7 +101,8 @@ class Search:
             if len(leaders) == 1:
                 # Only fresh runs count here: the gate's own picked this case for looking bad.
                 others = [self.tallies[case, edit] for edit in (*edits, NOTHING_UNDONE) if edit != leaders[0]]
-                if fisher_worse(self.tallies[case, leaders[0]], sum(others, Tally())) <= ALPHA / len(edits):
+                level = self.ALPHA / len(edits)
+                if fisher_worse(self.tallies[case, leaders[0]], sum(others, Tally())) <= level:
                     return leaders[0]
             elif leaders == alive and all(self._log_odds(case, edit) >= 4 * REPAIRED for edit in alive):
                 # Undoing any one of several edits repairs the case, so none of them is the cause alone.
