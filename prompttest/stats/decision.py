@@ -13,6 +13,8 @@ from prompttest.stats.sampling import CaseSample, Sampler, tally
 from prompttest.stats.suspects import Evidence
 
 Task = Callable[[], None]
+# With the default `alpha`, the rises that are far over their budgets share a level of 0.006.
+FAR_OVER_BUDGET_LEVELS = 2
 
 
 @dataclass
@@ -57,9 +59,10 @@ def decide(suites: Sequence[SuiteDecision], run_all: Callable[[list[Task]], obje
     """Fills in each suite's `evidence`, `pools` and `rises`. `run_all` may overlap the follow-ups."""
     tests = _pooled_tests(suites)
     # A budget is one more test that can turn the pull request red.
-    shares = max(1, len(tests) + sum(rise.budget is not None for suite in suites for rise in suite.rises))
+    budgets = sum(rise.budget is not None for suite in suites for rise in suite.rises)
+    shares = max(1, len(tests) + budgets)
     for suite in suites:
-        _decide_rises(suite, shares)
+        _decide_rises(suite, shares, budgets)
     run_all([*_case_tasks(suites), *_pool_tasks(tests, shares)])
 
 
@@ -113,11 +116,13 @@ def _pooled_tests(suites: Sequence[SuiteDecision]) -> list[PooledTest]:
     return tests
 
 
-def _decide_rises(suite: SuiteDecision, shares: int) -> None:
+def _decide_rises(suite: SuiteDecision, shares: int, budgets: int) -> None:
     for rise in suite.rises:
-        # A few cases can never reach their share of the level, however large the rise.
-        level = suite.rule.alpha if rise.is_far_over_budget else suite.rule.level / shares
-        rise.is_clear = rise.p_value <= level
+        rise.is_clear = rise.p_value <= suite.rule.level / shares
+        if rise.t_test_p_value is not None:
+            # Chance seldom goes far over a budget, so such rises can afford a level of their own.
+            level = FAR_OVER_BUDGET_LEVELS * suite.rule.level / budgets
+            rise.is_clear = min(rise.p_value, rise.t_test_p_value) <= level
 
 
 def _pool_tasks(tests: list[PooledTest], shares: int) -> list[Task]:

@@ -1,13 +1,15 @@
 """The sampling policies and the error budget, on plain values and on made-up pass rates."""
 
+import math
 import random
 
 import pytest
 
-from benchmarks import explanations, verdicts
+from benchmarks import budgets, explanations, verdicts
 from benchmarks.simulation import SimulatedSampler, SimulatedSuite, compare, read_histograms
 from prompttest.stats import suspects
 from prompttest.stats.decision import SuiteDecision, decide
+from prompttest.stats.rises import measure_rise
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CaseSample
 
@@ -131,3 +133,56 @@ def test_cost_and_explanations_on_the_noisiest_real_pass_rates(shared):
     assert figures["Blame, cases fall to 60%: names the wrong edit"] <= 0.02
     assert figures["Coverage, the instruction has no effect: called covered"] <= 0.05
     assert figures["Coverage, the instruction holds a case at 100%: called covered"] >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("fall", "min_right"),
+    [
+        (explanations.PoolFall("steady", 0.16), 0.95),
+        (explanations.PoolFall("unsteady", 0.3, is_steady=False), 0.8),
+        (explanations.PoolFall("no cause", 0.16, has_cause=False), 0),
+    ],
+)
+def test_blame_for_a_fall_across_cases(fall, min_right):
+    shares = explanations.measure_pool(UNSTEADY, fall, 100, seed=1)
+    assert shares["right"] >= min_right and shares["wrong"] <= 0.02
+
+
+@pytest.mark.parametrize("measure", ["cost", "latency"])
+@pytest.mark.parametrize(("cases", "runs", "suites"), [(1, 5, 1), (1, 5, 5), (5, 1, 1)])
+def test_heavy_tails_seldom_put_a_small_suite_over_budget(measure, cases, runs, suites):
+    chance = random.Random(1)
+    spread = [chance.lognormvariate(0, 1) for _ in range(500)]
+    setting = budgets.Setting("harmless", runs, suites=suites)
+    assert budgets.red_share(setting, measure, spread, cases, 1_000 // suites, seed=1) <= 0.015
+
+
+@pytest.mark.parametrize(
+    ("costs", "is_over"),
+    [
+        ([([10], [90])], False),
+        ([([10], [30]), ([20], [60])], True),
+        ([([10], [30]), ([20], [61]), ([15], [42])], True),
+        ([([10, 11], [40, 42])], True),
+        ([([10, 30], [40, 90])], False),
+        ([([0, 10], [0, 90])], False),
+        # One case alone explodes.
+        ([([10, 11, 12], [300, 310, 320]), *[([10, 11, 12], [12, 10, 11])] * 9], True),
+    ],
+)
+def test_a_few_runs_far_over_budget_go_by_the_size_of_the_rise(costs, is_over):
+    unused = SimulatedSampler(None, None)
+    suite = SuiteDecision(Rule(), {}, unused, [measure_rise("cost", costs, 0.2)])
+    decide([suite])
+    assert suite.rises[0].is_over_budget is is_over
+
+
+def test_the_t_test_agrees_with_scipy():
+    from scipy import stats
+
+    before, after = [10, 14, 9, 12], [40, 31, 55, 29]
+    logarithms = [list(map(math.log, values)) for values in (after, before)]
+    repeats = measure_rise("cost", [(before, after)], 0.2)
+    paired = measure_rise("cost", [([old], [new]) for old, new in zip(before, after, strict=True)], 0.2)
+    assert repeats.t_test_p_value == pytest.approx(stats.ttest_ind(*logarithms, alternative="greater").pvalue)
+    assert paired.t_test_p_value == pytest.approx(stats.ttest_rel(*logarithms, alternative="greater").pvalue)
