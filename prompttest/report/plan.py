@@ -15,6 +15,8 @@ from prompttest.report.wording import money
 from prompttest.run.records import recorded_runs
 from prompttest.stats import power
 
+MAX_SUITES_IN_FULL = 3
+
 
 def estimate_text(model: Estimate, judge: Estimate) -> str:
     def part(name: str, each: Estimate, qualifier: str = "") -> str:
@@ -29,31 +31,17 @@ def estimate_text(model: Estimate, judge: Estimate) -> str:
 
 def render_plan(plan: Plan, failure_rates: Sequence[float], as_if_changed: bool = False) -> Iterator[Styled]:
     """`as_if_changed` is for suites whose two sides are the same today: it counts each side's calls."""
-    for comparison in plan.comparisons:
-        suite, rule = comparison.suite, comparison.suite.rule
-        yield (
-            f"{suite.name}: {plural(len(comparison.pairs), 'case')}, {plural(rule.runs, 'run')} each",
-            "cyan",
-        )
-        work = [
-            (p.case, request)
-            for p in (*comparison.pairs, *comparison.former_critical)
-            for request in p.requests
-        ]
-        model, judge = estimate(work, suite.judge, rule.runs * (2 if as_if_changed else 1))
-        yield estimate_text(model, judge), None
-        calls = model.calls + judge.calls
-        if rule.follow_up:
-            yield (
-                "Follow-ups add a few calls on a steady suite, and 20 or more for each case that falls.",
-                None,
-            )
-        yield (
-            f"On a regression, blame may add up to {blame.max_calls_for(calls):,} calls.",
-            None,
-        )
-        yield _record_text(comparison) + "\n", None
-        yield from _power(comparison, failure_rates)
+    estimates = [_first_runs(comparison, as_if_changed) for comparison in plan.comparisons]
+    if len(plan.comparisons) <= MAX_SUITES_IN_FULL:
+        for comparison, (model, judge) in zip(plan.comparisons, estimates, strict=True):
+            yield from _suite(comparison, model, judge, failure_rates)
+    else:
+        yield _overview(plan.comparisons, estimates), None
+        yield "For what one suite could detect, name it: prompttest plan SUITE\n", None
+    if len(estimates) > 1:
+        yield f"The first runs of all {len(estimates):,} suites", "cyan"
+        models, judges = zip(*estimates, strict=True)
+        yield estimate_text(_sum(models), _sum(judges)) + "\n", None
     findings = [
         *(finding for comparison in plan.comparisons for finding in comparison.findings),
         *plan.findings,
@@ -63,6 +51,43 @@ def render_plan(plan: Plan, failure_rates: Sequence[float], as_if_changed: bool 
         yield from ((f"  - {finding.detail}", None) for finding in findings)
     elif not plan.comparisons:
         yield "No suite is affected.", None
+
+
+def _first_runs(comparison: Comparison, as_if_changed: bool) -> tuple[Estimate, Estimate]:
+    pairs = (*comparison.pairs, *comparison.former_critical)
+    work = [(pair.case, request) for pair in pairs for request in pair.requests]
+    return estimate(work, comparison.suite.judge, comparison.suite.rule.runs * (2 if as_if_changed else 1))
+
+
+def _sum(estimates: Sequence[Estimate]) -> Estimate:
+    return Estimate(
+        calls=sum(each.calls for each in estimates),
+        input_tokens=sum(each.input_tokens for each in estimates),
+        cost_usd=total(each.cost_usd for each in estimates),
+    )
+
+
+def _overview(comparisons: Sequence[Comparison], estimates: Sequence[tuple[Estimate, Estimate]]) -> str:
+    rows = []
+    for comparison, model_and_judge in zip(comparisons, estimates, strict=True):
+        suite, both = comparison.suite, _sum(model_and_judge)
+        cases, calls = f"{len(comparison.pairs):,}", f"{both.calls:,}"
+        rows.append([suite.name, cases, suite.rule.runs, calls, money(both.cost_usd)])
+    return grid(["Suite", "Cases", "Runs", "Calls", "Cost"], rows) + "\n"
+
+
+def _suite(
+    comparison: Comparison, model: Estimate, judge: Estimate, failure_rates: Sequence[float]
+) -> Iterator[Styled]:
+    name, rule = comparison.suite.name, comparison.suite.rule
+    yield f"{name}: {plural(len(comparison.pairs), 'case')}, {plural(rule.runs, 'run')} each", "cyan"
+    yield estimate_text(model, judge), None
+    if rule.follow_up:
+        yield "Follow-ups add a few calls on a steady suite, and 20 or more for each case that falls.", None
+    blame_calls = blame.max_calls_for(model.calls + judge.calls)
+    yield f"On a regression, blame may add up to {blame_calls:,} calls.", None
+    yield _record_text(comparison) + "\n", None
+    yield from _power(comparison, failure_rates)
 
 
 def _record_text(comparison: Comparison) -> str:

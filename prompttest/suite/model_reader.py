@@ -33,11 +33,10 @@ PARAM_FILE = re.compile(r"file://([^/\n][^\n]*\.\w+)")
 PARAM_DOCUMENTS = (".json", ".yaml", ".yml")
 
 
-def read_model(fields: Fields, prompt: Prompt | None, files: Files | None = None) -> Model | None:
+def read_model(fields: Fields, prompt: Prompt | None, files: Files) -> Model | None:
     """Gives the suite's model, or else the one in the prompt's file.
 
     `prompt` is None where it could not be read. It might have named a model, so none is then asked for.
-    Without `files`, its params cannot name a file.
     """
     if "model" not in fields and prompt is None:
         return None
@@ -69,7 +68,7 @@ def _takes_same_params(model: Model, other: Model) -> bool:
     return wire.parameter_api(model.provider, model.name) == wire.parameter_api(other.provider)
 
 
-def _read(node: Node, what: str, files: Files | None) -> Model:
+def _read(node: Node, what: str, files: Files) -> Model:
     fields = as_fields(node, what, MODEL_KEYS)
     provider = as_text(require(fields, "provider", what, "openai"), "the provider").strip().lower()
     if not re.fullmatch(r"[a-z][a-z0-9_.-]{0,40}", provider):
@@ -94,7 +93,7 @@ def _read(node: Node, what: str, files: Files | None) -> Model:
     return replace(model, record=as_flag(fields["record"], "record"))
 
 
-def _with_files(node: Node, files: Files | None) -> Any:
+def _with_files(node: Node, files: Files) -> Any:
     """Gives the value, with the content of each file that it names."""
     if isinstance(node, Fields):
         return {str(key): _with_files(value, files) for key, value in node.items()}
@@ -103,10 +102,6 @@ def _with_files(node: Node, files: Files | None) -> Any:
     reference = PARAM_FILE.fullmatch(node.strip())
     if not reference:
         return typed(node)
-    if files is None:
-        raise error_at(
-            node, f"{node} cannot be read here", "write the value out, or name the file in the suite"
-        )
     with errors_at(node):
         path = relative_to(node.path, reference[1])
         text = files.text(path)

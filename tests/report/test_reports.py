@@ -265,3 +265,30 @@ def test_a_clear_rise_in_cost_is_in_the_headline(project, model):
     model.script = script
     project.change_prompt(cases("a", "b", "c"))
     assert "Pass: the checks hold, but a run costs 12.0 times as much" in project.run().output
+
+
+def commit_sharing_a_prompt(project, count):
+    suites = {f"s{n:02}.prompttest.yaml": suite_text(cases(f"c{n}")) for n in range(count)}
+    project.commit({"prompt.md": "Be kind.\nName the order.\nBe brief.\n", **suites})
+    project.write({"prompt.md": "Be kind.\nBe brief.\n"})
+
+
+def test_among_many_red_suites_one_is_open_and_a_table_lists_the_others(project, model):
+    model.script = lambda asked: "ok" if "order" in asked.system or asked.input == "c0" else "wrong"
+    commit_sharing_a_prompt(project, 6)
+    project.write({"s05.prompttest.yaml": suite_text(cases("c0"))})
+    project.run("--markdown", project.scratch / "comment.md")
+    comment = (project.scratch / "comment.md").read_text(encoding="utf-8")
+    top = comment.split("\n")[:8]
+    assert top[4] == "### ❌ `s01`, and 4 more suites below" and top[5].startswith("**Cause:** `prompt.md:2`")
+    assert "| ❌\u00a0`s02` | 0 of 1 case pass; 1 did before | The same edit, at `prompt.md:2` |" in comment
+    assert "| ❌\u00a0`s05` | 1 of 1 case pass; 1 did before | Case removed: c5 |" in comment
+    assert comment.partition("Each of them in full")[0].count("**Cause:**") == 1
+
+
+@pytest.mark.parametrize(("count", "is_in_full"), [(2, True), (5, False)])
+def test_plan_adds_the_suites_up(project, count, is_in_full):
+    commit_sharing_a_prompt(project, count)
+    output = project.cli("plan").output
+    assert f"The first runs of all {count} suites\nModel: {10 * count} calls" in output
+    assert ("blame may add" in output) == is_in_full

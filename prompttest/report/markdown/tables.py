@@ -26,7 +26,7 @@ def groups(suite: SuiteResult, detail: Detail) -> str:
         answered = "with no known label" if given == OTHER else f"as {code(given, 60)}"
         mix_ups.append(f"- {code(expected, 60)} answered {answered}: {before:,} → {after:,}")
     grown = paragraphs("The mix-ups that grew most:", "\n".join(mix_ups)) if mix_ups else ""
-    return paragraphs(_open_then_folded(header, cells, detail.rows, "group"), grown)
+    return paragraphs(open_then_folded(header, cells, detail.rows, "group"), grown)
 
 
 def checks(suite: SuiteResult, detail: Detail) -> str:
@@ -54,7 +54,7 @@ def cases(suite: SuiteResult, detail: Detail) -> str:
             )
         ]
     else:
-        parts = [_open_then_folded(header, rows, detail.rows, "case"), left_out]
+        parts = [open_then_folded(header, rows, detail.rows, "case"), left_out]
     if calm and detail.passing_rows:
         rows = [_case_row(case) for case in calm[: detail.passing_rows]]
         body = paragraphs(table(header, rows), more(len(calm) - len(rows), "case"))
@@ -62,7 +62,7 @@ def cases(suite: SuiteResult, detail: Detail) -> str:
     return paragraphs(*parts)
 
 
-def _open_then_folded(header: list[str], rows: list[list[str]], max_rows: int, noun: str) -> str:
+def open_then_folded(header: list[str], rows: list[list[str]], max_rows: int, noun: str) -> str:
     if not rows:
         return ""
     first, rest = rows[:OPEN_ROWS], rows[OPEN_ROWS:max_rows]
