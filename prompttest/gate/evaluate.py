@@ -19,7 +19,7 @@ from prompttest.gate.runs import Run
 from prompttest.gate.session import Session, in_parallel
 from prompttest.gate.summary import summarise
 from prompttest.gate.unearned import shown_errors
-from prompttest.gate.unwatched import unwatched_files
+from prompttest.gate.unwatched import files_of_checks, unwatched_files
 from prompttest.models.types import Request
 from prompttest.stats.decision import SuiteDecision, decide, needs_follow_up
 from prompttest.stats.sampling import CannotDraw
@@ -171,8 +171,10 @@ class _SuiteRun:
         for reason, ids in by_reason.items():
             which = "" if len(ids) == len(self._cases) else f" for {some(ids)}"
             findings.append(Finding("no_baseline", f"The baseline cannot run{which}: {reason}"))
-        if self._comparison.suite.configuration.model.is_application:
-            findings += unwatched_files(self._cases, self._comparison.suite, session.workspace)
+        suite = self._comparison.suite
+        if suite.configuration.model.is_application:
+            findings += unwatched_files(self._cases, suite, session.workspace)
+        findings += files_of_checks(session.opened_by_checks(suite), self._comparison, session.workspace)
         max_calls = session.settings.max_calls
         return summarise(self._comparison, self._cases, self._former_critical, decision, findings, max_calls)
 

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from prompttest.gate.runs import Run, calls_without_keys, message_without_keys, 
 from prompttest.models.calls import Call, CodeError, Missing, MissingAnswerError, is_empty
 from prompttest.models.client import Client
 from prompttest.models.types import Model, Request
-from prompttest.models.user_code import CodeHungError, UserCode
+from prompttest.models.user_code import CodeHungError
 from prompttest.suite.types import Case
 from prompttest.targets import Targets
 from prompttest.targets.conversation import converse, joined
@@ -38,12 +39,12 @@ class CaseRunner:
         targets: Targets,
         client: Client,
         judge: Model | None,
-        code: UserCode,
+        call_check: Callable[..., tuple[Any, float]],
         workers: WorkerPool,
         secrets: Secrets,
     ) -> None:
         self._targets, self._client, self._judge = targets, client, judge
-        self._code, self._workers, self._secrets = code, workers, secrets
+        self._call_check, self._workers, self._secrets = call_check, workers, secrets
         self._code_turn = asyncio.Lock()
         self._hangs: dict[str, list[CodeHungError]] = defaultdict(list)
         # By model and served model: one of the calls that the cache has answered.
@@ -184,7 +185,7 @@ class CaseRunner:
         if len(hangs) >= MAX_HANGS:
             raise CodeError(str(hangs[-1]))
         try:
-            return self._code.call(function, *arguments)
+            return self._call_check(function, *arguments)
         except CodeHungError as error:
             hangs.append(error)
             raise

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from types import TracebackType
 from typing import Self, TypeVar
 
@@ -18,11 +17,12 @@ from prompttest.gate.progress import Progress
 from prompttest.gate.runner import Runner
 from prompttest.gate.workspace import Workspace
 from prompttest.models.calls import Side
+from prompttest.models.code_files import CodeFiles
 from prompttest.models.cost import price
 from prompttest.models.settings import Settings
 from prompttest.models.types import Model
 from prompttest.models.user_code import UserCode
-from prompttest.repo.installed import runnable_directory
+from prompttest.repo.installed import env_files, is_shared, runnable_directory
 from prompttest.repo.trees import Tree
 from prompttest.suite.types import Suite
 
@@ -55,7 +55,7 @@ class Session:
             watchdog = Watchdog()
             opened.callback(watchdog.close)
             for side, tree in trees.items():
-                files = partial(_runnable_directory, tree, workspace)
+                files = partial(_code_files, side, tree, workspace)
                 self._code[side] = UserCode(files, workspace.repository.root, settings, self._secrets)
                 opened.callback(self._code[side].close)
             self._loop = EventLoop()
@@ -96,7 +96,7 @@ class Session:
                 models.append(model)
                 with problems.collect():
                     self.client.prepare(model, "candidate")
-            for function in _functions_of(suite):
+            for function in suite.check_functions:
                 with problems.collect():
                     self._code["candidate"].require_permission(function)
         problems.raise_any()
@@ -113,22 +113,35 @@ class Session:
     def runner(self, suite: Suite) -> Runner:
         from prompttest.gate.one_run import CaseRunner
 
-        code, workers = self._code["candidate"], self._loop.workers
-        cases = CaseRunner(self._targets, self.client, suite.judge, code, workers, self._secrets)
+        call_check, workers = partial(self._code["candidate"].call, suite.depends_on), self._loop.workers
+        cases = CaseRunner(self._targets, self.client, suite.judge, call_check, workers, self._secrets)
         return Runner(cases, self._loop, self.settings.concurrency, self._progress)
 
+    def opened_by_checks(self, suite: Suite) -> dict[str, set[str]]:
+        """The files that the suite's checks have read so far, by their function."""
+        code = self._code["candidate"]
+        return {each: code.opened_by_check(suite.depends_on, each) for each in suite.check_functions}
 
-def _runnable_directory(tree: Tree, workspace: Workspace) -> Path:
+
+def _code_files(side: Side, tree: Tree, workspace: Workspace) -> CodeFiles:
     """Gives the tree's files on disk. A `.env` that the change itself commits is not lent to the baseline."""
-    if tree.directory() == workspace.repository.root:
-        return tree.directory()
-    committed = workspace.repository.run("ls-files", "-z").split("\0")
-    return runnable_directory(tree, workspace.repository.root, committed)
-
-
-def _functions_of(suite: Suite) -> set[str]:
-    checks = [check for case in suite.cases for check in case.checks]
-    return {function for check in checks for function in check.evaluator.functions}
+    repository, checkout = workspace.repository, workspace.repository.root.resolve()
+    commit = workspace.base if side == "baseline" else workspace.head
+    if not commit:
+        return CodeFiles(checkout, checkout)
+    root = runnable_directory(tree, checkout, repository.run("ls-files", "-z").split("\0"))
+    differing = workspace.changed
+    if workspace.head:
+        # The checkout may then be at either commit, or at a third.
+        differing = differing & set(repository.start_diff(commit, None).output().split("\0"))
+    # Where git does not ignore a virtualenv or a `.env`, it counts as changed, though the copy shares it.
+    differing = {path for path in differing if not is_shared(path, root, checkout)}
+    dotenvs = env_files(root)
+    own = {*tree.paths, *(file.relative_to(root).as_posix() for file in dotenvs)}
+    files = CodeFiles(root, checkout, frozenset(own), frozenset(differing))
+    for file in dotenvs:
+        files.redirect_file(file)
+    return files
 
 
 def _load_libraries(models: list[Model]) -> None:

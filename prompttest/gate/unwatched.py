@@ -1,11 +1,11 @@
-"""Finds the files that an application reads and its suite does not watch. An edit of one would start no run.
+"""Finds the files that the user's code reads and its suite does not watch. An edit of one would start no run.
 
-A Python function tells us what it opens. For any other application, the evidence is the text that it sent.
+A check or a Python application tells us what it opens. For any other, the evidence is the text that it sent.
 """
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from prompttest.core.application_trace import ApplicationTrace
@@ -13,9 +13,11 @@ from prompttest.core.errors import InputError
 from prompttest.core.nodes import show
 from prompttest.core.text import some
 from prompttest.gate.case_runs import CaseRuns
+from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.workspace import Workspace
 from prompttest.repo.files import Files
+from prompttest.suite.imports import imported_files
 from prompttest.suite.types import Suite
 
 # Texts are compared in pieces, since a template has placeholders and source code wraps its strings.
@@ -40,11 +42,36 @@ def unwatched_files(cases: Sequence[CaseRuns], suite: Suite, workspace: Workspac
     else:
         did = "sent the text of"
         paths = _sources_of(_common_lines(traces), suite, watched, workspace)
-    unwatched = sorted(paths - watched)
+    return _not_watched(f"The application {did}", paths - watched, suite)
+
+
+def files_of_checks(
+    opened: Mapping[str, set[str]], comparison: Comparison, workspace: Workspace
+) -> list[Finding]:
+    """Reports the data that checks have read and that their ids do not cover. `opened` is by function."""
+    suite, files = comparison.suite, Files(workspace.head_tree)
+    prompt, model = suite.configuration.prompt, suite.configuration.model
+    checked_before = comparison.before.check_functions if comparison.before else []
+    listed = set(map(files.resolve, (*suite.depends_on, *model.watched)))
+    findings = []
+    for function, paths in opened.items():
+        entry = function.rpartition(":")[0]
+        covered = {suite.path, prompt.path, entry, *imported_files(files, entry), *suite.check_data}
+        data = paths.intersection(files.tree.paths) - {files.resolve(path) for path in covered if path}
+        findings += _not_watched(f"The check {function} opened", data - listed, suite)
+        # An application's files are no part of a check's id, so only the run shows that the check reads one.
+        edited = sorted(data & listed & workspace.changed)
+        if edited and function in checked_before:
+            findings.append(Finding("weakened", f"Check {function} edited: it reads {some(edited)}"))
+    return findings
+
+
+def _not_watched(who_did: str, paths: set[str], suite: Suite) -> list[Finding]:
+    unwatched = sorted(paths)
     if not unwatched:
         return []
     message = (
-        f"The application {did} {some(unwatched)}, which the suite does not watch; "
+        f"{who_did} {some(unwatched)}, which the suite does not watch; "
         f"add to {suite.path}: depends_on: [{', '.join(_entries(unwatched, suite.path))}]"
     )
     return [Finding("untested", message)]

@@ -34,7 +34,7 @@ class FunctionProcess:
 
     def __init__(self, process: Process, options: dict[str, Any], secrets: Secrets) -> None:
         self._process, self._secrets = process, secrets
-        # What a Python process has read so far, from the root or in full.
+        # What it has read so far, from the root or in full.
         self.opened_files: frozenset[str] = frozenset()
         self.has_ended = False
         self._lock = threading.Lock()

@@ -4,14 +4,17 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, wait
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from prompttest.core.errors import input_error
 from prompttest.core.secrets import Secrets
 from prompttest.models.calls import CodeError
+from prompttest.models.code_files import CodeFiles
 from prompttest.models.function_process import FunctionProcess, Returned
 from prompttest.models.processes import Process, Processes
 from prompttest.models.settings import Settings
@@ -35,42 +38,58 @@ class UserCode:
     """Safe to use from several threads."""
 
     def __init__(
-        self, files: Callable[[], Path], checkout: Path, settings: Settings, secrets: Secrets
+        self, files: Callable[[], CodeFiles], checkout: Path, settings: Settings, secrets: Secrets
     ) -> None:
-        """`files` gives this version's directory. It is called once, on first need."""
-        self._files, self.checkout = files, checkout.resolve()
+        """`files` gives this version's files. It is called once, on first need."""
+        self._get_files, self.checkout = files, checkout.resolve()
         self._settings, self._secrets = settings, secrets
         self._processes = Processes(secrets)
-        self._root: Path | None = None
-        self._root_lock, self._check_lock = threading.Lock(), threading.Lock()
-        # By the function.
-        self._check_processes: dict[str, FunctionProcess] = {}
+        self._files: CodeFiles | None = None
+        self._files_lock, self._check_lock = threading.Lock(), threading.Lock()
+        # These two are by the group and the function.
+        self._check_processes: dict[tuple[Hashable, str], FunctionProcess] = {}
+        self._opened_by_checks: dict[tuple[Hashable, str], set[str]] = defaultdict(set)
+
+    @property
+    def files(self) -> CodeFiles:
+        with self._files_lock:
+            if self._files is None:
+                self._files = self._get_files()
+            return self._files
 
     @property
     def root(self) -> Path:
-        with self._root_lock:
-            if self._root is None:
-                self._root = self._files().resolve()
-            return self._root
+        return self.files.root
 
     def require_permission(self, function: str) -> None:
         if self._settings.code_refusal:
             raise input_error(f"{function} is code, and code may not run here", self._settings.code_refusal)
 
-    def call(self, function: str, *arguments: Any) -> tuple[Any, float]:
-        """Calls a check's `path:name`. Gives its value and the seconds that it took, start-up aside."""
-        timeout_seconds = self._settings.timeout_seconds
+    def call(self, group: Hashable, function: str, *arguments: Any) -> tuple[Any, float]:
+        """Calls a check's `path:name`. Gives its value and the seconds that it took, start-up aside.
+
+        Each group has a process of its own, so that the files which it opens are not put down to another.
+        """
+        key, timeout_seconds = (group, function), self._settings.timeout_seconds
         with self._check_lock:
-            process = self._check_processes.get(function)
+            process = self._check_processes.get(key)
             if process is None or process.has_ended:
-                process = self._check_processes[function] = self.start_host(function, {})
+                process = self._check_processes[key] = self.start_host(function, {})
             _result(process, process.load(function), max(LOADING_SECONDS, timeout_seconds))
             returned = _result(process, process.call(function, arguments), timeout_seconds)
+            self._opened_by_checks[key] |= process.opened_files
         return returned.value, returned.seconds
+
+    def opened_by_check(self, group: Hashable, function: str) -> set[str]:
+        """The files that the check has read so far, from the root or in full."""
+        opened = self._opened_by_checks.get((group, function))
+        return opened | self.files.in_checkout(opened) if opened else set()
 
     def start_command(self, command: str, folder: str, variables: Mapping[str, str]) -> Process:
         self.require_permission(command)
         command = command.replace(f"{self.checkout}{os.sep}", f"{self.root}{os.sep}")
+        if self.root != self.checkout:
+            command = self.files.redirect(command)
         return self._start(command, self.root / folder, variables)
 
     def start_host(
@@ -123,16 +142,21 @@ class UserCode:
         return [self.root / folder for folder in Path(function.rpartition(":")[0]).parents]
 
     def _start(self, command: list[str] | str, folder: Path, variables: Mapping[str, str]) -> Process:
-        # The action's inputs hold its token.
-        env = {name: value for name, value in self._settings.env.items() if not name.startswith("INPUT_")}
-        env |= {**variables, "PWD": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
-        if self.root != self.checkout:
-            env |= self._pointing_at_copy(env)
+        env = {**self._env, **variables, "PWD": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
         return self._processes.start(command, folder, env)
 
+    @cached_property
+    def _env(self) -> dict[str, str]:
+        # The action's inputs hold its token.
+        env = {name: value for name, value in self._settings.env.items() if not name.startswith("INPUT_")}
+        if self.root != self.checkout:
+            env |= self._pointing_at_copy(env)
+        return env
+
     def _pointing_at_copy(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Gives the variables that keep a copy from running the checkout's code."""
-        changed = {"PROMPTTEST_CHECKOUT": str(self.checkout), "PROMPTTEST_COPY": str(self.root)}
+        """Gives the variables that keep a copy from using the checkout's code and prompts."""
+        changed = {name: self.files.redirect(value) for name, value in env.items()}
+        changed |= {"PROMPTTEST_CHECKOUT": str(self.checkout), "PROMPTTEST_COPY": str(self.root)}
         # Or `uv run` would point the checkout's editable install at the copy.
         changed["UV_NO_SYNC"] = "1"
         for name in ("PATH", "NODE_PATH"):

@@ -46,6 +46,11 @@ def runnable_directory(tree: Tree, checkout: Path, tracked: list[str]) -> Path:
     return copy
 
 
+def is_shared(path: str, copy: Path, checkout: Path) -> bool:
+    """Whether the copy's path is a link to the checkout's, or lies behind one."""
+    return os.path.realpath(copy / path) == os.path.realpath(checkout / path)
+
+
 def _env_files_and_dependencies(root: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(root):
         yield from (Path(folder, name) for name in files if is_env_file(name))

@@ -1,4 +1,4 @@
-"""Reads what a suite says about the user's own application: its entry point and `depends_on`."""
+"""Reads what a suite says about the user's own code: an application's entry point, and `depends_on`."""
 
 import posixpath
 import shlex
@@ -35,15 +35,17 @@ def read_dependencies(fields: Fields, files: Files) -> dict[str, str]:
     return hashes
 
 
+def unused_dependencies(fields: Fields) -> InputError:
+    return error_at(
+        fields["depends_on"],
+        "depends_on is for your own application, or for checks in a Python or JavaScript file",
+        f"remove it, or use one of the providers {', '.join(APPLICATIONS)}",
+    )
+
+
 def with_code(model: Model, fields: Fields, files: Files, dependencies: dict[str, str]) -> Model:
     """Adds a hash of its code to an application, so that a change of the code is a new configuration."""
     if not model.is_application:
-        if dependencies:
-            raise error_at(
-                fields["depends_on"],
-                "depends_on is for a model that is your own application",
-                f"remove it, or use one of the providers {', '.join(APPLICATIONS)}",
-            )
         return model
     if model.provider != "python" and "depends_on" not in fields:
         message = f"provider: {model.provider} needs depends_on"

@@ -3,6 +3,8 @@
 What reads and validates the tests is imported late, since ruling out an unaffected suite needs none of it.
 """
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +21,7 @@ from prompttest.suite import (
     prompt_reader,
     tools_reader,
 )
+from prompttest.suite.imports import hash_of
 from prompttest.suite.model_reader import MODEL_KEYS
 from prompttest.suite.rule_reader import RULE_KEYS, read_rule
 from prompttest.suite.types import Case, Configuration, Suite
@@ -65,15 +68,23 @@ class Loaded:
         return self.suite
 
 
-def load_suite(tree: Tree, path: str, name: str, with_cases: bool = True, trusted: bool = False) -> Loaded:
+def load_suite(
+    tree: Tree,
+    path: str,
+    name: str,
+    with_cases: bool = True,
+    trusted: bool = False,
+    later_check_data: Sequence[str] = (),
+) -> Loaded:
     """Reads the suite at `path`, and keeps its mistakes instead of raising them.
 
     The templates of a `trusted` suite run in this process, without limits on time and memory.
+    `later_check_data` counts as listed in `depends_on`, so that listing a file is no edit of the checks.
     """
     files, problems, suite = Files(tree), Problems(), None
     with problems.collect():
         fields = _read_fields(files, path, problems)
-        suite = _read_suite(name, fields, files, problems, with_cases, trusted)
+        suite = _read_suite(name, fields, files, problems, with_cases, trusted, later_check_data)
     located = (problem if problem.path else replace(problem, path=path, line=1) for problem in problems.found)
     return Loaded(name, path, files.reads, suite, InputError(located).problems)
 
@@ -88,7 +99,13 @@ def _read_fields(files: Files, path: str, problems: Problems) -> Fields:
 
 
 def _read_suite(
-    name: str, fields: Fields, files: Files, problems: Problems, with_cases: bool, trusted: bool
+    name: str,
+    fields: Fields,
+    files: Files,
+    problems: Problems,
+    with_cases: bool,
+    trusted: bool,
+    later_check_data: Sequence[str],
 ) -> Suite | None:
     """Reads each part even if another is broken, so that all mistakes are reported together."""
     prompt = model = judge = version = reason = None
@@ -123,10 +140,16 @@ def _read_suite(
     if with_cases:
         from prompttest.suite.testset_reader import read_cases
 
-        cases = read_cases(fields, files, problems, variables, prompt)
+        check_data = {}
+        if prompt and model and not model.is_application:
+            check_data = _hashes_of(later_check_data, files) | dependencies
+            # A listed folder may hold these too, and their edits are no edits of a check.
+            for path in (fields.path, prompt.path):
+                check_data.pop(path, None)
+        cases = read_cases(fields, files, problems, variables, prompt, check_data)
     if not prompt or not model:
         return None
-    return Suite(
+    suite = Suite(
         name=name,
         path=fields.path,
         configuration=Configuration(prompt, model),
@@ -140,6 +163,19 @@ def _read_suite(
         budget=budget,
         lines={str(key): getattr(key, "line", 1) for key in fields},
     )
+    # A check with a mistake is left out, and may be the one that needs the files.
+    if with_cases and suite.check_data and not suite.check_functions and not problems.found:
+        problems.add(application_reader.unused_dependencies(fields))
+    return suite
+
+
+def _hashes_of(paths: Sequence[str], files: Files) -> dict[str, str]:
+    """Leaves out the files that this version does not have."""
+    hashes = {}
+    for path in paths:
+        with suppress(InputError):
+            hashes[path] = hash_of(files, path)
+    return hashes
 
 
 def _optional_text(fields: Fields, key: str) -> str | None:

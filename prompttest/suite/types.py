@@ -77,6 +77,17 @@ class Suite:
     def uses_judge(self) -> bool:
         return any(case.criteria for case in self.cases)
 
+    @cached_property
+    def check_functions(self) -> list[str]:
+        """The user's own functions that its checks call, as `path:name`."""
+        checks = [check for case in self.cases for check in case.checks]
+        return sorted({function for check in checks for function in check.evaluator.functions})
+
+    @property
+    def check_data(self) -> tuple[str, ...]:
+        """The files that are listed for those functions. An application's suite has no such list."""
+        return () if self.configuration.model.is_application else self.depends_on
+
     @property
     def models(self) -> list[Model]:
         """The one under test, and the judge if a check needs it."""

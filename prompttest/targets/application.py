@@ -81,7 +81,9 @@ class ApplicationTarget(Target):
         )
         async with self._places:
             answer, outcome, recording = await attempts.until_answered(request)
-        unwatched = (outcome.opened_files or frozenset()) - request.model.watched
+        opened = outcome.opened_files or frozenset()
+        in_checkout = self.resources.code[calls.side].files.in_checkout(opened)
+        unwatched = (opened | in_checkout) - request.model.watched
         trace = replace(trace, unwatched_files=unwatched & version.surroundings.tracked_files)
         if recording.occurrences:
             if calls.first_call.repeat_id == FIRST_RUN:

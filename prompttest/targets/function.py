@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from prompttest.core.text import some
 from prompttest.models.calls import CodeError, MissingAnswerError
 from prompttest.models.function_process import FunctionProcess, Returned
 from prompttest.models.user_code import LOADING_SECONDS, CodeHungError, did_not_return
@@ -182,7 +183,16 @@ class FunctionLauncher:
             # A queue of the application's own may have made another run's call in this one's name.
             self._doubt(host, Isolation.ONE_RUN_AT_A_TIME, "returned before its call was answered")
         await recording.finish()
+        self._require_own_files(host)
         return work.result(), seconds_taken
+
+    def _require_own_files(self, host: _Host) -> None:
+        """A baseline that reads the edited prompt fails as the candidate does, which hides a regression."""
+        files = self._launch.code.files
+        foreign = sorted(files.in_checkout(host.process.opened_files) & files.differing)
+        if foreign:
+            remedy = "use a relative path, or take the path from a variable"
+            raise CodeError(f"it opens {some(foreign)} in the working tree; {remedy}", permanent=True)
 
     async def _confirm_calls(self, host: _Host, run_id: str) -> None:
         """Waits until the runs beside this one have made calls of their own.

@@ -1,13 +1,17 @@
 // Runs the user's JavaScript and TypeScript functions, in the user's node. function_process.py describes the messages.
 import { AsyncLocalStorage } from "node:async_hooks";
+import fs from "node:fs";
 import http from "node:http";
 import { createRequire, syncBuiltinESMExports } from "node:module";
-import { resolve } from "node:path";
+import { relative, resolve, sep } from "node:path";
 import { createInterface } from "node:readline";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 
 const RUN_HEADER = "x-prompttest-run";
 const currentRun = new AsyncLocalStorage();
+// Installed packages, and what node and tsx read to find a module.
+const NOT_DATA = /[\\/](node_modules[\\/]|(package|[jt]sconfig[\w.-]*)\.json$)/;
+const newlyOpened = new Set();
 const root = process.cwd();
 const functions = new Map();
 const knownVariables = { ...process.env };
@@ -31,7 +35,43 @@ function nameTheRunOnRequests(recorder) {
     if (run && isForRecorder && !request.headersSent) request.setHeader(RUN_HEADER, run);
     return request;
   };
-  syncBuiltinESMExports();
+}
+
+// Sees what goes through `fs`, which leaves out native modules and other processes.
+function noteOpenedFiles() {
+  const readers = [
+    [fs, ["readFile", "readFileSync", "open", "openSync"]],
+    [fs.promises, ["readFile", "open"]],
+  ];
+  for (const [owner, names] of readers) {
+    for (const name of names) {
+      owner[name] = new Proxy(owner[name], {
+        apply(read, self, values) {
+          const [file, flags] = values;
+          const onlyWrites = name.startsWith("open") && /^[wa]/.test(flags);
+          if (!onlyWrites && typeof file === "string") newlyOpened.add(resolve(file));
+          if (!onlyWrites && file?.protocol === "file:") newlyOpened.add(fileURLToPath(file));
+          return Reflect.apply(read, self, values);
+        },
+      });
+    }
+  }
+}
+
+// Lists them from the root, or in full where they lie outside it.
+function takeOpenedFiles() {
+  const files = [];
+  for (const file of newlyOpened) {
+    try {
+      files.push(fs.realpathSync(file));
+    } catch {
+      // It was looked for in vain, or has been deleted since.
+    }
+  }
+  newlyOpened.clear();
+  return files
+    .filter((file) => !NOT_DATA.test(file))
+    .map((file) => (file.startsWith(root + sep) ? relative(root, file).replaceAll(sep, "/") : file));
 }
 
 // Keeps the recorder in between when the code sets an address itself, as a `.env` with override does.
@@ -75,7 +115,8 @@ function reply(call, fields) {
   const changed = Object.entries(process.env).filter(([name, value]) => knownVariables[name] !== value);
   const newVariables = Object.fromEntries(changed);
   Object.assign(knownVariables, newVariables);
-  writeReply(`\x1e${JSON.stringify({ id: call.id, new_variables: newVariables, ...fields })}\n`);
+  const message = { id: call.id, new_variables: newVariables, opened: takeOpenedFiles(), ...fields };
+  writeReply(`\x1e${JSON.stringify(message)}\n`);
 }
 
 async function answer(call) {
@@ -99,6 +140,8 @@ lines.once("line", (first) => {
     nameTheRunOnRequests(options.recorder);
     recordAssignedAddresses(options.recorder, options.address_variables);
   }
+  noteOpenedFiles();
+  syncBuiltinESMExports();
   process.chdir(options.folder);
   lines.on("line", (line) => answer(JSON.parse(line)));
 });

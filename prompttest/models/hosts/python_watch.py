@@ -85,6 +85,7 @@ class OpenedFiles:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._checkout = Path(os.environ.get("PROMPTTEST_CHECKOUT", root))
         self._seen: set[str] = set()
         self._new: list[str] = []
         installed = (
@@ -109,9 +110,9 @@ class OpenedFiles:
                 continue
             path = path.resolve()
             folders = [folder for folder in self._installed if path.is_relative_to(folder)]
-            if path.is_relative_to(self._root) and all(map(self._root.is_relative_to, folders)):
+            if _belongs_to(self._root, path, folders):
                 new.append(path.relative_to(self._root).as_posix())
-            elif not folders:
+            elif not folders or _belongs_to(self._checkout, path, folders):
                 new.append(str(path))
         return new
 
@@ -128,6 +129,11 @@ class OpenedFiles:
             if path not in self._seen:
                 self._seen.add(path)
                 self._new.append(path)
+
+
+def _belongs_to(repository: Path, path: Path, installed: list[Path]) -> bool:
+    """A repository may lie in one of the `installed` folders that hold the path, as /usr/src/app does."""
+    return path.is_relative_to(repository) and all(map(repository.is_relative_to, installed))
 
 
 def module_state(root: Path) -> dict[str, Any]:
