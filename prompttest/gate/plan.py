@@ -166,9 +166,11 @@ def _comparisons(
     base = workspace.base_tree
     earlier, renames = {}, {}
     if base:
-        earlier = {
-            suite.path: load_suite(base, suite.path, suite.name) for suite in suites if base.kind(suite.path)
-        }
+        for suite in suites:
+            if base.kind(suite.path):
+                earlier[suite.path] = load_suite(
+                    base, suite.path, suite.name, later_check_data=suite.check_data
+                )
         new = [suite for suite in suites if suite.path not in earlier]
         renames = find_renames(new, gone, base, workspace.head_tree)
         earlier |= {path: rename.old for path, rename in renames.items()}

@@ -205,7 +205,10 @@ def suite_schema() -> Schema:
             _one_or_more({"anyOf": [TEXT, _file_entry(), _ref("case")]}),
             "Cases, or files and globs that hold them.",
         ),
-        "depends_on": (_one_or_more(TEXT), "The files of the application under test, as globs."),
+        "depends_on": (
+            _one_or_more(TEXT),
+            "The files that your application or your checks' code reads, as globs.",
+        ),
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

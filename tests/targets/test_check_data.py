@@ -40,7 +40,9 @@ def test_a_file_that_a_check_opens_must_be_listed_and_its_edit_needs_acceptance(
         f"add to {SUITE}: depends_on: [banned.txt]"
     ]
 
-    project.commit({SUITE: suite_with(check, depends_on=["banned.txt"])})
+    project.write({SUITE: suite_with(check, depends_on=["banned.txt"])})
+    assert project.run().verdict == "pass"
+    project.commit({})
     project.write({"prompt.md": OLD_PROMPT})
     assert project.run().verdict == "pass"
 
