@@ -36,7 +36,7 @@ def engines_in_code(source: str, path: str, constant: str | None = None) -> set[
 
 def formatted_names(source: str, path: str) -> Iterator[set[str]]:
     """Yields the names that each `something.format(...)` in a Python file gives values to."""
-    from prompttest.suite.formats.python_constant import parse_module
+    from prompttest.suite.formats.python_syntax import parse_module
 
     for node in ast.walk(parse_module(source, path)):
         match node:
@@ -47,7 +47,7 @@ def formatted_names(source: str, path: str) -> Iterator[set[str]]:
 
 
 def _in_python(source: str, path: str, constant: str | None) -> Iterator[str]:
-    from prompttest.suite.formats.python_constant import parse_module
+    from prompttest.suite.formats.python_syntax import parse_module
 
     module = parse_module(source, path)
     nodes = list(ast.walk(module))

@@ -10,8 +10,10 @@ from prompttest.core.nodes import Fields, Items, Node, Text
 from prompttest.core.text import clip, well_formed
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.formats import javascript_syntax as js
+from prompttest.suite.formats.changes import Changes, Position, has_words
 from prompttest.suite.formats.code_usage import engine_of_function
 from prompttest.suite.formats.interpolation import INTERPOLATED, interpolated
+from prompttest.suite.formats.javascript_changes import EXPORTS, INSTANCE, find_changes
 from prompttest.suite.formats.javascript_syntax import Syntax, children, field, line_of, text_of
 from prompttest.suite.templates import too_long
 
@@ -28,49 +30,73 @@ class _Computed(Exception):
         self.expression, self.path = expression, path
 
 
+class _Changed(Exception):
+    """This line may change a name after it is declared."""
+
+    def __init__(self, name: str, path: str, line: int, is_prompt_text: bool) -> None:
+        self.name, self.path, self.line = name, path, line
+        # A function's own variable, or one that starts out empty, is one of the prompt's variables instead.
+        self.is_prompt_text = is_prompt_text
+
+
 class _Scope:
     """The names of one file or function."""
 
     def __init__(self, block: Syntax, path: str, modules: "_Modules", parent: "_Scope | None" = None) -> None:
-        self._path, self._modules, self._parent = path, modules, parent
+        self._block, self._path, self._modules, self._parent = block, path, modules, parent
         statements = children(block)
         self.declared = dict(js.declarations(statements))
         self._imported = {name: (module, original) for name, module, original in js.imports(statements)}
-        self._variables = js.changed_names(block)
+        self._changes: Changes = parent._changes if parent else find_changes(block)
+        # All of a function's own names: also its parameters, and those declared without a plain value.
+        self._locals: set[str] = set()
         self._values: dict[int, Node] = {}
 
-    def _find(self, dotted_name: str) -> "tuple[_Scope, Syntax] | None":
-        """Finds the expression behind `NAME` or `NAME.key`, and the scope that it stands in."""
+    def value_of(self, dotted_name: str) -> Node | None:
+        """Reads `NAME` or `NAME.key`, or gives None if it is no constant. Raises _Computed and _Changed."""
         name, *keys = dotted_name.split(".")
-        if name in self._variables:
-            return None
         if name in self.declared:
-            return self._follow(self.declared[name], keys)
-        if name in self._imported:
+            value = self._follow(self.declared[name], keys)
+        elif name in self._imported:
             module, original = self._imported[name]
             scope = self._modules.imported(module, self._path)
-            return scope._find(".".join([original, *keys])) if scope else None
-        return self._parent._find(dotted_name) if self._parent else None
+            value = scope.value_of(".".join([original, *keys])) if scope else None
+        elif self._parent and name not in self._locals:
+            return self._parent.value_of(dotted_name)
+        else:
+            value = None
+        found = self._find_change(name, keys, value)
+        if found:
+            raise _Changed(name, self._path, found[0], is_prompt_text=has_words(value) and not self._parent)
+        return value
 
-    def _follow(self, expression: Syntax, keys: list[str]) -> "tuple[_Scope, Syntax] | None":
+    def _find_change(self, name: str, keys: list[str], value: Node | None) -> Position | None:
+        declaration = self.declared.get(name)
+        if keys and declaration and declaration.type == "class_declaration":
+            member = js.members(declaration).get(keys[0])
+            # Of a field, `members` gives the value.
+            if member and (js.is_instance_member(member) or js.is_instance_member(member.parent)):
+                keys = [INSTANCE, *keys]
+        found = self._changes.find((self._block.id, name), keys, value)
+        if found or not declaration or not js.is_assigned_to_exports(declaration):
+            return found
+        exported = keys if name == "default" else [name, *keys]
+        return self._changes.find(EXPORTS, exported, value, since=js.position_of(declaration))
+
+    def _follow(self, expression: Syntax, keys: list[str]) -> Node | None:
         """Follows keys into an object, or into the one that a function returns."""
         if not keys:
-            return self, expression
+            if expression.id not in self._values:
+                self._values[expression.id] = self._evaluate(expression)
+            return self._values[expression.id]
         member = js.members(expression).get(keys[0])
         if member is None:
             return None
+        overrider = js.overrider_of(expression, member)
+        if overrider:
+            raise _Computed(overrider, self._path)
         scope = self._inside(expression) if expression.type in js.FUNCTIONS else self
         return scope._follow(member, keys[1:])
-
-    def value_of(self, dotted_name: str) -> Node | None:
-        """Gives None for a name that is no constant. Raises _Computed."""
-        found = self._find(dotted_name)
-        if found is None:
-            return None
-        scope, expression = found
-        if expression.id not in scope._values:
-            scope._values[expression.id] = scope._evaluate(expression)
-        return scope._values[expression.id]
 
     def _evaluate(self, expression: Syntax) -> Node:
         self._modules.count_step()
@@ -105,10 +131,10 @@ class _Scope:
         is_name = _VARIABLE.fullmatch(text_of(expression))
         try:
             value = self._evaluate(expression)
-        except _Computed:
-            if is_name:
-                return interpolated(is_name[0])
-            raise
+        except (_Computed, _Changed) as error:
+            if not is_name or (isinstance(error, _Changed) and error.is_prompt_text):
+                raise
+            return interpolated(is_name[0])
         if not isinstance(value, Text):
             raise _Computed(expression, self._path)
         return value
@@ -154,9 +180,7 @@ class _Scope:
     def _inside(self, function: Syntax) -> "_Scope":
         """Gives a function's scope, in which its parameters are variables."""
         scope = _Scope(field(function, "body"), self._path, self._modules, parent=self)
-        parameters = function.child_by_field_name("parameters") or field(function, "parameter")
-        names = js.descendants(parameters, "identifier", "shorthand_property_identifier_pattern")
-        scope._variables.update(map(text_of, names))
+        scope._locals.update(js.declared_in_function(function))
         return scope
 
 
@@ -201,10 +225,15 @@ def _names(declared: dict[str, Syntax]) -> list[str]:
 
 def read_constant(files: Files, path: str, name: str) -> Node:
     """Reads a text or a list of messages. `name` may be `NAME.key`. See `interpolation` for `${name}`."""
-    scope = _Modules(files).scope(path)
     remedy = "give the computed part a name, as in ${name}, or test the code itself as an application"
     try:
+        scope = _Modules(files).scope(path)
         value = scope.value_of(name)
+    except _Changed as changed:
+        message = f"{name} cannot be read without running the file"
+        message += f", because {changed.name} is changed after it is declared"
+        remedy = "give it its whole value in one const, or test the code itself as an application"
+        raise input_error(message, remedy, changed.path, changed.line) from None
     except _Computed as computed:
         code = clip(" ".join(text_of(computed.expression).split()), 60)
         message = f"{name} cannot be read without running the file, because of {code}"
@@ -213,8 +242,6 @@ def read_constant(files: Files, path: str, name: str) -> Node:
         raise input_error(f"{name} in {path} cannot be read without running the file", remedy) from None
     if value is not None:
         return value
-    if name in _names(scope.declared):
-        raise input_error(f"{name} in {path} is changed after it is declared", "make it one const")
     known = _names(scope.declared)
     raise input_error(f'{path} has no constant "{name}"', suggest(name, known, "declare it at the top level"))
 
@@ -223,7 +250,7 @@ def constants_in(files: Files, path: str) -> Fields:
     """Gives the file's constants that can be read, by name."""
     scope, found = _Modules(files).scope(path), Fields(path, 1)
     for name in _names(scope.declared):
-        with suppress(InputError, _Computed, RecursionError, LookupError, ValueError):
+        with suppress(InputError, _Computed, _Changed, RecursionError, LookupError, ValueError):
             if name.partition(".")[0] not in found and (value := scope.value_of(name)) is not None:
                 found[name] = value
     return found

@@ -12,7 +12,14 @@ from prompttest.core.errors import input_error
 
 Syntax: TypeAlias = Node
 FUNCTIONS = ("arrow_function", "function_declaration", "function_expression", "method_definition")
-_WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression")
+ALL_FUNCTIONS = (*FUNCTIONS, "generator_function", "generator_function_declaration")
+_WRAPPERS = (
+    "parenthesized_expression",
+    "as_expression",
+    "satisfies_expression",
+    "non_null_expression",
+    "type_assertion",
+)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 
 
@@ -32,6 +39,10 @@ def text_of(node: Syntax) -> str:
 
 def line_of(node: Syntax) -> int:
     return node.start_point[0] + 1
+
+
+def position_of(node: Syntax) -> tuple[int, int]:
+    return line_of(node), node.start_point[1]
 
 
 def field(node: Syntax, name: str) -> Syntax:
@@ -98,16 +109,116 @@ def imports(statements: list[Syntax]) -> Iterator[tuple[str, str, str]]:
                 yield text_of(children(clause)[0]), module, "default"
 
 
-def changed_names(node: Syntax) -> set[str]:
-    """Lists the names whose values some statement may change after they are declared."""
-    targets = [
-        field(each, "left")
-        for each in descendants(node, "assignment_expression", "augmented_assignment_expression")
-    ]
-    for member in descendants(node, "member_expression"):
-        if text_of(field(member, "property")) in ("push", "unshift", "splice", "pop", "shift"):
-            targets.append(member)
-    return {re.split(r"[.\[]", text_of(target))[0] for target in targets}
+def declared_in(block: Syntax) -> dict[str, Syntax]:
+    """Gives the first declaration of each of a block's names: a declarator, function, class or pattern."""
+    declared: dict[str, Syntax] = {}
+    waiting = children(block)[::-1]
+    while waiting:
+        node = waiting.pop()
+        name = node.child_by_field_name("name")
+        is_top_var = node.type == "variable_declaration" and block.type == "program"
+        if is_top_var or node.type in (
+            "export_statement",
+            "lexical_declaration",
+            "switch_case",
+            "switch_default",
+        ):
+            waiting += children(node)[::-1]
+        elif node.type in ("variable_declarator", "function_declaration", "class_declaration") and name:
+            for target in targets(name):
+                declared.setdefault(text_of(target), node)
+    pattern = block.child_by_field_name("parameter")
+    if block.type == "for_in_statement" and keyword_of(block) in ("let", "const"):
+        pattern = field(block, "left")
+    if pattern:
+        declared.update((text_of(target), pattern) for target in targets(pattern))
+    return declared
+
+
+def declared_in_function(function: Syntax) -> dict[str, Syntax]:
+    """Does the same for a function's body, with the parameters."""
+    body = field(function, "body")
+    declared = declared_in(body) if body.type == "statement_block" else {}
+    # A `var` belongs to the function, in whatever block it stands.
+    waiting = [body]
+    while waiting:
+        node = waiting.pop()
+        if node.type == "variable_declaration":
+            for declarator in children(node):
+                for target in targets(field(declarator, "name")):
+                    declared.setdefault(text_of(target), declarator)
+        elif node.type not in ALL_FUNCTIONS:
+            waiting += node.named_children[::-1]
+    for parameter in parameters(function):
+        declared.update((text_of(target), parameter) for target in targets(parameter))
+    return declared
+
+
+def is_instance_member(node: Syntax | None) -> bool:
+    """Tells whether it is a class's field or method that is not static."""
+    if node is None or node.type not in ("method_definition", "public_field_definition"):
+        return False
+    is_static = any(child.type == "static" for child in node.children)
+    return not is_static and node.parent is not None and node.parent.type == "class_body"
+
+
+def is_assigned_to_exports(value: Syntax) -> bool:
+    """Tells whether a value from `declarations` was declared as in `exports.NAME = value`."""
+    return value.parent is not None and value.parent.type == "assignment_expression"
+
+
+def parameters(function: Syntax) -> list[Syntax]:
+    """Gives the name or the pattern of each parameter."""
+    only = function.child_by_field_name("parameter")
+    if only:
+        return [only]
+    return [each.child_by_field_name("pattern") or each for each in children(field(function, "parameters"))]
+
+
+def targets(pattern: Syntax) -> Iterator[Syntax]:
+    """Yields the names and members that an assignment to the pattern sets."""
+    waiting = [pattern]
+    while waiting:
+        node = unwrapped(waiting.pop())
+        if node.type in ("object_pattern", "array_pattern", "rest_pattern"):
+            waiting += children(node)
+        elif node.type == "pair_pattern":
+            waiting.append(field(node, "value"))
+        elif node.type in ("assignment_pattern", "object_assignment_pattern"):
+            waiting.append(field(node, "left"))
+        else:
+            yield node
+
+
+def key_in_pattern(target: Syntax) -> str | None:
+    """Gives the key that `{ name }` takes. None stands for any, in other patterns."""
+    return text_of(target) if target.type == "shorthand_property_identifier_pattern" else None
+
+
+def key_of(member: Syntax) -> str | None:
+    """Gives the key in `a.key`, `a["key"]` or `a[0]`. None is one that is computed."""
+    if member.type == "member_expression":
+        return text_of(field(member, "property"))
+    index = field(member, "index")
+    return name_of(index) if index.type in ("string", "number") else None
+
+
+def keyword_of(loop: Syntax) -> str | None:
+    """Gives the `const`, `let` or `var` of a `for (... of ...)`."""
+    keyword = loop.child_by_field_name("kind")
+    return text_of(keyword) if keyword else None
+
+
+def overrider_of(container: Syntax, member: Syntax) -> Syntax | None:
+    """Finds a spread or a computed key that may put another value under this member's key."""
+    container = result_of(container)
+    for entry in children(container) if container.type in ("object", "array") else ():
+        key = entry.child_by_field_name("key")
+        is_open = entry.type == "spread_element" or (key and key.type == "computed_property_name")
+        # In an object the last entry wins. In an array an earlier one moves the rest.
+        if is_open and (entry.start_byte > member.start_byte) == (container.type == "object"):
+            return entry
+    return None
 
 
 def returned_by(function: Syntax) -> Syntax | None:
@@ -123,15 +234,20 @@ def returned_by(function: Syntax) -> Syntax | None:
 
 def unwrapped(expression: Syntax) -> Syntax:
     while expression.type in _WRAPPERS:
-        expression = children(expression)[0]
+        expression = children(expression)[-1 if expression.type == "type_assertion" else 0]
     return expression
+
+
+def result_of(expression: Syntax) -> Syntax:
+    """Gives what a function returns, and any other expression as it is."""
+    if expression.type in FUNCTIONS:
+        expression = returned_by(expression) or expression
+    return unwrapped(expression)
 
 
 def members(expression: Syntax) -> dict[str, Syntax]:
     """Gives what an object, an array, a class or a function's result holds, by key."""
-    if expression.type in FUNCTIONS:
-        expression = returned_by(expression) or expression
-    expression = unwrapped(expression)
+    expression = result_of(expression)
     if expression.type == "class_declaration":
         return dict(declarations(children(field(expression, "body"))))
     if expression.type == "array":

@@ -1,0 +1,229 @@
+"""Finds what a TypeScript or JavaScript file assigns again or changes in place."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+
+from prompttest.suite.formats import javascript_syntax as js
+from prompttest.suite.formats.changes import ADDED, Changes, Place, Site
+from prompttest.suite.formats.javascript_syntax import Syntax, children, field, text_of
+
+# The variable that `exports` and `module.exports` stand for.
+EXPORTS = "module.exports"
+# The key under which a class holds the members of its instances.
+INSTANCE = "prototype"
+_MUTATING_METHODS = {"push", "unshift", "splice", "pop", "shift", "sort", "reverse", "fill", "copyWithin"}
+# They change their first argument.
+_MUTATING_FUNCTION = re.compile(
+    r"(Object|Reflect)\.(assign|set|(define|delete)Propert(y|ies))"
+    r"|(_|lodash)\.(assign|defaults|merge|remove|set|unset)"
+)
+_COPYING_FUNCTIONS = {"Object.values", "Object.entries", "Array.from"}
+_COPYING_METHODS = {"slice", "concat", "filter", "values", "entries", "toSorted", "toReversed"}
+_CALLBACK_METHODS = {"forEach", "map", "flatMap"}
+_BLOCKS = ("statement_block", "switch_body", "for_statement", "for_in_statement", "catch_clause")
+
+
+def find_changes(program: Syntax) -> Changes:
+    """A variable is the pair of its name and the id of the block, or function's body, that declares it."""
+    changes = Changes()
+    waiting = [(program, _Scope(changes, program.id, js.declared_in(program)))]
+    while waiting:
+        node, scope = waiting.pop()
+        # A node without the part that is looked for, such as a declarator's value, changes nothing.
+        with suppress(LookupError, RecursionError):
+            scope.record(node)
+        with suppress(LookupError):
+            scope = scope.inside(node)
+        waiting += ((child, scope) for child in node.named_children)
+    changes.resolve()
+    return changes
+
+
+@dataclass(frozen=True)
+class _Scope:
+    changes: Changes
+    block_id: int
+    declared: dict[str, Syntax]
+    parent: "_Scope | None" = None
+    in_function: bool = False
+    # The class or object that `this` stands for.
+    this: Place | None = None
+
+    def inside(self, node: Syntax) -> "_Scope":
+        """Gives the scope of the node's children."""
+        this = self.this.at(INSTANCE) if self.this and js.is_instance_member(node) else self.this
+        if node.type in js.ALL_FUNCTIONS:
+            declared = js.declared_in_function(node)
+            return _Scope(self.changes, field(node, "body").id, declared, self, in_function=True, this=this)
+        if node.type == "public_field_definition":
+            return replace(self, this=this)
+        if node.type in _BLOCKS and node.id != self.block_id:
+            return replace(self, block_id=node.id, declared=js.declared_in(node), parent=self)
+        is_object = node.type == "variable_declarator" and js.unwrapped(field(node, "value")).type == "object"
+        if is_object or node.type == "class_declaration":
+            return replace(self, this=self._variable(text_of(field(node, "name"))))
+        return self
+
+    def _owner(self, name: str) -> "_Scope":
+        scope = self
+        while scope.parent and name not in scope.declared:
+            scope = scope.parent
+        return scope
+
+    def _variable(self, name: str) -> Place:
+        return Place((self._owner(name).block_id, name))
+
+    def _site(self, node: Syntax) -> Site:
+        return Site(js.position_of(node), self.in_function)
+
+    def record(self, node: Syntax) -> None:
+        match node.type:
+            case "variable_declarator":
+                name = field(node, "name")
+                self._bind(name, field(node, "value"))
+                for target in js.targets(name):
+                    # `var` may declare a name again.
+                    if self._owner(text_of(target)).declared.get(text_of(target), node) != node:
+                        self._assign(target)
+            case "assignment_expression":
+                self._assign(field(node, "left"))
+                self._bind(field(node, "left"), field(node, "right"))
+                exported = re.fullmatch(r"(?:module\.)?exports\.([\w$]+)", text_of(field(node, "left")))
+                if exported and js.unwrapped(field(node, "right")).type == "identifier":
+                    self._export(exported[1], text_of(js.unwrapped(field(node, "right"))), node)
+            case "augmented_assignment_expression":
+                self._assign(field(node, "left"))
+            case "update_expression":
+                self._assign(field(node, "argument"))
+            case "unary_expression" if text_of(field(node, "operator")) == "delete":
+                self._assign(field(node, "argument"))
+            case "for_in_statement":
+                inner = self.inside(node)
+                if js.keyword_of(node) not in ("let", "const"):
+                    self._assign(field(node, "left"))
+                for target in js.targets(field(node, "left")):
+                    self._hold_items(inner._variable(text_of(target)), field(node, "right"))
+            case "export_statement":
+                for clause in children(node):
+                    for specifier in children(clause) if clause.type == "export_clause" else ():
+                        own_name, *_ = names = list(map(text_of, children(specifier)))
+                        is_own = node.child_by_field_name("source") is None
+                        self._export(names[-1], own_name if is_own else None, specifier)
+            case "public_field_definition" if this := self.inside(node).this:
+                self._hold(this.at(text_of(field(node, "name"))), field(node, "value"))
+            case "call_expression":
+                self._record_call(field(node, "function"), children(field(node, "arguments")))
+
+    def _export(self, name: str, own_name: str | None, node: Syntax) -> None:
+        """Under a name that is exported with another value, the application gets that other value."""
+        if name != own_name:
+            self.changes.add_assignment(self._variable(name), Site(js.position_of(node), in_function=True))
+
+    def _record_call(self, function: Syntax, arguments: list[Syntax]) -> None:
+        if function.type == "identifier":
+            declaration = self._owner(text_of(function)).declared[text_of(function)]
+            called = js.unwrapped(declaration.child_by_field_name("value") or declaration)
+            for parameter, argument in zip(_aliasing_parameters(called), arguments, strict=False):
+                if parameter:
+                    self._hold(parameter, argument)
+            return
+        owner, method = field(function, "object"), text_of(field(function, "property"))
+        if owner.type == "identifier" and _MUTATING_FUNCTION.fullmatch(text_of(function)):
+            self._mutate(arguments[0], None, function)
+        elif method in _MUTATING_METHODS:
+            self._mutate(owner, None, function)
+            for place, argument in product(self._places(owner), arguments):
+                self._hold_added(place, argument)
+        elif method in _CALLBACK_METHODS:
+            for parameter in filter(None, _aliasing_parameters(arguments[0])[:1]):
+                self._hold_items(parameter, owner)
+
+    def _mutate(self, owner: Syntax, key: str | None, node: Syntax) -> None:
+        for place in self._places(owner):
+            self.changes.add_mutation(place, key, self._site(node))
+
+    def _assign(self, pattern: Syntax) -> None:
+        for target in js.targets(pattern):
+            for place in self._places(target):
+                self.changes.add_assignment(place, self._site(target))
+
+    def _bind(self, pattern: Syntax, value: Syntax) -> None:
+        """Notes that the pattern's targets now stand for the value, or for items of it."""
+        is_destructured = pattern.type in ("object_pattern", "array_pattern")
+        for target in js.targets(pattern):
+            for place in self._places(target):
+                if is_destructured:
+                    self._hold_items(place, value, js.key_in_pattern(target))
+                else:
+                    self._hold(place, value)
+
+    def _hold_items(self, holder: Place, collection: Syntax, key: str | None = None) -> None:
+        items = Place(collection.id)
+        self._hold(items, collection)
+        self.changes.add_alias(holder, items.at(key))
+
+    def _hold(self, holder: Place, value: Syntax) -> None:
+        for held in self._places(value):
+            self.changes.add_alias(holder, held)
+        if js.unwrapped(value).type in ("array", "object"):
+            for key, member in js.members(value).items():
+                self._hold(holder.at(key), member)
+            for entry in children(js.unwrapped(value)):
+                if entry.type == "spread_element":
+                    self._hold_added(holder, entry)
+
+    def _hold_added(self, holder: Place, item: Syntax) -> None:
+        if item.type == "spread_element":
+            self._hold_items(holder.at(ADDED), children(item)[0])
+        else:
+            self._hold(holder.at(ADDED), item)
+
+    def _places(self, expression: Syntax) -> Iterator[Place]:
+        """Yields what the expression may be, without being a new object."""
+        expression = js.unwrapped(expression)
+        match expression.type:
+            case "identifier" | "member_expression" if text_of(expression) in ("exports", EXPORTS):
+                yield Place(EXPORTS)
+            case "identifier" | "shorthand_property_identifier" | "shorthand_property_identifier_pattern":
+                yield self._variable(text_of(expression))
+            case "this" if self.this:
+                yield self.this
+            case "member_expression" | "subscript_expression":
+                key = js.key_of(expression)
+                yield from (place.at(key) for place in self._places(field(expression, "object")))
+            case "binary_expression" if text_of(field(expression, "operator")) in ("??", "||"):
+                for choice in children(expression):
+                    yield from self._places(choice)
+            case "ternary_expression":
+                for choice in children(expression)[1:]:
+                    yield from self._places(choice)
+            case "array" | "object" if [each.type for each in children(expression)] == ["spread_element"]:
+                yield from map(Place.copied, self._places(children(children(expression)[0])[0]))
+            case "call_expression" if field(expression, "function").type == "member_expression":
+                yield from self._results(field(expression, "function"), field(expression, "arguments"))
+
+    def _results(self, function: Syntax, arguments: Syntax) -> Iterator[Place]:
+        owner, method = field(function, "object"), js.key_of(function)
+        if owner.type == "identifier" and text_of(function) in _COPYING_FUNCTIONS:
+            yield from map(Place.copied, self._places(children(arguments)[0]))
+        elif method in _COPYING_METHODS:
+            yield from map(Place.copied, self._places(owner))
+        elif method in ("at", "find", "findLast"):
+            yield from (place.at(None) for place in self._places(owner))
+
+
+def _aliasing_parameters(function: Syntax) -> list[Place | None]:
+    """Gives a function's parameters. None is one that is taken apart, or replaced at once as by a copy."""
+    if function.type not in js.ALL_FUNCTIONS:
+        return []
+    body = field(function, "body")
+    statements = [children(each)[0] for each in children(body) if each.type == "expression_statement"]
+    replaced = {text_of(field(each, "left")) for each in statements if each.type == "assignment_expression"}
+    places: list[Place | None] = []
+    for parameter in js.parameters(function):
+        is_alias = parameter.type == "identifier" and text_of(parameter) not in replaced
+        places.append(Place((body.id, text_of(parameter))) if is_alias else None)
+    return places
