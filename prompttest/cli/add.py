@@ -9,7 +9,7 @@ from prompttest.cli.output import say
 from prompttest.core import limits
 from prompttest.core.errors import input_error
 from prompttest.core.text import clip, some
-from prompttest.onboard.add_case import STAND_IN_CHECK, STAND_IN_VALUE, Added, add_case
+from prompttest.onboard.add_case import STAND_IN_CHECK, Added, add_case
 from prompttest.onboard.layout import dump
 from prompttest.onboard.request_log import read_log
 from prompttest.repo.files import decode
@@ -27,9 +27,18 @@ MAX_CHARACTERS_SHOWN = 2_000
     required=True,
     help="The request's JSON body, or a log line that holds it. - is standard input.",
 )
+@click.option(
+    "--request",
+    "number",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Which request to take from a log that holds several. The first is 1.",
+)
 @click.option("--expected", metavar="TEXT", help="The right answer.")
 @variables_option
-def add_command(suite: str | None, log: BinaryIO, expected: str | None, variables: tuple[str, ...]) -> None:
+def add_command(
+    suite: str | None, log: BinaryIO, number: int | None, expected: str | None, variables: tuple[str, ...]
+) -> None:
     """Turn a logged request into a case."""
     given = read_variables(variables)
     if expected:
@@ -40,7 +49,7 @@ def add_command(suite: str | None, log: BinaryIO, expected: str | None, variable
     content = log.read(limits.FILE_BYTES + 1)
     if len(content) > limits.FILE_BYTES:
         raise input_error(f"the log is over {limits.FILE_BYTES // 10**6} MB", "give only one request", name)
-    logged, secrets = read_log(decode(content, name), name, os.environ)
+    logged, secrets = read_log(decode(content, name), name, os.environ, number)
     added = add_case(workspace, loaded, logged, secrets, given)
 
     say(f"Added to {loaded.path}:{added.line}\n", "green")
@@ -58,9 +67,9 @@ def add_command(suite: str | None, log: BinaryIO, expected: str | None, variable
 def _still_to_write(added: Added) -> list[str]:
     own_checks = added.written.get("checks")
     if added.unfilled:
-        return [f"{some(added.unfilled)}, which every_case checks. It says {STAND_IN_VALUE} for now."]
+        return [f"{some(added.unfilled)}, which every_case checks. Until then, the gate refuses the suite."]
     if own_checks == [STAND_IN_CHECK]:
-        return ["a check for what this answer must do. min_length only holds its place: any text passes."]
+        return ["a check for what this answer must do. Until then, the gate refuses the suite."]
     if own_checks or "expected" in added.written:
         return []
     return [f"a check for what this answer must do. So far it has only {some(added.shared_checks)}."]

@@ -1,4 +1,4 @@
-"""Turns a logged request into a case, and saves it only if the suite is then free of mistakes."""
+"""Turns a logged request into a case, and saves it only if the suite is then valid but for stand-ins."""
 
 import mimetypes
 import os
@@ -27,10 +27,10 @@ from prompttest.suite.cases.file_variables import FILE_PREFIX
 from prompttest.suite.discovery import stem
 from prompttest.suite.loader import Loaded
 from prompttest.suite.types import Case, Suite
+from prompttest.suite.validation import STAND_IN
 
-# Every case needs a check, and every check its values. These two hold the places of real ones.
-STAND_IN_CHECK = {"min_length": 1}
-STAND_IN_VALUE = "TODO"
+# Every case needs a check. This one holds the place of a real one.
+STAND_IN_CHECK = {"contains": STAND_IN}
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Added:
     warnings: list[str] = field(default_factory=list)
     # The names of the `every_case` checks.
     shared_checks: list[str] = field(default_factory=list)
-    # The variables that got STAND_IN_VALUE.
+    # The variables that got STAND_IN.
     unfilled: list[str] = field(default_factory=list)
 
 
@@ -171,9 +171,9 @@ def _completed(workspace: Workspace, loaded: Loaded, added: Added) -> EditedSuit
     )
     for name in added.unfilled:
         if name == "expected":
-            written[name] = STAND_IN_VALUE
+            written[name] = STAND_IN
         else:
-            written.setdefault("vars", {})[name] = STAND_IN_VALUE
+            written.setdefault("vars", {})[name] = STAND_IN
     if "expected" in case.variables and "expected" not in case.checked_variables:
         written["checks"] = ["equals_expected"]
     elif not case.checks:
@@ -181,7 +181,7 @@ def _completed(workspace: Workspace, loaded: Loaded, added: Added) -> EditedSuit
 
     edited = with_case(workspace.head_tree, loaded, written)
     with _as_refusal(added.unfilled):
-        edited.loaded.validated()
+        new_case.validated_but_for_stand_ins(edited.loaded)
     _require_others_unchanged(loaded, edited.loaded, case.id)
     return edited
 

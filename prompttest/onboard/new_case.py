@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from prompttest.checks.check import Check
-from prompttest.core.errors import InputError, input_error
+from prompttest.core.errors import InputError, input_error, merge_repeats
 from prompttest.core.text import some
 from prompttest.onboard.new_suite import slug, unused
 from prompttest.onboard.suite_edit import with_case
@@ -14,6 +14,7 @@ from prompttest.suite.cases.columns import has_variable
 from prompttest.suite.loader import Loaded
 from prompttest.suite.prompt import MissingVariableError
 from prompttest.suite.types import Case, Suite
+from prompttest.suite.validation import find_stand_ins
 
 
 def extendable(loaded: Loaded) -> Suite:
@@ -21,7 +22,20 @@ def extendable(loaded: Loaded) -> Suite:
     # The one problem is either that it has no cases, or why it has none. The second stays with a new case.
     if loaded.suite and not loaded.suite.cases and len(loaded.problems) == 1:
         return loaded.suite
-    return loaded.validated()
+    return validated_but_for_stand_ins(loaded)
+
+
+def validated_but_for_stand_ins(loaded: Loaded) -> Suite:
+    """Gives the suite, whose cases may be unfinished. Raises InputError with any other mistakes."""
+    try:
+        loaded.validated()
+    except InputError as error:
+        stand_ins = merge_repeats(find_stand_ins(loaded.suite)) if loaded.suite else []
+        others = [problem for problem in error.problems if problem not in stand_ins]
+        if others:
+            raise InputError(others) from None
+    assert loaded.suite
+    return loaded.suite
 
 
 def free_id(title: str, suite: Suite) -> str:

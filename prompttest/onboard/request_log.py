@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from prompttest.core import limits
@@ -11,11 +12,13 @@ from prompttest.core.errors import input_error
 from prompttest.core.media import MediaStore
 from prompttest.core.messages import Message, json_object, without_raw_turn
 from prompttest.core.secrets import Secrets, keys_in_environment, keys_in_headers
-from prompttest.core.text import well_formed
+from prompttest.core.text import plural, well_formed
 from prompttest.models.providers.logged import LoggedRequest, api_of_body, read_request
+from prompttest.models.providers.parameters import Api
+from prompttest.onboard.log_objects import objects_in
 
-MAX_BROKEN_OBJECTS = 100
-_OBJECT_START = re.compile(r'\{\s*"')
+# What the model sees of the `config` that Google's SDKs take.
+_GEMINI_CONTEXT = ("system_instruction", "systemInstruction", "cached_content", "cachedContent")
 # A log comes from another machine, whose keys this environment does not have. These show by their shape.
 _KEY_SHAPES = (
     r"(?:sk|rk|gsk|xai|hf|gh[pousr]|github_pat|xox[abps])[-_](?=[\w-]{0,200}[A-Z\d])[\w-]{20,}",
@@ -31,20 +34,20 @@ _HEADERS_KEY = re.compile(r"headers?$", re.IGNORECASE)
 _CREDENTIAL_KEY = re.compile(r"(api[-_]?key|authorization)$", re.IGNORECASE)
 
 
-def read_log(text: str, name: str, env: Mapping[str, str]) -> tuple[LoggedRequest, Secrets]:
-    """Gives the request, and the keys that must not be written. Raises InputError unless there is one."""
-    entries = list(_json_objects(text))
-    requests = [request for entry in entries for request in _requests_in(entry)]
+def read_log(
+    text: str, name: str, env: Mapping[str, str], number: int | None = None
+) -> tuple[LoggedRequest, Secrets]:
+    """Gives the request, and the keys that must not be written.
+
+    Raises InputError unless there is exactly one, or `number` chooses one. That counts from 1.
+    """
+    records = list(objects_in(text))
+    requests = _requests_in(records.copy(), records)
     # A field called `input` elsewhere in the log looks like a request too, but names no model.
     requests = [request for request in requests if request.model_name] or requests
-    if not requests:
-        remedy = "give the whole JSON body of a Chat Completions, Responses, Messages or Gemini request"
-        raise input_error("there is no request in this log", remedy, name)
-    if any(request.messages != requests[0].messages for request in requests):
-        remedy = "add one at a time, as in: tail -n 1 LOG | prompttest add SUITE --from -"
-        raise input_error(f"the log holds {len(requests):,} requests", remedy, name)
-    keys = [*keys_in_environment(env), *_KEY.findall(json.dumps(_texts(requests[0])))]
-    return requests[0], Secrets([*keys, *_logged_credentials(entries)])
+    request = _chosen(requests, number, name)
+    keys = [*keys_in_environment(env), *_KEY.findall(json.dumps(_texts(request)))]
+    return request, Secrets([*keys, *_logged_credentials(records)])
 
 
 def without_keys(message: Message, secrets: Secrets) -> Message:
@@ -63,51 +66,98 @@ def _texts(request: LoggedRequest) -> list[object]:
     return [request.left_out, *map(without_raw_turn, request.messages)]
 
 
-def _json_objects(text: str) -> Iterator[Any]:
-    """Gives each JSON object in the text. A log line has a time and a level before it."""
-    decoder = json.JSONDecoder()
-    position = broken = 0
-    while broken < MAX_BROKEN_OBJECTS:
-        start = _OBJECT_START.search(text, position)
-        if not start:
-            return
-        try:
-            value, position = decoder.raw_decode(text, start.start())
-            yield value
-        except json.JSONDecodeError as error:
-            # What lies inside a request that was cut off is no request.
-            position = max(error.pos, start.end())
-            broken += 1
-        except (ValueError, RecursionError):
-            return
+def _chosen(requests: list[LoggedRequest], number: int | None, name: str) -> LoggedRequest:
+    if not requests:
+        remedy = "give the whole JSON body of a Chat Completions, Responses, Messages or Gemini request"
+        raise input_error("there is no request in this log", remedy, name)
+    is_one = all(request.messages == requests[0].messages for request in requests)
+    if (number is None and not is_one) or (number or 1) > len(requests):
+        remedy = f"choose one by its number: --request {len(requests)} is the last"
+        raise input_error(f"the log holds {plural(len(requests), 'request')}", remedy, name)
+    return requests[(number or 1) - 1]
 
 
-def _requests_in(value: Any, depth: int = 0) -> list[LoggedRequest]:
-    """Looks at the value, and then inside it: a logger wraps the body, as an object or as JSON text."""
-    if isinstance(value, str):
-        value = json_object(value)
-    if depth > limits.NESTING or not isinstance(value, dict | list):
+def _requests_in(value: Any, records: list[Any], depth: int = 0) -> list[LoggedRequest]:
+    """Looks at the value, and then inside it: a logger wraps the body, as an object or within a text.
+
+    Adds the objects that it finds within texts to `records`.
+    """
+    if depth > limits.NESTING:
         return []
+    if isinstance(value, str):
+        found = list(objects_in(value))
+        records += found
+        if json_object(value) is None:
+            # An answer may quote an object that has an `input`.
+            found = [each for each in found if not _has_text_input(each) or "model" in each]
+        return _requests_in(found, records, depth)
     if isinstance(value, list):
-        return [request for item in value for request in _requests_in(item, depth + 1)]
+        return [request for item in value for request in _requests_in(item, records, depth + 1)]
+    if not isinstance(value, dict):
+        return []
     own = _as_request(value)
     # Loggers call the body `input` too, so that key alone does not show a request.
-    if own and ("input" not in value or not isinstance(value["input"], str)):
+    if own and not _has_text_input(value):
         return [own]
-    inner = _requests_in(list(value.values()), depth)
+    if own and own.model_name and json_object(value["input"]) is None:
+        # What a user's message quotes is not the request.
+        value = {**value, "input": None}
+    inner = _requests_in(list(value.values()), records, depth)
     if own and not inner:
         return [own]
     return inner
 
 
+def _has_text_input(body: dict[str, Any]) -> bool:
+    return isinstance(body.get("input"), str)
+
+
 def _as_request(body: dict[str, Any]) -> LoggedRequest | None:
     api = api_of_body(body)
+    # A logged file has `contents` too.
+    if api is Api.GEMINI and body.keys() & {"model", "config"}:
+        body = _as_gemini_body(body)
     if api:
         with suppress(ValueError):
             request = read_request(api, body, MediaStore())
             if request.messages:
                 return request
     return None
+
+
+def _as_gemini_body(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Turns the arguments of Google's SDK, which has shorter forms, into the body that it sends."""
+    body = {key: value for key, value in arguments.items() if key != "config"}
+    if isinstance(arguments.get("config"), dict):
+        body |= {key: value for key, value in arguments["config"].items() if key in _GEMINI_CONTEXT}
+    body["contents"] = _gemini_contents(body["contents"])
+    for key in ("system_instruction", "systemInstruction"):
+        if body.get(key):
+            body[key] = _gemini_contents(body[key])[0]
+    return body
+
+
+def _gemini_contents(given: Any) -> list[Any]:
+    """A text stands for a part, and parts that follow one another for one turn of the user."""
+    contents = []
+    items = given if isinstance(given, list) else [given]
+    for is_turn, group in groupby(items, lambda item: isinstance(item, dict) and "parts" in item):
+        if is_turn:
+            contents += [{**turn, "parts": _gemini_parts(turn["parts"])} for turn in group]
+        else:
+            contents.append({"role": "user", "parts": _gemini_parts(list(group))})
+    return contents
+
+
+def _gemini_parts(given: Any) -> list[Any]:
+    parts = []
+    for part in given if isinstance(given, list) else [given]:
+        if isinstance(part, dict):
+            # The SDK's own objects list their unset fields too.
+            parts.append({key: value for key, value in part.items() if value is not None})
+        else:
+            parts.append({"text": part})
+    return parts
 
 
 def _logged_credentials(entries: list[Any]) -> Iterator[str]:

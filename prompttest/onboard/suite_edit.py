@@ -92,7 +92,7 @@ def _split_nodes(events: Events) -> list[Events]:
 
 def _with_cases_key(text: str, root: Any, nodes: list[Events]) -> str:
     if root.flow_style:
-        return _insert(text, _last_written(nodes[-1]).end_mark.index, ', "cases": []')
+        return _append_in_flow(text, _root_events(text), '"cases": []')
     indent = " " * nodes[0][0].start_mark.column
     return _insert_lines(text, _last_written(nodes[-1]).end_mark.index, f"{indent}cases:\n")
 
@@ -107,14 +107,37 @@ def _with_dash(text: str, key: Any, value: Events) -> str:
 
 
 def _append_in_flow(text: str, events: Events, item: str) -> str:
-    opening, *inside, _ = events
+    """Adds an item to a `[...]` or `{...}`, so that each comment stays beside what it was written for."""
+    opening, *inside, closing = events
     if not inside:
-        return _insert(text, opening.end_mark.index, item)
-    last = _split_nodes(inside)[-1]
-    space = " "
-    if last[0].start_mark.line != opening.start_mark.line:
-        space = "\n" + " " * last[0].start_mark.column
-    return _insert(text, last[-1].end_mark.index, f",{space}{item}")
+        if closing.start_mark.line == opening.start_mark.line:
+            return _insert(text, opening.end_mark.index, item)
+        indent = " " * (closing.start_mark.column + 2)
+        return _insert(text, _line_start(text, closing.start_mark.index), f"{indent}{item}\n")
+    nodes = _split_nodes(inside)
+    # A mapping's last item starts at its key.
+    start = nodes[-2 if isinstance(opening, yaml.MappingStartEvent) else -1][0].start_mark
+    end = inside[-1].end_mark.index
+    indent = " " * start.column
+    comments = _comments_after(text, end, start.column)
+    if "#" in comments and closing.start_mark.index >= end + len(comments):
+        has_comma = comments.lstrip().startswith(",")
+        text = _insert(text, end + len(comments), f"\n{indent}{item}{',' if has_comma else ''}")
+        return text if has_comma else _insert(text, end, ",")
+    if start.line == opening.start_mark.line:
+        return _insert(text, end, f", {item}")
+    if "#" in comments:
+        # The bracket stands between the last item and its comment, so the new one goes before that item.
+        return _insert(text, start.index, f"{item},\n{indent}")
+    return _insert(text, end, f",\n{indent}{item}")
+
+
+def _comments_after(text: str, position: int, column: int) -> str:
+    """Gives the rest of the line, with the comments that are indented under an item at this column."""
+    pattern = re.compile(rf"[^\r\n]*(?:(?:\r\n|\r|\n) {{{column + 1},}}#[^\r\n]*)*")
+    found = pattern.match(text, position)
+    assert found
+    return found[0]
 
 
 def _append_in_block(text: str, events: Events, case: dict[str, Any]) -> str:
@@ -128,10 +151,8 @@ def _append_in_block(text: str, events: Events, case: dict[str, Any]) -> str:
     if is_block_text and end == len(text) and not text.endswith(("\n", "\r")):
         # A line end after this text would become part of it, so the new case goes first.
         return _insert(text, first_line, item)
-    # Comments that are indented under the last case belong to it.
-    comments = re.compile(rf"[^\r\n]*(?:(?:\r\n|\r|\n) {{{column + 1},}}#[^\r\n]*)+").match(text, end)
-    if comments and not is_block_text:
-        end = comments.end()
+    if not is_block_text:
+        end += len(_comments_after(text, end, column))
     return _insert_lines(text, end, item)
 
 

@@ -16,19 +16,21 @@ from prompttest.suite.prompt import MissingVariableError, Prompt
 from prompttest.suite.types import Configuration, Suite
 
 MAX_CASE_PROBLEMS = 20
+# What `add` writes for a value or a check that only the user knows. No real label reads like this.
+STAND_IN = "TODO (left by prompttest add)"
 
 
 def find_mistakes(suite: Suite) -> list[Problem]:
     tolerated = [mistake for case in suite.cases for mistake in case.origin.mistakes]
     tolerated += _prompt_slips(suite.configuration.prompt)
     of_cases = _check_mistakes(suite) + _request_mistakes(suite) + find_unread(suite).mistakes
-    return _model_mistakes(suite) + tolerated + of_cases + find_agent_mistakes(suite)
+    return _model_mistakes(suite) + tolerated + of_cases + find_agent_mistakes(suite) + find_stand_ins(suite)
 
 
 def find_notes(suite: Suite) -> list[Problem]:
     """What is written and has no effect, but does no harm."""
     left_out = [note for case in suite.cases for note in case.origin.notes]
-    return merge_repeats(left_out + find_unread(suite).notes + find_agent_notes(suite))
+    return merge_repeats(left_out + find_unread(suite).notes + find_agent_notes(suite) + _bare_todos(suite))
 
 
 def model_identity(model: Model) -> str:
@@ -82,6 +84,30 @@ def _check_mistakes(suite: Suite) -> list[Problem]:
         message = f"{problem.message} ({name}, in {some([case.id for case in cases], 3)})"
         found.append(Problem(message, problem.help, cases[0].path, cases[0].line))
     return found[:MAX_CASE_PROBLEMS]
+
+
+def find_stand_ins(suite: Suite) -> list[Problem]:
+    """Finds the cases that `add` left unfinished. They fail on both versions, so they show no regression."""
+    found = []
+    for case in suite.cases:
+        names = [name for name, value in case.variables.items() if value == STAND_IN]
+        remedies = {f'"{name}"': "the right value" for name in names}
+        if any(STAND_IN in check.name for check in case.checks):
+            remedies["its check"] = "a check for what this answer must do"
+        for what, remedy in remedies.items():
+            message = f'case "{case.id}" still has a stand-in for {what}'
+            help = f'replace "{STAND_IN}" with {remedy}'
+            found.append(Problem(message, help, case.path, case.line, kind=f"stand-in for {what}"))
+    return found
+
+
+def _bare_todos(suite: Suite) -> list[Problem]:
+    """`add` in 0.2.0 wrote a bare TODO. That can also be a real label, so it is no mistake."""
+    cases = [case for case in suite.cases if not case.origin.entry and "TODO" in case.variables.values()]
+    if not cases or any("todo" in part.text.lower() for part in suite.configuration.prompt.parts):
+        return []
+    remedy = "write the right value, unless that is it"
+    return [Problem(f'case "{case.id}" has the value TODO', remedy, case.path, case.line) for case in cases]
 
 
 def _request_mistakes(suite: Suite) -> list[Problem]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import pytest
 import yaml
 
 from prompttest.onboard.suite_edit import insert_case
+from prompttest.suite.validation import STAND_IN
 from tests.support.model import KEY
 from tests.support.project import OLD_PROMPT, SUITE, cases, suite_text
 
@@ -26,6 +28,12 @@ LAYOUTS = [
     HEAD + "cases:\n- id: a\n  input: >\n    a\n  checks:\n  - contains: o\n" + CHECKS,
     HEAD + CHECKS + "cases: [{id: a, input: a}]  # few\n",
     HEAD + CHECKS + "cases: [\n  {id: a, input: a},\n]\n",
+    HEAD + CHECKS + "cases: [\n  {id: a, input: a},  # first\n    # about a\n]\n",
+    HEAD + CHECKS + "cases: [\n  {id: a, input: a}  # first, only\n]\n",
+    HEAD + CHECKS + "cases: [\n  {id: a, input: a}  # first\n  ,\n]\n",
+    HEAD + CHECKS + "cases: [{id: a, input: a},  # first\n]\n",
+    HEAD + CHECKS + "cases: [\n  {id: a, input: a}]  # first\n",
+    HEAD + CHECKS + "cases: [  # none yet\n]\n",
     HEAD + CHECKS + "cases: []\n",
     HEAD + "cases:  # none yet\n" + CHECKS,
     "---\n" + HEAD + CHECKS + "...\n",
@@ -86,13 +94,57 @@ HELLO = chat(("system", "Be brief."), ("user", "Hello"))
         {"trace": {"input": "Hello?"}, "request": HELLO},
         {"level": "info", "input": json.dumps(HELLO)},
         chat(("system", "Be brief."), ("user", "Hello"), ("assistant", "A bad reply")),
+        f"DEBUG:openai._base_client:Request options: { {'files': None, 'json_data': HELLO} }",
+        f"{{'timeout': Timeout(timeout=5.0), 'parser': <function A.<locals>.f at 0x7f>, 'body': {HELLO}}}",
+        f"{{'messages': [{{'role': 'user', 'content': 'cut\n{HELLO}",
+        "{\n  messages: [\n    { role: 'system', content: 'Be\\n' +\n      'brief.' },\n"
+        "    { role: 'user', content: 'Hello' }\n  ],\n  stream: false,\n  tools: undefined\n}",
+        f"{{time: 12:30, body: {json.dumps(HELLO)}}}",
+        "{at: 12:30}\n" * 200 + json.dumps(HELLO),
+        f"level=info msg={json.dumps('request: ' + json.dumps(HELLO))}",
+        {"level": "info", "message": f"request: {json.dumps(HELLO)} took 3 ms"},
+        {"message": f"Request options: {HELLO}", "answer": 'Send {"input": "x"}.'},
+        {"model": "g", "contents": "Hello", "config": {"system_instruction": "Be brief."}},
+        {"model": "g", "contents": ["Hello"], "config": {"systemInstruction": ["Be brief."]}},
+        {"model": "g", "contents": [{"role": "user", "parts": ["Hello"]}], "system_instruction": "Be brief."},
+        "{'contents': [Part(file=None, text='Hello')], 'config': Config(system_instruction='Be brief.')}",
     ],
+    ids=lambda log: str(log)[:30],
 )
 def test_each_format_gives_the_same_case(project, log):
     write(project, listed=cases("a"))
     ran = add(project, log)
     assert "Still to write: a check" in ran.output and "Left out: the system prompt" in ran.output
     assert last_case(project) == {"id": "hello", "input": "Hello"}
+
+
+def test_the_debug_line_of_an_sdk(project, model, caplog):
+    """OpenAI's SDK wrote the same line, but its newest versions leave the body out."""
+    import anthropic
+
+    write(project)
+    text = 'It\'s "late" <b> {x} \\ é🙂\nAgain'
+    address = project.env["OPENAI_BASE_URL"].removesuffix("/v1")
+    with caplog.at_level("DEBUG", "anthropic"), anthropic.Anthropic(base_url=address, api_key=KEY) as client:
+        client.post("/v1/chat/completions", body=chat(("user", text)), cast_to=object)
+    add(project, caplog.text)
+    assert last_case(project)["input"] == text
+
+
+def test_a_request_that_the_user_quotes_is_only_text(project):
+    write(project)
+    text = f"Why does {json.dumps(HELLO)} fail?"
+    add(project, {"model": "m", "input": text})
+    assert last_case(project)["input"] == text
+
+
+def test_one_of_several_requests_is_chosen_as_the_refusal_says(project):
+    write(project)
+    log = json.dumps([chat(("user", "x")), chat(("user", "y"))], indent=2)
+    assert "--request 2 is the last" in add(project, log).output
+    assert add(project, log, "--request", "3").code == 2
+    add(project, log, "--request", "2")
+    assert last_case(project)["input"] == "y"
 
 
 def test_from_standard_input(project):
@@ -115,6 +167,13 @@ def test_the_suite_keeps_every_byte(project, layout):
         assert is_within(before, after) and text.count("\n") == text.count(line_end)
         listed = json.loads(text) if layout.startswith("{") else yaml.safe_load(text)
         assert {"id": "two-lines", "input": "Two\nlines"} in listed["cases"]
+
+
+@pytest.mark.parametrize("layout", [layout for layout in LAYOUTS if "# first" in layout or "[  #" in layout])
+def test_a_comment_stays_with_its_case(layout):
+    lines = insert_case(layout, {"id": "new"}).splitlines()
+    (new,) = [line for line in lines if "new" in line]
+    assert "#" not in new and "about a" not in "".join(lines[lines.index(new) :])
 
 
 def test_any_text_is_read_back_as_it_was_in_any_layout():
@@ -156,11 +215,12 @@ def test_earlier_turns_stay(project):
     assert last_case(project) == {"id": "late", "input": log["messages"]}
 
 
-def test_no_key_is_written_or_shown(project):
+@pytest.mark.parametrize("logged", [json.dumps, str, lambda record: {"message": f"sent {record}"}])
+def test_no_key_is_written_or_shown(project, logged):
     write(project)
     keys = [KEY, "sk-proj-" + "a1B2" * 8, "AIza" + "x9Y" * 12, "gate-9f8e7d6c5b4a"]
     body = chat(("user", "My keys:\n" + "\n".join(keys) + " for task-management-and-other-things-2"))
-    ran = add(project, {"headers": {"X-Api-Key": keys[-1]}, "body": body})
+    ran = add(project, logged({"headers": {"X-Api-Key": keys[-1]}, "body": body}))
     assert (
         last_case(project)["input"] == "My keys:" + "\n[key]" * 4 + " for task-management-and-other-things-2"
     )
@@ -172,9 +232,7 @@ def test_no_key_is_written_or_shown(project):
 @pytest.mark.parametrize(
     ("every_case", "options", "written", "said"),
     [
-        (None, [], {"checks": [{"min_length": 1}]}, "only holds its place"),
         (None, ["--expected", "hi"], {"expected": "hi", "checks": ["equals_expected"]}, "See its answer"),
-        (["equals_expected"], [], {"expected": "TODO"}, "Still to write: expected"),
         (
             [{"contains": "{order}"}],
             ["--var", "order=7"],
@@ -190,11 +248,51 @@ def test_what_is_still_to_be_written(project, every_case, options, written, said
 
 
 @pytest.mark.parametrize(
+    ("every_case", "what"),
+    [(None, "its check"), (["equals_expected"], '"expected"'), ([{"contains": "{order}"}], '"order"')],
+)
+def test_a_stand_in_stops_the_gate_until_it_is_replaced(project, model, every_case, what):
+    write(project, every_case=every_case)
+    project.commit({})
+    added = add(project, HELLO).output
+    line = re.search(r"Added to \S+:(\d+)", added)[1]
+    assert "the gate refuses the suite" in added
+    for command in ("check", "run"):
+        ran = project.cli(command)
+        assert ran.code == 2 and f'{SUITE}:{line}: case "hello" still has a stand-in for {what}' in ran.output
+    assert not model.calls
+    assert add(project, chat(("user", "Another"))).code == 0
+    project.write({SUITE: (project.root / SUITE).read_text().replace(STAND_IN, "ok")})
+    assert last_case(project)["id"] == "another"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "listed", "is_noted"),
+    [
+        ("Answer DONE or TODO.", [{"input": "a", "expected": "TODO"}], False),
+        ("Classify.", ["labels.csv"], False),
+        ("Classify.", [{"input": "a", "expected": "TODO"}], True),
+    ],
+)
+def test_todo_may_be_a_real_label(project, prompt, listed, is_noted):
+    project.write({"labels.csv": "input,expected\na,TODO\n"})
+    write(project, prompt, listed, every_case=["equals_expected"])
+    ran = project.cli("check")
+    assert ran.code == 0 and ("has the value TODO" in ran.output) == is_noted
+
+
+@pytest.mark.parametrize(
     ("prompt", "log", "message"),
     [
         (OLD_PROMPT, chat(("user", "a\n")), 'case "a" already sends'),
         (OLD_PROMPT, json.dumps(HELLO)[:-9], "no request"),
         (OLD_PROMPT, '{"a":' * 5000, "no request"),
+        (OLD_PROMPT, "{'a':" * 5000 + "1" + "}" * 5000, "no request"),
+        (OLD_PROMPT, str(HELLO)[:-9], "no request"),
+        (OLD_PROMPT, "{'messages': [{'role': 'user', 'content': <Text at 0x7f>}]}", "no request"),
+        (OLD_PROMPT, "{ messages: [ { role: 'user', content: [Array] } ] }", "no request"),
+        (OLD_PROMPT, {"file": "a.txt", "contents": "Hello"}, "no request"),
+        (OLD_PROMPT, {"model": "g", "contents": None}, "no request"),
         (OLD_PROMPT, f"{json.dumps(HELLO)}\n{json.dumps(chat(('user', 'b')))}", "holds 2 requests"),
         (OLD_PROMPT, chat(("system", "Be brief.")), "nothing but the prompt"),
         ("In {x}.", HELLO, "--var x=VALUE"),
