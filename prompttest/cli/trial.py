@@ -69,15 +69,15 @@ def try_command(**options: Any) -> None:
 
 def _suite_to_try(workspace: Workspace, options: dict[str, Any]) -> Suite:
     """Gives the suite with only the cases that are to run."""
+    from prompttest.onboard.new_case import typed_case, validated_but_for_stand_ins
+
     loaded = load_one(options["suite"], workspace)
     variables = read_variables(options["variables"])
     if options["input"] is None:
         if variables:
             raise input_error("--var is for the case that --input makes", "add --input TEXT")
-        suite = loaded.validated()
+        suite = validated_but_for_stand_ins(loaded)
         return replace(suite, cases=_named_cases(suite, options["case_ids"]) or _open_cases(suite))
-
-    from prompttest.onboard.new_case import typed_case
 
     case, skipped = typed_case(workspace.head_tree, loaded, well_formed(options["input"]), variables)
     for name in skipped:

@@ -261,6 +261,8 @@ def test_a_stand_in_stops_the_gate_until_it_is_replaced(project, model, every_ca
         ran = project.cli(command)
         assert ran.code == 2 and f'{SUITE}:{line}: case "hello" still has a stand-in for {what}' in ran.output
     assert not model.calls
+    project.cli("try", "--case", "hello")
+    assert len(model.calls) == 1
     assert add(project, chat(("user", "Another"))).code == 0
     project.write({SUITE: (project.root / SUITE).read_text().replace(STAND_IN, "ok")})
     assert last_case(project)["id"] == "another"
