@@ -2,27 +2,33 @@
 
 import posixpath
 from collections.abc import Sequence
+from difflib import get_close_matches
 from itertools import takewhile
 
 from prompttest.core.errors import input_error
 from prompttest.gate.workspace import Workspace
 from prompttest.repo.files import is_glob
 
+# Takes `promts` for a slip of `prompts`, but not `prompttest`.
+MIN_LIKENESS = 0.85
+
 
 def read_globs(written: Sequence[str], workspace: Workspace) -> list[str]:
     """Gives globs that run from the root. A folder stands for all the files in it.
 
-    Raises InputError for a folder or file that is not there, since a slip would leave the prompts unguarded.
+    Raises InputError for a slip, which would leave the prompts unguarded. Other folders may be yet to come.
     """
     globs = []
     for each in written:
         glob = posixpath.normpath(each.replace("\\", "/")).lstrip("/")
         fixed_part = "/".join(takewhile(lambda name: not is_glob(name), glob.split("/")))
         if fixed_part not in ("", ".") and not _exists(fixed_part, workspace):
-            raise input_error(
-                f'prompts names "{each}", but the repository has no {fixed_part}',
-                "write the path from the repository's root, or remove it",
-            )
+            meant = _folder_like(fixed_part, workspace.head_tree.paths)
+            if meant:
+                raise input_error(
+                    f'prompts names "{each}", but the repository has no {fixed_part}',
+                    f"did you mean {meant}? Paths run from the repository's root",
+                )
         globs.append(glob)
         if glob == fixed_part or each.endswith("/"):
             globs.append(posixpath.normpath(f"{glob}/**"))
@@ -33,3 +39,15 @@ def _exists(path: str, workspace: Workspace) -> bool:
     """At the head, or until this change."""
     paths = [*workspace.head_tree.starting_with(path), *workspace.changed]
     return any(other == path or other.startswith(f"{path}/") for other in paths)
+
+
+def _folder_like(missing: str, paths: list[str]) -> str | None:
+    """A folder that is spelled nearly like it, or has its name deeper down."""
+    folders = {}
+    for folder in sorted(set(map(posixpath.dirname, paths))):
+        while folder and folder.lower() not in folders:
+            folders[folder.lower()] = folder
+            folder = posixpath.dirname(folder)
+    alike = get_close_matches(missing.lower(), folders, n=1, cutoff=MIN_LIKENESS)
+    alike += [folder for folder in folders if folder.endswith(f"/{missing.lower()}")]
+    return folders[alike[0]] if alike else None

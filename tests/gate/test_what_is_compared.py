@@ -324,12 +324,17 @@ def test_prompts_may_be_spelled_as_paths_usually_are(project, glob):
     ]
 
 
-def test_a_slip_in_prompts_is_an_error_and_a_removed_folder_is_not(project):
-    project.commit({**BASE, "texts/old.md": "Be brief.\n"})
+@pytest.mark.parametrize("slip", ["src/text/*.md", "src/Texts/", "texts/**"])
+def test_a_slip_in_prompts_is_an_error(project, slip):
+    project.commit({**BASE, "src/texts/en/a.md": "Be brief.\n"})
+    ran = project.run("--all", "--prompts", slip)
+    assert ran.code == 2 and "did you mean src/texts?" in ran.output
+
+
+def test_prompts_may_name_a_folder_that_is_gone_or_yet_to_come(project):
+    project.commit({**BASE, "texts/old.md": "Be brief.\n", "text/a.md": "", "prompttest/a.md": ""})
     project.write({"texts/old.md": None})
-    assert project.run("--prompts", "texts/*.md", "--prompts", "**/*.prompty").code == 0
-    ran = project.run("--prompts", "text/*.md")
-    assert ran.code == 2 and 'prompts names "text/*.md", but the repository has no text' in ran.output
+    assert project.run("--prompts", "texts/*.md", "--prompts", "prompts/**", "--prompts", "**/*.x").code == 0
 
 
 @pytest.mark.parametrize("name", ["prompt.md", SUITE, "more.yaml"])
