@@ -46,7 +46,9 @@ def _reads_none(tree: Tree, path: str, changed: set[str]) -> bool:
     text = files.text(path)
     if _ESCAPE.search(text) or _ANCHOR.search(text):
         return False
-    for key, written in _TESTS.findall(text):
+    # Splitting gives other text, a key and its tests in turn.
+    parts = _TESTS.split(text)
+    for key, written in zip(parts[1::3], parts[2::3], strict=True):
         if key == "cases" and (_may_name_a_file(written, changed) or not _lists_only_mappings(written)):
             if not _lists_only_plain_datasets(written, files, path, changed):
                 return False
@@ -55,7 +57,7 @@ def _reads_none(tree: Tree, path: str, changed: set[str]) -> bool:
     if files.reads.touches(changed):
         return False
 
-    without_tests = EditedTree(tree, path, _TESTS.sub("", text).encode())
+    without_tests = EditedTree(tree, path, "".join(parts[::3]).encode())
     loaded = load_suite(without_tests, path, "", with_cases=False)
     if not loaded.suite or loaded.problems or loaded.reads.touches(changed):
         return False

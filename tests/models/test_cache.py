@@ -217,5 +217,6 @@ def test_a_run_with_no_affected_suite_imports_nothing_heavy(project):
         "jinja2",
         "jsonschema",
         "rich",
+        "prompttest.gate.baselines",
         "prompttest.gate.session",
     }
