@@ -62,8 +62,12 @@ class _Commands(click.Group):
             command.params.append(_VERBOSE)
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Here, because `--help` imports every command and is never invoked.
         collect_garbage_rarely()
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             # An Arabic answer must not crash a console that cannot show it.
             if isinstance(stream, io.TextIOWrapper):

@@ -148,7 +148,9 @@ def open_folder(suite: str | None) -> Workspace:
     folder = Path.cwd()
     if suite and is_suite(suite) and Path(suite).is_file():
         folder = Path(suite).parent.resolve()
-    return click.get_current_context().with_resource(Workspace.on_disk(folder, Path.cwd()))
+    workspace = click.get_current_context().with_resource(Workspace.on_disk(folder, Path.cwd()))
+    workspace.start_listing()
+    return workspace
 
 
 def _from_root(word: str, workspace: Workspace) -> str:

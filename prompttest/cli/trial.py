@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import as_completed
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,12 +21,11 @@ from prompttest.cli.output import say, say_all
 from prompttest.core import limits
 from prompttest.core.errors import Problems, input_error
 from prompttest.core.text import well_formed
-from prompttest.gate.comparison import Comparison
-from prompttest.gate.runner import Batch
-from prompttest.gate.runs import Run
-from prompttest.gate.session import Session
 from prompttest.gate.workspace import Workspace
-from prompttest.suite.types import Case, Suite
+
+if TYPE_CHECKING:
+    from prompttest.gate.runs import Run
+    from prompttest.suite.types import Case, Suite
 
 
 @click.command("try")
@@ -45,6 +44,11 @@ def try_command(**options: Any) -> None:
     """
     settings = settings_from(options)
     workspace = open_folder(options["suite"])
+    # Imported while git lists the repository's files.
+    from prompttest.gate.comparison import Comparison
+    from prompttest.gate.runner import Batch
+    from prompttest.gate.session import Session
+
     suite = _suite_to_try(workspace, options)
     comparison = Comparison(replace(suite, rule=replace(suite.rule, runs=options["runs"])))
     by_case: dict[str, list[Run]] = {}
@@ -67,7 +71,7 @@ def try_command(**options: Any) -> None:
         sys.exit(3)
 
 
-def _suite_to_try(workspace: Workspace, options: dict[str, Any]) -> Suite:
+def _suite_to_try(workspace: Workspace, options: dict[str, Any]) -> "Suite":
     """Gives the suite with only the cases that are to run."""
     from prompttest.onboard.new_case import typed_case, validated_but_for_stand_ins
 
@@ -86,14 +90,14 @@ def _suite_to_try(workspace: Workspace, options: dict[str, Any]) -> Suite:
     return replace(loaded.suite, cases=(*_named_cases(loaded.suite, options["case_ids"]), case))
 
 
-def _open_cases(suite: Suite) -> tuple[Case, ...]:
+def _open_cases(suite: "Suite") -> tuple["Case", ...]:
     cases = tuple(case for case in suite.cases if not case.held_out)
     if not cases:
         raise input_error("every case is held out", "try a message of your own with --input", suite.path)
     return cases
 
 
-def _named_cases(suite: Suite, ids: Sequence[str]) -> tuple[Case, ...]:
+def _named_cases(suite: "Suite", ids: Sequence[str]) -> tuple["Case", ...]:
     by_id = {case.id: case for case in suite.cases}
     problems = Problems()
     for case_id in ids:
@@ -107,7 +111,7 @@ def _named_cases(suite: Suite, ids: Sequence[str]) -> tuple[Case, ...]:
     return tuple(by_id[case_id] for case_id in dict.fromkeys(ids))
 
 
-def _nearest_id(word: str, suite: Suite) -> str:
+def _nearest_id(word: str, suite: "Suite") -> str:
     ids = [case.id for case in _open_cases(suite)]
     # A derived id is long, so people type its start.
     holding_it = [case_id for case_id in ids if word.lower() in case_id.lower()]
