@@ -49,7 +49,7 @@ def compare_command(**options: Any) -> None:
     settings = settings_from(options)
     workspace = open_folder(options["suite"])
     suite = one_suite(options["suite"], workspace)
-    refuse_overwriting(outputs, [suite], workspace)
+    refuse_overwriting(outputs, workspace)
     if not options["held_out"] and all(case.held_out for case in suite.cases):
         raise input_error("every case is held out", "leave out --no-held-out", suite.path)
     rivals = read_rivals(suite, [*options["models"], *options["more_models"]], Files(workspace.head_tree))

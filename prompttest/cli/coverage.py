@@ -36,7 +36,7 @@ def coverage_command(**options: Any) -> None:
     require_writable([options["json"], options["html"]])
     workspace = open_workspace()
     prompts = [Variants(suite, options["held_out"]) for suite in chosen_suites(options["suites"], workspace)]
-    refuse_overwriting([options["json"], options["html"]], [each.suite for each in prompts], workspace)
+    refuse_overwriting([options["json"], options["html"]], workspace)
     for each in prompts:
         say(
             f"{each.suite.name}: {plural(len(each.without_each), 'instruction')}",

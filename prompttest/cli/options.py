@@ -206,17 +206,24 @@ def plan_from(options: dict[str, Any], workspace: Workspace) -> "Plan":
     return make_plan(workspace, scope, lambda tag: local_records(workspace.repository, tag).get(tag))
 
 
-def refuse_overwriting(
-    outputs: Iterable[Path | None], suites: Iterable["Suite"], workspace: Workspace
-) -> None:
-    """Raises InputError if a report would replace a suite, its prompt or its cases."""
-    existing = [path for path in outputs if path and path.is_file()]
-    if not existing:
+def refuse_overwriting(outputs: Iterable[Path | None], workspace: Workspace) -> None:
+    """Raises InputError if a report would replace any suite, its prompt or its cases."""
+    root = workspace.repository.root.resolve()
+    existing = [path.resolve() for path in outputs if path and path.is_file()]
+    replaced = {path.relative_to(root).as_posix() for path in existing if path.is_relative_to(root)}
+    if not replaced:
         return
+    from prompttest.gate.untouched import is_untouched
+
     sources = set(workspace.names)
-    for suite in suites:
-        sources.update(suite.configuration.prompt.sources, (case.path for case in suite.cases))
-    files = {(workspace.repository.root / source).resolve() for source in sources}
-    for path in existing:
-        if path.resolve() in files:
+    maybe_reading = [
+        path for path in workspace.names if not is_untouched(workspace.head_tree, path, replaced)
+    ]
+    for loaded in workspace.load(maybe_reading) if maybe_reading else []:
+        if loaded.suite:
+            sources.update(
+                loaded.suite.configuration.prompt.sources, (case.path for case in loaded.suite.cases)
+            )
+    for path in sorted(sources):
+        if (root / path).resolve() in existing:
             raise input_error(f"the report would replace {path}, which is under test", "give it another name")

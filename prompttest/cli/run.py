@@ -50,7 +50,7 @@ def run_command(**options: Any) -> None:
             f"nothing to compare: there is no change from {base}",
             "name the accepted version with --base, such as --base HEAD~1, or run every suite with --all",
         )
-    refuse_overwriting(reports.values(), [comparison.suite for comparison in plan.comparisons], workspace)
+    refuse_overwriting(reports.values(), workspace)
     if options["shard"]:
         _fetch_shard(plan, settings, options["shard"], reports)
         return

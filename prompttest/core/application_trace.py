@@ -13,5 +13,7 @@ class ApplicationTrace:
     served_models: frozenset[tuple[str, str]] = frozenset()
     # The repository's files that it opened, and that its code's hash does not cover.
     unwatched_files: frozenset[str] = frozenset()
+    # The files that it opened, in the checkout or its copy, and that git ignores.
+    ignored_files: frozenset[str] = frozenset()
     # Those that the change touches. Both versions ran on the dependencies that are installed now.
     changed_lock_files: tuple[str, ...] = ()

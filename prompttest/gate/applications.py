@@ -20,6 +20,8 @@ MIN_SHARE_OF_CASES = 0.25
 MAX_COMPARED_CASES = 200
 MAX_DIFF_LINES = 200
 CONTEXT_LINES = 2
+# Such as a module with the version number, which code commonly does without.
+_GENERATED_CODE = (".py", ".pyc")
 
 
 def with_application(result: SuiteResult, comparison: Comparison, cases: Sequence[CaseRuns]) -> SuiteResult:
@@ -28,7 +30,7 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     if not candidate:
         return result
     baseline = [trace for each in cases for trace in _traces(each.baseline)]
-    findings = list(result.findings)
+    findings = [*result.findings, *_data_that_the_baseline_lacks(result, baseline, candidate)]
     if not comparison.record:
         # An application may use several models, so only those under one name are compared.
         findings = [finding for finding in findings if finding.kind != "served_model"]
@@ -49,6 +51,21 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
 
 def _traces(runs: VersionRuns | None) -> list[ApplicationTrace]:
     return [run.application for run in runs.all if run.application] if runs else []
+
+
+def _data_that_the_baseline_lacks(
+    result: SuiteResult, baseline: Sequence[ApplicationTrace], candidate: Sequence[ApplicationTrace]
+) -> list[Finding]:
+    """A baseline that carries on without its data may fail a case for that, and hide a regression."""
+    read = {path for trace in candidate for path in trace.ignored_files if not path.endswith(_GENERATED_CODE)}
+    lacking = sorted(read.difference(*(trace.ignored_files for trace in baseline)))
+    if not baseline or not lacking or not any(case.outcome == "still_failing" for case in result.cases):
+        return []
+    message = (
+        f"Cases fail on both versions, but only the candidate read {some(lacking)}, which git ignores. "
+        "The baseline's copy has no ignored files; give such data's full path in a variable of its own"
+    )
+    return [Finding("blind", message)]
 
 
 def _served_model_changes(traces: Sequence[ApplicationTrace]) -> list[Finding]:

@@ -25,14 +25,12 @@ def compare_suites(
     base = workspace.base_tree
     earlier, renames = {}, {}
     if base:
-        for suite in suites:
-            if base.kind(suite.path):
-                earlier[suite.path] = load_suite(
-                    base, suite.path, suite.name, later_check_data=suite.check_data
-                )
-        new = [suite for suite in suites if suite.path not in earlier]
+        new = [suite for suite in suites if not base.kind(suite.path)]
         renames = find_renames(new, gone, base, workspace.head_tree)
-        earlier |= {path: rename.old for path, rename in renames.items()}
+        for suite in suites:
+            path = renames[suite.path].old.path if suite.path in renames else suite.path
+            if base.kind(path):
+                earlier[suite.path] = load_suite(base, path, suite.name, later_check_data=suite.check_data)
     return [
         _compare(suite, earlier.get(suite.path), workspace, with_held_out, archive) for suite in suites
     ], renames

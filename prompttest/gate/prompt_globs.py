@@ -30,9 +30,10 @@ def read_globs(written: Sequence[str], workspace: Workspace) -> list[str]:
                     f"did you mean {meant}? Paths run from the repository's root",
                 )
         globs.append(glob)
-        if glob == fixed_part or each.endswith("/"):
+        if not is_glob(posixpath.basename(glob)) or each.endswith("/"):
             globs.append(posixpath.normpath(f"{glob}/**"))
-    return globs
+    # Brackets may be part of a name, as in Next.js's app/[locale].
+    return globs + [glob.replace("[", "[[]") for glob in globs if "[" in glob]
 
 
 def _exists(path: str, workspace: Workspace) -> bool:

@@ -4,6 +4,7 @@ A check or a Python application tells us what it opens. For any other, the evide
 """
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -53,16 +54,22 @@ def files_of_checks(
     prompt, model = suite.configuration.prompt, suite.configuration.model
     checked_before = comparison.before.check_functions if comparison.before else []
     listed = set(map(files.resolve, (*suite.depends_on, *model.watched)))
+    listed_before = comparison.before.depends_on if comparison.before else ()
+    deleted = [path for path in listed_before if path in workspace.changed and not files.tree.kind(path)]
     findings = []
     for function, paths in opened.items():
         entry = function.rpartition(":")[0]
-        covered = {suite.path, prompt.path, entry, *imported_files(files, entry), *suite.check_data}
+        covered = {suite.path, prompt.path, *prompt.sources, *suite.check_data}
+        covered |= {entry, *imported_files(files, entry)}
         data = paths.intersection(files.tree.paths) - {files.resolve(path) for path in covered if path}
         findings += _not_watched(f"The check {function} opened", data - listed, suite)
         # An application's files are no part of a check's id, so only the run shows that the check reads one.
-        edited = sorted(data & listed & workspace.changed)
+        edited = data & listed & workspace.changed
+        # A check that reads a whole folder never opens the file that was deleted from it.
+        folders = set(map(posixpath.dirname, data & listed))
+        edited |= {path for path in deleted if posixpath.dirname(path) in folders}
         if edited and function in checked_before:
-            findings.append(Finding("weakened", f"Check {function} edited: it reads {some(edited)}"))
+            findings.append(Finding("weakened", f"Check {function} edited: it reads {some(sorted(edited))}"))
     return findings
 
 
@@ -108,9 +115,9 @@ def _sources_of(sent_lines: list[str], suite: Suite, watched: set[str], workspac
         return set()
     files = Files(workspace.head_tree)
     watched_text = _watched_text(suite, watched, files)
-    watched_lines = set(_lines([watched_text]))
+    watched_lines, watched_letters = set(_lines([watched_text])), _letters(watched_text)
     pieces = _pieces([line for line in sent_lines if line not in watched_lines])
-    unexplained = [piece for piece in pieces if piece not in watched_text]
+    unexplained = [piece for piece in pieces if _letters(piece) not in watched_letters]
     if not unexplained:
         return set()
 
@@ -118,7 +125,7 @@ def _sources_of(sent_lines: list[str], suite: Suite, watched: set[str], workspac
     found = workspace.repository.files_containing(_spread(unexplained, MAX_SEARCHED_PIECES), workspace.head)
     for path in [path for path in found if path not in watched][:MAX_COMPARED_FILES]:
         own = _pieces(_lines([_text_of(files, path)]))
-        sent_from_here = sum(piece in sent_text and piece not in watched_text for piece in own)
+        sent_from_here = sum(piece in sent_text and _letters(piece) not in watched_letters for piece in own)
         # A page of the docs or a test that quotes the prompt has much else.
         if 2 * sent_from_here >= len(own) > 0:
             sources.add(path)
@@ -129,6 +136,11 @@ def _text_of(files: Files, path: str) -> str:
     with suppress(InputError):
         return files.text(path)
     return ""
+
+
+def _letters(text: str) -> str:
+    """Drops the quotes, commas and escapes that source code puts between the parts of a text."""
+    return re.sub(r"\\[nt]|\W", "", text)
 
 
 def _lines(texts: Iterable[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from prompttest.checks.judge import judge_id
 from prompttest.core.ids import short_id
@@ -55,11 +56,13 @@ def successors_of(before: Suite, after: Suite) -> dict[str, Case]:
     derived = [old for old in before.cases if old.origin.has_derived_id]
     if not derived and len(found) == len(before.cases):
         return found
-    # A case that only has a new id is still there.
-    with_new_id = {case.content_id: case for case in after.cases if case.id not in found}
-    for old in before.cases:
-        if old.id not in found and old.content_id in with_new_id:
-            found[old.id] = with_new_id[old.content_id]
+    # A case that has a new id is still there.
+    with_new_id = [case for case in after.cases if case.id not in found]
+    for key in (attrgetter("content_id"), _input_of):
+        by_key = {key(case): case for case in with_new_id}
+        for old in before.cases:
+            if old.id not in found and key(old) in by_key:
+                found[old.id] = by_key[key(old)]
     # A derived id changes when the prompt starts to read another column, but the case is still there.
     by_content = {case.content_id: case for case in after.cases}
     by_input = {_input_of(case): case for case in after.cases}

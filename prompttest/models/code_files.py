@@ -11,6 +11,7 @@ _HOME = r"~|\$HOME|\$\{HOME\}"
 _BEFORE_PATH = r"(?<![\w.}])(?<!:/)"
 # A path may be one of a list, or stand among options. A space within it is followed by a word.
 _REST_OF_PATH = r"""(?:[^\s:;,="')}\]]| \w)*"""
+MAX_WORDS_IN_PATH = 20
 _NOT_DATA = {"__pycache__", ".DS_Store", "node_modules", ".venv"}
 
 
@@ -28,7 +29,7 @@ class CodeFiles:
     def redirect(self, text: str) -> str:
         """Makes the absolute paths in a setting lead to the copy, where they name the repository's files."""
         start = rf"{re.escape(str(self.checkout))}|(?:{_HOME})?/(?!/)"
-        return re.sub(f"{_BEFORE_PATH}(?:{start}){_REST_OF_PATH}", lambda path: self._in_copy(path[0]), text)
+        return re.sub(f"{_BEFORE_PATH}(?:{start}){_REST_OF_PATH}", self._redirect_match, text)
 
     def redirect_file(self, file: Path) -> None:
         """Redirects the paths in one of the copy's `.env` files."""
@@ -44,8 +45,15 @@ class CodeFiles:
         paths = [path for path in map(Path, opened) if path.is_relative_to(self.checkout)]
         return {path.relative_to(self.checkout).as_posix() for path in paths}
 
+    def _redirect_match(self, match: re.Match[str]) -> str:
+        """A space may end the path or be part of it, so it is the longest beginning that exists."""
+        words = match[0].split(" ")
+        beginnings = (" ".join(words[:count]) for count in range(min(len(words), MAX_WORDS_IN_PATH), 0, -1))
+        written = next((each for each in beginnings if os.path.lexists(_expanded(each))), match[0])
+        return self._in_copy(written) + match[0].removeprefix(written)
+
     def _in_copy(self, written: str) -> str:
-        path = Path(re.sub(f"^(?:{_HOME})", lambda _: os.path.expanduser("~"), written))  # noqa: PTH111
+        path = _expanded(written)
         # Links are followed only as far as the checkout, since the change may edit those inside it.
         for folder in (*reversed(path.parents), path):
             if not os.path.lexists(folder):
@@ -62,18 +70,26 @@ class CodeFiles:
         # A pattern, or a file that is yet to be written, goes with its folder.
         while not os.path.lexists(self.checkout / path) and not os.path.lexists(self.root / path):
             path = path.parent
-        if _has_any(path, self.differing):
+        if _has_any(path, self.differing & self.own):
             return True
-        return _has_any(path, self.own) and not self._lacks_data_in(path)
+        # A file that is only new, such as a stray note, is not worth the loss of the data beside it.
+        return _has_any(path, self.own | self.differing) and not self._lacks_data_in(path)
 
     def _lacks_data_in(self, path: Path) -> bool:
         """Whether the checkout has more in this folder than the copy, such as an index that git ignores."""
         for folder, folders, files in os.walk(self.checkout / path):
             folders[:] = set(folders) - _NOT_DATA
-            copied = self.root / Path(folder).relative_to(self.checkout)
-            if not all(os.path.lexists(copied / name) for name in {*folders, *files} - _NOT_DATA):
-                return True
+            inside = Path(folder).relative_to(self.checkout)
+            for name in {*folders, *files} - _NOT_DATA:
+                if not os.path.lexists(self.root / inside / name) and not _has_any(
+                    inside / name, self.differing
+                ):
+                    return True
         return False
+
+
+def _expanded(written: str) -> Path:
+    return Path(re.sub(f"^(?:{_HOME})", lambda _: os.path.expanduser("~"), written))  # noqa: PTH111
 
 
 def _has_any(path: Path, files: Iterable[str]) -> bool:

@@ -144,8 +144,8 @@ def _read_suite(
         if prompt and model and not model.is_application:
             check_data = _hashes_of(later_check_data, files) | dependencies
             # A listed folder may hold these too, and their edits are no edits of a check.
-            for path in (fields.path, prompt.path):
-                check_data.pop(path, None)
+            for tested in (fields.path, prompt.path, *prompt.sources):
+                check_data.pop(tested, None)
         cases = read_cases(fields, files, problems, variables, prompt, check_data)
     if not prompt or not model:
         return None

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 from prompttest.core.answer import Answer
 from prompttest.core.application_trace import ApplicationTrace
@@ -84,7 +85,9 @@ class ApplicationTarget(Target):
         opened = outcome.opened_files or frozenset()
         in_checkout = self.resources.code[calls.side].files.in_checkout(opened)
         unwatched = (opened | in_checkout) - request.model.watched
-        trace = replace(trace, unwatched_files=unwatched & version.surroundings.tracked_files)
+        tracked = version.surroundings.tracked_files
+        ignored = frozenset(path for path in unwatched - tracked if not Path(path).is_absolute())
+        trace = replace(trace, unwatched_files=unwatched & tracked, ignored_files=ignored)
         if recording.occurrences:
             if calls.first_call.repeat_id == FIRST_RUN:
                 prompts = map(self.resources.secrets.hide, prompts_in(recording.answered))

@@ -58,6 +58,7 @@ def test_a_weaker_test_needs_acceptance(project, before, after, finding):
         {"pass_rule": {"runs": 10}},
         {"vars": {"added": "x"}},
         {"cases": [{**case, "id": f"new-{case['id']}"} for case in CASES]},
+        {"cases": [{**case, "id": f"new-{case['id']}", "critical": True} for case in CASES]},
     ],
 )
 def test_a_stricter_test_needs_none(project, after):

@@ -354,3 +354,18 @@ def test_the_report_says_that_the_baseline_gets_an_edited_variable_too(project):
     project.write({SUITE: suite_text(cases("a"), vars={"rule": "Be rude."})})
     ran = project.run()
     assert ran.code == 1 and "Both versions ran with the new value of rule" in ran.output
+
+
+@pytest.mark.parametrize("glob", ["apps/*/[locale]/texts", "apps/web/[locale]/texts/", "apps/**/texts"])
+def test_prompts_may_name_a_folder_behind_a_glob_or_brackets(project, glob):
+    project.commit(BASE)
+    project.write({"apps/web/[locale]/texts/new.md": "Be brief.\n"})
+    assert project.run("--prompts", glob).verdict == "needs_acceptance"
+
+
+def test_a_report_replaces_an_earlier_one_but_no_file_of_an_unaffected_suite(project):
+    project.commit(BASE)
+    project.write({"report.md": "An earlier report."})
+    assert project.run("--markdown", "report.md").code == 0
+    assert project.run("--markdown", "prompt.md").code == 2
+    assert (project.root / "prompt.md").read_text() == OLD_PROMPT

@@ -137,3 +137,36 @@ def test_which_paths_lead_to_the_copy(tmp_path, monkeypatch, written, expected):
 
     files = CodeFiles(copy, shop, frozenset(own), differing=frozenset(["prompts/p.md"]))
     assert files.redirect(filled(written)) == filled(expected or written)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stray_file_beside_ignored_data_does_not_take_it_from_the_baseline(project, kind):
+    commit_shop(project, kind)
+    project.write({"prompts/p.md": "wrong", "data/notes/today.txt": "Call back."})
+    assert texts(project.run()) == ["ok!", "wrong!"]
+
+
+def test_a_path_ends_at_a_space_unless_it_exists_with_it(tmp_path):
+    checkout, copy = tmp_path / "the shop", tmp_path / "copy"
+    for root in (checkout, copy):
+        (root / "my texts").mkdir(parents=True)
+        (root / "my texts/p.md").write_text("")
+    files = CodeFiles(copy, checkout, frozenset({"my texts/p.md"}), frozenset({"my texts/p.md"}))
+    line = "app --root {0} answer --texts {0}/my texts now"
+    assert files.redirect(line.format(checkout)) == line.format(copy)
+
+
+def test_a_baseline_that_carries_on_without_its_data_hides_no_regression(project):
+    source = """import os
+def answer(request):
+    if request["messages"][-1]["content"] == "greeting":
+        return "ok"
+    return open("p.md").read() + open("index").read() if os.path.exists("index") else "Not found."
+"""
+    files = {"app.py": source, "p.md": "ok", "index": "!", ".gitignore": "index\n"}
+    commit_app(project, files, ids=["greeting", "question"], depends_on=["p.md"])
+    project.write({"p.md": "ok, too"})
+    assert project.run().verdict == "pass"
+    project.write({"p.md": "wrong"})
+    ran = project.run()
+    assert ran.code == 1 and "only the candidate read index, which git ignores" in ran.findings[0]

@@ -95,3 +95,28 @@ def test_depends_on_is_refused_where_no_code_could_read_the_files(project, check
     project.commit({**FILES, SUITE: suite_with(check, depends_on=["banned.txt"])})
     ran = project.cli("check")
     assert ran.code == 2 and "or for checks in a Python or JavaScript file" in ran.output
+
+
+def test_deleting_a_file_from_a_folder_that_a_check_reads_needs_acceptance(project):
+    check = """import glob
+def clean(answer, variables):
+    return all(open(file).read() not in answer for file in glob.glob("no/*"))
+"""
+    files = {**FILES, "app.py": "def answer(request): return open('prompt.md').read()", "checks.py": check}
+    files |= {"no/a.txt": "refund", "no/b.txt": "fool"}
+    commit_app(project, files, every_case=[IN_PYTHON], depends_on=["prompt.md", "no/"])
+    project.write({"prompt.md": "Have a refund.", "no/a.txt": None})
+    assert project.run().findings == ["Check checks.py:clean edited: it reads no/a.txt"]
+
+
+def test_a_check_may_open_a_file_that_the_prompt_includes(project):
+    suite = suite_with(IN_PYTHON, template="jinja", vars={"list": "tone.md"})
+    project.commit({**FILES, "prompt.md": 'Hi. {% include "tone.md" %}', "tone.md": "Be nice.", SUITE: suite})
+    project.write({"tone.md": "Be kind."})
+    assert project.run().verdict == "pass"
+
+
+def test_a_suite_may_be_renamed_while_its_checks_data_is_listed(project):
+    project.commit({**FILES, SUITE: suite_with(IN_PYTHON)})
+    project.write({SUITE: None, "help.prompttest.yaml": suite_with(IN_PYTHON, depends_on=["banned.txt"])})
+    assert project.run().verdict == "pass"

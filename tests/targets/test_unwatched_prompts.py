@@ -87,3 +87,9 @@ def test_text_that_the_suite_hands_over_is_no_finding(project):
     commit_command(project, "('Policy: ' + ' '.join(request['vars']['policy'].split()))", files, cases=listed)
     ran = project.run("--all")
     assert (ran.verdict, ran.findings) == ("pass", [])
+
+
+def test_a_snapshot_of_a_prompt_that_the_code_joins_from_short_lines_is_no_finding(project):
+    lines = textwrap.wrap(PROMPT, 30)
+    commit_command(project, f"' '.join({json.dumps(lines, indent=1)})", {"snapshot.txt": " ".join(lines)})
+    assert project.run("--all").verdict == "pass"
