@@ -12,6 +12,7 @@ from tests.support.suites import MODEL, ONE_CASE, load, refusal, sent
 KIND = [("system", "Be kind."), ("user", "Hi")]
 PY_TEXT = 'P = "Be kind."\n'
 PY_LIST = 'P = [{"role": "system", "content": "Be kind."}]\n'
+PY_DICT = 'P = {"a": "Be kind.", "b": "x"}\n'
 PY_CLASS = 'class Bot:\n    P = "Be kind."\n'
 JS_TEXT = 'let P = "Be kind.";\n'
 JS_LIST = 'const P = [{ role: "system", content: "Be kind." }];\n'
@@ -73,6 +74,17 @@ PY_MUTATIONS = [
     "random.shuffle(P)",
     "list.append(P, x)",
     "P.messages.append(x)",
+    "[m.pop('content') for m in P]",
+    "[P.pop() for P in x]\n[0 for P in [P.pop()]]",
+    "m = P\nif x: m = m + x\nm.append(x)",
+    "m = P\nm = m + x\nm[0]['content'] = 'a'",
+    "m = P\nn = m\nm = m + x\nn.append(x)",
+    "m = []\nfor a in x:\n    m.append(a)\n    m = P",
+    "m = []\ndef f():\n    global m\n    m = P\nm = []\nf()\nm.append(x)",
+    "def f(m):\n    m.append(x)\n    m = list(m)\nf(P)",
+    "m = P.copy()\nm.append(x)\nlast = m.pop()\nm[-1]['content'] = 'a'",
+    "m = P.copy()\nif x: m.append(x)\nm[len(m) - 1]['content'] = 'a'",
+    "P[0].pop('content')",
 ]
 JS_REBINDINGS = [
     "P = 'a';",
@@ -108,6 +120,18 @@ JS_MUTATIONS = [
     "for (const m of P) m.content += 'a';",
     "function add(ms) { ms.push(x); } add(P);",
     "class C { m = P; add() { this.m.push(x); } }",
+    "P.at(-1).content = 'a';",
+    "const m = [...x, ...P]; m.at(-1).content = 'a';",
+    "const m = [x, P[0]]; m[m.length - 1].content = 'a';",
+    "const m = [...P, x]; m.at(-2).content = 'a';",
+    "const m = [...P, ...x]; m[x.length - 1].content = 'a';",
+    "const m = []; m.push(x); if (x) m.push(...P); m.at(-1).content = 'a';",
+    "x.concat(P).forEach((m) => { m.content = 'a'; });",
+    "let m = P; m = m.concat(x); m[0].content = 'a';",
+    "let m = P; if (x) m = m.concat(x); m.push(x);",
+    "let m; m = []; while (x) { m.push(x); m = P }",
+    "let m = P; add(); m = []; function add() { m.push(x); }",
+    "let m; const reset = () => { m = P; }; m = []; reset(); m.push(x);",
 ]
 CHANGED = [
     *(("p.py:P", PY_TEXT + line) for line in PY_REBINDINGS),
@@ -119,6 +143,16 @@ CHANGED = [
     ("p.py:P", "P = PromptTemplate.from_template('a')\nP.template = 'b'"),
     ("p.py:P", "def dedent(a): return 'b'\nP = dedent('a')"),
     ("p.py:P.a", "P = {'a': 'a'}\nP |= x"),
+    *(
+        ("p.py:P.a", f"{PY_DICT}P.{call}")
+        for call in ("pop('a')", "pop(x)", "update(b=1, a=x)", "update(**x)")
+    ),
+    *(("p.py:P.a", f"{PY_DICT}P.update({each})") for each in ("x, b=1", "{'a': x}", "{x: 1}", "{**x}")),
+    ("p.py:P.1", "P = ['a', 'b', 'c']\nP.pop(0)"),
+    *(
+        ("p.ts:P.a", f"{JS_OBJECT}Object.assign(P, {{ c: 1 }}, {{ {each} }});")
+        for each in ("a", "...x", "[x]: 1")
+    ),
     ("p.py:P.a", "P = {}\nP['a'] = 'a'"),
     ("p.py:ask", "def ask(): return 'a'\nask = wrap(ask)"),
     ("p.py:ask", "def wrap(f): return g\n@wrap\ndef ask(): return 'a'"),
@@ -192,6 +226,22 @@ UNCHANGED = [
     ("p.js:P", "module.exports = {}; exports.P = 'a'; exports.P = 'Be kind.'; exports.Q = x;"),
     ("p.ts:Bot.P", "class Bot { static P = 'Be kind.'; constructor(o) { Object.assign(this, o); } }"),
     ("p.js:P", JS_TEXT + "exports.P = P; module.exports = { P };"),
+    ("p.py:P", PY_LIST + "def f(m):\n    out = [dict(m) for m in P]\n    m.pop('id')"),
+    ("p.py:P", PY_LIST + "out = [dict(m) for m in P]\nfor m in x: m.pop('id')"),
+    ("p.py:P", PY_LIST + "def f():\n    for m in x: m.pop('id')\n    for m in P: print(m)"),
+    ("p.py:P", PY_LIST + "def f():\n    m = P\n    m = m + x\n    m.append(x)"),
+    ("p.py:P", PY_LIST + "m = P\nif x:\n    m = m + x\n    def f(): m.append(x)"),
+    ("p.py:P", PY_LIST + "m = P + x\nm[len(m) - 1]['content'] += 'a'"),
+    ("p.py:P", PY_LIST + "m = P.copy()\nm.append(x)\nm[-1]['content'] += 'a'"),
+    ("p.py:P.a", PY_DICT + "P.update(c=1)\nP.update({'c': 1})\nP.pop('b')\nP.setdefault('c', x)"),
+    ("p.ts:P", JS_LIST + "const m = [...P, ...x]; m.at(-1).content += x; m[m.length - 1].content += x;"),
+    ("p.ts:P", JS_LIST + "const m = P.concat(x); const last = m.at(-1); last.content += x;"),
+    ("p.ts:P", JS_LIST + "const m = [...P]; m.push(x); m.at(-1).content += x;"),
+    (
+        "p.ts:P",
+        JS_LIST + "function f() { let m = P; m = m.concat(x); m.push(x); x.forEach((a) => m.push(a)); }",
+    ),
+    ("p.ts:P.a", JS_OBJECT + "Object.assign(P, { c: 1 }, { 'b': x }); Object.defineProperty(P, 'c', x);"),
 ]
 
 
@@ -245,6 +295,8 @@ def test_what_is_read_is_what_python_gives():
         *("for {a} in {b}: pass", "[{a} for {a} in {b}]", "({a} := {b})"),
         "def f():\n    global {a}\n    {a} = {b}\nf()",
         "def g({a}):\n    {a} += 's'\ng({b})",
+        "for _ in 'ab':\n    {a}.append('r')\n    {a} = {b}",
+        "if len({b}) > 1: {a} = {b}[:]",
     ]
     rng, read = random.Random(1), 0
     for _ in range(1500):

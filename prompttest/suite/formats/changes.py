@@ -3,20 +3,20 @@
 A change is followed back through aliases: after `rules = PROMPT`, `rules.append(x)` changes PROMPT.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from prompttest.core.nodes import Fields, Items, Node, Text
+from prompttest.suite.formats.versions import Position, Versions
 
 # The way into a list or a mapping. None is a key that only running the file could tell.
 Keys: TypeAlias = tuple[str | None, ...]
-# A line and a column.
-Position: TypeAlias = tuple[int, int]
 
 # The key of an item that was put into a list. It stands for any index but one from the end, where the
 # application puts the user's message.
 ADDED = "<added>"
+LAST = "-1"
 # Aliases can form a cycle. Past these, a change is taken to reach more than it may.
 _MAX_KEYS = 8
 _MAX_EXACT_CHANGES = 200
@@ -49,7 +49,9 @@ class Changes:
 
     def __init__(self) -> None:
         self._changes: dict[Hashable, set[tuple[Keys, Site]]] = defaultdict(set)
-        self._aliases: dict[Hashable, set[tuple[Keys, Place]]] = defaultdict(set)
+        # By variable, and then by the first key under which it holds something. None is any key.
+        self._aliases: dict[Hashable, dict[str | None, set[tuple[Keys, Place]]]] = defaultdict(dict)
+        self.versions = Versions()
 
     def add_assignment(self, place: Place, site: Site) -> None:
         self._changes[place.variable].add((place.keys, site))
@@ -59,34 +61,58 @@ class Changes:
             self.add_assignment(owner.at(key), site)
 
     def add_alias(self, holder: Place, held: Place) -> None:
-        self._aliases[holder.variable].add((holder.keys, held))
+        key = holder.keys[0] if holder.keys and holder.keys[0] != ADDED else None
+        self._aliases[holder.variable].setdefault(key, set()).add((holder.keys, held))
+
+    def add_last_item(self, owner: Place, start: Position, end: Position) -> Place:
+        """Gives a place for what is a list's last item from `start` to `end`, as after an `append`."""
+        return Place(self.versions.add(owner.at(LAST), start, end))
+
+    def forget_last_item(self, owner: Place, position: Position) -> None:
+        """Notes that a list's last item may no longer be the one that was appended."""
+        self.add_alias(self.add_last_item(owner, position, position), owner.at(LAST))
+
+    def item(self, owner: Place, key: str | None, position: Position) -> Place:
+        last = self.versions.at(owner.at(key), position)
+        return Place(last) if last else owner.at(key)
 
     def resolve(self) -> None:
         """Adds to each variable the changes that are made through its aliases."""
+        for holder, version in self.versions.aliases():
+            self.add_alias(Place(holder), Place(version))
         waiting = [(variable, *change) for variable, changes in self._changes.items() for change in changes]
+        added: Counter[Hashable] = Counter()
         # What stands for all of a variable's further changes, once it has too many.
         last_sites: dict[Hashable, Site] = {}
         while waiting:
             variable, keys, site = waiting.pop()
-            for holder_keys, held in self._aliases.get(variable, ()):
+            for holder_keys, held in self._aliases_under(variable, keys):
                 inside = keys[len(holder_keys) :]
                 if len(inside) < (2 if held.is_copy else 1) or not _may_match(keys, holder_keys):
                     continue
                 known = self._changes[held.variable]
                 change = ((*held.keys, *inside)[:_MAX_KEYS], site)
-                if len(known) > _MAX_EXACT_CHANGES:
+                if added[held.variable] > _MAX_EXACT_CHANGES:
                     last_site = last_sites.setdefault(held.variable, Site(site.position, in_function=True))
                     change = ((None,) * len(change[0]), last_site)
                 if change not in known:
                     known.add(change)
+                    added[held.variable] += 1
                     waiting.append((held.variable, *change))
+
+    def _aliases_under(self, variable: Hashable, keys: Keys) -> Iterator[tuple[Keys, Place]]:
+        """Yields the aliases that a change under these keys may pass through."""
+        by_key = self._aliases.get(variable, {})
+        for key in (keys[0], None) if keys and keys[0] is not None else by_key:
+            yield from by_key.get(key, ())
 
     def find(
         self, variable: Hashable, keys: Sequence[str], value: Node | None, since: Position = (0, 0)
     ) -> Position | None:
         """Finds the first change to `value`, which is what the variable held under `keys` from `since` on."""
         found = []
-        for changed, site in self._changes.get(variable, ()):
+        versions = (variable, *self.versions.of(variable))
+        for changed, site in (change for each in versions for change in self._changes.get(each, ())):
             # An index from the end may be any item.
             changed = tuple(None if key and key.startswith("-") else key for key in changed)
             is_in_time = site.in_function or site.position > since

@@ -10,11 +10,12 @@ from prompttest.core.nodes import Fields, Items, Node, Text
 from prompttest.core.text import clip, well_formed
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.formats import javascript_syntax as js
-from prompttest.suite.formats.changes import Changes, Position, has_words
+from prompttest.suite.formats.changes import Changes, has_words
 from prompttest.suite.formats.code_usage import engine_of_function
 from prompttest.suite.formats.interpolation import INTERPOLATED, interpolated
 from prompttest.suite.formats.javascript_changes import EXPORTS, INSTANCE, find_changes
 from prompttest.suite.formats.javascript_syntax import Syntax, children, field, line_of, text_of
+from prompttest.suite.formats.versions import Position
 from prompttest.suite.templates import too_long
 
 _TRIMS = {"trim": str.strip, "trimStart": str.lstrip, "trimEnd": str.rstrip}

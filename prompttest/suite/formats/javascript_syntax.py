@@ -45,6 +45,10 @@ def position_of(node: Syntax) -> tuple[int, int]:
     return line_of(node), node.start_point[1]
 
 
+def end_of(node: Syntax) -> tuple[int, int]:
+    return node.end_point[0] + 1, node.end_point[1]
+
+
 def field(node: Syntax, name: str) -> Syntax:
     """Gives a child by its name in the grammar. Raises LookupError."""
     child = node.child_by_field_name(name)
@@ -199,8 +203,24 @@ def key_of(member: Syntax) -> str | None:
     """Gives the key in `a.key`, `a["key"]` or `a[0]`. None is one that is computed."""
     if member.type == "member_expression":
         return text_of(field(member, "property"))
-    index = field(member, "index")
-    return name_of(index) if index.type in ("string", "number") else None
+    return key_in(field(member, "object"), field(member, "index"))
+
+
+def key_in(owner: Syntax, index: Syntax) -> str | None:
+    """Gives the key that an index stands for. That of the last item is "-1"."""
+    if index.type in ("string", "number"):
+        return name_of(index)
+    return "-1" if text_of(index).replace(" ", "") in ("-1", f"{text_of(owner)}.length-1") else None
+
+
+def keys_of(expression: Syntax) -> list[str | None]:
+    """Lists an object's keys. None stands for those that only running the file could tell."""
+    expression = unwrapped(expression)
+    if expression.type != "object":
+        return [None]
+    keys = list(members(expression))
+    is_open = len(keys) < len(children(expression)) or any(key.startswith("[") for key in keys)
+    return [None] if is_open else list(keys)
 
 
 def keyword_of(loop: Syntax) -> str | None:

@@ -12,7 +12,7 @@ from prompttest.core import limits
 from prompttest.core.errors import input_error, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text
 from prompttest.core.text import well_formed
-from prompttest.suite.formats.changes import Changes, Position, has_words
+from prompttest.suite.formats.changes import Changes, has_words
 from prompttest.suite.formats.code_usage import engine_of_function
 from prompttest.suite.formats.interpolation import interpolated
 from prompttest.suite.formats.python_changes import GLOBALS, find_changes
@@ -25,6 +25,7 @@ from prompttest.suite.formats.python_syntax import (
     parse_module,
 )
 from prompttest.suite.formats.structured import descend
+from prompttest.suite.formats.versions import Position
 from prompttest.suite.templates import too_long
 
 _TIDIERS: dict[str, Callable[[str], str]] = {
