@@ -17,6 +17,8 @@ Keys: TypeAlias = tuple[str | None, ...]
 # application puts the user's message.
 ADDED = "<added>"
 LAST = "-1"
+# A LangChain template's attributes that are not sent to the model.
+_LABELS = ("name", "metadata", "tags")
 # Aliases can form a cycle. Past these, a change is taken to reach more than it may.
 _MAX_KEYS = 8
 _MAX_EXACT_CHANGES = 200
@@ -44,13 +46,35 @@ class Site(NamedTuple):
     in_function: bool
 
 
+class _Aliases:
+    """What one variable holds, as a tree by key, so that a change meets only those that it may match."""
+
+    def __init__(self) -> None:
+        self._here: set[tuple[Keys, Place]] = set()
+        self._under: dict[str | None, _Aliases] = defaultdict(_Aliases)
+
+    def add(self, keys: Keys, held: Place) -> None:
+        node = self
+        for key in keys:
+            node = node._under[None if key == ADDED else key]
+        node._here.add((keys, held))
+
+    def above(self, keys: Keys) -> Iterator[tuple[Keys, Place]]:
+        """Yields what is held on the way to these keys."""
+        yield from self._here
+        if len(keys) < 2:
+            return
+        for key in self._under if keys[0] is None else (keys[0], None):
+            if key in self._under:
+                yield from self._under[key].above(keys[1:])
+
+
 class Changes:
     """Is told of a file's changes and aliases, then resolved, and then asked."""
 
     def __init__(self) -> None:
         self._changes: dict[Hashable, set[tuple[Keys, Site]]] = defaultdict(set)
-        # By variable, and then by the first key under which it holds something. None is any key.
-        self._aliases: dict[Hashable, dict[str | None, set[tuple[Keys, Place]]]] = defaultdict(dict)
+        self._aliases: dict[Hashable, _Aliases] = defaultdict(_Aliases)
         self.versions = Versions()
 
     def add_assignment(self, place: Place, site: Site) -> None:
@@ -61,8 +85,7 @@ class Changes:
             self.add_assignment(owner.at(key), site)
 
     def add_alias(self, holder: Place, held: Place) -> None:
-        key = holder.keys[0] if holder.keys and holder.keys[0] != ADDED else None
-        self._aliases[holder.variable].setdefault(key, set()).add((holder.keys, held))
+        self._aliases[holder.variable].add(holder.keys, held)
 
     def add_last_item(self, owner: Place, start: Position, end: Position) -> Place:
         """Gives a place for what is a list's last item from `start` to `end`, as after an `append`."""
@@ -86,7 +109,7 @@ class Changes:
         last_sites: dict[Hashable, Site] = {}
         while waiting:
             variable, keys, site = waiting.pop()
-            for holder_keys, held in self._aliases_under(variable, keys):
+            for holder_keys, held in self._aliases[variable].above(keys):
                 inside = keys[len(holder_keys) :]
                 if len(inside) < (2 if held.is_copy else 1) or not _may_match(keys, holder_keys):
                     continue
@@ -99,12 +122,6 @@ class Changes:
                     known.add(change)
                     added[held.variable] += 1
                     waiting.append((held.variable, *change))
-
-    def _aliases_under(self, variable: Hashable, keys: Keys) -> Iterator[tuple[Keys, Place]]:
-        """Yields the aliases that a change under these keys may pass through."""
-        by_key = self._aliases.get(variable, {})
-        for key in (keys[0], None) if keys and keys[0] is not None else by_key:
-            yield from by_key.get(key, ())
 
     def find(
         self, variable: Hashable, keys: Sequence[str], value: Node | None, since: Position = (0, 0)
@@ -136,7 +153,7 @@ def _reaches(keys: Keys, value: Node | None) -> bool:
     if not keys:
         return True
     key, rest = keys[0], keys[1:]
-    if value is None:
+    if value is None or (isinstance(value, Items) and key in _LABELS):
         return False
     if isinstance(value, Text):
         # A string cannot change, but the template object that holds it can.

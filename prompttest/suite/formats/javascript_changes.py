@@ -163,6 +163,8 @@ class _Scope:
                 self._hold_entry(place.at(None), argument)
             span = _rest_of_block(call) if method == "push" and arguments else None
             for place in self._places(owner):
+                if method in ("pop", "reverse", "sort"):
+                    self.changes.add_alias(place.at(LAST), place.at(None))
                 if span:
                     self._hold_entry(self.changes.add_last_item(place, *span), arguments[-1])
                 else:

@@ -93,7 +93,7 @@ class _Scope:
         member = js.members(expression).get(keys[0])
         if member is None:
             return None
-        overrider = js.overrider_of(expression, member)
+        overrider = js.overrider_of(expression, keys[0], member)
         if overrider:
             raise _Computed(overrider, self._path)
         scope = self._inside(expression) if expression.type in js.FUNCTIONS else self

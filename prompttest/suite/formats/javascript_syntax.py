@@ -216,6 +216,9 @@ def key_in(owner: Syntax, index: Syntax) -> str | None:
 def keys_of(expression: Syntax) -> list[str | None]:
     """Lists an object's keys. None stands for those that only running the file could tell."""
     expression = unwrapped(expression)
+    is_and = expression.type == "binary_expression" and text_of(field(expression, "operator")) == "&&"
+    if is_and or expression.type == "ternary_expression":
+        return [key for choice in children(expression)[1:] for key in keys_of(choice)]
     if expression.type != "object":
         return [None]
     keys = list(members(expression))
@@ -229,12 +232,14 @@ def keyword_of(loop: Syntax) -> str | None:
     return text_of(keyword) if keyword else None
 
 
-def overrider_of(container: Syntax, member: Syntax) -> Syntax | None:
+def overrider_of(container: Syntax, name: str, member: Syntax) -> Syntax | None:
     """Finds a spread or a computed key that may put another value under this member's key."""
     container = result_of(container)
     for entry in children(container) if container.type in ("object", "array") else ():
         key = entry.child_by_field_name("key")
         is_open = entry.type == "spread_element" or (key and key.type == "computed_property_name")
+        if entry.type == "spread_element" and container.type == "object":
+            is_open = not {None, name}.isdisjoint(keys_of(children(entry)[0]))
         # In an object the last entry wins. In an array an earlier one moves the rest.
         if is_open and (entry.start_byte > member.start_byte) == (container.type == "object"):
             return entry

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
-from prompttest.suite.formats.changes import ADDED, Changes, Place, Site
+from prompttest.suite.formats.changes import ADDED, LAST, Changes, Place, Site
 from prompttest.suite.formats.python_syntax import (
     Comprehension,
     Function,
@@ -93,6 +93,15 @@ class _Scope:
                 self._rebind([statement.target], start, end)
             case ast.For(body=body) | ast.AsyncFor(body=body):
                 self._rebind([statement.target], start_of(body[0]), end_of_block(body))
+                # The loop may or may not have appended something.
+                for node in nodes_in_scope(body):
+                    if isinstance(node, ast.Attribute) and node.attr == "append":
+                        for place in self._places(node.value):
+                            last = self._changes.add_last_item(place, start, end)
+                            self._changes.add_alias(last, place.at(LAST))
+            case ast.AugAssign():
+                for place in self._places(statement.target):
+                    self._hold_items(self._changes.add_last_item(place, start, end), statement.value)
             case ast.Expr(ast.Call(ast.Attribute(owner, "append" | "extend" as method), [added])):
                 hold = self._hold if method == "append" else self._hold_items
                 for place in self._places(owner):
@@ -198,7 +207,10 @@ class _Scope:
                 self._changes.forget_last_item(place, start_of(node))
 
     def _assign(self, target: ast.expr, value: ast.expr | None) -> None:
-        if isinstance(target, ast.Tuple | ast.List):
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and _are_paired(target, value):
+            for pair in zip(target.elts, value.elts, strict=True):
+                self._assign(*pair)
+        elif isinstance(target, ast.Tuple | ast.List):
             self._unpack(target, value)
         for place in self._places(target):
             self._hold(place, value)
@@ -230,6 +242,10 @@ class _Scope:
                     self._hold(holder.at(literal_key(key)), item)
                 else:
                     self._hold_items(holder.at(ADDED), item)
+        match value:
+            case ast.BinOp(op=ast.Add(), right=last) | ast.List(elts=[*_, ast.Starred(value=last)]):
+                for held in self._places(last):
+                    self._changes.add_alias(holder.at(LAST), held.at(LAST))
         # A long text can be a sum of a thousand parts, which is too deep for recursion.
         while isinstance(value, ast.BinOp):
             self._hold_items(holder.at(ADDED), value.right)
@@ -281,6 +297,11 @@ class _Scope:
             case ast.Call() if _name_called(call) in _COPYING_FUNCTIONS:
                 for argument in call.args:
                     yield from map(Place.copied, self._places(argument))
+
+
+def _are_paired(targets: ast.Tuple, values: ast.Tuple) -> bool:
+    has_star = any(isinstance(each, ast.Starred) for each in (*targets.elts, *values.elts))
+    return len(targets.elts) == len(values.elts) and not has_star
 
 
 def _name_called(call: ast.Call) -> str | None:
