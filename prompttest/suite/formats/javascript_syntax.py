@@ -45,6 +45,10 @@ def position_of(node: Syntax) -> tuple[int, int]:
     return line_of(node), node.start_point[1]
 
 
+def end_of(node: Syntax) -> tuple[int, int]:
+    return node.end_point[0] + 1, node.end_point[1]
+
+
 def field(node: Syntax, name: str) -> Syntax:
     """Gives a child by its name in the grammar. Raises LookupError."""
     child = node.child_by_field_name(name)
@@ -199,8 +203,27 @@ def key_of(member: Syntax) -> str | None:
     """Gives the key in `a.key`, `a["key"]` or `a[0]`. None is one that is computed."""
     if member.type == "member_expression":
         return text_of(field(member, "property"))
-    index = field(member, "index")
-    return name_of(index) if index.type in ("string", "number") else None
+    return key_in(field(member, "object"), field(member, "index"))
+
+
+def key_in(owner: Syntax, index: Syntax) -> str | None:
+    """Gives the key that an index stands for. That of the last item is "-1"."""
+    if index.type in ("string", "number"):
+        return name_of(index)
+    return "-1" if text_of(index).replace(" ", "") in ("-1", f"{text_of(owner)}.length-1") else None
+
+
+def keys_of(expression: Syntax) -> list[str | None]:
+    """Lists an object's keys. None stands for those that only running the file could tell."""
+    expression = unwrapped(expression)
+    is_and = expression.type == "binary_expression" and text_of(field(expression, "operator")) == "&&"
+    if is_and or expression.type == "ternary_expression":
+        return [key for choice in children(expression)[1:] for key in keys_of(choice)]
+    if expression.type != "object":
+        return [None]
+    keys = list(members(expression))
+    is_open = len(keys) < len(children(expression)) or any(key.startswith("[") for key in keys)
+    return [None] if is_open else list(keys)
 
 
 def keyword_of(loop: Syntax) -> str | None:
@@ -209,12 +232,14 @@ def keyword_of(loop: Syntax) -> str | None:
     return text_of(keyword) if keyword else None
 
 
-def overrider_of(container: Syntax, member: Syntax) -> Syntax | None:
+def overrider_of(container: Syntax, name: str, member: Syntax) -> Syntax | None:
     """Finds a spread or a computed key that may put another value under this member's key."""
     container = result_of(container)
     for entry in children(container) if container.type in ("object", "array") else ():
         key = entry.child_by_field_name("key")
         is_open = entry.type == "spread_element" or (key and key.type == "computed_property_name")
+        if entry.type == "spread_element" and container.type == "object":
+            is_open = not {None, name}.isdisjoint(keys_of(children(entry)[0]))
         # In an object the last entry wins. In an array an earlier one moves the rest.
         if is_open and (entry.start_byte > member.start_byte) == (container.type == "object"):
             return entry
