@@ -19,7 +19,8 @@ def read_globs(written: Sequence[str], workspace: Workspace) -> list[str]:
     Raises InputError for a slip, which would leave the prompts unguarded. Other folders may be yet to come.
     """
     globs = []
-    for each in written:
+    # An empty entry, as from a variable that is not set, would stand for the whole repository.
+    for each in filter(str.strip, written):
         glob = posixpath.normpath(each.replace("\\", "/")).lstrip("/")
         fixed_part = "/".join(takewhile(lambda name: not is_glob(name), glob.split("/")))
         if fixed_part not in ("", ".") and not _exists(fixed_part, workspace):

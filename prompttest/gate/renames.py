@@ -80,6 +80,7 @@ def _likeness(was: _Traits, now: _Traits) -> _Likeness:
     same_file = bool(was.prompt_file) and was.prompt_file == now.prompt_file
     keeps_most_cases = 2 * len(was.cases & now.cases) > len(was.cases)
     same_name = was.name == now.name
+    only_grew = bool(was.words) and was.words <= now.words
     # Prompts that share their boilerplate are alike too, so that alone is not enough.
-    is_edited_prompt = share >= MIN_SHARE_OF_WORDS and (keeps_most_cases or same_name)
+    is_edited_prompt = (share >= MIN_SHARE_OF_WORDS or only_grew) and (keeps_most_cases or same_name)
     return _Likeness(same_file or share == 1 or is_edited_prompt, keeps_most_cases, share, same_name)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from prompttest.core.errors import input_error
+from prompttest.core.errors import ServiceError, input_error
 
 
 class Running:
@@ -120,5 +120,8 @@ class Repository:
         """The text files with any of these one-line texts. A `commit` of None is the working tree."""
         options = ("--fixed-strings", "--files-with-matches", "-I", "-z", "--no-color", "-f", "-")
         process = self.start("grep", "--no-recurse-submodules", *options, commit or "--untracked", "--")
-        output, _ = process.communicate("\n".join(texts).encode())
+        output, complaint = process.communicate("\n".join(texts).encode())
+        # Status 1 only says that no file matches. A search that failed must not pass for that.
+        if process.returncode not in (0, 1):
+            raise ServiceError(f"git grep failed: {complaint.decode(errors='replace').strip()}")
         return [path.removeprefix(f"{commit}:") for path in output.decode(errors="replace").split("\0")[:-1]]

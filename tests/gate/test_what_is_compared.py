@@ -279,6 +279,12 @@ def test_an_unrelated_suite_from_the_same_pattern_does_not_hide_a_removal(projec
     assert (ran.code, ran.findings) == (1, ["Suite reply was removed (blog/reply.prompttest.yaml)"])
 
 
+def test_a_moved_suite_whose_prompt_only_grew_is_not_removed(project):
+    project.commit(in_folder("shop", "Help customers.\n"))
+    project.write(in_folder("shop", None) | in_folder("store", f"Help customers.\n{BLOG}"))
+    assert project.run().verdict == "pass"
+
+
 def start_merge(project, ours, theirs):
     project.commit({**BASE, "README.md": "Old.\n"})
     project.git("checkout", "-qb", "feature")
@@ -329,6 +335,12 @@ def test_a_slip_in_prompts_is_an_error(project, slip):
     project.commit({**BASE, "src/texts/en/a.md": "Be brief.\n"})
     ran = project.run("--all", "--prompts", slip)
     assert ran.code == 2 and "did you mean src/texts?" in ran.output
+
+
+def test_an_empty_entry_in_prompts_names_nothing(project):
+    project.commit(BASE)
+    project.write({"README.md": "Hello."})
+    assert project.run("--prompts", "").verdict == "pass"
 
 
 def test_prompts_may_name_a_folder_that_is_gone_or_yet_to_come(project):

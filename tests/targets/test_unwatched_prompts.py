@@ -93,3 +93,10 @@ def test_a_snapshot_of_a_prompt_that_the_code_joins_from_short_lines_is_no_findi
     lines = textwrap.wrap(PROMPT, 30)
     commit_command(project, f"' '.join({json.dumps(lines, indent=1)})", {"snapshot.txt": " ".join(lines)})
     assert project.run("--all").verdict == "pass"
+
+
+def test_a_search_that_fails_is_no_pass(project):
+    commit_command(project, "open('system.md').read()", {"system.md": PROMPT})
+    project.git("config", "grep.threads", "-1")
+    ran = project.run("--all")
+    assert ran.code == 3 and "git grep failed" in ran.output
