@@ -12,7 +12,7 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from benchmarks.simulation import SimulatedSuite, span
+from benchmarks.simulation import SimulatedSuite, finish, span
 from prompttest.stats.decision import SuiteDecision, decide
 from prompttest.stats.rises import Measure, measure_rise
 from prompttest.stats.rule import Rule
@@ -72,7 +72,7 @@ def red_share(
 
     def is_red() -> bool:
         suites = [suite() for _ in range(setting.suites)]
-        decide(suites)
+        finish(decide(suites))
         return any(each.rises[0].is_over_budget for each in suites)
 
     return fmean(is_red() for _ in range(trials))

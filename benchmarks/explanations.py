@@ -1,6 +1,7 @@
 """How often blame and coverage are right: python -m benchmarks.explanations"""
 
 import argparse
+import asyncio
 import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from benchmarks.simulation import (
     SimulatedSuite,
     compare,
     draw_rates,
+    finish,
     read_histograms,
     simulate_runs,
     span,
@@ -89,7 +91,7 @@ def blame_trial(histogram: list[int], falls_to: float, guilty: bool, chance: ran
 
     regressions = [Regression(all_runs(case, "baseline"), all_runs(case, "candidate")) for case in cases]
     sampler = SimulatedSampler(rates_of, chance, budget=blame.budget_for(2 * CASES * RUNS))
-    return outcome_of(set(Search(regressions, sampler).explain(edits)), harmful)
+    return outcome_of(set(finish(Search(regressions, sampler).explain(edits))), harmful)
 
 
 def pool_blame_trial(histogram: list[int], fall: PoolFall, chance: random.Random) -> str | None:
@@ -112,7 +114,7 @@ def pool_blame_trial(histogram: list[int], fall: PoolFall, chance: random.Random
 
     sampler = SimulatedSampler(rates_of, chance, budget=blame.pool_budget_for(2 * fall.cases * fall.runs))
     search = PoolSearch(pool.baseline, pool.candidate, sampler, len(cases))
-    return outcome_of(set(search.explain(edits)), harmful)
+    return outcome_of(set(finish(search.explain(edits))), harmful)
 
 
 def outcome_of(named: set[int], harmful: int | None) -> str:
@@ -136,7 +138,7 @@ def coverage_trial(histogram: list[int], least_rate: float | None, chance: rando
         for index, rates in enumerate(one_check(whole))
     }
     screen, confirm = SimulatedSampler(rates_of, chance), SimulatedSampler(rates_of, chance, budget=1_000)
-    return bool(ablation.cases_that_notice(reference, screen, confirm))
+    return bool(asyncio.run(ablation.cases_that_notice(reference, screen, confirm)))
 
 
 def measure(histogram: list[int], trials: int, seed: int) -> dict[str, float]:

@@ -136,9 +136,9 @@ ORDINARY = {
 def measure(folder):
     """Runs in a process of its own, so that the peak is this input's."""
     from prompttest.core.errors import InputError
+    from prompttest.prompts.templates import isolation
     from prompttest.repo.trees import DiskTree
     from prompttest.suite.loader import load_suite
-    from prompttest.suite.templates import isolation
 
     start, outcome = time.process_time(), "taken"
     try:

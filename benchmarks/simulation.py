@@ -29,6 +29,15 @@ def read_histograms(path: Path | None) -> Histograms:
     )
 
 
+def finish(work):
+    """Runs a coroutine that never waits. An event loop would take longer than the trial."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        return end.value
+    raise RuntimeError("a simulation must not wait")
+
+
 def draw_rates(histogram: list[int], cases: int, chance: random.Random) -> list[float]:
     return chance.choices(
         [passes / (len(histogram) - 1) for passes in range(len(histogram))], histogram, k=cases
@@ -52,7 +61,7 @@ class SimulatedSampler:
     def can_draw(self, version):
         return self._has_baseline or version != "baseline"
 
-    def draw(self, draws):
+    async def draw(self, draws):
         new = [max(0, draw.runs - len(self.runs[draw.case, draw.version])) for draw in draws]
         if self.calls + sum(new) > self._budget:
             raise CannotDraw("unexamined")
@@ -134,7 +143,7 @@ class Trial:
 def compare(suites: list[SimulatedSuite], chance: random.Random) -> Trial:
     """One pull request."""
     decisions = [suite.first_runs(chance) for suite in suites]
-    decide(decisions)
+    finish(decide(decisions))
     return Trial(decisions)
 
 

@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -12,14 +13,14 @@ from prompttest.cli.options import (
     one_suite,
     open_folder,
     refuse_overwriting,
+    run_in_session,
     settings_from,
 )
-from prompttest.cli.output import progress_bar, say_all
+from prompttest.cli.output import say_all
 from prompttest.core.errors import input_error
 from prompttest.core.serialize import to_json
 from prompttest.explain.compare import compare_models
 from prompttest.explain.rivals import read_rivals
-from prompttest.gate.session import Session
 from prompttest.repo.files import Files
 from prompttest.report.compare import render_markdown, render_terminal
 from prompttest.report.files import require_writable
@@ -53,8 +54,9 @@ def compare_command(**options: Any) -> None:
     if not options["held_out"] and all(case.held_out for case in suite.cases):
         raise input_error("every case is held out", "leave out --no-held-out", suite.path)
     rivals = read_rivals(suite, [*options["models"], *options["more_models"]], Files(workspace.head_tree))
-    with progress_bar() as progress, Session(workspace, settings, progress) as session:
-        comparison = compare_models(suite, rivals, options["held_out"], session)
+    comparison = run_in_session(
+        partial(compare_models, suite, rivals, options["held_out"]), workspace, settings
+    )
 
     if options["json"]:
         options["json"].write_bytes(to_json(comparison).encode())

@@ -11,15 +11,15 @@ from prompttest.cli.options import (
     json_option,
     open_workspace,
     refuse_overwriting,
+    run_in_session,
     settings_from,
     suites_argument,
 )
-from prompttest.cli.output import progress_bar, say, say_all
+from prompttest.cli.output import say, say_all
 from prompttest.core.serialize import to_json
 from prompttest.core.text import plural
 from prompttest.explain.coverage import Variants, measure
 from prompttest.gate.estimate import estimate
-from prompttest.gate.session import Session
 from prompttest.report.coverage import render_coverage
 from prompttest.report.files import require_writable
 from prompttest.report.plan import estimate_text
@@ -50,8 +50,10 @@ def coverage_command(**options: Any) -> None:
             )
         )
         say("Stopping early saves some of these calls; confirming a fall adds 20 to 80 for a case.\n")
-    with progress_bar() as progress, Session(workspace, settings_from(options), progress) as session:
-        coverage = measure(prompts, session, workspace.repository.find_commit("HEAD"))
+    commit = workspace.repository.find_commit("HEAD")
+    coverage = run_in_session(
+        lambda session: measure(prompts, session, commit), workspace, settings_from(options)
+    )
     if options["json"]:
         options["json"].write_bytes(to_json(coverage).encode())
     if options["html"]:

@@ -9,9 +9,10 @@ from prompttest.cli.options import (
     calling_options,
     one_suite,
     open_workspace,
+    run_in_session,
     settings_from,
 )
-from prompttest.cli.output import progress_bar, say
+from prompttest.cli.output import say
 from prompttest.core.errors import input_error
 from prompttest.core.serialize import from_json
 from prompttest.core.text import plural
@@ -19,7 +20,8 @@ from prompttest.explain import draft
 from prompttest.explain.coverage import Coverage, Variants
 from prompttest.gate.session import Session
 from prompttest.gate.workspace import Workspace
-from prompttest.models.types import Model
+from prompttest.models.cost import Usage
+from prompttest.models.types import APPLICATIONS, Model
 from prompttest.report.files import require_writable
 from prompttest.report.spending import spent_text
 from prompttest.suite.types import Suite
@@ -63,9 +65,12 @@ def _ask_for_drafts(
 ) -> draft.Drafts:
     """Has the model draft cases, and prints what that cost and the model's advice."""
     tasks = draft.tasks_for(suite, _uncovered(suite, options["coverage"]))
-    with progress_bar() as progress, Session(workspace, settings_from(options), progress) as session:
-        drafts = draft.draft(suite, tasks, model, session)
-        say(spent_text(session.client.usage()))
+
+    async def ask(session: Session) -> tuple[draft.Drafts, Usage]:
+        return await draft.draft(suite, tasks, model, session), session.client.usage()
+
+    drafts, usage = run_in_session(ask, workspace, settings_from(options))
+    say(spent_text(usage))
     if drafts.advice:
         say(f"Advice from {model}, which decides nothing:", "cyan")
         say("\n".join(f"  - {line}" for line in drafts.advice))
@@ -84,7 +89,7 @@ def _drafting_model(written: str | None, suite: Suite) -> Model:
     else:
         # Without its parameters: the suite's token cap or response format is not for this job.
         model = Model(suite.configuration.model.provider, suite.configuration.model.name)
-    if not model.name or model.is_application:
+    if not model.name or model.provider in APPLICATIONS:
         raise input_error("no model to draft with", "name one, as in --model openai/gpt-6-luna")
     return model
 

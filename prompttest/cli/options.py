@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from prompttest.cli.output import progress_bar
 from prompttest.core.errors import input_error
 from prompttest.core.text import some, well_formed
 from prompttest.gate.workspace import Workspace, validated
@@ -16,10 +17,12 @@ from prompttest.suite.discovery import is_suite, no_suites
 
 if TYPE_CHECKING:
     from prompttest.gate.plan import Plan
+    from prompttest.gate.session import Session
     from prompttest.suite.loader import Loaded
     from prompttest.suite.types import Suite
 
 MAX_SUITES_LISTED = 10
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 OUTPUT_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -213,13 +216,8 @@ def refuse_overwriting(outputs: Iterable[Path | None], workspace: Workspace) -> 
     replaced = {path.relative_to(root).as_posix() for path in existing if path.is_relative_to(root)}
     if not replaced:
         return
-    from prompttest.gate.untouched import is_untouched
-
     sources = set(workspace.names)
-    maybe_reading = [
-        path for path in workspace.names if not is_untouched(workspace.head_tree, path, replaced)
-    ]
-    for loaded in workspace.load(maybe_reading) if maybe_reading else []:
+    for loaded in workspace.load():
         if loaded.suite:
             sources.update(
                 loaded.suite.configuration.prompt.sources, (case.path for case in loaded.suite.cases)
@@ -227,3 +225,17 @@ def refuse_overwriting(outputs: Iterable[Path | None], workspace: Workspace) -> 
     for path in sorted(sources):
         if (root / path).resolve() in existing:
             raise input_error(f"the report would replace {path}, which is under test", "give it another name")
+
+
+def run_in_session(work: "Callable[[Session], Awaitable[T]]", workspace: Workspace, settings: Settings) -> T:
+    """Does the work with a session open, and shows its progress."""
+    import asyncio
+
+    from prompttest.gate.session import open_session
+
+    async def run() -> T:
+        with progress_bar() as progress:
+            async with open_session(workspace, settings, progress) as session:
+                return await work(session)
+
+    return asyncio.run(run())

@@ -62,6 +62,8 @@ def run_command(**options: Any) -> None:
 
 
 def _fetch_shard(plan: "Plan", settings: Settings, shard: str, reports: dict[str, Path | None]) -> None:
+    import asyncio
+
     from prompttest.gate.findings import Finding
     from prompttest.gate.plan import Plan
     from prompttest.report.files import write_reports
@@ -69,7 +71,7 @@ def _fetch_shard(plan: "Plan", settings: Settings, shard: str, reports: dict[str
     from prompttest.run.shards import read_shard, run_shard
 
     with progress_bar() as progress:
-        errors = run_shard(plan, settings, read_shard(shard), progress)
+        errors = asyncio.run(run_shard(plan, settings, read_shard(shard), progress))
     # Whoever reads a shard's report must not take it for a pass.
     partial = Finding("missing", f"Shard {shard} has only its share of the runs")
     write_reports(run_gate(Plan(plan.workspace, [], [partial]), settings), reports)

@@ -1,8 +1,7 @@
 """`prompttest try`. Python keeps the word `try` for itself."""
 
 import sys
-from collections.abc import Sequence
-from concurrent.futures import as_completed
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
@@ -45,25 +44,29 @@ def try_command(**options: Any) -> None:
     settings = settings_from(options)
     workspace = open_folder(options["suite"])
     # Imported while git lists the repository's files.
+    import asyncio
+
     from prompttest.gate.comparison import Comparison
     from prompttest.gate.runner import Batch
-    from prompttest.gate.session import Session
+    from prompttest.gate.session import open_session
+    from prompttest.report import trial
 
     suite = _suite_to_try(workspace, options)
     comparison = Comparison(replace(suite, rule=replace(suite.rule, runs=options["runs"])))
     by_case: dict[str, list[Run]] = {}
-    with Session(workspace, settings) as session:
-        session.prepare([suite], comparison.calls)
-        batches = [Batch(pair.case, pair.candidate, options["runs"]) for pair in comparison.pairs]
-        cases = dict(zip(session.runner(suite).start_each(batches), suite.cases, strict=True))
-        # Imported only now, while the first calls are on their way.
-        from prompttest.report import trial
 
-        for future in as_completed(cases):
-            case = cases[future]
-            by_case[case.id] = future.result()
-            say_all(trial.render_case(case, future.result()))
+    async def show(case: "Case", runs: "Awaitable[list[Run]]") -> None:
+        by_case[case.id] = await runs
+        say_all(trial.render_case(case, by_case[case.id]))
+
+    async def run_and_show() -> None:
+        async with open_session(workspace, settings, in_place=True) as session:
+            session.prepare([suite], comparison.calls)
+            batches = [Batch(pair.case, pair.candidate, options["runs"]) for pair in comparison.pairs]
+            await asyncio.gather(*map(show, suite.cases, session.runner(suite).start(batches)))
         say_all(trial.render_summary(suite, by_case, session.client.usage()))
+
+    asyncio.run(run_and_show())
     runs = [run for each in by_case.values() for run in each]
     if any(map(trial.has_failed, runs)):
         sys.exit(1)

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class ApplicationTrace:
-    # How many of its calls to a model passed the recorder.
+    """It covers all the turns of the run, and the run's last reply carries it."""
+
+    # How many of its calls to a model passed the recorder, answered or not. Embeddings are not among them.
     recorded_calls: int = 0
-    # The text of each different request, without keys. Only a case's first run keeps them.
+    # The text of each different request, without keys. Only a case's first two runs keep them.
     prompts: tuple[str, ...] = ()
+    # All that can change an answer in each recorded request, embeddings too, cut into hashed lines.
+    sent: frozenset[int] = frozenset()
     # Each model that it asked for, with the one that answered.
     served_models: frozenset[tuple[str, str]] = frozenset()
-    # The repository's files that it opened, and that its code's hash does not cover.
-    unwatched_files: frozenset[str] = frozenset()
-    # The files that it opened, in the checkout or its copy, and that git ignores.
-    ignored_files: frozenset[str] = frozenset()
-    # Those that the change touches. Both versions ran on the dependencies that are installed now.
-    changed_lock_files: tuple[str, ...] = ()
+    # The reason for each call that the provider rejected, cut off or filtered.
+    spoiled_calls: tuple[str, ...] = ()
+    # It raised, exited with an error or outlasted its time, or an endpoint answered with an error.
+    crashed: bool = False

@@ -1,8 +1,8 @@
 """Does any case notice that an instruction is gone? Pure: the runs come from samplers."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 from prompttest.stats import suspects
 from prompttest.stats.rule import Rule
@@ -19,7 +19,6 @@ MAX_SUSPECTS_AT_ONCE = 6
 # The chance of calling an instruction covered by mistake, in each wave.
 LEVEL = 0.005
 _RULE = Rule(follow_up=40)
-MapAll = Callable[[Callable[[int], Conclusion], Sequence[int]], Iterable[Conclusion]]
 
 
 def whole_prompt_tally(case: CaseSample) -> Tally:
@@ -36,8 +35,8 @@ def usable(cases: Mapping[int, CaseSample]) -> list[int]:
     return sorted((index for index in cases if rates[index] >= 0.5), key=lambda index: -rates[index])
 
 
-def cases_that_notice(
-    cases: Mapping[int, CaseSample], screen: Sampler, confirm: Sampler, map_all: MapAll = map
+async def cases_that_notice(
+    cases: Mapping[int, CaseSample], screen: Sampler, confirm: Sampler
 ) -> list[int] | None:
     """Stops at the first wave that proves a fall. None where runs are missing, or the budget ran out.
 
@@ -47,7 +46,7 @@ def cases_that_notice(
     waiting, is_whole = usable(cases), True
     for wave in range(1, WAVES + 1):
         try:
-            drawn = screen.draw([Draw(case, "candidate", wave) for case in waiting])
+            drawn = await screen.draw([Draw(case, "candidate", wave) for case in waiting])
         except CannotDraw:
             return None
         failed = {
@@ -57,7 +56,8 @@ def cases_that_notice(
         }
         for start in range(0, len(failed), MAX_SUSPECTS_AT_ONCE):
             chosen = list(failed)[start : start + MAX_SUSPECTS_AT_ONCE]
-            conclusions = dict(zip(chosen, map_all(partial(_confirm, failed, confirm), chosen), strict=True))
+            found = await asyncio.gather(*(_confirm(failed, confirm, index) for index in chosen))
+            conclusions = dict(zip(chosen, found, strict=True))
             if proved := [index for index in chosen if conclusions[index] == "proved"]:
                 return sorted(proved)
             is_whole = is_whole and all(each in ("noise", "open") for each in conclusions.values())
@@ -65,7 +65,7 @@ def cases_that_notice(
     return [] if is_whole else None
 
 
-def _confirm(failed: Mapping[int, CaseSample], sampler: Sampler, index: int) -> Conclusion:
+async def _confirm(failed: Mapping[int, CaseSample], sampler: Sampler, index: int) -> Conclusion:
     """The gate's own follow-up, with the level shared among the cases that failed in this wave."""
     case = failed[index]
-    return suspects.follow_up(index, case, _RULE, LEVEL / len(failed), sampler).conclusion
+    return (await suspects.follow_up(index, case, _RULE, LEVEL / len(failed), sampler)).conclusion

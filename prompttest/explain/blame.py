@@ -12,9 +12,8 @@ from prompttest.gate.findings import Finding
 from prompttest.gate.fresh_runs import CallBudget, FreshRuns
 from prompttest.gate.result import CaseResult, CaseSide, Cause, SuiteResult
 from prompttest.gate.runner import Runner
-from prompttest.models.types import Request
 from prompttest.stats.tally import Tally
-from prompttest.suite.types import Case, Configuration
+from prompttest.suite.types import AnyRequest, Case, Configuration
 
 MIN_BUDGET = 200
 # A small fall across cases takes more runs to trace than the collapse of one case.
@@ -38,12 +37,14 @@ def needs_cause(result: SuiteResult) -> bool:
     return bool(_regressed(result) or _worse_pool(result))
 
 
-def with_causes(result: SuiteResult, comparison: Comparison, runner: Runner, spare_calls: int) -> SuiteResult:
+async def with_causes(
+    result: SuiteResult, comparison: Comparison, runner: Runner, spare_calls: int
+) -> SuiteResult:
     baseline, candidate = comparison.baseline, comparison.suite.configuration
     if not needs_cause(result) or not baseline or baseline.prompt.content_id == candidate.prompt.content_id:
         return result
     try:
-        return _Blame(comparison, baseline, runner, spare_calls).explain(result)
+        return await _Blame(comparison, baseline, runner, spare_calls).explain(result)
     except Exception as error:
         # The verdict is decided and paid for; no fault in an extra may lose it.
         return replace(result, notes=[*result.notes, f"The search for the cause failed: {error!r}"])
@@ -73,14 +74,14 @@ class _Blame:
         for number, edit in enumerate(self._edits):
             self._variants[number] = replace(candidate, prompt=edit.undone)
 
-    def explain(self, result: SuiteResult) -> SuiteResult:
+    async def explain(self, result: SuiteResult) -> SuiteResult:
         regressed, pool = _regressed(result), _worse_pool(result)
         if self._has_only_one_edit():
             return replace(result, causes=[self._only_edit(regressed, pool)])
-        causes = self._of_cases(regressed)
+        causes = await self._of_cases(regressed)
         if pool and not causes:
             fallen = self._fallen_cases(result, pool)
-            causes = self._of_pool(pool, fallen)
+            causes = await self._of_pool(pool, fallen)
             return replace(result, causes=causes, unexplained=[] if causes else [case.id for case in fallen])
         blocking = {case.id for case in regressed if case.blocks}
         causes.sort(key=lambda cause: blocking.isdisjoint(cause.cases))
@@ -107,13 +108,13 @@ class _Blame:
             cause = replace(_cause(self._singles[0], [], pool.baseline, pool.candidate), is_across_cases=True)
         return replace(cause, is_only_edit=True)
 
-    def _of_cases(self, regressed: list[CaseResult]) -> list[Cause]:
+    async def _of_cases(self, regressed: list[CaseResult]) -> list[Cause]:
         cases = [self._as_it_regressed(each) for each in regressed]
         regressions = [_regression(each) for each in regressed]
         budget = CallBudget(min(self._spare_calls, budget_for(self._comparison.calls)))
         self._spare_calls -= budget.left
         search = Search(regressions, self._sampler(cases, budget, "blame"))
-        found = search.explain(*self._usable_edits(cases))
+        found = await search.explain(*self._usable_edits(cases))
         self._spare_calls += budget.left
         return [
             _cause(
@@ -125,7 +126,7 @@ class _Blame:
             for edit, indexes in found.items()
         ]
 
-    def _of_pool(self, pool: Finding, cases: list[Case]) -> list[Cause]:
+    async def _of_pool(self, pool: Finding, cases: list[Case]) -> list[Cause]:
         if not cases:
             return []
         budget = CallBudget(min(self._spare_calls, pool_budget_for(self._comparison.calls)))
@@ -138,7 +139,7 @@ class _Blame:
                 _cause(self._edits[edit], ids, search.tallies[0, edit], search.tallies[0, NOTHING_UNDONE]),
                 is_across_cases=True,
             )
-            for edit in search.explain(*self._usable_edits(cases))
+            for edit in await search.explain(*self._usable_edits(cases))
         ]
 
     def _fallen_cases(self, result: SuiteResult, pool: Finding) -> list[Case]:
@@ -173,12 +174,12 @@ class _Blame:
         )
 
     def _sampler(self, cases: Sequence[Case], budget: CallBudget, purpose: str) -> FreshRuns:
-        def request_of(index: int, edit: Hashable) -> Request:
+        def request_of(index: int, edit: Hashable) -> AnyRequest:
             return self._request(edit, cases[index])
 
         return FreshRuns(self._runner, cases, request_of, f"{purpose} {self._comparison.id}", budget)
 
-    def _request(self, edit: Hashable, case: Case) -> Request:
+    def _request(self, edit: Hashable, case: Case) -> AnyRequest:
         # A restored sentence may need a variable that only the base commit has.
         old = self._comparison.cases_before.get(case.id)
         return self._variants[edit].request(case.turns, {**(old.variables if old else {}), **case.variables})

@@ -16,9 +16,11 @@ from prompttest.gate.runs import Run, tally_of
 from prompttest.gate.session import Session
 from prompttest.models.cost import Usage
 from prompttest.models.pinning import is_alias
+from prompttest.models.types import Model
 from prompttest.stats.pooled import pools_of
 from prompttest.stats.significance import holm, sign_flip
 from prompttest.stats.tally import Tally
+from prompttest.suite.application import Application
 from prompttest.suite.types import Case, Suite
 from prompttest.suite.validation import model_identity
 
@@ -88,15 +90,14 @@ class ModelComparison:
     usage: Usage
 
 
-def compare_models(
+async def compare_models(
     suite: Suite, rivals: Sequence[Rival], with_held_out: bool, session: Session
 ) -> ModelComparison:
     """Raises InputError before the first call, and never after it."""
     everyone = [Rival(suite), *rivals]
     comparisons = [Comparison(each.suite, with_held_out=with_held_out) for each in everyone]
     session.prepare([each.suite for each in everyone], sum(each.calls for each in comparisons))
-    cases_by_model = _run(comparisons, session)
-    session.end_warm_up()
+    cases_by_model = await _run(comparisons, session)
 
     classes = max((labels.classes_of(cases) for cases in cases_by_model), key=len)
     scores = [_score(each, cases, classes) for each, cases in zip(everyone, cases_by_model, strict=True)]
@@ -118,16 +119,16 @@ def compare_models(
     )
 
 
-def _run(comparisons: Sequence[Comparison], session: Session) -> list[list[CaseRuns]]:
+async def _run(comparisons: Sequence[Comparison], session: Session) -> list[list[CaseRuns]]:
     """Gives each model's cases, with the first model's runs as their baseline."""
     suite = comparisons[0].suite
     runner = session.runner(suite)
     # Case by case, so that all the models are timed in the same minutes.
     rows = list(zip(*(each.pairs for each in comparisons), strict=True))
     batches = [Batch(pair.case, pair.candidate, suite.rule.runs) for row in rows for pair in row]
-    answers = runner.run(batches)
-    while runner.take_outdated():
-        answers = runner.run(batches)
+    answers = await runner.run(batches)
+    while session.client.take_outdated():
+        answers = await runner.run(batches)
     by_model = [answers[index :: len(comparisons)] for index in range(len(comparisons))]
     return [
         [
@@ -136,6 +137,12 @@ def _run(comparisons: Sequence[Comparison], session: Session) -> list[list[CaseR
         ]
         for comparison, answered in zip(comparisons, by_model, strict=True)
     ]
+
+
+def _is_judge(model: Model | Application, suite: Suite) -> bool:
+    if not isinstance(model, Model) or not suite.judge or not suite.uses_judge:
+        return False
+    return model_identity(suite.judge) == model_identity(model)
 
 
 def _score(rival: Rival, cases: list[CaseRuns], classes: list[str]) -> ModelScore:
@@ -151,8 +158,8 @@ def _score(rival: Rival, cases: list[CaseRuns], classes: list[str]) -> ModelScor
         params=model.params,
         params_left_out=rival.params_left_out,
         served_models=sorted({run.served_model for run in runs if run.served_model}),
-        is_alias=is_alias(model),
-        is_judge=any(model_identity(judge) == model_identity(model) for judge in suite.models[1:]),
+        is_alias=isinstance(model, Model) and is_alias(model),
+        is_judge=_is_judge(model, suite),
         passing=sum(score.passes is True for score in scores),
         complete=sum(score.passes is not None for score in scores),
         missing_runs=sum(run.passed is None for run in runs),

@@ -1,5 +1,6 @@
 """Takes the prompt's instructions out one at a time, and sees whether any case notices."""
 
+import asyncio
 import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -15,13 +16,12 @@ from prompttest.explain.tool_pieces import descriptions_in
 from prompttest.gate.fresh_runs import CallBudget, FreshRuns, failed_checks
 from prompttest.gate.runner import Batch
 from prompttest.gate.runs import tally_of
-from prompttest.gate.session import Session, in_parallel
+from prompttest.gate.session import Session
 from prompttest.models.cost import Usage
-from prompttest.models.types import Request
+from prompttest.prompts.prompt import Prompt
 from prompttest.stats.sampling import CaseSample
 from prompttest.stats.tally import Tally
-from prompttest.suite.prompt import Prompt
-from prompttest.suite.types import Suite
+from prompttest.suite.types import AnyRequest, Suite
 
 SCHEMA = 1
 # Headings, role markers, tags and bare template syntax give the prompt its shape, and instruct nothing.
@@ -82,7 +82,7 @@ class Variants:
         self.whole = [suite.configuration.request(case.turns, case.variables) for case in self.cases]
 
     @cached_property
-    def without_each(self) -> list[tuple[Piece, list[Request]]]:
+    def without_each(self) -> list[tuple[Piece, list[AnyRequest]]]:
         found = []
         for piece, prompt in _without_each_instruction(self.suite.configuration.prompt):
             without = replace(self.suite.configuration, prompt=prompt)
@@ -103,37 +103,37 @@ class Variants:
         return self.runs_of_each_case() * sum(case.calls_per_run for case in self.cases)
 
 
-def measure(prompts: list[Variants], session: Session, commit: str | None) -> Coverage:
+async def measure(prompts: list[Variants], session: Session, commit: str | None) -> Coverage:
     planned = sum(each.calls for each in prompts)
     session.prepare((each.suite for each in prompts), planned)
     budget = CallBudget(session.settings.max_calls - planned)
-    references = [_reference(each, session, budget) for each in prompts]
+    references = [await _reference(each, session, budget) for each in prompts]
     instructions = sum(len(each.without_each) for each in prompts)
     spare_calls = budget.left // max(1, instructions)
     suites = [
-        _measure_suite(each, reference, session, spare_calls)
+        await _measure_suite(each, reference, session, spare_calls)
         for each, reference in zip(prompts, references, strict=True)
     ]
     date = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return Coverage(usage=session.client.usage(), suites=suites, date=date, commit=commit)
 
 
-def _reference(variants: Variants, session: Session, budget: CallBudget) -> dict[int, CaseSample]:
+async def _reference(variants: Variants, session: Session, budget: CallBudget) -> dict[int, CaseSample]:
     """How each case does with the whole prompt."""
     runner = session.runner(variants.suite)
     batches = [
         Batch(case, request, ablation.REFERENCE_RUNS)
         for case, request in zip(variants.cases, variants.whole, strict=True)
     ]
-    answers = runner.run(batches)
-    while runner.take_outdated():
-        answers = runner.run(batches)
+    answers = await runner.run(batches)
+    while session.client.take_outdated():
+        answers = await runner.run(batches)
     further = {}
     for index, batch in enumerate(batches):
         calls = ablation.FURTHER_RUNS * batch.case.calls_per_run
         if ablation.is_in_doubt(tally_of(answers[index])) and budget.take(calls):
             further[index] = replace(batch, start=batch.count, count=ablation.FURTHER_RUNS)
-    for index, runs in zip(further, runner.run(list(further.values())), strict=True):
+    for index, runs in zip(further, await runner.run(list(further.values())), strict=True):
         answers[index] = [*answers[index], *runs]
     if error := next((run.error for runs in answers for run in runs if run.error), None):
         raise ServiceError(error)
@@ -143,16 +143,16 @@ def _reference(variants: Variants, session: Session, budget: CallBudget) -> dict
     }
 
 
-def _measure_suite(
+async def _measure_suite(
     variants: Variants, reference: dict[int, CaseSample], session: Session, spare_calls: int
 ) -> SuiteCoverage:
     """`spare_calls` are for confirming the falls of one instruction."""
     suite, cases = variants.suite, variants.cases
 
-    def examine(variant: tuple[Piece, list[Request]]) -> Instruction:
+    async def examine(variant: tuple[Piece, list[AnyRequest]]) -> Instruction:
         piece, requests = variant
 
-        def request_of(index: int, version: Hashable) -> Request:
+        def request_of(index: int, version: Hashable) -> AnyRequest:
             return variants.whole[index] if version == "baseline" else requests[index]
 
         runner = session.runner(suite)
@@ -163,7 +163,7 @@ def _measure_suite(
             for index, case in reference.items()
             if requests[index].key != variants.whole[index].key
         }
-        found = ablation.cases_that_notice(reached, screen, confirm, in_parallel)
+        found = await ablation.cases_that_notice(reached, screen, confirm)
         kind: Literal["instruction", "example"] = "example" if piece.kind == "example" else "instruction"
         covered = None if found is None else bool(found)
         return Instruction(
@@ -176,5 +176,5 @@ def _measure_suite(
         for index, case in reference.items()
         if index not in usable
     }
-    instructions = in_parallel(examine, variants.without_each)
+    instructions = await asyncio.gather(*map(examine, variants.without_each))
     return SuiteCoverage(suite.name, list(failing), instructions, str(suite.configuration.model), failing)

@@ -14,9 +14,9 @@ from prompttest.core.text import well_formed
 from prompttest.gate.runner import Batch
 from prompttest.gate.session import Session
 from prompttest.models.types import Model, Request
+from prompttest.prompts.prompt import FileText
 from prompttest.suite.case_reader import DRAFT_SUFFIX
 from prompttest.suite.discovery import without_suffix
-from prompttest.suite.prompt import FileText
 from prompttest.suite.types import Case, Suite
 
 MAX_VARIED_CASES = 10
@@ -110,8 +110,8 @@ def _items(text: str) -> list[str] | None:
     )
 
 
-def draft(suite: Suite, tasks: list[Task], model: Model, session: Session) -> Drafts:
-    session.client.prepare(model, "candidate")
+async def draft(suite: Suite, tasks: list[Task], model: Model, session: Session) -> Drafts:
+    session.client.prepare(model)
     session.prepare([], ATTEMPTS * len(tasks))
     runner, replies = session.runner(suite), dict[int, list[str]]()
     for attempt in range(ATTEMPTS):
@@ -119,7 +119,7 @@ def draft(suite: Suite, tasks: list[Task], model: Model, session: Session) -> Dr
         batches = [
             Batch(Case("draft", (), {}, ()), _request(tasks[number], model), 1, attempt) for number in waiting
         ]
-        for number, (run,) in zip(waiting, runner.run(batches), strict=True):
+        for number, (run,) in zip(waiting, await runner.run(batches), strict=True):
             if run.error:
                 raise ServiceError(run.error)
             if (items := _items(run.text)) is not None:

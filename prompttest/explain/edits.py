@@ -8,7 +8,7 @@ from functools import partial
 from prompttest.core.tools import Tool
 from prompttest.explain.pieces import Piece, cut, join, splice
 from prompttest.explain.tool_pieces import descriptions_in, descriptions_of, with_descriptions, with_tool
-from prompttest.suite.prompt import Prompt
+from prompttest.prompts.prompt import Prompt
 
 # Two sentences that share this much of their words are one sentence, reworded.
 ALIKE = 0.4

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
 
-from prompttest.suite.prompt import Part, Prompt
+from prompttest.prompts.prompt import Part, Prompt
 
 _GAP = re.compile(r"\s+|(?<=[。！？])(?=\S)")
 _SENTENCE_END = re.compile(r"[.!?。！？।؟۔][\"'”’)*_]{0,3}$")

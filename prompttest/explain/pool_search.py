@@ -43,11 +43,11 @@ class PoolSampler:
     def can_draw(self, version: Hashable) -> bool:
         return self._sampler.can_draw(version)
 
-    def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
+    async def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
         shares = [
             Draw(case, draw.version, len(range(case, draw.runs, self._cases)))
             for draw in draws
             for case in range(self._cases)
         ]
-        drawn = iter(self._sampler.draw(shares))
+        drawn = iter(await self._sampler.draw(shares))
         return [[run for _ in range(self._cases) for run in next(drawn)] for _ in draws]

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from prompttest.core import documents
 from prompttest.core.errors import InputError, Problems, input_error
 from prompttest.core.nodes import Fields, Text, as_fields
 from prompttest.models.providers.parameters import OPENAI_MAX_TOKENS, Api, json_output, parameter_name
 from prompttest.models.types import Model
+from prompttest.prompts.formats.wire import parameter_api
 from prompttest.repo.files import Files
-from prompttest.suite import documents
-from prompttest.suite.formats.wire import parameter_api
+from prompttest.suite.application import Application
 from prompttest.suite.model_reader import read_model
 from prompttest.suite.types import Suite
 from prompttest.suite.validation import find_mistakes
@@ -57,7 +58,7 @@ def _read_rival(suite: Suite, text: str, files: Files) -> Rival:
     if set(written) == {"params"}:
         written.update(provider=Text(own.provider), name=Text(own.name))
         model = replace(own, params=_read_model(written, files).params)
-    elif own.is_application:
+    elif isinstance(own, Application):
         raise input_error(
             "the suite tests an application, which chooses its model itself",
             "if it reads the model from params, use --model '{params: {model: NAME}}'; "
@@ -67,12 +68,14 @@ def _read_rival(suite: Suite, text: str, files: Files) -> Rival:
         )
     else:
         model = _read_model(written, files)
-        if model.is_application:
+        if isinstance(model, Application):
             raise input_error(f"{model} is an application, not a model", "give it a suite of its own")
         if "params" not in written:
             model, left_out = _with_settings_of(own, model)
-    # Nothing is accepted here, so a name that moves does no harm.
-    configuration = replace(suite.configuration, model=replace(model, allow_alias=True))
+    if isinstance(model, Model):
+        # Nothing is accepted here, so a name that moves does no harm.
+        model = replace(model, allow_alias=True)
+    configuration = replace(suite.configuration, model=model)
     with_model = replace(suite, configuration=configuration)
     # Without the judge: that it is one of the models is said in the report, and is no mistake here.
     mistakes = find_mistakes(replace(with_model, judge=None))
@@ -81,7 +84,7 @@ def _read_rival(suite: Suite, text: str, files: Files) -> Rival:
     return Rival(with_model, left_out)
 
 
-def _read_model(written: Fields, files: Files) -> Model:
+def _read_model(written: Fields, files: Files) -> Model | Application:
     suite_keys = Fields(_OPTION, 0)
     suite_keys["model"] = written
     model = read_model(suite_keys, prompt=None, files=files)

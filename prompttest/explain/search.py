@@ -43,31 +43,31 @@ class Search:
         # By case and edit undone.
         self.tallies: dict[tuple[int, int], Tally] = defaultdict(Tally)
 
-    def explain(self, edits: Sequence[int], blocks: Sequence[int] = ()) -> dict[int, list[int]]:
+    async def explain(self, edits: Sequence[int], blocks: Sequence[int] = ()) -> dict[int, list[int]]:
         """The cases that each guilty edit explains. `blocks` are tried where no single edit does."""
         rates = [regression.candidate.rate - regression.baseline.rate for regression in self._regressions]
         waiting = sorted(range(len(rates)), key=rates.__getitem__)
         causes: dict[int, list[int]] = defaultdict(list)
         while waiting:
             case = waiting.pop(0)
-            edit = self._cause_of(case, edits)
+            edit = await self._cause_of(case, edits)
             if edit is None and blocks:
-                edit = self._cause_of(case, blocks)
+                edit = await self._cause_of(case, blocks)
             if edit is not None:
                 # One edit often breaks many cases, and trying it alone is far cheaper than a search.
-                others = self._also_repaired(edit, waiting)
+                others = await self._also_repaired(edit, waiting)
                 causes[edit] += [case, *others]
                 waiting = [each for each in waiting if each not in others]
         return dict(causes)
 
-    def _draw(self, arms: list[tuple[int, int]]) -> bool:
+    async def _draw(self, arms: list[tuple[int, int]]) -> bool:
         """Gives each case and edit another round. False where the budget is too small, or calls fail."""
         draws = [
             Draw(case, edit, self.tallies[case, edit].runs + self._regressions[case].runs_per_round)
             for case, edit in arms
         ]
         try:
-            drawn = self._sampler.draw(draws)
+            drawn = await self._sampler.draw(draws)
         except CannotDraw:
             return False
         for arm, runs in zip(arms, drawn, strict=True):
@@ -91,10 +91,10 @@ class Search:
         tally = self.tallies[case, edit]
         return tally.passed * math.log(good / bad) + tally.failed * math.log((1 - good) / (1 - bad))
 
-    def _cause_of(self, case: int, edits: Sequence[int]) -> int | None:
+    async def _cause_of(self, case: int, edits: Sequence[int]) -> int | None:
         alive = list(edits)
         while alive and self._rounds(case, alive[0]) < MAX_ROUNDS:
-            if not self._draw([(case, edit) for edit in (*alive, NOTHING_UNDONE)]):
+            if not await self._draw([(case, edit) for edit in (*alive, NOTHING_UNDONE)]):
                 break
             alive = [edit for edit in alive if self._log_odds(case, edit) > NOT_REPAIRED]
             leaders = [edit for edit in alive if self._log_odds(case, edit) >= REPAIRED]
@@ -109,13 +109,13 @@ class Search:
                 break
         return None
 
-    def _also_repaired(self, edit: int, cases: list[int]) -> list[int]:
+    async def _also_repaired(self, edit: int, cases: list[int]) -> list[int]:
         at_once = len(cases)
         while at_once:
             unsure = [case for case in cases if self._is_unsure(case, edit)]
             if not unsure:
                 break
-            if not self._draw([(case, edit) for case in unsure[:at_once]]):
+            if not await self._draw([(case, edit) for case in unsure[:at_once]]):
                 # What is left of the budget may still do for fewer cases.
                 at_once //= 2
         return [case for case in cases if self._log_odds(case, edit) >= REPAIRED]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from prompttest.core.tools import SchemaPath, Tool, described_schemas
 from prompttest.explain.pieces import Piece, cut_text
-from prompttest.suite.prompt import Part, Prompt
+from prompttest.prompts.prompt import Part, Prompt
 
 
 @dataclass(frozen=True)

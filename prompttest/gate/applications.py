@@ -30,7 +30,7 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     if not candidate:
         return result
     baseline = [trace for each in cases for trace in _traces(each.baseline)]
-    findings = [*result.findings, *_data_that_the_baseline_lacks(result, baseline, candidate)]
+    findings = list(result.findings)
     if not comparison.record:
         # An application may use several models, so only those under one name are compared.
         findings = [finding for finding in findings if finding.kind != "served_model"]
@@ -53,21 +53,6 @@ def _traces(runs: VersionRuns | None) -> list[ApplicationTrace]:
     return [run.application for run in runs.all if run.application] if runs else []
 
 
-def _data_that_the_baseline_lacks(
-    result: SuiteResult, baseline: Sequence[ApplicationTrace], candidate: Sequence[ApplicationTrace]
-) -> list[Finding]:
-    """A baseline that carries on without its data may fail a case for that, and hide a regression."""
-    read = {path for trace in candidate for path in trace.ignored_files if not path.endswith(_GENERATED_CODE)}
-    lacking = sorted(read.difference(*(trace.ignored_files for trace in baseline)))
-    if not baseline or not lacking or not any(case.outcome == "still_failing" for case in result.cases):
-        return []
-    message = (
-        f"Cases fail on both versions, but only the candidate read {some(lacking)}, which git ignores. "
-        "The baseline's copy has no ignored files; give such data's full path in a variable of its own"
-    )
-    return [Finding("blind", message)]
-
-
 def _served_model_changes(traces: Sequence[ApplicationTrace]) -> list[Finding]:
     served = defaultdict(set)
     for trace in traces:
@@ -87,16 +72,11 @@ def _notes(
     silent = [
         name for name, traces in versions.items() if traces and not any(t.recorded_calls for t in traces)
     ]
-    if silent and suite.configuration.model.record:
+    if silent and suite.configuration.application and suite.configuration.application.record:
         yield (
             f"The recorder saw no call to a model from the {' or the '.join(silent)}, "
             "so the prompt, tool calls and tokens are unknown. To have them, set a variable such as "
             "OPENAI_BASE_URL, and let the application take its address from there."
-        )
-    if baseline and candidate[0].changed_lock_files:
-        yield (
-            f"The change touches {some(candidate[0].changed_lock_files)}, "
-            "but both versions ran on today's dependencies."
         )
 
 

@@ -10,10 +10,10 @@ from prompttest.gate.records import Archive
 from prompttest.gate.renames import Rename, find_renames
 from prompttest.gate.versions import version_findings
 from prompttest.gate.workspace import Workspace
+from prompttest.prompts.formats import read_prompt
 from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
-from prompttest.suite.formats import read_prompt
 from prompttest.suite.loader import Loaded, load_suite
 from prompttest.suite.types import Configuration, Suite
 

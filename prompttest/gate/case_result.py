@@ -8,11 +8,11 @@ from prompttest.gate.findings import Finding, FindingKind, verdict_of
 from prompttest.gate.fresh_runs import failed_checks
 from prompttest.gate.result import CaseResult, CaseSide, FollowUp, LostCheck, Outcome
 from prompttest.gate.runs import Run, tally_of
-from prompttest.models.types import Request
+from prompttest.prompts.prompt import as_written
 from prompttest.stats import critical, suspects
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import Checks, tally
-from prompttest.suite.prompt import as_written
+from prompttest.suite.types import AnyRequest
 
 
 def decide_case(runs: CaseRuns, rule: Rule, new_must_pass: bool) -> tuple[CaseResult, Finding | None]:
@@ -103,7 +103,7 @@ def _finding(kind: FindingKind, case: CaseResult) -> Finding:
 def _result(runs: CaseRuns, rule: Rule, outcome: Outcome, withheld: bool) -> CaseResult:
     case, candidate = runs.case, tally_of(runs.candidate.first)
 
-    def side(answers: list[Run], request: Request | None = None) -> CaseSide:
+    def side(answers: list[Run], request: AnyRequest | None = None) -> CaseSide:
         counts = tally_of(answers)
         if withheld:
             return CaseSide(counts.passed, counts.runs)

@@ -12,9 +12,8 @@ from prompttest.gate.findings import Finding
 from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
 from prompttest.gate.weakening import case_weakenings, successors_of, tools_added
-from prompttest.models.types import Request
 from prompttest.stats.suspects import FIRST_LOOK
-from prompttest.suite.types import Case, Configuration, Suite
+from prompttest.suite.types import AnyRequest, Case, Configuration, Suite
 
 # Of all the requests of one version of a suite. They are all held in memory, and all paid for.
 MAX_REQUEST_CHARACTERS = 500_000_000
@@ -23,9 +22,9 @@ MAX_REQUEST_CHARACTERS = 500_000_000
 @dataclass(frozen=True)
 class Pair:
     case: Case
-    candidate: Request
+    candidate: AnyRequest
     # None where there is no baseline to run for this case.
-    baseline: Request | None = None
+    baseline: AnyRequest | None = None
     # In a drift check: the baseline's runs, which cannot be made again.
     recorded: list[Run] | None = None
 
@@ -33,12 +32,12 @@ class Pair:
     def is_shared(self) -> bool:
         return self.baseline is not None and self.baseline.key == self.candidate.key
 
-    def key_of(self, request: Request) -> tuple[str, str | None]:
+    def key_of(self, request: AnyRequest) -> tuple[str, str | None]:
         """Cases with the same key have the very same runs."""
         return request.key, self.case.script.id
 
     @property
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[AnyRequest]:
         """The distinct ones."""
         return (
             [self.candidate] if self.baseline is None or self.is_shared else [self.baseline, self.candidate]
@@ -60,6 +59,14 @@ class Comparison:
     @cached_property
     def id(self) -> str:
         return short_id(self.baseline and self.baseline.id, self.suite.configuration.id)
+
+    @property
+    def series(self) -> str:
+        """Names the fresh runs, in the cache too.
+
+        An application's id changes with any file, and an unrelated push must not earn it new answers.
+        """
+        return "fresh" if self.suite.configuration.application else self.id
 
     @cached_property
     def cases_before(self) -> dict[str, Case]:
@@ -87,12 +94,12 @@ class Comparison:
             pairs.append(pair)
         return pairs
 
-    def _baseline_request(self, case: Case) -> Request | None:
+    def _baseline_request(self, case: Case) -> AnyRequest | None:
         """A variable that the case no longer has comes from the base commit."""
         if not self.baseline:
             return None
         # An application gets every variable, so nothing would show that one is missing.
-        if not self.baseline.model.is_application or not self.before:
+        if not self.baseline.application or not self.before:
             with suppress(InputError):
                 return self.baseline.request(case.turns, case.variables)
         if not self.before:
@@ -159,5 +166,5 @@ class Comparison:
         return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=2))[2:])
 
 
-def _length(request: Request | None) -> int:
+def _length(request: AnyRequest | None) -> int:
     return sum(len(message["content"]) for message in request.messages) if request else 0

@@ -9,8 +9,9 @@ from prompttest.core.answer import Tokens
 from prompttest.core.media import PDF
 from prompttest.core.messages import Message, media_in
 from prompttest.models.cost import price, total
-from prompttest.models.types import Model, Request
-from prompttest.suite.types import Case
+from prompttest.models.types import Model
+from prompttest.suite.application import Application
+from prompttest.suite.types import AnyRequest, Case
 
 BYTES_PER_TOKEN = 4
 ANSWER_TOKENS = 200
@@ -32,13 +33,13 @@ def _tokens(*texts: str) -> int:
     return sum(len(text.encode()) for text in texts) // BYTES_PER_TOKEN
 
 
-def _estimate(calls: list[tuple[Model, int, int]], runs: int) -> Estimate:
+def _estimate(calls: Sequence[tuple[Model | Application, int, int]], runs: int) -> Estimate:
     cost = total(price(model.provider, model.name, Tokens(sent, received)) for model, sent, received in calls)
     return Estimate(runs * len(calls), runs * sum(sent for _, sent, _ in calls), cost and runs * cost)
 
 
 def estimate(
-    work: Iterable[tuple[Case, Request]], judge: Model | None, runs: int
+    work: Iterable[tuple[Case, AnyRequest]], judge: Model | None, runs: int
 ) -> tuple[Estimate, Estimate]:
     """For the model and for the judge. It guesses lengths and steps, and counts on no cache."""
     answers, judgements = {}, []

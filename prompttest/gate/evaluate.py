@@ -1,8 +1,8 @@
 """Runs the suites on both versions, and follows up whatever looks worse."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 
@@ -16,18 +16,16 @@ from prompttest.gate.groups import groups_of
 from prompttest.gate.result import SuiteResult
 from prompttest.gate.runner import Batch, Runner
 from prompttest.gate.runs import Run
-from prompttest.gate.session import Session, in_parallel
+from prompttest.gate.session import Session
 from prompttest.gate.summary import summarise
 from prompttest.gate.unearned import shown_errors
-from prompttest.gate.unwatched import files_of_checks, unwatched_files
-from prompttest.models.types import Request
 from prompttest.stats.decision import SuiteDecision, decide, needs_follow_up
 from prompttest.stats.sampling import CannotDraw
 from prompttest.stats.suspects import first_draws
-from prompttest.suite.types import Case
+from prompttest.suite.types import AnyRequest, Case
 
 
-def evaluate(
+async def evaluate(
     comparisons: Sequence[Comparison], session: Session, spare_calls: int
 ) -> tuple[list[SuiteResult], int]:
     """Gives each suite's result, and the calls that follow-ups have left of `spare_calls`."""
@@ -41,18 +39,15 @@ def evaluate(
             # With little room, the worst suspects must go first, and they are only known at the end.
             if has_room:
                 suite.follow_up_early()
-        decisions = [suite.wait_for_first_runs() for suite in suites]
-        if _used_outdated_answers(suites):
+        decisions = [await suite.wait_for_first_runs() for suite in suites]
+        if session.client.take_outdated():
             continue
-        decide(decisions, run_all=lambda tasks: in_parallel(lambda task: task(), tasks))
-        if not _used_outdated_answers(suites):
-            results = [suite.result(each, session) for suite, each in zip(suites, decisions, strict=True)]
+        await decide(decisions, run_all=asyncio.gather)
+        if not session.client.take_outdated():
+            results = [
+                await suite.result(each, session) for suite, each in zip(suites, decisions, strict=True)
+            ]
             return results, budget.left
-
-
-def _used_outdated_answers(suites: list["_SuiteRun"]) -> bool:
-    """Only a live answer shows which model is served today, and cached answers of another must not count."""
-    return any(suite.runner.take_outdated() for suite in suites)
 
 
 def first_batches(pair: Pair, runs: int, read_cache: bool = True) -> list[Batch]:
@@ -74,16 +69,16 @@ class _SuiteRun:
         self.runner, self._comparison = runner, comparison
         self._pairs: list[Pair] = []
         # For each pair, the first runs of each of its requests.
-        self._first: list[list[Future[list[Run]]]] = []
+        self._first: list[list[asyncio.Future[list[Run]]]] = []
         self._cases: list[CaseRuns] = []
         self._former_critical: list[CaseRuns] = []
         # The cases that the baseline cannot run, each with the reason.
         self._without_baseline: list[tuple[Case, str]] = []
         cases = [pair.case for pair in comparison.pairs]
         can_run_baseline = comparison.baseline is not None
-        self._fresh = FreshRuns(runner, cases, self._request_of, comparison.id, budget, can_run_baseline)
+        self._fresh = FreshRuns(runner, cases, self._request_of, comparison.series, budget, can_run_baseline)
 
-    def _request_of(self, index: int, version: Hashable) -> Request:
+    def _request_of(self, index: int, version: Hashable) -> AnyRequest:
         pair = self._comparison.pairs[index]
         request = pair.baseline if version == "baseline" else pair.candidate
         assert request
@@ -102,7 +97,7 @@ class _SuiteRun:
                 pair, comparison.suite.rule.runs, not (is_timed and len(pair.requests) == 2)
             )
         ]
-        started = iter(self.runner.start_each(batches))
+        started = iter(self.runner.start(batches))
         self._first = [[next(started) for _ in pair.requests] for pair in self._pairs]
 
     def follow_up_early(self) -> None:
@@ -113,7 +108,7 @@ class _SuiteRun:
 
     def _start_follow_up(self, index: int, _: object) -> None:
         futures, rule = self._first[index], self._comparison.suite.rule
-        if not all(future.done() and not future.exception() for future in futures):
+        if not all(future.done() and not future.cancelled() for future in futures):
             return
         runs = _case_runs(self._pairs[index], [future.result() for future in futures])
         if all(run.passed for run in runs.candidate.first):
@@ -124,12 +119,10 @@ class _SuiteRun:
             with suppress(CannotDraw):
                 self._fresh.start(first_draws(index, sample, rule, self._fresh))
 
-    def wait_for_first_runs(self) -> SuiteDecision:
+    async def wait_for_first_runs(self) -> SuiteDecision:
         comparison = self._comparison
-        # One wait for all of them: waking this thread for each case would hold the event loop up.
-        wait([future for futures in self._first for future in futures])
         everything = [
-            _case_runs(pair, [future.result() for future in futures])
+            _case_runs(pair, [await future for future in futures])
             for pair, futures in zip(self._pairs, self._first, strict=True)
         ]
         self._cases = everything[: len(comparison.pairs)]
@@ -151,11 +144,11 @@ class _SuiteRun:
             self._without_baseline.append((runs.case, reason))
             runs.baseline = None
 
-    def result(self, decision: SuiteDecision, session: Session) -> SuiteResult:
+    async def result(self, decision: SuiteDecision, session: Session) -> SuiteResult:
         for index, each in enumerate(self._cases):
             each.evidence = decision.evidence.get(index)
-            each.candidate.fresh = self._fresh.runs_of(index, "candidate")
-            fresh = self._fresh.runs_of(index, "baseline")
+            each.candidate.fresh = await self._fresh.runs_of(index, "candidate")
+            fresh = await self._fresh.runs_of(index, "baseline")
             if reason := _permanent_error(fresh):
                 # Its first runs came from the cache, and its model has been retired since.
                 self._without_baseline.append((each.case, reason))
@@ -171,10 +164,6 @@ class _SuiteRun:
         for reason, ids in by_reason.items():
             which = "" if len(ids) == len(self._cases) else f" for {some(ids)}"
             findings.append(Finding("no_baseline", f"The baseline cannot run{which}: {reason}"))
-        suite = self._comparison.suite
-        if suite.configuration.model.is_application:
-            findings += unwatched_files(self._cases, suite, session.workspace)
-        findings += files_of_checks(session.opened_by_checks(suite), self._comparison, session.workspace)
         max_calls = session.settings.max_calls
         return summarise(self._comparison, self._cases, self._former_critical, decision, findings, max_calls)
 

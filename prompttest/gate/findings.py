@@ -23,7 +23,11 @@ FindingKind = Literal[
     "group",
     "suite",
     "budget",
+    # The provider rejects, cuts off or filters more of an application's calls.
+    "spoiled_calls",
     "new_failure",
+    # An application's cases that fail on both versions, and that `known_failures` does not cover.
+    "failing_on_both",
     # The comparison could not have shown a regression.
     "blind",
     "dropped_value",
@@ -32,6 +36,10 @@ FindingKind = Literal[
     "served_model",
     "no_baseline",
     "untested",
+    # An application behaves differently under the same `version`.
+    "same_version",
+    # A fork's code, which may not run on its pull request.
+    "not_run",
 ]
 EXIT_CODES: dict[Verdict, int] = {
     "blocked": 1,

@@ -10,7 +10,6 @@ from prompttest.core.ids import digest
 from prompttest.core.text import some
 from prompttest.gate.findings import Finding
 from prompttest.gate.prompt_globs import read_globs
-from prompttest.gate.untouched import is_untouched
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.repo.files import Files, matches
 from prompttest.stats.rule import Rule
@@ -24,9 +23,6 @@ if TYPE_CHECKING:
 
 # Raising it ends every open acceptance.
 FINGERPRINT_VERSION = 1
-MAX_SUITES_READ_IN_FULL = 20
-# Each changed file's name is searched for in each suite.
-MAX_CHANGED_FILES = 300
 # Enough to follow one suspect to the end.
 MIN_RESERVED_CALLS = 2 * Rule.follow_up
 
@@ -102,7 +98,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: "Archive") -> Plan:
         raise no_suites(workspace.head_tree)
     if not forced and not workspace.changed:
         return Plan(workspace, [])
-    loaded = workspace.load(scope.suites) if forced else _load_possibly_affected(workspace)
+    loaded = workspace.load(scope.suites)
     # Where a suite is too broken to tell what it reads, any change may be a change to it.
     affected = [each for each in loaded if forced or not each.suite or each.reads.touches(workspace.changed)]
     suites = validated(affected)
@@ -141,17 +137,6 @@ def _untested_prompts(globs: Sequence[str], loaded: Sequence[Loaded], workspace:
     prompts = [path for path in workspace.changed if any(matches(path, glob) for glob in globs)]
     existing = [path for path in prompts if not is_suite(path) and workspace.head_tree.kind(path)]
     return sorted(path for path in existing if not any(each.reads.includes(path) for each in loaded))
-
-
-def _load_possibly_affected(workspace: Workspace) -> list[Loaded]:
-    tree, changed = workspace.head_tree, workspace.changed
-    # A few suites are quick to load in full, which also finds their mistakes.
-    is_worth_it = len(workspace.names) > MAX_SUITES_READ_IN_FULL and len(changed) <= MAX_CHANGED_FILES
-    return [
-        load_suite(tree, path, name)
-        for path, name in workspace.names.items()
-        if not (is_worth_it and is_untouched(tree, path, changed))
-    ]
 
 
 def _gone_suites(workspace: Workspace) -> list[Loaded]:

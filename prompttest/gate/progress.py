@@ -2,7 +2,7 @@
 
 
 class Progress:
-    """Told of the runs that are asked for and of those that are done, from any thread."""
+    """Told of the runs that are asked for and of those that are done."""
 
     def add(self, runs: int) -> None:
         pass

@@ -2,11 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from prompttest.core.errors import InputError
-from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
 from prompttest.suite.discovery import stem
 from prompttest.suite.loader import Loaded
@@ -65,14 +62,11 @@ def find_renames(new: Sequence[Suite], gone: Sequence[Loaded], base: Tree, head:
 
 
 def _traits(suite: Suite, tree: Tree) -> _Traits:
-    prompt, files = suite.configuration.prompt, Files(tree)
+    prompt, application = suite.configuration.prompt, suite.configuration.application
     words = set(_WORD.findall(prompt.text.lower()))
-    # An application's prompt is somewhere in its files.
-    for path in suite.configuration.model.watched:
-        with suppress(InputError):
-            words.update(_WORD.findall(files.text(path).lower()))
     cases = frozenset(case.content_id for case in suite.cases)
-    return _Traits(stem(suite.path), prompt.reference, frozenset(words), cases)
+    tested = str(application) if application else prompt.reference
+    return _Traits(stem(suite.path), tested, frozenset(words), cases)
 
 
 def _likeness(was: _Traits, now: _Traits) -> _Likeness:

@@ -1,88 +1,51 @@
-"""What a run holds open: the event loop, the client, and the user's processes."""
+"""What a run holds open: the client, the user's processes, and the tasks that do the runs."""
 
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
-from functools import partial
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from contextlib import asynccontextmanager, suppress
 from importlib import import_module
-from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any
 
+from prompttest.apps import UserCode
 from prompttest.core.answer import Tokens
-from prompttest.core.deadlines import Watchdog
 from prompttest.core.errors import Problems, input_error
 from prompttest.core.machine import require_address_space
 from prompttest.core.secrets import Secrets, keys_in_environment, keys_in_headers
+from prompttest.gate.one_run import CaseRunner
 from prompttest.gate.progress import Progress
 from prompttest.gate.runner import Runner
 from prompttest.gate.workspace import Workspace
 from prompttest.models.calls import Side
-from prompttest.models.code_files import CodeFiles
+from prompttest.models.client import Client
 from prompttest.models.cost import price
 from prompttest.models.settings import Settings
 from prompttest.models.types import Model
-from prompttest.models.user_code import UserCode
-from prompttest.repo.installed import env_files, is_shared, runnable_directory
 from prompttest.repo.trees import Tree
+from prompttest.suite.application import Application
 from prompttest.suite.types import Suite
 
-T = TypeVar("T")
-R = TypeVar("R")
-MAX_THREADS = 32
 # Long enough for the first calls to be on their way.
 WARM_UP_DELAY_SECONDS = 0.15
 
 
 class Session:
-    def __init__(self, workspace: Workspace, settings: Settings, progress: Progress | None = None) -> None:
-        require_address_space(threads=settings.concurrency)
-        # Imported late: they load asyncio, which a command that makes no call can do without.
-        from prompttest.core.event_loop import EventLoop
-        from prompttest.models.client import Client
-        from prompttest.targets import Targets
-        from prompttest.targets.target import Resources
-
-        self.settings, self._progress = settings, progress or Progress()
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: Settings,
+        progress: Progress,
+        group: asyncio.TaskGroup,
+        in_place: bool,
+    ) -> None:
+        self.workspace, self.settings = workspace, settings
+        self._progress, self._group = progress, group
+        self._tasks: set[asyncio.Task[None]] = set()
         self._secrets = Secrets([*keys_in_environment(settings.env), *keys_in_headers(settings.headers)])
-        self._warm_up: threading.Timer | None = None
-        self._code: dict[Side, UserCode] = {}
-        self.workspace = workspace
+        self.client = Client(settings, self._secrets)
         trees: dict[Side, Tree] = {"candidate": workspace.head_tree}
         if workspace.base_tree:
             trees["baseline"] = workspace.base_tree
-        with ExitStack() as opened:
-            opened.callback(self.end_warm_up)
-            watchdog = Watchdog()
-            opened.callback(watchdog.close)
-            for side, tree in trees.items():
-                files = partial(_code_files, side, tree, workspace)
-                self._code[side] = UserCode(files, workspace.repository.root, settings, self._secrets)
-                opened.callback(self._code[side].close)
-            self._loop = EventLoop()
-            opened.callback(self._loop.close)
-            resources = Resources(
-                settings,
-                self._code,
-                watchdog,
-                self._loop,
-                self._secrets,
-                trees,
-                changed_paths=lambda: workspace.changed,
-                client=lambda: self.client,
-                connect=lambda model, side: self._targets.connect(model, side),
-            )
-            self._targets: Targets = Targets(resources)
-            self.client: Client = Client(settings, self._targets.connect, self._loop.workers, self._secrets)
-            self._opened = opened.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self._opened.close()
-        self.client.close()
+        self.code = UserCode(workspace.repository, trees, settings, self._secrets, self.client, in_place)
 
     def prepare(self, suites: Iterable[Suite], calls: int) -> None:
         """Raises InputError for all that would stop these suites later: it is the last step before paying."""
@@ -93,71 +56,66 @@ class Session:
         models = []
         for suite in suites:
             for model in suite.models:
-                models.append(model)
                 with problems.collect():
-                    self.client.prepare(model, "candidate")
+                    self.connect(model, "candidate")
+                if isinstance(model, Model):
+                    models.append(model)
             for function in suite.check_functions:
                 with problems.collect():
-                    self._code["candidate"].require_permission(function)
+                    self.code.require_permission(function)
         problems.raise_any()
-        self.end_warm_up()
-        self._warm_up = threading.Timer(WARM_UP_DELAY_SECONDS, _load_libraries, [models])
-        self._warm_up.start()
+        self._start_task(_warm_up(models))
 
-    def end_warm_up(self) -> None:
-        """Waits for the libraries that are loading. Python refuses some imports once it is shutting down."""
-        if self._warm_up and self._warm_up.is_alive():
-            self._warm_up.cancel()
-            self._warm_up.join()
+    def connect(self, model: Model | Application, side: Side) -> None:
+        """Raises InputError if the model has no address or key, or the application may not run."""
+        if isinstance(model, Application):
+            self.code.prepare(model, side)
+        else:
+            self.client.prepare(model)
 
     def runner(self, suite: Suite) -> Runner:
-        from prompttest.gate.one_run import CaseRunner
+        cases = CaseRunner(self.client, self.code, suite.judge, self._secrets)
+        return Runner(cases, self._start_task, self.settings.concurrency, self._progress)
 
-        call_check, workers = partial(self._code["candidate"].call, suite.depends_on), self._loop.workers
-        cases = CaseRunner(self._targets, self.client, suite.judge, call_check, workers, self._secrets)
-        return Runner(cases, self._loop, self.settings.concurrency, self._progress)
+    def cancel_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
 
-    def opened_by_checks(self, suite: Suite) -> dict[str, set[str]]:
-        """The files that the suite's checks have read so far, by their function."""
-        code = self._code["candidate"]
-        return {each: code.opened_by_check(suite.depends_on, each) for each in suite.check_functions}
-
-
-def _code_files(side: Side, tree: Tree, workspace: Workspace) -> CodeFiles:
-    """Gives the tree's files on disk. A `.env` that the change itself commits is not lent to the baseline."""
-    repository, checkout = workspace.repository, workspace.repository.root.resolve()
-    commit = workspace.base if side == "baseline" else workspace.head
-    if not commit:
-        return CodeFiles(checkout, checkout)
-    root = runnable_directory(tree, checkout, repository.run("ls-files", "-z").split("\0"))
-    differing = workspace.changed
-    if workspace.head:
-        # The checkout may then be at either commit, or at a third.
-        differing = differing & set(repository.start_diff(commit, None).output().split("\0"))
-    # Where git does not ignore a virtualenv or a `.env`, it counts as changed, though the copy shares it.
-    differing = {path for path in differing if not is_shared(path, root, checkout)}
-    dotenvs = env_files(root)
-    own = {*tree.paths, *(file.relative_to(root).as_posix() for file in dotenvs)}
-    files = CodeFiles(root, checkout, frozenset(own), frozenset(differing))
-    for file in dotenvs:
-        files.redirect_file(file)
-    return files
+    def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
+        task = self._group.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
 
-def _load_libraries(models: list[Model]) -> None:
+@asynccontextmanager
+async def open_session(
+    workspace: Workspace, settings: Settings, progress: Progress | None = None, in_place: bool = False
+) -> AsyncIterator[Session]:
+    """An exception in any of its tasks ends the session. `in_place` runs the user's code without a copy."""
+    require_address_space(threads=settings.concurrency)
+    group = asyncio.TaskGroup()
+    session = Session(workspace, settings, progress or Progress(), group, in_place)
+    try:
+        async with group:
+            yield session
+            session.cancel_tasks()
+    except BaseExceptionGroup as errors:
+        # The first is the cause, and callers tell errors apart by their type.
+        raise errors.exceptions[0] from None
+    finally:
+        await session.code.close()
+        await session.client.close()
+
+
+async def _warm_up(models: list[Model]) -> None:
     """Loads the prices and the statistics. That takes half a second, best spent while the model thinks."""
-    # Whatever fails here fails again where it is needed, and is reported there.
-    with suppress(Exception):
-        for model in models:
-            price(model.provider, model.name, Tokens())
-        import_module("scipy.special")
 
+    def load() -> None:
+        # Whatever fails here fails again where it is needed, and is reported there.
+        with suppress(Exception):
+            for model in models:
+                price(model.provider, model.name, Tokens())
+            import_module("scipy.special")
 
-def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Does the work for each item on a thread. They are daemons, so that Ctrl-C does not wait for them."""
-    if len(items) <= 1:
-        return [work(item) for item in items]
-    from multiprocessing.pool import ThreadPool
-
-    with ThreadPool(min(len(items), MAX_THREADS)) as pool:
-        return pool.map(work, items, chunksize=1)
+    await asyncio.sleep(WARM_UP_DELAY_SECONDS)
+    await asyncio.to_thread(load)

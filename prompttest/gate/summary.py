@@ -13,9 +13,10 @@ from prompttest.gate.pool_result import pool_findings, pool_results
 from prompttest.gate.result import CaseResult, SuiteResult, VersionResult
 from prompttest.gate.runs import tally_of
 from prompttest.models.pinning import is_alias
+from prompttest.models.types import Model
+from prompttest.prompts.prompt import FileText
 from prompttest.stats.decision import SuiteDecision
 from prompttest.stats.rule import Rule
-from prompttest.suite.prompt import FileText
 from prompttest.suite.types import Configuration
 
 
@@ -133,6 +134,7 @@ def _version(
 ) -> VersionResult:
     """`cases` has each case's runs on this version, and whether the case is critical."""
     tallies = [(tally_of(runs.first), critical) for runs, critical in cases]
+    model = configuration.model
     first_runs = [run for runs, _ in cases for run in runs.first]
     return VersionResult(
         id=configuration.id,
@@ -142,7 +144,7 @@ def _version(
         model=str(configuration.model),
         params=configuration.model.params,
         served_models=sorted({run.served_model for runs, _ in cases for run in runs.all if run.served_model}),
-        is_alias=configuration.model.allow_alias and is_alias(configuration.model),
+        is_alias=isinstance(model, Model) and model.allow_alias and is_alias(model),
         per_run=measures.per_run(first_runs),
         labels=labels.label_scores(first_runs, classes),
     )

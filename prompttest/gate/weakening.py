@@ -10,11 +10,11 @@ from prompttest.core.messages import without_media
 from prompttest.core.nodes import show
 from prompttest.core.text import clip
 from prompttest.gate.findings import Finding
+from prompttest.prompts.prompt import FileText
+from prompttest.prompts.templates.substitution import ABSENT, look_up
+from prompttest.prompts.templates.template import ValuePath
 from prompttest.stats.rule import Rule
 from prompttest.suite.agent_mistakes import offered_tools
-from prompttest.suite.prompt import FileText
-from prompttest.suite.templates.substitution import ABSENT, look_up
-from prompttest.suite.templates.template import ValuePath
 from prompttest.suite.types import Case, Configuration, Suite
 
 
@@ -77,7 +77,7 @@ def _input_of(case: Case) -> str:
 
 
 def _code_sees_variables(suite: Suite, case: Case) -> bool:
-    return suite.configuration.model.is_application or any(
+    return suite.configuration.application is not None or any(
         check.evaluator.reads_any_variable and not check.evaluator.criteria for check in case.checks
     )
 

@@ -1,5 +1,6 @@
 """A push to the default branch: the merged configuration becomes the accepted version."""
 
+import asyncio
 from dataclasses import replace
 from typing import get_args
 
@@ -98,7 +99,7 @@ def _tag(
     """Tags the suite, and gives the job's result with a word on that."""
     suite_result = next(each for each in result.suites if each.path == suite.path)
     try:
-        runs = run_for_record(suite, workspace, job.settings)
+        runs = asyncio.run(run_for_record(suite, workspace, job.settings))
     except ServiceError as error:
         job.warn(f"{suite.name} was not recorded: {error}")
         if job_result.exit_code:

@@ -1,5 +1,6 @@
 """The job that the action runs in: its event and inputs, and the steps that all events share."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -110,7 +111,7 @@ class WorkflowJob:
         """Puts this shard's answers in the cache. Raises ServiceError if some stay missing."""
         assert self.inputs.shard
         self.ran_suites |= bool(plan.comparisons)
-        errors = run_shard(plan, self.settings, self.inputs.shard)
+        errors = asyncio.run(run_shard(plan, self.settings, self.inputs.shard))
         if errors:
             raise ServiceError(f"{len(errors)} runs of this shard are missing: {errors[0]}")
         return SHARD_DONE

@@ -21,6 +21,7 @@ from prompttest.github.job_result import (
 from prompttest.github.older_runs import rerun_red_runs
 from prompttest.github.pull_comment import Outdated, PullComment
 from prompttest.models.providers import resolve
+from prompttest.models.types import Model
 from prompttest.report.gfm import block
 
 
@@ -164,8 +165,8 @@ def _lacks_key(job: WorkflowJob, plan: Plan) -> bool:
     try:
         for comparison in plan.comparisons:
             for model in comparison.suite.models:
-                if not model.is_application or model.provider == "endpoint":
-                    resolve(model, "candidate", job.settings.env)
+                if isinstance(model, Model):
+                    resolve(model, job.settings.env)
     except InputError:
         return True
     return False

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from prompttest.core.answer import Answer
+from prompttest.models.transport import Transport
 from prompttest.models.types import Request
 
 Side = Literal["baseline", "candidate"]
@@ -22,6 +23,9 @@ class Call:
     is_readable: Callable[[Answer], bool] = lambda answer: True
     latency_limit_seconds: float | None = None
     read_cache: bool = True
+    write_cache: bool = True
+    # For a recorded call, or one to an endpoint. Any other goes to its model's provider.
+    transport: Transport | None = None
 
     def __str__(self) -> str:
         """How the log names it."""

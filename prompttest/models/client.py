@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from math import inf
 
 from prompttest.core.answer import Answer
+from prompttest.core.deadlines import Watchdog
 from prompttest.core.event_loop import WorkerPool
 from prompttest.core.ids import digest
 from prompttest.core.secrets import Secrets
 from prompttest.core.transcript import Step
 from prompttest.models.cache import Cache
 from prompttest.models.cache_entry import Entry
-from prompttest.models.calls import Call, Missing, Side
+from prompttest.models.calls import Call, Missing, MissingAnswerError
 from prompttest.models.cost import Usage, UsageMeter, cost_of
+from prompttest.models.providers import resolve
 from prompttest.models.served import Place, ServedModels
 from prompttest.models.server_queue import ServerQueue
 from prompttest.models.settings import Settings
@@ -27,19 +28,17 @@ log = logging.getLogger(__name__)
 
 
 class Client:
-    """Makes each distinct call once. `ask` runs on the event loop; the rest is safe from any thread."""
+    """Makes each distinct call once."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        connect: Callable[[Model, Side], Transport],
-        workers: WorkerPool,
-        secrets: Secrets,
-    ) -> None:
-        self._connect = connect
+    def __init__(self, settings: Settings, secrets: Secrets) -> None:
+        self._watchdog, self._workers = Watchdog(), WorkerPool(asyncio.get_running_loop())
+        # By the model's id.
+        self._transports: dict[str, Transport] = {}
+        # By model and served model: one of the calls that the cache has answered.
+        self._cached_calls: dict[tuple[str, str | None], Call] = {}
         self._settings, self._secrets = settings, secrets
         self._cache = Cache(settings.cache_dir, secrets, settings.clock) if settings.cache_dir else None
-        self._limits = SharedLimits(settings.concurrency, workers)
+        self._limits = SharedLimits(settings.concurrency, self._workers)
         self._queues: dict[Place, ServerQueue] = {}
         self._served = ServedModels()
         self._meter = UsageMeter()
@@ -48,28 +47,43 @@ class Client:
         self._replies: dict[str, Reply] = {}
         self._under_way: dict[str, asyncio.Event] = {}
 
-    def prepare(self, model: Model, side: Side) -> Transport:
-        """Finds the way to a model. Raises InputError if it has no address or key, or may not run."""
-        return self._connect(model, side)
+    def prepare(self, model: Model) -> Transport:
+        """Finds the way to a model. Raises InputError if it has no address or key."""
+        if model.id not in self._transports:
+            from prompttest.models.http import HttpTransport
+
+            endpoint = resolve(model, self._settings.env)
+            self._transports[model.id] = HttpTransport(endpoint, self._settings, self._watchdog)
+        return self._transports[model.id]
 
     def key_of(self, call: Call) -> str:
         """The cache key."""
-        transport = self._connect(call.request.model, call.side)
-        return digest(transport.address, call.request.key, call.repeat_id)
+        return digest(self._transport_of(call).address, call.request.key, call.repeat_id)
 
-    def is_outdated(self, call: Call, served_model: str | None) -> bool:
-        """Whether this call's cached answer came from another served model than today's."""
-        return self._served.is_outdated(self._place_of(call), served_model)
+    def take_outdated(self) -> bool:
+        """Whether a cached answer that was used has since turned out to be another served model's.
+
+        It says so once. The same calls then get fresh answers in the place of those.
+        """
+        outdated = any(self._is_outdated(call, served) for (_, served), call in self._cached_calls.items())
+        if outdated:
+            self._cached_calls.clear()
+        return outdated
 
     def usage(self) -> Usage:
         return self._meter.usage()
 
-    def close(self) -> None:
-        """Frees the replies, so that the reports can use their memory. `usage` still works."""
+    async def close(self) -> None:
+        """Also frees the replies, so that the reports can use their memory. `usage` still works."""
+        self._watchdog.close()
+        self._workers.close()
         self._replies.clear()
 
-    async def ask(self, call: Call) -> Reply:
-        """Gives the reply that this run already has, or else the cache's, or else the model's."""
+    async def ask(self, call: Call) -> Step:
+        """Gives the reply that this run already has, or else the cache's, or else the model's.
+
+        Raises MissingAnswerError.
+        """
         key = self.key_of(call)
         if key in self._under_way:
             await self._under_way[key].wait()
@@ -82,47 +96,34 @@ class Client:
             reply = await self._from_model(key, call)
             self._under_way.pop(key).set()
         self._replies[key] = reply
+        if isinstance(reply, Missing):
+            raise MissingAnswerError(reply)
+        if reply.cached:
+            self._cached_calls[call.request.model.id, reply.answer.served_model] = call
         return reply
 
-    def recall(self, call: Call, stamp: str) -> Step | None:
-        """Gives an application's whole answer, if this run has it or the cache has it under this stamp."""
-        key = self.key_of(call)
-        reply = self._replies.get(key) or self._from_cache(key, call, stamp)
-        if not isinstance(reply, Step) or (reply.cached and not call.read_cache):
-            return None
-        self._replies[key] = reply
-        return reply
+    def _transport_of(self, call: Call) -> Transport:
+        return call.transport or self.prepare(call.request.model)
 
-    def count_answer(self, call: Call, answer: Answer, stamp: str | None) -> Step:
-        """Counts an application's whole answer as one call. With a stamp, it is also kept."""
-        self._meter.count_paid(call.purpose, answer, None)
-        step = _step(call, answer, None, cached=False)
-        if stamp:
-            key = self.key_of(call)
-            self._replies[key] = step
-            if self._cache:
-                self._cache.put(key, Entry(answer, self._settings.clock.time(), stamp=stamp))
-        return step
+    def _is_outdated(self, call: Call, served_model: str | None) -> bool:
+        return self._served.is_outdated(self._place_of(call), served_model)
 
     def _place_of(self, call: Call) -> Place:
-        model = call.request.model
-        return self._connect(model, call.side).server, model.name
+        return self._transport_of(call).server, call.request.model.name
 
     def _may_reuse(self, call: Call, cached: Answer) -> bool:
         if not call.read_cache:
             return False
-        if self.is_outdated(call, cached.served_model):
+        if self._is_outdated(call, cached.served_model):
             log.debug("%s: the cached answer is from %s, which is outdated", call, cached.served_model)
             return False
         return True
 
-    def _from_cache(self, key: str, call: Call, stamp: str | None = None) -> Step | None:
+    def _from_cache(self, key: str, call: Call) -> Step | None:
         if self._cache is None or not call.read_cache:
             return None
         entry = self._cache.get(key)
         if entry is None or not call.is_readable(entry.answer) or self._may_have_queued(entry, call):
-            return None
-        if entry.stamp not in (None, stamp):
             return None
         log.debug("%s: found in the cache", call)
         self._meter.count_cached(call.purpose, 1)
@@ -135,7 +136,7 @@ class Client:
     def _may_have_queued(self, entry: Entry, call: Call) -> bool:
         """Whether the answer is too late for today's latency check, and was not paced to meet that check."""
         limit = call.latency_limit_seconds
-        if limit is None or not self._connect(call.request.model, call.side).capacity.may_queue:
+        if limit is None or not self._transport_of(call).capacity.may_queue:
             return False
         return entry.answer.seconds > limit and (entry.latency_limit_seconds or inf) > limit
 
@@ -145,12 +146,12 @@ class Client:
         if self._calls_started >= max_calls:
             return Missing(f"max-calls ({max_calls:,}) is used up; raise it, and run again")
         self._calls_started += 1
-        transport = self._connect(call.request.model, call.side)
+        transport = self._transport_of(call)
         answer = await self._queue_for(call, transport).send(call, transport, self._count_paid)
         if isinstance(answer, Missing):
             return answer
         cost_usd = cost_of(call.request.model, answer)
-        if self._cache:
+        if self._cache and call.write_cache:
             now = self._settings.clock.time()
             self._cache.put(key, Entry(answer, now, call.latency_limit_seconds, cost_usd))
         return _step(call, answer, cost_usd, cached=False)

@@ -1,7 +1,6 @@
 """One attempt at one request, over HTTP. Imported late, because `requests` takes a while."""
 
 import json
-import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,7 +21,7 @@ from prompttest.core.errors import input_error
 from prompttest.core.messages import media_in
 from prompttest.models.connection import Connection
 from prompttest.models.faults import Fault, FaultKind, classify
-from prompttest.models.providers import Endpoint, application
+from prompttest.models.providers import Endpoint
 from prompttest.models.providers.dialect import joined
 from prompttest.models.providers.payload import Payload
 from prompttest.models.settings import Settings
@@ -165,18 +164,14 @@ class HttpTransport:
         return answer, response.headers
 
     def _content(self, response: HttpReply) -> Any:
-        """The parsed body, or an application's plain text. Raises Fault for an error, whatever its status."""
+        """The parsed body. Raises Fault for an error, whatever its status."""
         is_success, text = response.status in (200, 201), response.text
         content: Any = text
-        if self._endpoint.dialect is not application.DIALECT or "json" in response.content_type:
-            try:
-                content = json.loads(text)
-            except (ValueError, RecursionError):
-                if is_success:
-                    raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} is not JSON") from None
-        elif is_success and re.match(r"\s*<(!doctype html|html)", text, re.IGNORECASE):
-            # A login page in front of both versions would fail every case alike, and so pass the gate.
-            raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} is a web page, not an answer")
+        try:
+            content = json.loads(text)
+        except (ValueError, RecursionError):
+            if is_success:
+                raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} is not JSON") from None
         first = content[0] if isinstance(content, list) and content else content
         if not is_success or (isinstance(first, dict) and first.get("error")):
             key_variable, now = self._endpoint.key_variable, self._clock.time()

@@ -80,8 +80,6 @@ def pinned_name(model: Model) -> str:
 
 def is_alias(model: Model) -> bool:
     """Whether the name is known to move from one release to the next."""
-    if model.is_application:
-        return False
     if model.provider == "ollama" and _OLLAMA_WITHOUT_TAG.fullmatch(model.name):
         return True
     return bool(_snapshot(model) or _OTHER_ALIAS.search(model.name))

@@ -17,10 +17,7 @@ def without_reasoning(request: Request, answer: Answer) -> Answer:
     """Takes inline reasoning out of the answer's text.
 
     A tag that the request names stays: the prompt asked for it, so the application receives it too.
-    So does whatever the user's own application returns.
     """
-    if request.model.is_application:
-        return answer
     found = [tag for tag in TAGS if f"{tag}>" in answer.text]
     if not found:
         return answer

@@ -1,6 +1,5 @@
 """A model, and what is sent to it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ from prompttest.core.media import MediaStore
 from prompttest.core.messages import Message
 from prompttest.core.tools import Tool
 
+# The providers that stand for the user's own code, and not for a model.
 APPLICATIONS = ("command", "python", "javascript", "endpoint")
 
 
@@ -20,31 +20,17 @@ class Model:
     params: dict[str, Any] = field(default_factory=dict)
     # "chat", "responses", "messages" or "converse". None lets the provider choose by the model's name.
     api: str | None = None
-    # For the user's own application: a hash of the files that it depends on.
-    code: str | None = None
     # Sent to this model only.
     headers: dict[str, str] = field(default_factory=dict)
     # Whether the name may be one that moves from one release to the next.
     allow_alias: bool = False
-    # For an application: whether its calls to a model pass the recorder.
-    record: bool = True
-    # For an application: the paths of the files that `code` covers.
-    watched: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
-    # For a command: where it starts, from the repository's root.
-    folder: str = ""
-    # For a model that an application calls through the recorder: the scheme and host of its server.
-    origin: str | None = None
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}"
 
-    @property
-    def is_application(self) -> bool:
-        return self.provider in APPLICATIONS
-
     @cached_property
     def id(self) -> str:
-        """A hash of what can change an answer, except the code. Stored ids and cache keys depend on it."""
+        """A hash of what can change an answer. Stored ids and cache keys depend on it."""
         values: list[object] = [self.provider, self.name, sorted(self.params.items()), self.api]
         if self.headers:
             values.append(sorted((name.lower(), value) for name, value in self.headers.items()))
@@ -55,8 +41,6 @@ class Model:
 class Request:
     model: Model
     messages: list[Message]
-    # Only the user's own application is sent the case's variables.
-    variables: Mapping[str, Any] | None = None
     tools: tuple[Tool, ...] = ()
     # Holds the content of the messages' media. Many requests share one.
     media_store: MediaStore = field(default_factory=MediaStore, compare=False, repr=False)
@@ -64,7 +48,8 @@ class Request:
     @cached_property
     def key(self) -> str:
         """A hash of what is asked. Cache keys depend on it."""
-        values: list[object] = [self.model.id, self.model.code, self.messages, self.variables]
+        # Stored keys have these two empty places.
+        values: list[object] = [self.model.id, None, self.messages, None]
         if self.tools:
             values.append([tool.identity() for tool in self.tools])
         return digest(*values)

@@ -23,6 +23,7 @@ from prompttest.onboard import new_case
 from prompttest.onboard.request_log import without_keys
 from prompttest.onboard.suite_edit import EditedSuite, with_case
 from prompttest.onboard.template_match import Match, match_prompt
+from prompttest.suite.application import ApplicationRequest
 from prompttest.suite.cases.file_variables import FILE_PREFIX
 from prompttest.suite.discovery import stem
 from prompttest.suite.loader import Loaded
@@ -207,7 +208,7 @@ def _sent(suite: Suite, case: Case) -> object:
         )
         for message in request.messages
     ]
-    return texts, files, request.variables
+    return texts, files, request.variables if isinstance(request, ApplicationRequest) else None
 
 
 def _require_others_unchanged(before: Loaded, after: Loaded, new_id: str) -> None:

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from prompttest.core.errors import InputError
 from prompttest.onboard.new_suite import STAND_IN, Draft, DraftCase, Notes
+from prompttest.prompts.formats import read_prompt
+from prompttest.prompts.prompt import TEXT, MissingVariableError, Prompt
+from prompttest.prompts.templates.template import EACH, ValuePath
 from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files
-from prompttest.suite.formats import read_prompt
-from prompttest.suite.prompt import TEXT, MissingVariableError, Prompt
-from prompttest.suite.templates.template import EACH, ValuePath
 
 STARTER_ID = "replace-me"
 STARTER_INPUT = "Replace this with a message from a real user."

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from prompttest.core.errors import InputError
 from prompttest.onboard.finder import MAX_FILES_READ, is_skill, own_paths
+from prompttest.prompts.formats import JAVASCRIPT_ENDINGS, read_prompt, split_reference
+from prompttest.prompts.formats.code_usage import engines_in_code, formatted_names
+from prompttest.prompts.prompt import Prompt
+from prompttest.prompts.templates.foreign_syntax import CodeSpans, foreign_tags
+from prompttest.prompts.templates.substitution import DOLLAR_WORD, find_placeholders
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
-from prompttest.suite.formats import JAVASCRIPT_ENDINGS, read_prompt, split_reference
-from prompttest.suite.formats.code_usage import engines_in_code, formatted_names
-from prompttest.suite.prompt import Prompt
-from prompttest.suite.templates.foreign_syntax import CodeSpans, foreign_tags
-from prompttest.suite.templates.substitution import DOLLAR_WORD, find_placeholders
 
 _CODE_ENDINGS = (".py", *JAVASCRIPT_ENDINGS)
 _ENGINE_BY_ENDING = {".hbs": "handlebars", ".handlebars": "handlebars", ".mustache": "mustache"}

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from prompttest.core.errors import InputError
+from prompttest.prompts.formats import JAVASCRIPT_ENDINGS, read_prompt
+from prompttest.prompts.formats.source_files import constants_in
+from prompttest.prompts.formats.structured import prompts_in
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
-from prompttest.suite.formats import JAVASCRIPT_ENDINGS, read_prompt
-from prompttest.suite.formats.source_files import constants_in
-from prompttest.suite.formats.structured import prompts_in
 
 MAX_FILES_READ = 3_000
 _SKIPPED = re.compile(

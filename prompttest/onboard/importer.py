@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from pathlib import Path
 
+from prompttest.core import documents
 from prompttest.core.errors import InputError, input_error
 from prompttest.core.nodes import Fields, Text
 from prompttest.onboard.completion import complete
@@ -12,10 +13,9 @@ from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.layout import describe, lay_out
 from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
 from prompttest.onboard.prompt_files import draft_prompt_file
-from prompttest.onboard.promptfoo import draft_config, is_config
+from prompttest.promptfoo import draft_config, is_config
+from prompttest.prompts.formats import read_prompt_file
 from prompttest.repo.files import Files
-from prompttest.suite import documents
-from prompttest.suite.formats import read_prompt_file
 
 
 def read_drafts(files: Files, path: str, name: str, notes: Notes) -> list[Draft]:

@@ -22,7 +22,7 @@ def usual_model(provider: str | None = None) -> Model:
 
 def pinned(model: Model, node: object, notes: Notes) -> Model:
     if model.provider not in PROVIDERS:
-        prefix = variable_prefix(model)
+        prefix = variable_prefix(model.provider)
         remedy = f"set {prefix}_BASE_URL to an OpenAI-compatible server, and {prefix}_API_KEY if it needs one"
         notes.add(node, f'the provider "{model.provider}" has no built-in address', remedy)
     if (name := pinned_name(model)) != model.name:

@@ -9,10 +9,10 @@ from prompttest.core.errors import InputError, input_error, merge_repeats
 from prompttest.core.text import some
 from prompttest.onboard.new_suite import slug, unused
 from prompttest.onboard.suite_edit import with_case
+from prompttest.prompts.prompt import MissingVariableError
 from prompttest.repo.trees import Tree
 from prompttest.suite.cases.columns import has_variable
 from prompttest.suite.loader import Loaded
-from prompttest.suite.prompt import MissingVariableError
 from prompttest.suite.types import Case, Suite
 from prompttest.suite.validation import find_stand_ins
 

@@ -11,10 +11,10 @@ from prompttest.models.types import Model
 from prompttest.onboard.checks import grouped, text_check
 from prompttest.onboard.model_choice import pinned, usual_model
 from prompttest.onboard.new_suite import Draft, DraftCase, Notes, Untranslatable, Written
+from prompttest.prompts.formats import wire
+from prompttest.prompts.formats.prompt_file import PromptFile, word
+from prompttest.prompts.formats.prompty import read_sample
 from prompttest.repo.files import Files
-from prompttest.suite.formats import wire
-from prompttest.suite.formats.prompt_file import PromptFile, word
-from prompttest.suite.formats.prompty import read_sample
 
 # In the order in which GitHub looks for them. It ignores case in all but the first.
 _STRING_KINDS = {

@@ -9,13 +9,14 @@ from prompttest.checks.kinds import BARE_KINDS, KINDS
 from prompttest.core import limits
 from prompttest.models.providers import API_CHOICES, PROVIDERS
 from prompttest.models.types import APPLICATIONS
+from prompttest.prompts import templates
+from prompttest.prompts.formats.messages import ROLES
 from prompttest.stats.rule import Rule
-from prompttest.suite import case_reader, loader, templates, testset_reader
+from prompttest.suite import case_reader, loader, testset_reader
 from prompttest.suite.budget_reader import BUDGET_KEYS
 from prompttest.suite.cases import conversation, tool_results
 from prompttest.suite.cases.entry import ENTRY_KEYS
 from prompttest.suite.cases.script import DEFAULT_MAX_STEPS
-from prompttest.suite.formats.messages import ROLES
 
 Schema = dict[str, Any]
 # For each key, its schema and its description.
@@ -207,7 +208,16 @@ def suite_schema() -> Schema:
         ),
         "depends_on": (
             _one_or_more(TEXT),
-            "The files that your application or your checks' code reads, as globs.",
+            "The files whose changes an endpoint is tested for, as globs.",
+        ),
+        "setup": (TEXT, "A shell line that prepares each version's copy of your code."),
+        "ignore": (
+            _one_or_more(TEXT),
+            "Files that are no part of your application, or a file's texts that are no prompts.",
+        ),
+        "known_failures": (
+            _one_or_more(TEXT),
+            "The ids of the cases that fail on the accepted version, or their share, such as 8%.",
         ),
     }
     return {

@@ -19,10 +19,11 @@ from prompttest.onboard.importer import import_file
 from prompttest.onboard.layout import lay_out
 from prompttest.onboard.model_choice import USUAL, pinned, usual_model
 from prompttest.onboard.new_suite import NAMELESS, Draft, DraftCase, Notes, name_for, slug
+from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, wire
+from prompttest.prompts.formats.source_files import whole_source_file
 from prompttest.repo.files import Files
+from prompttest.suite.application import Application
 from prompttest.suite.discovery import find_suites, stem
-from prompttest.suite.formats import read_prompt, read_prompt_file, split_reference, wire
-from prompttest.suite.formats.source_files import whole_source_file
 from prompttest.suite.function_reader import read_function
 from prompttest.suite.loader import load_suite
 from prompttest.suite.types import Suite
@@ -52,12 +53,12 @@ class Start:
     runs_application: bool = False
 
 
-def _variables(model: Model) -> list[str]:
+def _variables(model: Model | Application) -> list[str]:
     if model.provider == "endpoint":
-        return [f"{variable_prefix(model)}_{side}_URL" for side in ("BASELINE", "CANDIDATE")]
-    if model.is_application:
+        return [f"{variable_prefix(model.name)}_{side}_URL" for side in ("BASELINE", "CANDIDATE")]
+    if isinstance(model, Application):
         return []
-    prefix, known = variable_prefix(model), PROVIDERS.get(model.provider)
+    prefix, known = variable_prefix(model.provider), PROVIDERS.get(model.provider)
     if not known or not known.key_variables:
         return [f"{prefix}_BASE_URL", f"{prefix}_API_KEY"]
     key = next((name for name in known.key_variables if name.startswith(prefix)), known.key_variables[0])
@@ -195,7 +196,7 @@ def start(
     models = [each for suite in suites for each in (suite.configuration.model, suite.judge) if each]
     names = [name for each in models for name in _variables(each)]
     secrets = tuple(dict.fromkeys(names or ["OPENAI_API_KEY"]))
-    runs_application = any(each.is_application and each.provider != "endpoint" for each in models)
+    runs_application = any(isinstance(each, Application) and not each.is_endpoint for each in models)
     destination.create({WORKFLOW: workflow_text(secrets, runs_application)})
     outcome = replace(outcome, written=(*outcome.written, WORKFLOW))
     return Start(outcome, secrets, tuple(others), runs_application)

@@ -6,8 +6,8 @@ from typing import Any
 
 from prompttest.core.errors import InputError
 from prompttest.core.messages import SYSTEM_ROLES, Message
-from prompttest.suite.prompt import TEXT, FileText
-from prompttest.suite.templates.template import EACH, ValuePath
+from prompttest.prompts.prompt import TEXT, FileText
+from prompttest.prompts.templates.template import EACH, ValuePath
 from prompttest.suite.types import Suite
 
 # Stands around a variable's number in a filled-in template. It is a character for private use.

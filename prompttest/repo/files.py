@@ -2,6 +2,7 @@
 
 import codecs
 import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
@@ -55,12 +56,16 @@ class Reads:
 
     paths: set[str] = field(default_factory=set)
     patterns: set[str] = field(default_factory=set)
+    # For code, which may read any file: whether a path is among those that it can reach.
+    is_reachable: Callable[[str], bool] | None = None
 
     def includes(self, path: str) -> bool:
         return path in self.paths or any(matches(path, pattern) for pattern in self.patterns)
 
     def touches(self, changed: set[str]) -> bool:
         if not self.paths.isdisjoint(changed):
+            return True
+        if self.is_reachable and any(map(self.is_reachable, changed)):
             return True
         return bool(self.patterns) and any(self.includes(path) for path in changed)
 

@@ -44,6 +44,11 @@ class Tree(ABC):
     def directory(self) -> Path:
         """The files on disk, for running the user's code."""
 
+    @cached_property
+    def content_ids(self) -> dict[str, str]:
+        """By path, an id that changes with the file. Only git has them: elsewhere they are empty."""
+        return dict.fromkeys(self.paths, "")
+
     def starting_with(self, prefix: str) -> list[str]:
         paths = self.paths
         later = (paths[index] for index in range(bisect_left(paths, prefix), len(paths)))
@@ -154,6 +159,21 @@ class WorkingTree(DiskTree):
         return kind
 
     @cached_property
+    def content_ids(self) -> dict[str, str]:
+        rows = self._repository.run("ls-files", "-z", "--stage").split("\0")[:-1]
+        ids = {path: about.split()[1] for about, _, path in (row.partition("\t") for row in rows)}
+        edited = self._repository.run("ls-files", "-z", "--modified").split("\0")[:-1]
+        for path in (*edited, *self.untracked):
+            try:
+                status = os.lstat(self._file(path))
+            except OSError:
+                ids.pop(path, None)
+            else:
+                # A file that is not committed is never the same as a commit's, so this can stand in for it.
+                ids[path] = f"{status.st_size} {status.st_mtime_ns}"
+        return ids
+
+    @cached_property
     def _unmerged(self) -> set[str]:
         return {entry[2:] for entry in self._listing if entry[0] == "M"}
 
@@ -191,6 +211,10 @@ class CommitTree(Tree):
     @cached_property
     def paths(self) -> list[str]:
         return sorted(self._entries)
+
+    @cached_property
+    def content_ids(self) -> dict[str, str]:
+        return {path: about.split()[2] for path, about in self._entries.items()}
 
     @cached_property
     def _reader(self) -> "subprocess.Popen[bytes]":

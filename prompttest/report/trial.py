@@ -7,9 +7,9 @@ from prompttest.core.nodes import show
 from prompttest.core.text import clip, plural, some
 from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
+from prompttest.prompts.prompt import as_written
 from prompttest.report.spending import spent_text
 from prompttest.report.terminal import Styled
-from prompttest.suite.prompt import as_written
 from prompttest.suite.types import Case, Suite
 
 # For what the user wrote and knows already. What a run says is never cut.

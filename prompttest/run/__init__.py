@@ -15,12 +15,9 @@ def run_gate(plan: Plan, settings: Settings, progress: Progress | None = None) -
     suites, usage = list[SuiteResult](), Usage()
     if plan.comparisons:
         # Imported late: most changes affect no suite, and are decided sooner without them.
-        from prompttest.gate.session import Session
         from prompttest.run.suites import run_suites
 
-        with Session(plan.workspace, settings, progress) as session:
-            suites = run_suites(plan, session)
-            usage = session.client.usage()
+        suites, usage = run_suites(plan, settings, progress)
     return Result(
         verdict=verdict_of([*plan.findings, *(finding for suite in suites for finding in suite.findings)]),
         date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -4,20 +4,20 @@ from prompttest.core.errors import ServiceError
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.runner import Batch
 from prompttest.gate.runs import Run
-from prompttest.gate.session import Session
+from prompttest.gate.session import open_session
 from prompttest.gate.workspace import Workspace
 from prompttest.models.settings import Settings
 from prompttest.stats.rule import RECORDED_RUNS
 from prompttest.suite.types import Suite
 
 
-def run_for_record(suite: Suite, workspace: Workspace, settings: Settings) -> list[list[Run]]:
+async def run_for_record(suite: Suite, workspace: Workspace, settings: Settings) -> list[list[Run]]:
     """Each case's runs for the record in a tag. Raises ServiceError where one is missing."""
     comparison = Comparison(suite)
-    with Session(workspace, settings) as session:
+    async with open_session(workspace, settings) as session:
         session.prepare([suite], comparison.calls)
         count = recorded_runs(comparison, settings.max_calls)
-        answers = session.runner(suite).run(
+        answers = await session.runner(suite).run(
             [Batch(pair.case, pair.candidate, count) for pair in comparison.pairs]
         )
     for run in (run for runs in answers for run in runs):

@@ -1,11 +1,13 @@
 """Fetches one share of a plan's answers, so that several machines can split the work."""
 
+import asyncio
+
 from prompttest.core.errors import input_error
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.evaluate import first_batches
 from prompttest.gate.plan import Plan
 from prompttest.gate.progress import Progress
-from prompttest.gate.session import Session, in_parallel
+from prompttest.gate.session import open_session
 from prompttest.models.settings import Settings
 from prompttest.run.suites import prepared
 
@@ -17,21 +19,22 @@ def read_shard(text: str) -> tuple[int, int]:
     return int(index), int(count)
 
 
-def run_shard(
+async def run_shard(
     plan: Plan, settings: Settings, shard: tuple[int, int], progress: Progress | None = None
 ) -> list[str]:
     """Puts one share of the first runs in the cache, and gives the errors of those that stayed missing."""
     if not settings.cache_dir:
         raise input_error("a shard hands its answers on through the cache", "give it a cache directory")
     index, count = shard
-    with Session(plan.workspace, settings, progress) as session:
+    async with open_session(plan.workspace, settings, progress) as session:
 
-        def run_suite(comparison: Comparison) -> list[str]:
+        async def run_suite(comparison: Comparison) -> list[str]:
             # By request, so that cases which share answers share a machine.
             pairs = [*comparison.pairs, *comparison.former_critical]
             own = [pair for pair in pairs if int(pair.candidate.key, 16) % count == index - 1]
             batches = [batch for pair in own for batch in first_batches(pair, comparison.suite.rule.runs)]
-            answers = session.runner(comparison.suite).run(batches)
+            answers = await session.runner(comparison.suite).run(batches)
             return [run.error for runs in answers for run in runs if run.error and not run.permanent]
 
-        return [error for errors in in_parallel(run_suite, prepared(plan, session)) for error in errors]
+        by_suite = await asyncio.gather(*map(run_suite, prepared(plan, session)))
+        return [error for errors in by_suite for error in errors]

@@ -1,5 +1,6 @@
 """Runs the suites of a plan: first every verdict, then the explanations."""
 
+import asyncio
 import logging
 from dataclasses import replace
 
@@ -11,13 +12,24 @@ from prompttest.gate.comparison import Comparison
 from prompttest.gate.evaluate import evaluate
 from prompttest.gate.findings import Finding
 from prompttest.gate.plan import Plan
+from prompttest.gate.progress import Progress
 from prompttest.gate.result import SuiteResult
-from prompttest.gate.session import Session, in_parallel
+from prompttest.gate.session import Session, open_session
+from prompttest.models.cost import Usage
+from prompttest.models.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def run_suites(plan: Plan, session: Session) -> list[SuiteResult]:
+def run_suites(plan: Plan, settings: Settings, progress: Progress | None) -> tuple[list[SuiteResult], Usage]:
+    async def run() -> tuple[list[SuiteResult], Usage]:
+        async with open_session(plan.workspace, settings, progress) as session:
+            return await _decide_and_explain(plan, session), session.client.usage()
+
+    return asyncio.run(run())
+
+
+async def _decide_and_explain(plan: Plan, session: Session) -> list[SuiteResult]:
     comparisons = prepared(plan, session)
     max_calls = session.settings.max_calls
     if max_calls < plan.calls_with_follow_ups:
@@ -27,19 +39,17 @@ def run_suites(plan: Plan, session: Session) -> list[SuiteResult]:
             f"Set max-calls to {plan.calls_with_follow_ups:,}."
         )
     # Every verdict is in before blame starts, so blame cannot spend the calls that a verdict needs.
-    results, spare_calls = evaluate(comparisons, session, max_calls - plan.calls)
-    session.end_warm_up()
+    results, spare_calls = await evaluate(comparisons, session, max_calls - plan.calls)
     regressed_suites = sum(map(needs_cause, results))
 
-    def explain(decided: tuple[Comparison, SuiteResult]) -> SuiteResult:
-        comparison, result = decided
+    async def explain(comparison: Comparison, result: SuiteResult) -> SuiteResult:
         if session.settings.blame:
             runner = session.runner(comparison.suite)
-            result = with_causes(result, comparison, runner, spare_calls // max(1, regressed_suites))
+            result = await with_causes(result, comparison, runner, spare_calls // max(1, regressed_suites))
         calibrations = calibrations_of(comparison.suite, plan.workspace.head_tree)
         return replace(result, changes=find_changes(result), calibrations=calibrations)
 
-    return in_parallel(explain, list(zip(comparisons, results, strict=True)))
+    return await asyncio.gather(*map(explain, comparisons, results))
 
 
 def prepared(plan: Plan, session: Session) -> list[Comparison]:
@@ -53,7 +63,7 @@ def _with_reachable_baseline(comparison: Comparison, session: Session) -> Compar
     baseline = comparison.baseline
     if baseline and not all(pair.is_shared for pair in comparison.pairs):
         try:
-            session.client.prepare(baseline.model, "baseline")
+            session.connect(baseline.model, "baseline")
         except InputError as error:
             if baseline.model.provider == comparison.suite.configuration.model.provider:
                 raise

@@ -18,7 +18,7 @@ def is_worse_in_first_runs(case: CaseSample, rule: Rule) -> bool:
     )
 
 
-def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: Sampler) -> Evidence:
+async def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: Sampler) -> Evidence:
     """Concludes `noise` where the baseline is seen to fail too, and the candidate is not proved worse."""
     evidence = Evidence(case.all_checks)
     ways = ways_to_fail(case)
@@ -27,10 +27,10 @@ def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: S
         for runs in looks(FIRST_LOOK, min(MAX_RUNS, rule.follow_up)):
             if are_close:
                 # All that is left to learn is whether the baseline ever fails.
-                (baseline,) = sampler.draw([Draw(index, "baseline", runs)])
+                (baseline,) = await sampler.draw([Draw(index, "baseline", runs)])
                 evidence.baseline_runs = runs
             else:
-                baseline, candidate = draw_both(index, runs, sampler, evidence)
+                baseline, candidate = await draw_both(index, runs, sampler, evidence)
                 worst = min(ways, key=lambda checks: p_value(case, baseline, candidate, checks))
                 evidence.p_value = p_value(case, baseline, candidate, worst)
                 if evidence.p_value <= level / len(ways):

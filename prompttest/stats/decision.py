@@ -1,8 +1,7 @@
 """Decides what got worse in a whole pull request, with one error budget for all its suites."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from prompttest.stats import critical, pooled_follow_up, suspects
 from prompttest.stats.pooled import Member, Pool, holm_adjusted, pools_of
@@ -12,7 +11,7 @@ from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CaseSample, Sampler, tally
 from prompttest.stats.suspects import Evidence
 
-Task = Callable[[], None]
+Task = Awaitable[None]
 # With the default `alpha`, the rises that are far over their budgets share a level of 0.006.
 FAR_OVER_BUDGET_LEVELS = 2
 
@@ -50,12 +49,14 @@ def needs_follow_up(case: CaseSample, rule: Rule) -> bool:
     return rule.decide_by != "checks" and bool(suspects.suspected_checks(case, rule))
 
 
-def _one_by_one(tasks: Iterable[Task]) -> None:
+async def _one_by_one(*tasks: Task) -> None:
     for task in tasks:
-        task()
+        await task
 
 
-def decide(suites: Sequence[SuiteDecision], run_all: Callable[[list[Task]], object] = _one_by_one) -> None:
+async def decide(
+    suites: Sequence[SuiteDecision], run_all: Callable[..., Awaitable[object]] = _one_by_one
+) -> None:
     """Fills in each suite's `evidence`, `pools` and `rises`. `run_all` may overlap the follow-ups."""
     tests = _pooled_tests(suites)
     # A budget is one more test that can turn the pull request red.
@@ -63,7 +64,7 @@ def decide(suites: Sequence[SuiteDecision], run_all: Callable[[list[Task]], obje
     shares = max(1, len(tests) + budgets)
     for suite in suites:
         _decide_rises(suite, shares, budgets)
-    run_all([*_case_tasks(suites), *_pool_tasks(tests, shares)])
+    await run_all(*_case_tasks(suites), *_pool_tasks(tests, shares))
 
 
 def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
@@ -80,12 +81,12 @@ def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
     ]
     shares = max(len(chosen), sum(map(_has_unsteady_baseline, recorded)))
 
-    def follow_up(suite: SuiteDecision, index: int) -> None:
+    async def follow_up(suite: SuiteDecision, index: int) -> None:
         case = suite.cases[index]
         policy = critical.follow_up if case.critical else suspects.follow_up
         # Halved, because a suspect is tested again at every look.
         level = suite.rule.level / shares / 2
-        suite.evidence[index] = policy(index, case, suite.rule, level, suite.sampler)
+        suite.evidence[index] = await policy(index, case, suite.rule, level, suite.sampler)
 
     def urgency(suspect: tuple[SuiteDecision, int]) -> tuple[bool, int]:
         suite, index = suspect
@@ -93,7 +94,7 @@ def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
         return not case.critical, sum(map(bool, case.baseline)) - sum(map(bool, case.candidate))
 
     # The worst go first, in case `max-calls` leaves no room for all.
-    return [partial(follow_up, suite, index) for suite, index in sorted(chosen, key=urgency)]
+    return [follow_up(suite, index) for suite, index in sorted(chosen, key=urgency)]
 
 
 def _has_unsteady_baseline(case: CaseSample) -> bool:
@@ -128,8 +129,8 @@ def _decide_rises(suite: SuiteDecision, shares: int, budgets: int) -> None:
 def _pool_tasks(tests: list[PooledTest], shares: int) -> list[Task]:
     """Decides the tests that the first runs settle, and gives a follow-up for each of the others."""
 
-    def follow_up(suite: SuiteDecision, same: list[PoolDecision], level: float) -> None:
-        evidence = pooled_follow_up.follow_up(same[0].pool, suite.rule, level, suite.sampler)
+    async def follow_up(suite: SuiteDecision, same: list[PoolDecision], level: float) -> None:
+        evidence = await pooled_follow_up.follow_up(same[0].pool, suite.rule, level, suite.sampler)
         for decision in same:
             decision.evidence, decision.worse = evidence, evidence.conclusion in ("proved", "open")
 
@@ -146,5 +147,5 @@ def _pool_tasks(tests: list[PooledTest], shares: int) -> list[Task]:
             for decision in same:
                 decision.worse = True
         elif rule.decide_by != "cases" and suite.sampler.can_draw("baseline"):
-            tasks.append(partial(follow_up, suite, same, level))
+            tasks.append(follow_up(suite, same, level))
     return tasks

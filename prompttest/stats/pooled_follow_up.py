@@ -31,7 +31,7 @@ class PooledEvidence:
     p_value: float | None = None
 
 
-def follow_up(pool: Pool, rule: Rule, level: float, sampler: Sampler) -> PooledEvidence:
+async def follow_up(pool: Pool, rule: Rule, level: float, sampler: Sampler) -> PooledEvidence:
     """Draws until the fall is proved at `level`, or shown to be absent."""
     # Cases that got better run too: the question is whether the pool fell as a whole.
     strongest = (max(cluster, key=lambda member: abs(member.difference)) for cluster in pool.clusters)
@@ -43,7 +43,7 @@ def follow_up(pool: Pool, rule: Rule, level: float, sampler: Sampler) -> PooledE
     evidence = PooledEvidence(len(chosen))
     try:
         for runs in looks(math.ceil(FIRST_LOOK / len(chosen)), min(last_look, rule.follow_up)):
-            pairs = _draw(chosen, runs, sampler)
+            pairs = await _draw(chosen, runs, sampler)
             evidence.baseline = sum((baseline for baseline, _ in pairs), Tally())
             evidence.candidate = sum((candidate for _, candidate in pairs), Tally())
             evidence.p_value = mid_p_worse(pairs)
@@ -61,9 +61,9 @@ def follow_up(pool: Pool, rule: Rule, level: float, sampler: Sampler) -> PooledE
     return evidence
 
 
-def _draw(members: list[Member], runs: int, sampler: Sampler) -> tuple[tuple[Tally, Tally], ...]:
+async def _draw(members: list[Member], runs: int, sampler: Sampler) -> tuple[tuple[Tally, Tally], ...]:
     draws = [Draw(member.case, version, runs) for member in members for version in ("baseline", "candidate")]
-    drawn = sampler.draw(draws)
+    drawn = await sampler.draw(draws)
     return tuple(
         (tally(baseline, member.checks), tally(candidate, member.checks))
         for member, baseline, candidate in zip(members, drawn[::2], drawn[1::2], strict=True)

@@ -73,7 +73,7 @@ class Draw:
 
 
 class Sampler(Protocol):
-    def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
+    async def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
         """Makes the draws together. Raises CannotDraw."""
 
     def can_draw(self, version: Hashable) -> bool:

@@ -78,7 +78,7 @@ def first_draws(index: int, case: CaseSample, rule: Rule, sampler: Sampler) -> l
     return draws
 
 
-def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: Sampler) -> Evidence:
+async def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: Sampler) -> Evidence:
     """Draws until each suspected check is cleared, or one is proved worse at its share of `level`."""
     suspected = suspected_checks(case, rule) or [case.all_checks]
     level /= len(suspected)
@@ -88,14 +88,14 @@ def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: S
     try:
         opening = first_draws(index, case, rule, sampler)
         if len(opening) == 1:
-            (fresh,) = sampler.draw(opening)
+            (fresh,) = await sampler.draw(opening)
             evidence.candidate_runs = len(fresh)
             if all(_is_healthy(case, fresh, checks, rule) for checks in suspected):
                 evidence.conclusion = "noise"
                 return evidence
 
         for runs in looks(FIRST_LOOK, last_look):
-            baseline, candidate = draw_both(index, runs, sampler, evidence)
+            baseline, candidate = await draw_both(index, runs, sampler, evidence)
             suspected = [
                 checks
                 for checks in suspected
@@ -120,14 +120,16 @@ def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: S
     return evidence
 
 
-def draw_both(
+async def draw_both(
     index: int, runs: int, sampler: Sampler, evidence: Evidence
 ) -> tuple[list[Checks], list[Checks]]:
     """The fresh runs of the baseline and of the candidate. A record has none."""
     if sampler.can_draw("baseline"):
-        baseline, candidate = sampler.draw([Draw(index, "baseline", runs), Draw(index, "candidate", runs)])
+        baseline, candidate = await sampler.draw(
+            [Draw(index, "baseline", runs), Draw(index, "candidate", runs)]
+        )
     else:
-        baseline, (candidate,) = [], sampler.draw([Draw(index, "candidate", runs)])
+        baseline, (candidate,) = [], await sampler.draw([Draw(index, "candidate", runs)])
     evidence.baseline_runs, evidence.candidate_runs = len(baseline), len(candidate)
     return baseline, candidate
 

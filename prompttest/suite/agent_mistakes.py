@@ -6,6 +6,7 @@ from typing import Any
 
 from prompttest.core.errors import InputError, Problem, suggest
 from prompttest.core.tools import declarations
+from prompttest.models.types import Model
 from prompttest.suite.types import Case, Configuration, Suite
 
 
@@ -13,7 +14,7 @@ def offered_tools(configuration: Configuration) -> frozenset[str]:
     """The names of the tools under `tools` and under the model's `params`."""
     names = [tool.name for tool in configuration.prompt.tools]
     # An application's params are its own business.
-    if not configuration.model.is_application:
+    if not configuration.application:
         names += _names_in_params(configuration.model.params)
     return frozenset(names)
 
@@ -47,7 +48,7 @@ def find_agent_notes(suite: Suite) -> list[Problem]:
     if "max_steps" in suite.lines and not any(case.script.rules for case in suite.cases):
         message = "max_steps has no effect without tool_results"
         notes.append(Problem(message, "add them, or remove it", suite.path, suite.lines["max_steps"]))
-    if not suite.configuration.model.is_application and not offered_tools(suite.configuration):
+    if not suite.configuration.application and not offered_tools(suite.configuration):
         case = next((case for case in suite.cases if _named_in_checks(case)), None)
         if case:
             message = "a check names a tool, but the suite offers the model none"
@@ -61,7 +62,7 @@ def _rule_mistakes(suite: Suite, offered: frozenset[str]) -> list[Problem]:
     }
     found = []
     for tool, path, line in sorted(places):
-        if suite.configuration.model.is_application:
+        if suite.configuration.application:
             message = "tool_results cannot answer for an application, which runs its own tools"
             found.append(Problem(message, "remove them, and let the application use stand-ins", path, line))
         elif tool not in offered:
@@ -97,8 +98,9 @@ def _media_mistakes(case: Case, suite: Suite) -> Iterator[Problem]:
         first_request = suite.configuration.request(case.turns, case.variables)
     except InputError:
         return
+    model = suite.configuration.model
     messages = [*first_request.messages, *case.script.later_turns]
-    mistake = find_media_mistake(suite.configuration.model, messages)
+    mistake = find_media_mistake(model, messages) if isinstance(model, Model) else None
     if not mistake and suite.judge and case.criteria:
         mistake = find_media_mistake(suite.judge, [{"role": "user", "content": "?", "media": case.media}])
         mistake = mistake and (f"the judge is shown the files too, and {mistake[0]}", mistake[1])

@@ -1,20 +1,19 @@
-"""Reads what a suite says about the user's own code: an application's entry point, and `depends_on`."""
+"""Reads what a suite says about the user's own application."""
 
+import hashlib
 import posixpath
+import re
 import shlex
-from contextlib import suppress
 from dataclasses import replace
 
-from prompttest.core.errors import InputError
-from prompttest.core.ids import digest
-from prompttest.core.nodes import Fields, Text, as_fields, as_list, as_text, error_at, errors_at
-from prompttest.models.providers import application
-from prompttest.models.types import APPLICATIONS, Model
+from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, error_at, errors_at
+from prompttest.models.types import APPLICATIONS
 from prompttest.repo.files import Files, relative_to
+from prompttest.suite.application import Application, check_endpoint_params, pattern_from_root
 from prompttest.suite.function_reader import read_function
-from prompttest.suite.imports import hash_of, imported_files
+from prompttest.suite.types import KnownFailures
 
-KEYS = ("depends_on",)
+KEYS = ("depends_on", "setup", "ignore", "known_failures")
 
 
 def tests_an_application(fields: Fields) -> bool:
@@ -31,62 +30,80 @@ def read_dependencies(fields: Fields, files: Files) -> dict[str, str]:
             if str(node).endswith("/"):
                 pattern = posixpath.normpath(f"{pattern}/**")
             for path in files.glob(pattern):
-                hashes[path] = hash_of(files, path)
+                # With Unix line ends, so that a Windows checkout gives the same ids.
+                hashes[path] = hashlib.sha256(files.bytes(path).replace(b"\r\n", b"\n")).hexdigest()
     return hashes
 
 
-def unused_dependencies(fields: Fields) -> InputError:
-    return error_at(
-        fields["depends_on"],
-        "depends_on is for your own application, or for checks in a Python or JavaScript file",
-        f"remove it, or use one of the providers {', '.join(APPLICATIONS)}",
-    )
+def read_known_failures(node: Node | None) -> KnownFailures:
+    """Reads a list of case ids, or a share of the cases."""
+    share = re.fullmatch(r"(\d+(?:[.,]\d+)?)\s?%", node.strip()) if isinstance(node, Text) else None
+    if not node or not share:
+        ids = (as_text(each, "a known failure").strip() for each in as_list(node))
+        return KnownFailures(ids=frozenset(ids))
+    percent = float(share[1].replace(",", "."))
+    if percent >= 100:
+        raise error_at(
+            node, "known_failures must be under 100%", "a suite whose cases all fail shows nothing"
+        )
+    return KnownFailures(share=percent / 100)
 
 
-def with_code(model: Model, fields: Fields, files: Files, dependencies: dict[str, str]) -> Model:
-    """Adds a hash of its code to an application, so that a change of the code is a new configuration."""
-    if not model.is_application:
-        return model
-    if model.provider != "python" and "depends_on" not in fields:
-        message = f"provider: {model.provider} needs depends_on"
-        if model.provider == "endpoint":
-            message = "an endpoint needs depends_on"
-        raise error_at(fields["model"], message, "list its files, so that their changes are tested")
+def refuse_setup(fields: Fields) -> None:
+    if "setup" in fields:
+        remedy = "remove it; it is for the providers python, javascript and command"
+        raise error_at(
+            fields["setup"], "setup prepares a copy of your code, and this suite runs none", remedy
+        )
 
+
+def read_application(
+    named: Application, fields: Fields, files: Files, depends_on: dict[str, str]
+) -> Application:
+    """Adds to what `model` says all that the rest of the suite does."""
     written = as_fields(fields["model"], "model")
     name = as_text(written["name"], "the model's name")
-    if model.provider == "endpoint":
+    if named.is_endpoint:
+        refuse_setup(fields)
+        if "ignore" in fields:
+            raise error_at(fields["ignore"], "an endpoint has no ignore", "list its files under depends_on")
+        if "depends_on" not in fields:
+            remedy = "list its files, so that their changes are tested"
+            raise error_at(fields["model"], "an endpoint needs depends_on", remedy)
         with errors_at(written.get("params", name)):
-            application.check_params(model.params)
-    if model.provider == "command":
-        folder = posixpath.dirname(fields.path)
-        named = _files_in_command(name, fields.path, files)
-        return _watching(replace(model, folder=folder), folder, dependencies | named)
-    if model.provider not in ("python", "javascript"):
-        return _watching(model, None, dependencies)
-    function = read_function(files, fields.path, name, model.provider)
-    model = _watching(
-        replace(model, name=function.reference), function.source, dependencies | function.imports
+            check_endpoint_params(named.params)
+        return replace(named, depends_on=depends_on)
+
+    application = replace(
+        named,
+        folder=posixpath.dirname(fields.path),
+        setup=as_text(fields["setup"], "setup").strip() if "setup" in fields else None,
+        ignore=_read_ignore(fields),
+        tree=files.tree,
     )
-    return replace(model, watched=model.watched | {function.path})
+    files.reads.is_reachable = application.watches
+    if named.provider == "command":
+        _check_command(name)
+        return application
+    function = read_function(files, fields.path, name, named.provider)
+    if not application.watches(function.path):
+        remedy = "narrow the pattern; a copy does not have what is ignored"
+        raise error_at(fields["ignore"], f"ignore covers the application's own {function.path}", remedy)
+    return replace(application, name=function.reference)
 
 
-def _watching(model: Model, entry: str | None, hashes: dict[str, str]) -> Model:
-    return replace(model, code=digest(entry, sorted(hashes.items())), watched=frozenset(hashes))
+def _read_ignore(fields: Fields) -> tuple[str, ...]:
+    patterns = []
+    for node in as_list(fields.get("ignore")):
+        with errors_at(node):
+            patterns.append(pattern_from_root(fields.path, as_text(node, "ignore").strip()))
+    return tuple(patterns)
 
 
-def _files_in_command(command: Text, suite_path: str, files: Files) -> dict[str, str]:
-    """Gives a hash of each file that the command names, and of what those import."""
+def _check_command(command: Text) -> None:
     try:
         words = shlex.split(command)
     except ValueError as error:
         raise error_at(command, f"the command cannot be read: {error}", "close its quotes") from None
     if not words:
         raise error_at(command, "the command is empty", "write it as in node src/answer.mjs")
-    hashes: dict[str, str] = {}
-    for word in words:
-        with suppress(InputError):
-            path = relative_to(suite_path, word)
-            if files.exists(path):
-                hashes |= {path: hash_of(files, path), **imported_files(files, path)}
-    return hashes

@@ -7,11 +7,10 @@ from prompttest.checks.check import Check, Evaluator
 from prompttest.checks.identity import check_id, check_name, format_1_name
 from prompttest.checks.kinds import BARE_KINDS, KINDS
 from prompttest.checks.within import Within
-from prompttest.core import limits
+from prompttest.core import documents, limits
 from prompttest.core.errors import InputError, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_flag, error_at, errors_at
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite import documents
 from prompttest.suite.function_reader import read_function
 
 # Names may use names, which could double the work at every level.

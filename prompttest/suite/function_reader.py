@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from prompttest.core.errors import input_error, suggest
 from prompttest.core.ids import digest
 from prompttest.core.nodes import Text, errors_at
+from prompttest.prompts.formats import JAVASCRIPT_ENDINGS
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.formats import JAVASCRIPT_ENDINGS
 from prompttest.suite.imports import imported_files
 
 _ENDINGS = {"python": (".py",), "javascript": JAVASCRIPT_ENDINGS}

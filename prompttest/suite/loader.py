@@ -8,23 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from prompttest.core import documents
 from prompttest.core.errors import InputError, Problem, Problems
 from prompttest.core.nodes import Fields, as_fields, as_text, is_blank, unknown_keys
+from prompttest.models.types import Model
 from prompttest.repo.files import Files, Reads
 from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
-from prompttest.suite import (
-    application_reader,
-    budget_reader,
-    documents,
-    model_reader,
-    prompt_reader,
-    tools_reader,
-)
+from prompttest.suite import application_reader, budget_reader, model_reader, prompt_reader, tools_reader
+from prompttest.suite.application import Application
 from prompttest.suite.imports import hash_of
 from prompttest.suite.model_reader import MODEL_KEYS
 from prompttest.suite.rule_reader import RULE_KEYS, read_rule
-from prompttest.suite.types import Case, Configuration, Suite
+from prompttest.suite.types import Case, Configuration, KnownFailures, Suite
 
 __all__ = ["KEYS", "MODEL_KEYS", "RULE_KEYS", "TEST_KEYS", "Loaded", "load_suite"]
 
@@ -108,7 +104,9 @@ def _read_suite(
     later_check_data: Sequence[str],
 ) -> Suite | None:
     """Reads each part even if another is broken, so that all mistakes are reported together."""
-    prompt = model = judge = version = reason = None
+    prompt = judge = version = reason = None
+    model: Model | Application | None = None
+    known_failures = KnownFailures()
     rule = Rule()
     variables: dict[str, Any] = {}
     dependencies: dict[str, str] = {}
@@ -125,9 +123,14 @@ def _read_suite(
     with problems.collect():
         dependencies = application_reader.read_dependencies(fields, files)
     with problems.collect():
-        named_model = model_reader.read_model(fields, prompt, files)
-        if named_model:
-            model = application_reader.with_code(named_model, fields, files, dependencies)
+        named = model_reader.read_model(fields, prompt, files)
+        if isinstance(named, Application):
+            model = application_reader.read_application(named, fields, files, dependencies)
+        elif named:
+            application_reader.refuse_setup(fields)
+            model = named
+    with problems.collect():
+        known_failures = application_reader.read_known_failures(fields.get("known_failures"))
     with problems.collect():
         judge = model_reader.read_judge(fields, files)
     with problems.collect():
@@ -141,7 +144,7 @@ def _read_suite(
         from prompttest.suite.testset_reader import read_cases
 
         check_data = {}
-        if prompt and model and not model.is_application:
+        if prompt and isinstance(model, Model):
             check_data = _hashes_of(later_check_data, files) | dependencies
             # A listed folder may hold these too, and their edits are no edits of a check.
             for tested in (fields.path, prompt.path, *prompt.sources):
@@ -149,7 +152,7 @@ def _read_suite(
         cases = read_cases(fields, files, problems, variables, prompt, check_data)
     if not prompt or not model:
         return None
-    suite = Suite(
+    return Suite(
         name=name,
         path=fields.path,
         configuration=Configuration(prompt, model),
@@ -160,13 +163,10 @@ def _read_suite(
         reason=reason,
         variables=variables,
         depends_on=tuple(dependencies),
+        known_failures=known_failures,
         budget=budget,
         lines={str(key): getattr(key, "line", 1) for key in fields},
     )
-    # A check with a mistake is left out, and may be the one that needs the files.
-    if with_cases and suite.check_data and not suite.check_functions and not problems.found:
-        problems.add(application_reader.unused_dependencies(fields))
-    return suite
 
 
 def _hashes_of(paths: Sequence[str], files: Files) -> dict[str, str]:

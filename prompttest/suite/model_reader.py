@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from prompttest.core import documents
 from prompttest.core.nodes import (
     Fields,
     Items,
@@ -21,10 +22,10 @@ from prompttest.core.nodes import (
 from prompttest.models.providers import API_CHOICES
 from prompttest.models.providers.headers import find_header_mistake
 from prompttest.models.types import APPLICATIONS, Model
+from prompttest.prompts.formats import wire
+from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite import documents
-from prompttest.suite.formats import wire
-from prompttest.suite.prompt import Prompt
+from prompttest.suite.application import Application
 
 KEYS = ("model", "judge")
 MODEL_KEYS = ("provider", "name", "params", "api", "headers", "allow_alias", "record")
@@ -33,7 +34,7 @@ PARAM_FILE = re.compile(r"file://([^/\n][^\n]*\.\w+)")
 PARAM_DOCUMENTS = (".json", ".yaml", ".yml")
 
 
-def read_model(fields: Fields, prompt: Prompt | None, files: Files) -> Model | None:
+def read_model(fields: Fields, prompt: Prompt | None, files: Files) -> Model | Application | None:
     """Gives the suite's model, or else the one in the prompt's file.
 
     `prompt` is None where it could not be read. It might have named a model, so none is then asked for.
@@ -45,6 +46,8 @@ def read_model(fields: Fields, prompt: Prompt | None, files: Files) -> Model | N
         return in_prompt_file
     node = require(fields, "model", "the suite", "{provider: openai, name: gpt-6-luna}")
     model = _read(node, "model", files)
+    if isinstance(model, Application):
+        return model
     if in_prompt_file and "params" not in node and _takes_same_params(model, in_prompt_file):
         # A suite that only pins or swaps the name keeps testing the file's parameters.
         return replace(model, params=in_prompt_file.params, api=in_prompt_file.api)
@@ -55,7 +58,7 @@ def read_judge(fields: Fields, files: Files) -> Model | None:
     if "judge" not in fields:
         return None
     judge = _read(fields["judge"], "judge", files)
-    if judge.is_application:
+    if isinstance(judge, Application):
         raise error_at(
             fields["judge"], "the judge must be a model", "use a python check for code of your own"
         )
@@ -63,12 +66,12 @@ def read_judge(fields: Fields, files: Files) -> Model | None:
 
 
 def _takes_same_params(model: Model, other: Model) -> bool:
-    if model.is_application or model.api not in (None, other.api):
+    if model.api not in (None, other.api):
         return False
     return wire.parameter_api(model.provider, model.name) == wire.parameter_api(other.provider)
 
 
-def _read(node: Node, what: str, files: Files) -> Model:
+def _read(node: Node, what: str, files: Files) -> Model | Application:
     fields = as_fields(node, what, MODEL_KEYS)
     provider = as_text(require(fields, "provider", what, "openai"), "the provider").strip().lower()
     if not re.fullmatch(r"[a-z][a-z0-9_.-]{0,40}", provider):
@@ -83,14 +86,14 @@ def _read(node: Node, what: str, files: Files) -> Model:
     api = as_choice(fields["api"], "api", API_CHOICES) if "api" in fields else None
     allow_alias = as_flag(fields.get("allow_alias"), "allow_alias")
     headers = _headers(fields.get("headers"))
-    # An application is handed the reference, and reads the file itself.
-    values = typed(params) if provider in APPLICATIONS else _with_files(params, files)
-    model = Model(provider, name.strip(), values, api, headers=headers, allow_alias=allow_alias)
-    if is_blank(fields.get("record")):
-        return model
-    if not model.is_application:
+    has_record = not is_blank(fields.get("record"))
+    if provider in APPLICATIONS:
+        record = not has_record or as_flag(fields["record"], "record")
+        # An application is handed a reference to a file as it stands, and reads the file itself.
+        return Application(provider, name.strip(), typed(params), headers, record)
+    if has_record:
         raise error_at(fields["record"], "record is for a model that is your own application", "remove it")
-    return replace(model, record=as_flag(fields["record"], "record"))
+    return Model(provider, name.strip(), _with_files(params, files), api, headers, allow_alias)
 
 
 def _with_files(node: Node, files: Files) -> Any:

@@ -11,12 +11,12 @@ from typing import Any
 
 from prompttest.core.errors import Problem
 from prompttest.core.text import clip
-from prompttest.suite.formats import interpolation, split_reference
-from prompttest.suite.formats.source_files import whole_source_file
-from prompttest.suite.prompt import Part
-from prompttest.suite.templates import substitution
-from prompttest.suite.templates.foreign_syntax import CodeSpans, ForeignTag, foreign_tags
-from prompttest.suite.templates.template import line_at
+from prompttest.prompts.formats import interpolation, split_reference
+from prompttest.prompts.formats.source_files import whole_source_file
+from prompttest.prompts.prompt import Part
+from prompttest.prompts.templates import substitution
+from prompttest.prompts.templates.foreign_syntax import CodeSpans, ForeignTag, foreign_tags
+from prompttest.prompts.templates.template import line_at
 from prompttest.suite.types import Suite
 
 _AMOUNT = re.compile(r"\s*-?[\d.,]+\s*\w{0,8}\s*|")
@@ -63,7 +63,7 @@ class _PromptChecker:
         path, constant = split_reference(prompt.reference)
         if prompt.engine != "default" or prompt.engine_is_named or not constant or not path.endswith(".py"):
             return
-        from prompttest.suite.formats.code_usage import engines_in_code
+        from prompttest.prompts.formats.code_usage import engines_in_code
 
         for part in prompt.parts:
             without_names = re.sub(rf"\{{{substitution.WORD}\}}", lambda name: " " * len(name[0]), part.text)

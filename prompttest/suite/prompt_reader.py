@@ -6,12 +6,12 @@ from typing import Any
 
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import Fields, Items, Node, Text, as_choice, as_text, error_at, errors_at, require
+from prompttest.prompts import templates
+from prompttest.prompts.formats import read_prompt
+from prompttest.prompts.prompt import FileText, Part, Prompt
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite import templates
 from prompttest.suite.application_reader import tests_an_application
 from prompttest.suite.cases.file_variables import read_variables
-from prompttest.suite.formats import read_prompt
-from prompttest.suite.prompt import FileText, Part, Prompt
 
 KEYS = ("prompt", "template", "vars")
 _FILE = "file://"

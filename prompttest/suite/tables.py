@@ -11,9 +11,9 @@ from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from prompttest.core import limits
+from prompttest.core.documents.bounds import append, too_many_values
 from prompttest.core.errors import InputError, Problems, input_error
 from prompttest.core.nodes import Fields, Items, Text, error_at
-from prompttest.suite.documents.bounds import append, too_many_values
 
 ENDINGS = (".csv", ".tsv", ".tab")
 SEPARATORS = ",;\t|"

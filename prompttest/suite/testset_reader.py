@@ -6,6 +6,7 @@ from typing import Any
 from prompttest.checks.check import Check
 from prompttest.core.errors import Problems
 from prompttest.core.nodes import Fields, Text, as_count, as_list, error_at
+from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files
 from prompttest.suite.case_reader import CaseReader
 from prompttest.suite.cases.builder import CaseDefaults
@@ -13,7 +14,6 @@ from prompttest.suite.cases.file_variables import FileVariables
 from prompttest.suite.cases.script import DEFAULT_MAX_STEPS
 from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
-from prompttest.suite.prompt import Prompt
 from prompttest.suite.types import Case
 
 MAX_STEPS = 200

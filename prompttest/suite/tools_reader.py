@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from prompttest.core import documents
 from prompttest.core.nodes import Fields, Node, Text, as_list, error_at, errors_at, typed
 from prompttest.core.tools import ToolError, declarations, read_tool, read_tools
+from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite import documents
-from prompttest.suite.prompt import Prompt
 
 KEYS = ("tools",)
 

@@ -9,31 +9,46 @@ from prompttest.checks.judge import judge_id
 from prompttest.core.ids import short_id
 from prompttest.core.messages import Message
 from prompttest.models.types import Model, Request
+from prompttest.prompts.prompt import Prompt
 from prompttest.stats.rule import Rule
+from prompttest.suite.application import Application, ApplicationRequest
 from prompttest.suite.cases.case import Case, cells_as_text
 from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.ids import with_ids
 from prompttest.suite.cases.structured import read_collections
-from prompttest.suite.prompt import Prompt
 
-__all__ = ["Case", "Configuration", "Suite"]
+__all__ = ["AnyRequest", "Case", "Configuration", "KnownFailures", "Suite"]
+
+AnyRequest = Request | ApplicationRequest
+
+
+@dataclass(frozen=True)
+class KnownFailures:
+    """The cases that are known to fail on the accepted version: by their ids, or as a share of all."""
+
+    ids: frozenset[str] = frozenset()
+    share: float = 0.0
 
 
 @dataclass(frozen=True)
 class Configuration:
     prompt: Prompt
-    model: Model
+    model: Model | Application
 
     @cached_property
     def id(self) -> str:
-        return short_id(self.prompt.content_id, self.model.id, self.model.code)
+        return short_id(self.prompt.content_id, self.model.id, self.application and self.application.code)
+
+    @property
+    def application(self) -> Application | None:
+        return self.model if isinstance(self.model, Application) else None
 
     @cached_property
     def placed_variables(self) -> frozenset[str]:
         """The variables that the prompt reads, whole or in part."""
         return with_roots(self.prompt.variables)
 
-    def request(self, turns: tuple[Message, ...], variables: Mapping[str, Any]) -> Request:
+    def request(self, turns: tuple[Message, ...], variables: Mapping[str, Any]) -> AnyRequest:
         """Builds a case's first request. Raises InputError where the prompt cannot be filled in.
 
         Its messages only name the attached files. The case has their content, and the runner hands it on.
@@ -41,11 +56,11 @@ class Configuration:
         variables = self.prompt.with_own_files(cells_as_text(variables))
         values = read_collections(self.prompt, self.placed_variables, turns, variables)
         messages = self.prompt.render(turns, values)
-        if not self.model.is_application:
+        if isinstance(self.model, Model):
             return Request(self.model, messages, tools=self.prompt.tools)
         # The application must not be handed the answer.
         handed = {name: value for name, value in variables.items() if name != "expected"}
-        return Request(self.model, messages, handed, self.prompt.tools)
+        return ApplicationRequest(self.model, messages, handed, self.prompt.tools)
 
 
 @dataclass(frozen=True)
@@ -60,6 +75,7 @@ class Suite:
     reason: str | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
+    known_failures: KnownFailures = KnownFailures()
     # The rise that `cost` and `latency` may have, as a share.
     budget: Mapping[str, float] = field(default_factory=dict)
     # The line of each top-level key.
@@ -69,7 +85,7 @@ class Suite:
         # A derived id rests on what the case sends, which is known only with the prompt and the model.
         if not all(case.id for case in self.cases):
             configuration = self.configuration
-            gets_all = configuration.model.is_application or configuration.prompt.reads_all_variables
+            gets_all = configuration.application or configuration.prompt.reads_all_variables
             placed = None if gets_all else configuration.placed_variables
             object.__setattr__(self, "cases", with_ids(self.cases, placed))
 
@@ -86,10 +102,10 @@ class Suite:
     @property
     def check_data(self) -> tuple[str, ...]:
         """The files that are listed for those functions. An application's suite has no such list."""
-        return () if self.configuration.model.is_application else self.depends_on
+        return () if self.configuration.application else self.depends_on
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[Model | Application]:
         """The one under test, and the judge if a check needs it."""
         if self.judge and self.uses_judge:
             return [self.configuration.model, self.judge]

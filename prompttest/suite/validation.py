@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 
+from prompttest.core import documents
 from prompttest.core.errors import InputError, Problem, Problems, merge_repeats
 from prompttest.core.messages import Message
 from prompttest.core.text import some
 from prompttest.models.pinning import how_to_pin, pinned_name
-from prompttest.models.providers import application
 from prompttest.models.types import Model
-from prompttest.suite import documents
+from prompttest.prompts.prompt import MissingVariableError, Prompt
 from prompttest.suite.agent_mistakes import find_agent_mistakes, find_agent_notes
+from prompttest.suite.application import ApplicationRequest
 from prompttest.suite.cases.columns import has_variable
 from prompttest.suite.cases.unread import find_unread
-from prompttest.suite.prompt import MissingVariableError, Prompt
 from prompttest.suite.types import Configuration, Suite
 
 MAX_CASE_PROBLEMS = 20
@@ -47,14 +47,14 @@ def _model_mistakes(suite: Suite) -> list[Problem]:
         found.append(Problem(message, remedy, suite.path, line))
 
     for key, each in (("model", model), ("judge", judge)):
-        remedy = how_to_pin(each) if each else None
+        remedy = how_to_pin(each) if isinstance(each, Model) else None
         if each and remedy:
             add(key, f'"{each.name}" is an alias that moves from one model to the next', remedy)
     if suite.uses_judge and "judge" not in suite.lines:
         add(
             "checks", "a check needs a judge, and the suite has none", "add judge: {provider: ..., name: ...}"
         )
-    if judge and model_identity(judge) == model_identity(model):
+    if judge and isinstance(model, Model) and model_identity(judge) == model_identity(model):
         add("judge", "the judge is the model under test", "choose another model: one favours its own answers")
     return found
 
@@ -118,9 +118,9 @@ def _request_mistakes(suite: Suite) -> list[Problem]:
         try:
             request = configuration.request(case.turns, case.variables)
             messages = request.messages
-            if configuration.model.provider == "endpoint":
+            if isinstance(request, ApplicationRequest) and request.model.is_endpoint:
                 # For its errors: `params.body` may name a value that the case lacks.
-                application.write(request)
+                request.as_json()
         except InputError as error:
             found += [problem.in_case(case.id).at(case.path, case.line) for problem in error.problems]
             # A template that is past a limit would be so for every case, and take its time each time.
@@ -136,7 +136,7 @@ def _request_mistakes(suite: Suite) -> list[Problem]:
 
 
 def _asks_something(messages: list[Message], configuration: Configuration) -> bool:
-    if configuration.model.is_application:
+    if configuration.application:
         return True
     # A .prompty often puts the question in its system message.
     if configuration.prompt.engine == "prompty":

@@ -3,7 +3,7 @@
 import pytest
 
 from prompttest.core.answer import Answer, ToolCall
-from prompttest.suite.documents import parse_yaml
+from prompttest.core.documents import parse_yaml
 from tests.support.checks import mistakes, read, reader, subject
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from prompttest.explain.edits import find_edits
 from prompttest.explain.pieces import cut, join
-from prompttest.suite.prompt import TEXT, Part, Prompt
+from prompttest.prompts.prompt import TEXT, Part, Prompt
 from tests.support.model import error
 from tests.support.project import SUITE, cases, suite_text
 

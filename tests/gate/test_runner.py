@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+from prompttest.targets.prompt import PromptTarget
 
 from prompttest.core.errors import ServiceError
 from prompttest.gate.runner import Batch
@@ -12,7 +13,6 @@ from prompttest.gate.session import Session, in_parallel
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.models.settings import Settings
 from prompttest.repo.git import Repository
-from prompttest.targets.prompt import PromptTarget
 from tests.support.model import completion
 from tests.support.project import JUDGE, cases
 from tests.support.providers import PATIENCE_SECONDS, holding, numbered

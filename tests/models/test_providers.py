@@ -292,7 +292,7 @@ def test_models_that_the_sdk_lists_only_for_responses_go_there():
 )
 def test_default_addresses(provider, name, env, address):
     """Only the text is compared; nothing is sent."""
-    endpoint = resolve(Model(provider, name), "candidate", {f"{provider.upper()}_API_KEY": KEY, **env})
+    endpoint = resolve(Model(provider, name), {f"{provider.upper()}_API_KEY": KEY, **env})
     assert endpoint.address == address
     assert endpoint.capacity.may_queue == address.startswith("http:")
 
@@ -309,4 +309,4 @@ def test_default_addresses(provider, name, env, address):
 )
 def test_a_missing_or_broken_setting_is_named(provider, env, named):
     with pytest.raises(InputError, match=named):
-        resolve(Model(provider, "m"), "candidate", env)
+        resolve(Model(provider, "m"), env)

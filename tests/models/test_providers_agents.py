@@ -9,12 +9,13 @@ from unittest import mock
 import pytest
 import requests
 
+from prompttest.apps import protocol as application
 from prompttest.core.answer import ToolCall
 from prompttest.core.media import MediaStore
 from prompttest.core.messages import tool_result, without_raw_turn
 from prompttest.core.tools import Tool
 from prompttest.models.faults import Fault
-from prompttest.models.providers import application, chat, converse, gemini, openai, responses
+from prompttest.models.providers import chat, converse, gemini, openai, responses
 from prompttest.models.providers.catalog import DIALECTS
 from prompttest.models.providers.dialect import joined
 from prompttest.models.providers.logged import api_of_body, api_of_path, read_request

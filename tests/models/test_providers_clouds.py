@@ -99,7 +99,7 @@ def test_a_role_signs_and_sends_as_the_aws_sdk_does(fake, name):
 
 def route(model, env):
     """Only the text is made; nothing is sent."""
-    endpoint = resolve(model, "candidate", env)
+    endpoint = resolve(model, env)
     return endpoint.address + endpoint.dialect.write(Request(model, HELLO))[0]
 
 
@@ -123,11 +123,11 @@ def test_each_bedrock_model_goes_to_an_api_that_serves_it(name, api, path):
         route(Model("bedrock", name, api=api), env)
         == f"https://bedrock-runtime.eu-west-1.amazonaws.com{path}"
     )
-    assert resolve(Model("bedrock", name), "candidate", env).signer is None
+    assert resolve(Model("bedrock", name), env).signer is None
 
 
 def test_a_roles_credentials_are_secrets():
-    endpoint = resolve(Model("bedrock", "m"), "candidate", AWS_ENV)
+    endpoint = resolve(Model("bedrock", "m"), AWS_ENV)
     signer = endpoint.signer
     assert not any(secret in repr(endpoint) for secret in (signer.secret_key, signer.session_token))
 
@@ -212,7 +212,7 @@ def test_a_vertex_address_without_a_token_speaks_chat_completions():
 )
 def test_what_a_sign_in_lacks_is_named(provider, env, named):
     with pytest.raises(InputError, match=named):
-        resolve(Model(provider, "m"), "candidate", env)
+        resolve(Model(provider, "m"), env)
 
 
 @pytest.mark.parametrize(("provider", "exported"), [("azure", {}), ("vertex", {}), ("bedrock", AWS_ENV)])
@@ -220,7 +220,7 @@ def test_each_example_workflow_gives_what_its_provider_needs(provider, exported)
     job = yaml.safe_load((ROOT / f"examples/workflows/{provider}.yml").read_bytes())["jobs"]["prompttest"]
     given = job["steps"][-2].get("env", {})
     env = {name: "https://a.example" if name.endswith("ENDPOINT") else "value" for name in given}
-    endpoint = resolve(Model(provider, "m"), "candidate", {**exported, **env})
+    endpoint = resolve(Model(provider, "m"), {**exported, **env})
     assert endpoint.key or endpoint.signer
     assert job["permissions"]["id-token"] == "write"
     assert "secrets." not in json.dumps(job)
@@ -236,7 +236,7 @@ def test_each_example_workflow_gives_what_its_provider_needs(provider, exported)
 )
 def test_only_a_vendors_own_servers_are_taken_not_to_queue(address, may_queue):
     env = {"OPENAI_BASE_URL": address, "OPENAI_API_KEY": KEY}
-    assert resolve(Model("openai", "m"), "candidate", env).capacity.may_queue == may_queue
+    assert resolve(Model("openai", "m"), env).capacity.may_queue == may_queue
 
 
 def test_betas_and_headers_go_as_the_sdk_sends_them(fake):
@@ -255,7 +255,7 @@ def test_betas_and_headers_go_as_the_sdk_sends_them(fake):
 @pytest.mark.parametrize("headers", [{"Host": "a"}, {"AUTHORIZATION": "a"}, {"X-A": "a\nb"}, {"X A": "a"}])
 def test_a_header_cannot_hold_a_key_an_address_or_a_line_break(headers):
     with pytest.raises(InputError, match="header"):
-        resolve(Model("ollama", "m", headers=headers), "candidate", {})
+        resolve(Model("ollama", "m", headers=headers), {})
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from benchmarks import budgets, explanations, verdicts
-from benchmarks.simulation import SimulatedSampler, SimulatedSuite, compare, read_histograms
+from benchmarks.simulation import SimulatedSampler, SimulatedSuite, compare, finish, read_histograms
 from prompttest.stats import suspects
 from prompttest.stats.decision import SuiteDecision, decide
 from prompttest.stats.rises import measure_rise
@@ -29,7 +29,7 @@ def case(baseline, candidate, of=5, request=None):
 def decided(cases, **rule):
     sampler = SimulatedSampler(lambda case, version: {"a": 1}, random.Random(1))
     suite = SuiteDecision(Rule(**rule), dict(enumerate(cases)), sampler)
-    decide([suite])
+    finish(decide([suite]))
     return next(each for each in suite.pools if each.pool.scope == "check")
 
 
@@ -55,7 +55,7 @@ def test_who_is_a_suspect(baseline, candidate, of, expected):
 def test_a_plain_case_is_settled_at_the_first_look(first, rate, conclusion, calls):
     rates = {"baseline": {"a": 1}, "candidate": {"a": rate}}
     sampler = SimulatedSampler(lambda case, version: rates[version], random.Random(1))
-    assert suspects.follow_up(0, case(5, first), Rule(), 0.003, sampler).conclusion == conclusion
+    assert finish(suspects.follow_up(0, case(5, first), Rule(), 0.003, sampler)).conclusion == conclusion
     assert sampler.calls == calls
 
 
@@ -90,7 +90,7 @@ def test_the_suites_of_a_pull_request_share_one_level():
             SuiteDecision(Rule(), {n: case(5, 5 - (number == 0)) for n in range(10)}, steady)
             for number in range(suites)
         ]
-        decide(found)
+        finish(decide(found))
         return found[0].pools[0].worse
 
     assert is_worse(1) and not is_worse(20)
@@ -173,7 +173,7 @@ def test_heavy_tails_seldom_put_a_small_suite_over_budget(measure, cases, runs, 
 def test_a_few_runs_far_over_budget_go_by_the_size_of_the_rise(costs, is_over):
     unused = SimulatedSampler(None, None)
     suite = SuiteDecision(Rule(), {}, unused, [measure_rise("cost", costs, 0.2)])
-    decide([suite])
+    finish(decide([suite]))
     assert suite.rises[0].is_over_budget is is_over
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import typed
-from prompttest.suite.formats.python_constant import read_constant
+from prompttest.prompts.formats.python_constant import read_constant
 from tests.support.suites import MODEL, ONE_CASE, load, refusal, sent
 
 KIND = [("system", "Be kind."), ("user", "Hi")]

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from prompttest.suite.prompt import TEXT, Part, Prompt
-from prompttest.suite.templates import isolation
+from prompttest.prompts.prompt import TEXT, Part, Prompt
+from prompttest.prompts.templates import isolation
 from tests.support.suites import ROOT, refusal
 
 ENDLESS = "{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3
 RENDER = """
 import sys
-from prompttest.suite.prompt import TEXT, Part, Prompt
+from prompttest.prompts.prompt import TEXT, Part, Prompt
 prompt = Prompt("p", "p", (Part(TEXT, "{{ a }}", "p"),), sys.argv[1])
 print(prompt.render((), {"a": "ok"})[0]["content"], flush=True)
 """
@@ -62,7 +62,7 @@ def test_the_child_ends_when_its_parent_is_killed():
     # Both inherit the pipe's writing end, so reading from it ends only once both are gone.
     reading, writing = os.pipe()
     inherit = f"import subprocess as s, functools as f; s.Popen = f.partial(s.Popen, pass_fds=[{writing}])"
-    code = f"import prompttest.suite.templates.isolation\n{inherit}{RENDER}input()"
+    code = f"import prompttest.prompts.templates.isolation\n{inherit}{RENDER}input()"
     with start(code, "jinja", pass_fds=[writing], stdin=subprocess.PIPE) as parent:
         os.close(writing)
         assert parent.stdout.readline() == "ok\n"

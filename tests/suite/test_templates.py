@@ -4,7 +4,7 @@ from dataclasses import replace
 import jinja2
 import pytest
 
-from prompttest.suite.prompt import TEXT, MissingVariableError, Part, Prompt
+from prompttest.prompts.prompt import TEXT, MissingVariableError, Part, Prompt
 from tests.support.prompt_samples import FILLED, JINJA_FILES, VALUES
 from tests.support.suites import MODEL, ONE_CASE, load, loaded, refusal, sent
 

@@ -2,11 +2,11 @@
 
 from prompttest.checks.check import Subject
 from prompttest.core.answer import Answer
+from prompttest.core.documents import parse_yaml
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import Fields, as_typed
 from prompttest.repo.files import Files
 from prompttest.suite.check_reader import CheckReader
-from prompttest.suite.documents import parse_yaml
 from tests.support.suites import SUITE, MemoryTree
 
 

@@ -63,7 +63,7 @@ def neutral_tools():
 
 def post(request, env):
     """One call, with nothing but the endpoint and its dialect."""
-    endpoint = resolve(request.model, "candidate", env)
+    endpoint = resolve(request.model, env)
     path, body = endpoint.dialect.write(request)
     url, content = endpoint.address + path, json.dumps(body).encode()
     headers = {"Content-Type": "application/json", **endpoint.headers}

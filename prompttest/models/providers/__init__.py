@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from prompttest.core.errors import input_error
 from prompttest.models.concurrency import Capacity
-from prompttest.models.providers import anthropic, application, bedrock, converse, vertex
+from prompttest.models.providers import anthropic, bedrock, converse, vertex
 from prompttest.models.providers.catalog import PROVIDERS, Provider
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.providers.environment import Environment, check_address, first_set, header_value
@@ -35,16 +35,15 @@ class Endpoint:
     signer: bedrock.Signer | None = None
 
 
-def variable_prefix(model: Model) -> str:
-    """Returns the start of the model's variables, as in `MY_SERVER_BASE_URL`."""
-    name = model.name if model.provider == "endpoint" else model.provider
+def variable_prefix(name: str) -> str:
+    """Returns the start of a provider's or an endpoint's variables, as in `MY_SERVER_BASE_URL`."""
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
-def resolve(model: Model, side: str, env: Environment) -> Endpoint:
+def resolve(model: Model, env: Environment) -> Endpoint:
     """Raises InputError, naming the variable, when the address or needed credentials are not set."""
     provider = _provider(model, env)
-    address = _base_address(model, provider, side, env)
+    address = _base_address(model, provider, env)
     key_variable, key, signer = _credentials(model, provider, env)
     dialect = _dialect(model, provider, is_signed=signer is not None)
 
@@ -69,10 +68,8 @@ def _provider(model: Model, env: Environment) -> Provider:
     return PROVIDERS.get(model.provider, _ANY_SERVER)
 
 
-def _base_address(model: Model, provider: Provider, side: str, env: Environment) -> str:
-    variable = f"{variable_prefix(model)}_BASE_URL"
-    if model.provider == "endpoint":
-        variable = f"{variable_prefix(model)}_{side.upper()}_URL"
+def _base_address(model: Model, provider: Provider, env: Environment) -> str:
+    variable = f"{variable_prefix(model.provider)}_BASE_URL"
     address: str | None = env.get(variable, "").strip()
     if not address:
         address, variable = provider.address(env), provider.address_variable or variable
@@ -89,7 +86,7 @@ def _credentials(
     model: Model, provider: Provider, env: Environment
 ) -> tuple[str, str, bedrock.Signer | None]:
     """Returns the variable that they come from, and a key or a signer. Some servers need neither."""
-    variables = provider.key_variables or (f"{variable_prefix(model)}_API_KEY",)
+    variables = provider.key_variables or (f"{variable_prefix(model.provider)}_API_KEY",)
     if variable := first_set(env, *variables):
         return variable, header_value(env, variable), None
     if not provider.key_variables:
@@ -103,8 +100,6 @@ def _credentials(
 
 
 def _dialect(model: Model, provider: Provider, is_signed: bool) -> Dialect:
-    if model.provider == "endpoint":
-        return application.dialect_for(model)
     if model.api:
         return provider.dialects[Api(model.api)]
     if is_signed:
@@ -132,8 +127,6 @@ def _checked_headers(model: Model) -> dict[str, str]:
 
 def _api_address(address: str, dialect: Dialect) -> str:
     """Bedrock and Azure serve several APIs side by side. This moves from OpenAI's to the one in use."""
-    if dialect.write is application.write:
-        return address
     address = address.rstrip("/")
     if dialect is anthropic.DIALECT:
         return re.sub(r"/openai/v1$", "/anthropic", address).removesuffix("/v1")

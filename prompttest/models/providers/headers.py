@@ -32,7 +32,7 @@ def model_headers(model: Model) -> dict[str, str]:
     """Returns the model's own headers, with `params.betas` among them."""
     headers = {name.lower(): value for name, value in model.headers.items()}
     betas = anthropic.betas(model)
-    if betas and not model.is_application:
+    if betas:
         if "anthropic-beta" in headers:
             betas.insert(0, headers["anthropic-beta"])
         headers["anthropic-beta"] = ",".join(betas)

@@ -41,8 +41,6 @@ _LIMITS = {
 
 def find_media_mistake(model: Model, messages: Sequence[Message]) -> tuple[str, str] | None:
     """Returns the mistake and its remedy, if the provider cannot take these messages' files."""
-    if model.is_application:
-        return None
     limits = _limits(model)
     total_bytes = 0
     for message in messages:

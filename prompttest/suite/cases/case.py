@@ -11,10 +11,10 @@ from prompttest.core.ids import short_id
 from prompttest.core.media import Media, MediaStore
 from prompttest.core.messages import Message, media_in
 from prompttest.core.nodes import CellList, CellMapping
+from prompttest.prompts.prompt import as_written
 from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.cases.script import ONE_REQUEST, Script
-from prompttest.suite.prompt import as_written
 
 
 @dataclass(slots=True)

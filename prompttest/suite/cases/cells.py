@@ -5,6 +5,8 @@ import re
 from typing import Any
 
 from prompttest.checks.kinds import KINDS
+from prompttest.core import documents
+from prompttest.core.documents.yaml_slips import TEXT_CHECKS
 from prompttest.core.errors import InputError, Problems
 from prompttest.core.nodes import (
     CellList,
@@ -17,9 +19,7 @@ from prompttest.core.nodes import (
     error_at,
     is_blank,
 )
-from prompttest.suite import documents
 from prompttest.suite.cases.structured import parse_collection
-from prompttest.suite.documents.yaml_slips import TEXT_CHECKS
 
 _KEY_AND_VALUE = re.compile(r"(?P<start>[ -]*)(?P<key>[\w.-]+):[ \u00a0]+(?P<value>\S.*?)\s*")
 # What YAML would drop, or take for syntax, in a value that is meant as text.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, is_blank
-from prompttest.suite.formats.messages import ROLES
+from prompttest.prompts.formats.messages import ROLES
 
 # The fields that hold a record's conversation, in OpenAI's files and in ShareGPT's.
 FIELDS = ("messages", "conversations", "conversation")

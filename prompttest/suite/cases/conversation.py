@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from prompttest.core import documents
 from prompttest.core.messages import Message
 from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_list, as_text, error_at, is_blank
-from prompttest.suite import documents
 from prompttest.suite.cases.attachments import Attachments
 from prompttest.suite.cases.history import read_history
 

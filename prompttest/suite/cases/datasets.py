@@ -2,11 +2,12 @@
 
 import re
 
+from prompttest.core import documents
 from prompttest.core.errors import Problem, Problems, input_error
 from prompttest.core.nodes import Fields
 from prompttest.core.text import some
 from prompttest.repo.files import Files
-from prompttest.suite import documents, tables
+from prompttest.suite import tables
 from prompttest.suite.cases.columns import ColumnNames
 from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.cases.layouts import Dataset, find_records

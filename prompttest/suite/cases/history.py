@@ -26,7 +26,7 @@ from prompttest.core.nodes import (
     show,
     typed,
 )
-from prompttest.suite.formats.messages import read_content, read_message
+from prompttest.prompts.formats.messages import read_content, read_message
 
 _CALLS_KEYS = ("role", "content", "assistant", "tool_calls")
 # A log repeats the tool's `name` in its result.

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from prompttest.core.documents.bounds import append
 from prompttest.core.errors import Problem, input_error, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at
 from prompttest.core.text import some
 from prompttest.suite.cases import chat_logs
 from prompttest.suite.cases.columns import KEYS, find, find_key
 from prompttest.suite.cases.entry import FileEntry
-from prompttest.suite.documents.bounds import append
 from prompttest.suite.tables import column_key
 
 # Keys beside the rows that would be settings in a suite, or in promptfoo's config.

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
+from prompttest.core import documents
 from prompttest.core.errors import Problems, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_typed, error_at, is_blank, show
 from prompttest.core.text import some
-from prompttest.suite import documents
 from prompttest.suite.cases import cells, chat_logs
 from prompttest.suite.cases.columns import AGENT_KEYS, KEYS, ColumnNames, find, find_key, is_note
 from prompttest.suite.cases.conversation import is_scripted

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from prompttest.core import documents
 from prompttest.core.errors import InputError
 from prompttest.core.messages import Message
 from prompttest.core.nodes import Fields, Items, Text, as_typed
-from prompttest.suite import documents
-from prompttest.suite.prompt import Prompt
+from prompttest.prompts.prompt import Prompt
 
 # Python's parser needs far more memory than the text that it reads.
 MAX_PYTHON_LITERAL = 100_000

@@ -66,7 +66,7 @@ def _review_suite_variables(suite: Suite, unread: Unread) -> None:
         message = '"checks" under vars is a variable, and checks nothing'
         unread.mistakes.append(Problem(message, "move it out of vars, to every_case", suite.path, line))
     checks = (check for case in suite.cases for check in case.checks)
-    gets_all = suite.configuration.model.is_application or suite.configuration.prompt.reads_all_variables
+    gets_all = suite.configuration.application or suite.configuration.prompt.reads_all_variables
     if names and not gets_all and not any(map(reads_any_variable, checks)):
         unread.notes.append(_unused_note(sorted(names), suite.path, line))
 
@@ -82,7 +82,7 @@ class _FileReview:
     def __init__(self, suite: Suite, cases: list[Case], unread: Unread) -> None:
         self._cases, self._unread = cases, unread
         self._placed = suite.configuration.placed_variables
-        self._is_application = suite.configuration.model.is_application
+        self._is_application = suite.configuration.application is not None
         self._prompt_reads_all = suite.configuration.prompt.reads_all_variables
         self._is_github_prompt = suite.configuration.prompt.engine == "github"
         # By variable, the cases in which neither the prompt nor a check names it.

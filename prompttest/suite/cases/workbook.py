@@ -9,9 +9,9 @@ from itertools import repeat
 from typing import Any
 
 from prompttest.core import limits
+from prompttest.core.documents.bounds import too_many_values
 from prompttest.core.errors import InputError, input_error
 from prompttest.suite.cases.number_formats import shown
-from prompttest.suite.documents.bounds import too_many_values
 from prompttest.suite.tables import Line
 
 # A workbook is a zip archive of XML, which takes about three times the bytes of the same cells in a CSV.

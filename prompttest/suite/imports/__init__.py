@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from prompttest.core.errors import InputError
+from prompttest.prompts.formats import JAVASCRIPT_ENDINGS
 from prompttest.repo.files import Files
-from prompttest.suite.formats import JAVASCRIPT_ENDINGS
 
 
 def hash_of(files: Files, path: str) -> str:

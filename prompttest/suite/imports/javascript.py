@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from prompttest.core.errors import InputError
+from prompttest.prompts.formats import JAVASCRIPT_ENDINGS
+from prompttest.prompts.formats import javascript_syntax as syntax
+from prompttest.prompts.formats.javascript_syntax import Syntax
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.formats import JAVASCRIPT_ENDINGS
-from prompttest.suite.formats import javascript_syntax as syntax
-from prompttest.suite.formats.javascript_syntax import Syntax
 
 MAX_EXTENDED_CONFIGS = 10
 

@@ -1,6 +1,0 @@
-"""Writes the small files through which prompttest calls code that was written for promptfoo."""
-
-from prompttest.onboard.promptfoo.adapters.application import with_application
-from prompttest.onboard.promptfoo.adapters.checks import CheckAdapters, CheckFunction
-
-__all__ = ["CheckAdapters", "CheckFunction", "with_application"]

@@ -1,0 +1,126 @@
+"""Prompts are read in place, in the form in which people keep them."""
+
+import re
+from dataclasses import replace
+
+from prompttest.core import documents
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Fields
+from prompttest.models.types import Model
+from prompttest.prompts.formats import dotprompt, github, interpolation, prompty, structured
+from prompttest.prompts.formats.includes import read_includes
+from prompttest.prompts.formats.prompt_file import PromptFile
+from prompttest.prompts.formats.wire import is_reserved
+from prompttest.prompts.prompt import TEXT, Part, Prompt
+from prompttest.repo.files import Files, relative_to
+
+JAVASCRIPT_ENDINGS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+_WITH_KEY = re.compile(r"(.+?\.(?:py|ya?ml|json|toml|[cm]?[jt]sx?)):(.+)", re.IGNORECASE)
+_JINJA_ENDING = re.compile(r"\.(j2|jinja2?|njk)(\.\w+)?$", re.IGNORECASE)
+_MARKDOWN_ENDINGS = (".md", ".mdx", ".mdc", ".markdown")
+# It is not parsed, as many skills have a description that is not valid YAML. Its first key is in lower
+# case, which tells it from a prompt that only starts with a rule.
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[ \t]*(?:#.*)?\n)*+[a-z$][\w-]*:(?:.*\n)+?---[ \t]*(?:\n|\Z)\n*")
+
+
+def split_reference(reference: str) -> tuple[str, str | None]:
+    """Splits `app.py:NAME` into the path and the key."""
+    match = _WITH_KEY.fullmatch(reference.strip())
+    return (match[1], match[2]) if match else (reference.strip(), None)
+
+
+def read_prompt_file(files: Files, path: str) -> PromptFile | None:
+    """Reads a `.prompt.yml`, a `.prompty` or a Dotprompt. Gives None for any other file."""
+    source, real_path, name = files.text(path), files.resolve(path), path.lower()
+    if name.endswith(".prompty"):
+        return prompty.read_prompty(files, source, real_path)
+    if name.endswith(".prompt") and dotprompt.is_dotprompt(source):
+        return dotprompt.read_dotprompt(source, real_path)
+    if name.endswith((".yaml", ".yml")) and "messages" in source:
+        node = documents.parse(source, real_path)
+        if isinstance(node, Fields) and github.is_github_prompt(node, path):
+            return github.read_github_prompt(node)
+    return None
+
+
+def read_prompt(
+    files: Files, suite_path: str, reference: str, engine: str | None, trusted: bool = False
+) -> Prompt:
+    """Reads a prompt and compiles its templates. Raises InputError.
+
+    `reference` is a path from the suite, perhaps with `:key`. `engine` is the suite's `template`.
+    """
+    written, key = split_reference(reference)
+    path = relative_to(suite_path, written)
+    real_path = files.resolve(path)
+    prompt = Prompt(
+        reference=f"{path}:{key}" if key else path,
+        path=path,
+        parts=(),
+        engine=engine or _engine_by_ending(path),
+        sources={real_path: files.text(path)},
+        engine_is_named=engine is not None,
+        trusted=trusted,
+    )
+    file = None if key else read_prompt_file(files, path)
+    prompt = _with_prompt_file(prompt, file) if file else _with_text(prompt, files, written, key)
+    if not any(part.text.strip() for part in prompt.parts):
+        remedy = "write the prompt, or point the suite at the right file"
+        raise input_error(
+            "the prompt is empty", remedy, real_path, prompt.parts[0].line if prompt.parts else 1
+        )
+    includes = read_includes(files, prompt)
+    sources = {**{part.path: part.text for part in includes}, **prompt.sources}
+    prompt = replace(prompt, includes=includes, sources=sources)
+    prompt.compile()
+    return prompt
+
+
+def _engine_by_ending(path: str) -> str:
+    ending = _JINJA_ENDING.search(path)
+    if not ending:
+        return "default"
+    return "nunjucks" if ending[1].lower() == "njk" else "jinja"
+
+
+def _with_prompt_file(prompt: Prompt, file: PromptFile) -> Prompt:
+    engine = file.engine
+    if prompt.engine_is_named and file.engine == "github":
+        engine = prompt.engine
+    elif prompt.engine_is_named and (prompt.engine, file.engine) != ("jinja", "prompty"):
+        # Its template is what cuts it into messages.
+        raise input_error(
+            f"{prompt.path} has a template language of its own", "remove template from the suite"
+        )
+    model = None
+    if file.provider and file.model_name:
+        params = {name: value for name, value in file.params.items() if not is_reserved(name, value)}
+        model = Model(file.provider, file.model_name, params, file.api)
+    return replace(prompt, parts=file.parts, engine=engine, defaults=file.defaults, model=model)
+
+
+def _with_text(prompt: Prompt, files: Files, written: str, key: str | None) -> Prompt:
+    """Takes the prompt's parts from a file that holds no model: source code, data or plain text."""
+    ((path, source),) = prompt.sources.items()
+    name = written.lower()
+    if name.endswith(".py"):
+        from prompttest.prompts.formats import python_constant
+
+        if key is None:
+            example = structured.likeliest_key(python_constant.constants_in(source, path)) or "PROMPT"
+            remedy = f"name it, as in {written}:{example}"
+            raise input_error(f"which constant in {path} is the prompt?", remedy)
+        parts = structured.parts_of(python_constant.read_constant(source, path, key), written, key)
+        return interpolation.with_parts(prompt, parts, "format")
+    if name.endswith(JAVASCRIPT_ENDINGS) and key:
+        from prompttest.prompts.formats import javascript_constant
+
+        parts = structured.parts_of(javascript_constant.read_constant(files, path, key), written, key)
+        return interpolation.with_parts(prompt, parts, "javascript")
+    if name.endswith((".yaml", ".yml", ".json")) or (name.endswith(".toml") and key):
+        return replace(prompt, parts=structured.read_parts(source, path, written, key))
+    front_matter = _FRONT_MATTER.match(source) if name.endswith(_MARKDOWN_ENDINGS) else None
+    if front_matter:
+        body = Part(TEXT, source[front_matter.end() :], path, front_matter[0].count("\n") + 1)
+        return replace(prompt, parts=(body,), front_matter=front_matter[0])
+    return replace(prompt, parts=(Part(TEXT, source, path),))

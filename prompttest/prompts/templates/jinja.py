@@ -1,0 +1,159 @@
+"""`template: jinja` and `nunjucks`, in Jinja's sandbox. Includes come from the prompt, not the disk."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import jinja2
+from jinja2.exceptions import SecurityError
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.messages import Message
+from prompttest.core.text import clip, well_formed
+from prompttest.prompts.templates import jinja_names
+from prompttest.prompts.templates.template import EACH, Include, MissingVariable, Template, cannot_fill
+from prompttest.prompts.templates.values import (
+    as_compact_json,
+    as_javascript_prints,
+    map_scalars,
+    meaning,
+    not_a_list,
+    spelled,
+)
+
+
+class _Absent(jinja2.StrictUndefined):
+    """A value that is not there: false in a condition, and an error anywhere else."""
+
+    __slots__ = ()
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        # For a variable Jinja passes only the name. For a key it passes the mapping too.
+        if not arguments and list(named) == ["name"]:
+            named["exc"] = lambda message: MissingVariable(named["name"])
+        super().__init__(*arguments, **named)
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return False
+
+    def __repr__(self) -> str:
+        # Raises, so that a list that holds it is not printed either.
+        return str(self)
+
+
+class _TextForList(str):
+    """Text in the place of a list. Jinja would loop over its letters."""
+
+    variable: str
+
+    def __iter__(self) -> Iterator[str]:
+        raise not_a_list(self.variable)
+
+
+def _printable(value: Any) -> Any:
+    """Refuses what Python would print with its address, which differs from run to run."""
+    if isinstance(value, jinja2.Undefined):
+        return value
+    if isinstance(value, Iterator):
+        raise TypeError("it prints an unfinished list; add | list or | join")
+    if callable(value):
+        raise TypeError("it prints a function; for a key such as items, write value['items']")
+    return value
+
+
+def _not_json(value: Any) -> str:
+    if isinstance(value, jinja2.Undefined):
+        # Raises the error that names the variable.
+        return str(value)
+    raise TypeError("it writes something as JSON that is not data")
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("+", "-", "*", "/", "//", "%", "**"))
+
+    def __init__(self, includes: Mapping[str, str], finalize: Callable[[Any], Any] = _printable) -> None:
+        super().__init__(
+            loader=jinja2.DictLoader(includes),
+            undefined=_Absent,
+            finalize=finalize,
+            extensions=["jinja2.ext.loopcontrols"],
+            auto_reload=False,
+        )
+        self.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": _not_json}
+        # These two would change the request from run to run.
+        del self.globals["lipsum"], self.filters["random"]
+        # Nunjucks' filters, which prompts written for promptfoo use.
+        self.filters["dump"] = lambda value, indent=None: as_compact_json(value, indent, default=_not_json)
+        self.filters["load"] = lambda text: json.loads(text)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Lets `1.10`, which is kept as text, take part in arithmetic."""
+        if all(isinstance(meaning(side), int | float) for side in (left, right)):
+            left, right = meaning(left), meaning(right)
+        return super().call_binop(context, operator, left, right)
+
+
+@contextmanager
+def _syntax_errors() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except jinja2.TemplateSyntaxError as error:
+        remedy = "fix the tag, or put literal {{ and {% between {% raw %} and {% endraw %}"
+        cause = clip(str(error.message), 200)
+        raise input_error(f"not valid Jinja: {cause}", remedy, line=error.lineno) from None
+    except (RecursionError, SyntaxError, ValueError, TypeError):
+        raise input_error("not valid Jinja: a tag is misplaced or nested too deeply", "simplify it") from None
+
+
+def find_includes(text: str) -> list[Include]:
+    environment = _Sandbox({})
+    with _syntax_errors():
+        tree = environment.parse(text)
+        includes = jinja_names.includes_in(tree)
+        # Finds unknown filters now, while the error can still be given this file's name.
+        environment.compile(tree, raw=True)
+    return includes
+
+
+def _compile(environment: _Sandbox, text: str, includes: Mapping[str, str]) -> Template:
+    with _syntax_errors():
+        template = environment.from_string(text)
+        for name in includes:
+            environment.get_template(name)
+        paths = jinja_names.paths_in([text, *includes.values()], _Sandbox({}))
+    lists = {path[0] for path in paths if path[1:2] == (EACH,)}
+
+    def render(values: Mapping[str, Any], role: str) -> list[Message]:
+        context = map_scalars(dict(values), spelled)
+        for name in lists:
+            if isinstance(context.get(name), str) and context[name] != "":
+                context[name] = _TextForList(context[name])
+                context[name].variable = name
+        try:
+            return [{"role": role, "content": template.render(context)}]
+        except (InputError, MissingVariable, MemoryError):
+            raise
+        except SecurityError as error:
+            cause = clip(well_formed(str(error)), 200)
+            remedy = "templates cannot change values or reach Python's objects; use a filter"
+            raise input_error(f"the template is not allowed this: {cause}", remedy) from None
+        except Exception as error:
+            # A template is the user's program, and can raise anything.
+            raise cannot_fill(error) from None
+
+    return Template(render, paths)
+
+
+def compile_jinja(text: str, includes: Mapping[str, str]) -> Template:
+    return _compile(_Sandbox(includes), text, includes)
+
+
+def compile_nunjucks(text: str, includes: Mapping[str, str]) -> Template:
+    """Nunjucks copies Jinja, but prints values as JavaScript does."""
+    environment = _Sandbox(includes, lambda value: as_javascript_prints(_printable(value)))
+    return _compile(environment, text, includes)
