@@ -1,0 +1,45 @@
+"""What a result rests on. A stored result is repeated, and stays accepted, while this is the same."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from prompttest.core.ids import digest
+from prompttest.gate.findings import Finding
+
+if TYPE_CHECKING:
+    from prompttest.gate.comparison import Comparison
+
+# Raising it ends every open acceptance.
+FINGERPRINT_VERSION = 1
+
+
+def fingerprint(
+    comparisons: Sequence["Comparison"], findings: Sequence[Finding], contents: Sequence[str]
+) -> str:
+    """Covers everything that a plan's result rests on, and nothing else."""
+    suites = [_what_it_rests_on(comparison) for comparison in comparisons]
+    return digest(FINGERPRINT_VERSION, suites, [finding.detail for finding in findings], contents)
+
+
+def _what_it_rests_on(comparison: "Comparison") -> list[object]:
+    """Comments store the fingerprint, so the order and the shape of this list must stay."""
+    suite = comparison.suite
+    versions = [
+        each and (each.configuration.id, each.test_set_id, each.version)
+        for each in (comparison.before, suite)
+    ]
+    prompts_own_model = suite.configuration.prompt.model and suite.configuration.prompt.model.id
+    findings = [finding.detail for finding in comparison.findings]
+    groups = sorted((case.id, case.group) for case in suite.cases if case.group)
+    known = suite.known_failures
+    return [
+        versions,
+        comparison.id,
+        suite.name,
+        prompts_own_model,
+        findings,
+        *sorted(suite.budget.items()),
+        *groups,
+        *sorted(known.ids),
+        *([known.share] if known.share else []),
+    ]
