@@ -270,6 +270,8 @@ class SuiteResult:
     changes: list[Change] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # For an application: a hash of what the two versions sent and did.
+    behaviour: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -282,6 +284,8 @@ class Result:
     # None for the working tree.
     head: str | None
     fingerprint: str
+    # The same, with what applications sent and did in the place of their files. None without any.
+    behaviour: str | None = None
     usage: Usage = field(default_factory=Usage)
     # Those that belong to no suite that ran: a removed suite, an untested prompt.
     findings: list[Finding] = field(default_factory=list)
