@@ -1,7 +1,6 @@
 """Printing, and the progress bar."""
 
 import sys
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -22,27 +21,21 @@ def say_all(lines: Iterable[tuple[str, str | None]]) -> None:
 
 
 class _Bar(Progress):
-    def __init__(self) -> None:
-        from rich import progress
-        from rich.console import Console
+    """Its length grows, since follow-ups add runs."""
 
-        columns = (
-            progress.TextColumn("Runs"),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeElapsedColumn(),
+    def __init__(self) -> None:
+        self.display = click.progressbar(
+            length=1, label="Runs", show_pos=True, show_eta=False, file=sys.stderr
         )
-        self.display = progress.Progress(*columns, console=Console(stderr=True), transient=True)
-        self._task = self.display.add_task("", total=None)
-        self._total, self._lock = 0, threading.Lock()
+        self._total = 0
 
     def add(self, runs: int) -> None:
-        with self._lock:
-            self._total += runs
-            self.display.update(self._task, total=self._total)
+        self._total += runs
+        self.display.length = self._total
+        self.display.finished = False
 
     def advance(self) -> None:
-        self.display.advance(self._task)
+        self.display.update(1)
 
 
 @contextmanager
