@@ -1,5 +1,5 @@
+import asyncio
 import os
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +26,12 @@ def set_clock(monkeypatch):
     """Replaces parts of the clock that `Settings` gets by default, for commands that run in this process."""
 
     def set_parts(**parts):
+        async def sleep_at_once(seconds):
+            parts["sleep"](seconds)
+            await asyncio.sleep(0)
+
+        if "sleep" in parts:
+            parts["async_sleep"] = sleep_at_once
         clock = replace(system_clock(), **parts)
         monkeypatch.setattr("prompttest.core.clock.system_clock", lambda: clock)
 
@@ -35,7 +41,7 @@ def set_clock(monkeypatch):
 @pytest.fixture
 def no_waiting(set_clock):
     """Calls to a model are retried almost at once."""
-    set_clock(sleep=lambda seconds: time.sleep(seconds / 500))
+    set_clock(async_sleep=lambda seconds: asyncio.sleep(seconds / 500))
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,9 @@
 import asyncio
 import logging
 from math import inf
+from typing import TYPE_CHECKING
 
 from prompttest.core.answer import Answer
-from prompttest.core.deadlines import Watchdog
-from prompttest.core.event_loop import WorkerPool
 from prompttest.core.ids import digest
 from prompttest.core.secrets import Secrets
 from prompttest.core.transcript import Step
@@ -22,6 +21,9 @@ from prompttest.models.shared_limits import SharedLimits
 from prompttest.models.transport import Transport
 from prompttest.models.types import Model
 
+if TYPE_CHECKING:
+    from prompttest.models.http import HttpClient
+
 Reply = Step | Missing
 
 log = logging.getLogger(__name__)
@@ -31,14 +33,14 @@ class Client:
     """Makes each distinct call once."""
 
     def __init__(self, settings: Settings, secrets: Secrets) -> None:
-        self._watchdog, self._workers = Watchdog(), WorkerPool(asyncio.get_running_loop())
+        self._http: HttpClient | None = None
         # By the model's id.
         self._transports: dict[str, Transport] = {}
         # By model and served model: one of the calls that the cache has answered.
         self._cached_calls: dict[tuple[str, str | None], Call] = {}
         self._settings, self._secrets = settings, secrets
         self._cache = Cache(settings.cache_dir, secrets, settings.clock) if settings.cache_dir else None
-        self._limits = SharedLimits(settings.concurrency, self._workers)
+        self._limits = SharedLimits(settings.concurrency)
         self._queues: dict[Place, ServerQueue] = {}
         self._served = ServedModels()
         self._meter = UsageMeter()
@@ -47,13 +49,21 @@ class Client:
         self._replies: dict[str, Reply] = {}
         self._under_way: dict[str, asyncio.Event] = {}
 
+    @property
+    def http(self) -> "HttpClient":
+        """The connections, for a transport of any kind."""
+        from prompttest.models.http import HttpClient
+
+        self._http = self._http or HttpClient(self._settings)
+        return self._http
+
     def prepare(self, model: Model) -> Transport:
         """Finds the way to a model. Raises InputError if it has no address or key."""
         if model.id not in self._transports:
             from prompttest.models.http import HttpTransport
 
             endpoint = resolve(model, self._settings.env)
-            self._transports[model.id] = HttpTransport(endpoint, self._settings, self._watchdog)
+            self._transports[model.id] = HttpTransport(endpoint, self._settings, self.http)
         return self._transports[model.id]
 
     def key_of(self, call: Call) -> str:
@@ -75,8 +85,8 @@ class Client:
 
     async def close(self) -> None:
         """Also frees the replies, so that the reports can use their memory. `usage` still works."""
-        self._watchdog.close()
-        self._workers.close()
+        if self._http:
+            await self._http.close()
         self._replies.clear()
 
     async def ask(self, call: Call) -> Step:
@@ -85,7 +95,7 @@ class Client:
         Raises MissingAnswerError.
         """
         key = self.key_of(call)
-        if key in self._under_way:
+        while key in self._under_way:
             await self._under_way[key].wait()
         reply = self._replies.get(key) or self._from_cache(key, call)
         if isinstance(reply, Step) and reply.cached and not self._may_reuse(call, reply.answer):
@@ -93,8 +103,10 @@ class Client:
             reply = None
         if reply is None:
             self._under_way[key] = asyncio.Event()
-            reply = await self._from_model(key, call)
-            self._under_way.pop(key).set()
+            try:
+                reply = await self._from_model(key, call)
+            finally:
+                self._under_way.pop(key).set()
         self._replies[key] = reply
         if isinstance(reply, Missing):
             raise MissingAnswerError(reply)

@@ -1,42 +1,54 @@
-"""One attempt at one request, over HTTP. Imported late, because `requests` takes a while."""
+"""One attempt at one request, over HTTP. Imported late, because `aiohttp` takes a while."""
 
+import asyncio
 import json
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import socket
+import ssl
+from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies
 
-import requests
-import urllib3
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
 
 from prompttest import __version__
 from prompttest.core import limits
 from prompttest.core.answer import Answer
-from prompttest.core.deadlines import Watchdog
 from prompttest.core.errors import input_error
 from prompttest.core.messages import media_in
-from prompttest.models.connection import Connection
 from prompttest.models.faults import Fault, FaultKind, classify
 from prompttest.models.providers import Endpoint
 from prompttest.models.providers.dialect import joined
+from prompttest.models.providers.environment import first_set
 from prompttest.models.providers.payload import Payload
 from prompttest.models.settings import Settings
 from prompttest.models.transport import cleaned
 from prompttest.models.types import Request
 
 CONNECT_SECONDS = 10
+# Gateways drop a connection that is silent for minutes, as it is while a model thinks.
+KEEP_ALIVE_SECONDS = 60
+MAX_HEADER_BYTES = 65_536
 # An answer that is still unfinished after this many parts counts as cut off.
 MAX_PARTS = 8
+# These take the place of the public authorities, as they do for `requests` and curl.
+BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+# These add to them. Python's and Node's SDKs read them, and we connect in their place.
+EXTRA_AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
 
 
 @dataclass(frozen=True)
 class HttpReply:
     status: int
+    # Names match in any case.
     headers: Mapping[str, str]
+    # Already decompressed, whatever the headers say.
     content: bytes
 
     @property
@@ -48,109 +60,190 @@ class HttpReply:
         return self.content.decode("utf-8-sig", errors="replace")
 
 
+def host_of(url: str) -> str:
+    """What a message may show of an address. The rest can hold a key."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
 class HttpClient:
-    """The connections to one address. Safe to use from several threads."""
+    """The connections of one run. It follows no redirect, so a key never travels to a second address."""
 
-    def __init__(self, address: str, settings: Settings, watchdog: Watchdog) -> None:
-        self._address, self._watchdog = address, watchdog
-        self._timeout_seconds = settings.timeout_seconds
-        parts = urlsplit(address)
-        self.host = parts.netloc.rpartition("@")[2]
-        # Read once: requests would scan the environment for proxies and certificates on every call.
-        self._send_options: Any = requests.Session().merge_environment_settings(address, {}, True, None, None)
-        bundle = self._send_options["verify"]
-        if parts.scheme == "https" and isinstance(bundle, str) and not Path(bundle).exists():
-            raise input_error(f"the certificate file {bundle} does not exist", "correct REQUESTS_CA_BUNDLE")
-        self._idle_connections: list[Connection] = []
+    def __init__(self, settings: Settings) -> None:
+        self._env, self._timeout_seconds = settings.env, settings.timeout_seconds
+        self._session: aiohttp.ClientSession | None = None
+        self._options_by_origin: dict[URL, dict[str, Any]] = {}
 
-    @contextmanager
-    def connection(self) -> Iterator[Connection]:
-        """Lends a connection until the timeout. Raises Fault for whatever goes wrong on it."""
-        try:
-            connection = self._idle_connections.pop()
-        except IndexError:
-            connection = Connection()
-        deadline = time.monotonic() + self._timeout_seconds
-        try:
-            with self._watchdog.limit(self._timeout_seconds, connection.cut):
-                yield connection
-        except (OSError, urllib3.exceptions.HTTPError) as error:
-            is_late = connection.is_cut or time.monotonic() >= deadline
-            raise self._connection_fault(error, is_late) from None
-        finally:
-            if connection.is_cut:
-                connection.close()
-            else:
-                self._idle_connections.append(connection)
+    def prepare(self, url: str) -> None:
+        """Raises InputError if the address needs a certificate file that cannot be read."""
+        if urlsplit(url).scheme == "https":
+            _ = self._tls
 
-    def send(
-        self, connection: Connection, method: str, path: str, headers: Mapping[str, str], body: bytes
+    async def send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | Payload,
+        timeout_seconds: float | None = None,
     ) -> HttpReply:
-        prepared = requests.Request(method, self._address + path, headers, data=body).prepare()
-        return self.send_prepared(connection, prepared)
+        """Makes one attempt, and gives the reply whatever its status. Raises Fault if there is none."""
+        timeout_seconds = timeout_seconds or self._timeout_seconds
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                reply = await self._exchange(method, url, headers, body)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
+            raise _connection_fault(error, host_of(url), timeout_seconds) from None
+        if reply.status == 407:
+            raise _proxy_login_fault(host_of(url))
+        return reply
 
-    def send_prepared(self, connection: Connection, prepared: requests.PreparedRequest) -> HttpReply:
-        waits = (min(CONNECT_SECONDS, self._timeout_seconds), self._timeout_seconds)
-        with connection.send(prepared, timeout=waits, **self._send_options) as response:
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _exchange(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | Payload
+    ) -> HttpReply:
+        target, sent = _as_written(url), CIMultiDict(headers)
+        # The library asks for the encodings that it can undo.
+        sent.popall("Accept-Encoding", None)
+        if target.user or target.password:
+            login = f"{target.user or ''}:{target.password or ''}"
+            sent["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+            target = target.with_user(None)
+        if body:
+            sent["Content-Length"] = str(len(body))
+        self._session = self._session or _open_session()
+        async with self._session.request(
+            method, target, headers=sent, data=body or None, allow_redirects=False, **self._options(target)
+        ) as response:
             content = bytearray()
-            while chunk := response.raw.read1(65_536, decode_content=True):
+            while chunk := await response.content.readany():
                 content += chunk
                 if len(content) > limits.REPLY_BYTES:
                     raise Fault(FaultKind.REJECTED, f"the reply is over {limits.REPLY_BYTES:,} bytes")
-        # A reply that does not state its length looks whole wherever it is cut.
-        if connection.is_cut:
-            raise TimeoutError
-        return HttpReply(response.status_code, response.headers, bytes(content))
+        return HttpReply(response.status, response.headers, bytes(content))
 
-    def _connection_fault(self, error: Exception, is_late: bool) -> Fault:
-        """The library's own message is left out, because it can quote the whole address."""
-        if is_late and not isinstance(error, requests.ConnectTimeout):
-            return Fault(
-                FaultKind.TIMEOUT, f"{self.host} gave no answer within {self._timeout_seconds:g} seconds"
-            )
-        if isinstance(error, ValueError):
-            return Fault(
-                FaultKind.FATAL, f"the address of {self.host}, or of the proxy for it, cannot be used"
-            )
-        if isinstance(error, requests.exceptions.SSLError):
-            return Fault(FaultKind.UNREACHABLE, f"no secure connection to {self.host}; check its certificate")
-        if isinstance(error, requests.exceptions.ProxyError):
-            return Fault(FaultKind.UNREACHABLE, f"cannot reach {self.host} through the proxy")
-        if error.args and isinstance(error.args[0], urllib3.exceptions.MaxRetryError):
-            return Fault(FaultKind.UNREACHABLE, f"cannot reach {self.host}; check the address and the server")
-        return Fault(FaultKind.TEMPORARY, f"the connection to {self.host} was cut")
+    def _options(self, target: URL) -> dict[str, Any]:
+        """The proxy and the authorities for a server. The library would look them up for every call."""
+        origin = target.origin()
+        if origin not in self._options_by_origin:
+            options: dict[str, Any] = {"proxy": _proxy_for(str(origin))}
+            if origin.scheme == "https":
+                options["ssl"] = self._tls
+            self._options_by_origin[origin] = options
+        return self._options_by_origin[origin]
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        from requests.certs import where
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        bundle = first_set(self._env, *BUNDLE_VARIABLES)
+        if not bundle:
+            context.load_verify_locations(where())
+        for variable in (bundle, *EXTRA_AUTHORITY_VARIABLES):
+            if variable and first_set(self._env, variable):
+                _trust(context, self._env[variable].strip(), variable)
+        return context
+
+
+def _trust(context: ssl.SSLContext, path: str, variable: str) -> None:
+    try:
+        if Path(path).is_dir():
+            context.load_verify_locations(capath=path)
+        else:
+            context.load_verify_locations(cafile=path)
+    except FileNotFoundError:
+        raise input_error(f"the certificate file {path} does not exist", f"correct {variable}") from None
+    except OSError:
+        message = f"no certificate in PEM format can be read from {path}"
+        raise input_error(message, f"correct {variable}") from None
+
+
+def _open_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # Each server's queue limits the calls, and `send` their time.
+        connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket_kept_alive),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
+        max_field_size=MAX_HEADER_BYTES,
+    )
+
+
+def _socket_kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    family, kind, protocol, _, _ = address
+    connection = socket.socket(family, kind, protocol)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEP_ALIVE_SECONDS)
+    return connection
+
+
+def _as_written(url: str) -> URL:
+    """Keeps the escapes in the path, which the library would tidy up. A signature covers them."""
+    parts = urlsplit(url)
+    server = URL(f"{parts.scheme}://{parts.netloc}")
+    rest = f"{parts.path}?{parts.query}" if parts.query else parts.path
+    return URL(str(server) + quote(rest, safe="%/?:@!$&'()*+,;=[]"), encoded=True)
+
+
+def _proxy_for(origin: str) -> str | None:
+    """By the rules of `requests`, so that models and GitHub read the proxy's variables alike."""
+    if not getproxies():
+        return None
+    from requests.utils import get_environ_proxies, prepend_scheme_if_needed, select_proxy
+
+    proxy = select_proxy(origin, get_environ_proxies(origin))
+    return prepend_scheme_if_needed(proxy, "http") if proxy else None
+
+
+def _connection_fault(error: Exception, host: str, timeout_seconds: float) -> Fault:
+    """The library's own message is left out, because it can quote the whole address."""
+    if isinstance(error, aiohttp.ClientHttpProxyError) and error.status == 407:
+        return _proxy_login_fault(host)
+    if isinstance(error, aiohttp.ClientHttpProxyError | aiohttp.ClientProxyConnectionError):
+        return Fault(FaultKind.UNREACHABLE, f"cannot reach {host} through the proxy")
+    if isinstance(error, aiohttp.ClientSSLError):
+        remedy = "check its certificate, and name a private authority's file in SSL_CERT_FILE"
+        return Fault(FaultKind.UNREACHABLE, f"no secure connection to {host}; {remedy}")
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return Fault(FaultKind.UNREACHABLE, f"cannot reach {host}; check the address and the server")
+    if isinstance(error, TimeoutError):
+        return Fault(FaultKind.TIMEOUT, f"{host} gave no answer within {timeout_seconds:g} seconds")
+    if isinstance(error, ValueError):
+        return Fault(FaultKind.FATAL, f"the address of {host}, or of the proxy for it, cannot be used")
+    return Fault(FaultKind.TEMPORARY, f"the connection to {host} was cut")
+
+
+def _proxy_login_fault(host: str) -> Fault:
+    remedy = "write it in HTTPS_PROXY or HTTP_PROXY, as in http://user:password@proxy:3128"
+    return Fault(FaultKind.FATAL, f"the proxy for {host} wants a valid login (HTTP 407); {remedy}")
 
 
 class HttpTransport:
-    def __init__(self, endpoint: Endpoint, settings: Settings, watchdog: Watchdog) -> None:
+    def __init__(self, endpoint: Endpoint, settings: Settings, http: HttpClient) -> None:
         self.address = self.server = endpoint.address
         self.capacity = endpoint.capacity
-        self._endpoint, self._clock = endpoint, settings.clock
-        self._headers = {
-            "Content-Type": "application/json",
-            "User-Agent": f"prompttest/{__version__}",
-            **settings.headers,
-            **endpoint.headers,
-        }
-        self._http = HttpClient(self.address, settings, watchdog)
-        self._host = self._http.host
-        self._prepared: dict[str, requests.PreparedRequest] = {}
+        self._endpoint, self._clock, self._http = endpoint, settings.clock, http
+        own = {"Content-Type": "application/json", "User-Agent": f"prompttest/{__version__}"}
+        layers = (own, settings.headers, endpoint.headers)
+        self._headers = {name.lower(): value for layer in layers for name, value in layer.items()}
+        self._host = host_of(self.address)
+        http.prepare(self.address)
 
     def uses_prompt_cache(self, request: Request) -> bool:
         return self._endpoint.dialect.caches(request)
 
-    def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
-        with self._http.connection() as connection:
-            return self._fetch_parts(request, connection)
-
-    def _fetch_parts(self, request: Request, connection: Connection) -> tuple[Answer, Mapping[str, str]]:
+    async def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
         dialect, started = self._endpoint.dialect, self._clock.monotonic()
         path, body = dialect.write(request)
         answer, more = None, dict[str, Any]()
         for _ in range(MAX_PARTS):
             whole = {**body, **more}
             payload = Payload(whole) if media_in(request.messages) else json.dumps(whole).encode()
-            response = self._post(connection, path, payload)
+            response = await self._post(path, payload)
             content = self._content(response)
             try:
                 part = cleaned(dialect.read(content), self._clock.monotonic() - started)
@@ -178,12 +271,10 @@ class HttpTransport:
             raise classify(response.status, response.headers, content, key_variable, now)
         return content
 
-    def _post(self, connection: Connection, path: str, payload: bytes | Payload) -> HttpReply:
-        if path not in self._prepared:
-            self._prepared[path] = requests.Request("POST", self.address + path, self._headers).prepare()
-        prepared = self._prepared[path].copy()
-        prepared.prepare_body(payload, None)
+    async def _post(self, path: str, payload: bytes | Payload) -> HttpReply:
+        url, headers = self.address + path, self._headers
         if self._endpoint.signer:
             signed = payload if isinstance(payload, bytes) else b"".join(payload)
-            prepared.headers.update(self._endpoint.signer.headers(str(prepared.url), signed))
-        return self._http.send_prepared(connection, prepared)
+            signature = self._endpoint.signer.headers(url, signed)
+            headers = headers | {name.lower(): value for name, value in signature.items()}
+        return await self._http.send("POST", url, headers, payload)

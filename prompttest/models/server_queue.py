@@ -120,7 +120,7 @@ class ServerQueue:
 
     async def _sleep(self, queued: _QueuedCall, seconds: float) -> None:
         if seconds > 0:
-            await self._limits.in_thread(queued.breaker, self._clock.sleep, seconds)
+            await self._limits.unless_abandoned(queued.breaker, self._clock.async_sleep, seconds)
 
     async def _attempt(self, queued: _QueuedCall) -> Answer | None:
         """Asks once. None means that the answer does not count, and is to be asked for again."""
@@ -148,9 +148,9 @@ class ServerQueue:
         return answer
 
     async def _transmit(self, queued: _QueuedCall) -> tuple[Answer, Mapping[str, str], CallTiming]:
-        def send() -> tuple[Answer, Mapping[str, str], float]:
+        async def send() -> tuple[Answer, Mapping[str, str], float]:
             log.debug("%s: sending", queued.call)
-            answer, headers = queued.transport.send(queued.call.request)
+            answer, headers = await queued.transport.send(queued.call.request)
             return answer, headers, self._clock.monotonic()
 
         is_first_attempt = queued.retries.failures == 0
@@ -158,7 +158,7 @@ class ServerQueue:
         self._in_flight += 1
         at_start = self._in_flight
         try:
-            answer, headers, finished = await self._limits.in_thread(queued.breaker, send)
+            answer, headers, finished = await self._limits.unless_abandoned(queued.breaker, send)
             return answer, headers, CallTiming(finished - answer.seconds, finished, at_start, self._in_flight)
         finally:
             queued.max_in_flight = max(at_start, self._in_flight)

@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from prompttest.core.event_loop import WorkerPool
 from prompttest.models.calls import Missing
 from prompttest.models.circuit_breaker import CircuitBreaker
 
@@ -21,23 +20,29 @@ class AbandonedError(Exception):
 
 
 class SharedLimits:
-    def __init__(self, concurrency: int, workers: WorkerPool) -> None:
+    def __init__(self, concurrency: int) -> None:
         self.ceiling = asyncio.Semaphore(concurrency)
         # Once set, it is the reply to every call that has not been sent.
         self.stopped_with: Missing | None = None
-        self._workers = workers
-        self._under_way: dict[asyncio.Future[Any], CircuitBreaker] = {}
+        self._under_way: dict[asyncio.Timeout, CircuitBreaker] = {}
 
-    async def in_thread(self, breaker: CircuitBreaker, function: Callable[..., T], *arguments: Any) -> T:
-        """Runs a blocking function for one model's call. Raises AbandonedError once that is pointless."""
+    async def unless_abandoned(
+        self, breaker: CircuitBreaker, function: Callable[..., Awaitable[T]], *arguments: Any
+    ) -> T:
+        """Awaits a step of one model's call. Raises AbandonedError once that is pointless."""
         if self.stopped_with or breaker.opened_with:
             raise AbandonedError
-        future = self._workers.run(function, *arguments)
-        self._under_way[future] = breaker
+        patience = asyncio.timeout(None)
+        self._under_way[patience] = breaker
         try:
-            return await future
+            async with patience:
+                return await function(*arguments)
+        except TimeoutError:
+            if patience.expired():
+                raise AbandonedError from None
+            raise
         finally:
-            del self._under_way[future]
+            del self._under_way[patience]
 
     def stop(self, reason: str) -> None:
         """Sends nothing more."""
@@ -48,6 +53,6 @@ class SharedLimits:
 
     def abandon(self, breaker: CircuitBreaker | None = None) -> None:
         """Stops waiting for one model's calls, or for all."""
-        for future, owner in self._under_way.items():
-            if breaker in (None, owner) and not future.done():
-                future.set_exception(AbandonedError())
+        for patience, owner in self._under_way.items():
+            if breaker in (None, owner) and not patience.expired():
+                patience.reschedule(0)

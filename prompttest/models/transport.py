@@ -18,8 +18,8 @@ class Transport(Protocol):
     server: str
     capacity: Capacity
 
-    def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
-        """Makes one attempt, on any thread. Gives the answer and the reply's headers, or raises Fault."""
+    async def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
+        """Makes one attempt. Gives the answer and the reply's headers, or raises Fault."""
 
     def uses_prompt_cache(self, request: Request) -> bool:
         """Whether the provider is asked to cache this request's system prompt."""

@@ -1,5 +1,6 @@
 """How many calls are made at once, and in which order. Servers hold calls back by count, never by clock."""
 
+import asyncio
 import heapq
 import threading
 import time
@@ -86,7 +87,7 @@ def test_a_concurrency_wall_is_found_and_loses_nothing(project, model, set_clock
             served.notify()
         return "ok"
 
-    set_clock(sleep=wait_for_an_answer)
+    set_clock(async_sleep=lambda seconds: asyncio.to_thread(wait_for_an_answer, seconds))
     model.script = script
     project.change_prompt(numbered(20))
     ran = project.run()

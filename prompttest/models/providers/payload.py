@@ -1,7 +1,7 @@
 """A request's JSON body, sent without a copy of the files in it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -29,6 +29,10 @@ class Payload:
         for text in self._texts:
             for start in range(0, len(text), CHUNK_CHARACTERS):
                 yield text[start : start + CHUNK_CHARACTERS].encode()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk
 
 
 def _as_json(value: Any) -> Iterator[str]:
