@@ -74,7 +74,8 @@ def _fails_on_both(runs: CaseRuns, rule: Rule) -> bool:
 
 def _finding_kind(runs: CaseRuns, rule: Rule, outcome: Outcome, new_must_pass: bool) -> FindingKind | None:
     candidate = tally_of(runs.candidate.first)
-    if runs.case.critical and candidate.failed:
+    # A failure that an application's versions share is a matter for `known_failures` alone.
+    if runs.case.critical and candidate.failed and not runs.shares_failures:
         return "critical_on_both" if _fails_on_both(runs, rule) else "critical"
     if outcome == "regressed" and rule.decide_by != "checks":
         return "regressed"

@@ -7,6 +7,7 @@ from prompttest.gate.fresh_runs import failed_checks
 from prompttest.gate.runs import Run
 from prompttest.stats.sampling import CaseSample
 from prompttest.stats.suspects import Evidence
+from prompttest.suite.application import ApplicationRequest
 from prompttest.suite.types import Case
 
 
@@ -29,6 +30,15 @@ class CaseRuns:
     group: str | None = None
     # What the follow-up showed, if the case had one.
     evidence: Evidence | None = None
+    # Its id is under `known_failures`.
+    is_listed: bool = False
+    # It fails on both versions, and `known_failures` is a share that has room for all such cases.
+    is_within_share: bool = False
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether `known_failures` allows it to fail on both versions."""
+        return self.is_listed or self.is_within_share
 
     @property
     def case(self) -> Case:
@@ -42,6 +52,14 @@ class CaseRuns:
     def is_complete(self) -> bool:
         """Whether every first run could be scored."""
         return all(run.passed is not None for run in self.first_runs)
+
+    @property
+    def shares_failures(self) -> bool:
+        """Whether this is an application that failed only on answers that its baseline got too."""
+        if not self.baseline or not isinstance(self.pair.baseline, ApplicationRequest):
+            return False
+        runs = zip(self.baseline.first, self.candidate.first, strict=True)
+        return all(after.passed or _is_same_answer(before, after) for before, after in runs)
 
     def sample(self) -> CaseSample | None:
         """The first runs as the statistics take them. None where there is nothing to compare."""
@@ -66,4 +84,14 @@ class CaseRuns:
             names_failures=names_failures,
             is_shared=self.pair.is_shared,
             baseline_request=self.pair.baseline and self.pair.key_of(self.pair.baseline),
+            is_listed=self.is_listed,
+            shares_failures=self.shares_failures,
         )
+
+
+def _is_same_answer(before: Run, after: Run) -> bool:
+    """An application's versions share the model's answer in a run where they send the same requests."""
+    sent = [run.application.sent if run.application else frozenset() for run in (before, after)]
+    return (
+        sent[0] == sent[1] and before.text == after.text and before.failures.keys() == after.failures.keys()
+    )

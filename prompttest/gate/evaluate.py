@@ -20,6 +20,7 @@ from prompttest.gate.session import Session
 from prompttest.gate.summary import summarise
 from prompttest.gate.unearned import shown_errors
 from prompttest.stats.decision import SuiteDecision, decide, needs_follow_up
+from prompttest.stats.known_failures import KnownFailuresDecision
 from prompttest.stats.sampling import CannotDraw
 from prompttest.stats.suspects import first_draws
 from prompttest.suite.types import AnyRequest, Case
@@ -129,11 +130,14 @@ class _SuiteRun:
         self._former_critical = everything[len(comparison.pairs) :]
         for each, group in zip(self._cases, groups_of([each.case for each in self._cases]), strict=True):
             each.group = group
+            each.is_listed = each.case.id in comparison.suite.known_failures.ids
             self._note_missing_baseline(each)
         samples = {index: sample for index, each in enumerate(self._cases) if (sample := each.sample())}
-        return SuiteDecision(
-            comparison.suite.rule, samples, self._fresh, measures.rises(self._cases, comparison)
-        )
+        suite = comparison.suite
+        decision = SuiteDecision(suite.rule, samples, self._fresh, measures.rises(self._cases, comparison))
+        if suite.configuration.application:
+            decision.known_failures = KnownFailuresDecision(suite.known_failures.share)
+        return decision
 
     def _note_missing_baseline(self, runs: CaseRuns) -> None:
         comparison = self._comparison
@@ -145,6 +149,8 @@ class _SuiteRun:
             runs.baseline = None
 
     async def result(self, decision: SuiteDecision, session: Session) -> SuiteResult:
+        for index in decision.known_failures.within_share if decision.known_failures else []:
+            self._cases[index].is_within_share = True
         for index, each in enumerate(self._cases):
             each.evidence = decision.evidence.get(index)
             each.candidate.fresh = await self._fresh.runs_of(index, "candidate")

@@ -18,6 +18,8 @@ FindingKind = Literal[
     "limit",
     # A critical case that the accepted version fails too.
     "critical_on_both",
+    # A critical case that failed, though the accepted version did not, too seldom to show that it is worse.
+    "critical_unproved",
     "regressed",
     "check",
     "group",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from prompttest.core.text import some
-from prompttest.gate import applications, labels, measures, unearned
+from prompttest.gate import applications, known_failures, labels, measures, unearned
 from prompttest.gate.case_result import decide_case, former_result
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
@@ -34,6 +34,7 @@ def summarise(
     if rule.decide_by != "cases":
         findings += pool_findings(pooled)
     findings += measures.budget_findings(decision.rises, cases, comparison)
+    findings += known_failures.findings(cases, decision, suite)
     findings += unearned.missing_runs(cases, former_critical)
     findings += unearned.cut_off_follow_ups(cases, decision.pools, max_calls)
     findings += unearned.blind_spots(cases, rule)
@@ -71,7 +72,7 @@ def summarise(
         reason=suite.reason,
         judge=str(suite.judge) if suite.uses_judge else None,
         former_critical=former,
-        notes=_edited_variable_notes(comparison),
+        notes=[*known_failures.notes(cases, decision), *_edited_variable_notes(comparison)],
     )
     return applications.with_application(result, comparison, cases)
 

@@ -1,14 +1,15 @@
 """Decides what got worse in a whole pull request, with one error budget for all its suites."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 
-from prompttest.stats import critical, pooled_follow_up, suspects
+from prompttest.stats import critical, known_failures, pooled_follow_up, suspects
+from prompttest.stats.known_failures import KnownFailuresDecision
 from prompttest.stats.pooled import Member, Pool, holm_adjusted, pools_of
 from prompttest.stats.pooled_follow_up import PooledEvidence
 from prompttest.stats.rises import Rise
 from prompttest.stats.rule import Rule
-from prompttest.stats.sampling import CaseSample, Sampler, tally
+from prompttest.stats.sampling import CaseSample, RunAll, Sampler, tally
 from prompttest.stats.suspects import Evidence
 
 Task = Awaitable[None]
@@ -33,6 +34,8 @@ class SuiteDecision:
     cases: dict[int, CaseSample]
     sampler: Sampler
     rises: list[Rise] = field(default_factory=list)
+    # None for a prompt, whose baseline is read from git and needs no list.
+    known_failures: KnownFailuresDecision | None = None
     evidence: dict[int, Evidence] = field(default_factory=dict)
     pools: list[PoolDecision] = field(default_factory=list)
 
@@ -42,7 +45,7 @@ PooledTest = tuple[SuiteDecision, list[PoolDecision]]
 
 
 def needs_follow_up(case: CaseSample, rule: Rule) -> bool:
-    if not rule.follow_up or case.is_shared:
+    if not rule.follow_up or case.is_shared or case.shares_failures:
         return False
     if case.critical:
         return case.candidate_failed
@@ -54,9 +57,7 @@ async def _one_by_one(*tasks: Task) -> None:
         await task
 
 
-async def decide(
-    suites: Sequence[SuiteDecision], run_all: Callable[..., Awaitable[object]] = _one_by_one
-) -> None:
+async def decide(suites: Sequence[SuiteDecision], run_all: RunAll = _one_by_one) -> None:
     """Fills in each suite's `evidence`, `pools` and `rises`. `run_all` may overlap the follow-ups."""
     tests = _pooled_tests(suites)
     # A budget is one more test that can turn the pull request red.
@@ -65,6 +66,13 @@ async def decide(
     for suite in suites:
         _decide_rises(suite, shares, budgets)
     await run_all(*_case_tasks(suites), *_pool_tasks(tests, shares))
+    await run_all(
+        *(
+            known_failures.decide(suite.known_failures, suite.cases, suite.rule, suite.sampler, run_all)
+            for suite in suites
+            if suite.known_failures and suite.cases
+        )
+    )
 
 
 def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:

@@ -1,6 +1,6 @@
 """What every sampling policy works with: the runs so far, and a way to draw fresh ones."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -8,6 +8,8 @@ from prompttest.stats.tally import Tally
 
 # Names of checks. A run is known by the checks that it failed, so an empty set is a pass.
 Checks = frozenset[str]
+# Awaits all its arguments, as `asyncio.gather` does.
+RunAll = Callable[..., Awaitable[object]]
 Conclusion = Literal[
     # The candidate is worse.
     "proved",
@@ -42,6 +44,10 @@ class CaseSample:
     is_shared: bool = False
     # Cases may share the baseline's answers alone, as when the candidate starts to place a variable.
     baseline_request: Hashable = None
+    # Its id is under `known_failures`.
+    is_listed: bool = False
+    # An application's candidate failed only on answers that its baseline got too.
+    shares_failures: bool = False
 
     @property
     def all_checks(self) -> Checks:
