@@ -134,7 +134,8 @@ def _result(runs: CaseRuns, rule: Rule, outcome: Outcome, withheld: bool) -> Cas
         return result
     checks = [check.name for check in case.checks]
     variables = {name: as_written(value) for name, value in case.variables.items()}
-    return replace(result, turns=list(case.turns), variables=variables, checks=checks)
+    place = f"{case.path}:{case.line}" if case.path else None
+    return replace(result, turns=list(case.turns), variables=variables, checks=checks, place=place)
 
 
 def _lost_check(runs: CaseRuns, rule: Rule, withheld: bool) -> LostCheck | None:

@@ -73,6 +73,8 @@ class CaseResult:
     turns: list[Any] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     checks: list[str] = field(default_factory=list)
+    # Where the case is written, as `path:line`.
+    place: str | None = None
 
     @property
     def blocks(self) -> bool:
@@ -233,6 +235,8 @@ class VersionResult:
     is_alias: bool = False
     per_run: PerRun | None = None
     labels: LabelScores | None = None
+    # For an application: a hash of what it sent and did.
+    behaviour: str | None = None
 
 
 @dataclass(frozen=True)
@@ -270,8 +274,6 @@ class SuiteResult:
     changes: list[Change] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # For an application: a hash of what the two versions sent and did.
-    behaviour: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

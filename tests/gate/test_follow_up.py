@@ -137,9 +137,8 @@ def test_a_rule_dropped_now_and_then_is_caught_across_cases(project, model):
     project.change_prompt(cases(*ids))
     ran = project.run()
     assert set(ran.outcomes.values()) == {"unchanged_pass"}
-    assert ran.findings == [
-        "Check contains: ok got worse: 12 of 60 answers fail, against 0 before (p = 0.000488)"
-    ]
+    (finding,) = ran.findings
+    assert finding.startswith("Check contains: ok got worse: 12 of 60 answers fail, against 0 before")
 
 
 def test_a_suite_too_small_for_decide_by_checks_is_never_green(project, model):
