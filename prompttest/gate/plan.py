@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from prompttest.core.ids import digest
 from prompttest.core.text import some
 from prompttest.gate.findings import Finding
+from prompttest.gate.fingerprint import fingerprint
 from prompttest.gate.prompt_globs import read_globs
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.repo.files import Files, matches
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from prompttest.gate.records import Archive
     from prompttest.gate.renames import Rename
 
-# Raising it ends every open acceptance.
-FINGERPRINT_VERSION = 1
 # Enough to follow one suspect to the end.
 MIN_RESERVED_CALLS = 2 * Rule.follow_up
 
@@ -62,31 +60,7 @@ class Plan:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Covers everything that a result rests on, and nothing else."""
-        suites = [_what_it_rests_on(comparison) for comparison in self.comparisons]
-        findings = [finding.detail for finding in self.findings]
-        return digest(FINGERPRINT_VERSION, suites, findings, self.contents)
-
-
-def _what_it_rests_on(comparison: "Comparison") -> list[object]:
-    """Comments store the fingerprint, so the order and the shape of this list must stay."""
-    suite = comparison.suite
-    versions = [
-        each and (each.configuration.id, each.test_set_id, each.version)
-        for each in (comparison.before, suite)
-    ]
-    prompts_own_model = suite.configuration.prompt.model and suite.configuration.prompt.model.id
-    findings = [finding.detail for finding in comparison.findings]
-    groups = sorted((case.id, case.group) for case in suite.cases if case.group)
-    return [
-        versions,
-        comparison.id,
-        suite.name,
-        prompts_own_model,
-        findings,
-        *sorted(suite.budget.items()),
-        *groups,
-    ]
+        return fingerprint(self.comparisons, self.findings, self.contents)
 
 
 def make_plan(workspace: Workspace, scope: Scope, archive: "Archive") -> Plan:

@@ -116,6 +116,13 @@ class Prompt:
     tools: tuple[Tool, ...] = ()
     # By a tool's name: the file and the line where it is declared.
     tool_places: Mapping[str, tuple[str, int]] = field(default_factory=dict, compare=False)
+    # Where the suite lists several parts: the references of those after the first.
+    later_references: tuple[str, ...] = ()
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """Those of all that the suite lists under `prompt`."""
+        return (self.reference, *self.later_references) if self.reference else ()
 
     @cached_property
     def content_id(self) -> str:

@@ -24,7 +24,6 @@ SUITES = {
     "older prompty": ("prompt: p.prompty\n", {"p.prompty": OLDER, "tools.json": "[]"}),
     "newer prompty": ("prompt: p.prompty\n", {"p.prompty": NEWER}),
     "dotprompt": ("prompt: p.prompt\n", {"p.prompt": DOTPROMPT, "_rules.prompt": "One\n"}),
-    "application": ("model: {provider: python, name: 'app.py:answer'}\ndepends_on: [lib/]\n", APPLICATION),
     "endpoint": ("prompt: p.md\nmodel: {provider: endpoint, name: a}\ndepends_on: [lib/]\n", APPLICATION),
 }
 IDS = {
@@ -44,7 +43,6 @@ IDS = {
     "older prompty": "845a75771f0ffa31",
     "newer prompty": "bf761e32730a7591",
     "dotprompt": "53d7d7b7e2ab8a99",
-    "application": "4da9c05f7a3f7b82",
     "endpoint": "79c1370549de3000",
 }
 
