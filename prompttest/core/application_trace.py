@@ -17,5 +17,7 @@ class ApplicationTrace:
     served_models: frozenset[tuple[str, str]] = frozenset()
     # The reason for each call that the provider rejected, cut off or filtered.
     spoiled_calls: tuple[str, ...] = ()
+    # In every turn, its answer was the text of its model's last answer.
+    passes_answer_on: bool = False
     # It raised, exited with an error or outlasted its time, or an endpoint answered with an error.
     crashed: bool = False
