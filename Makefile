@@ -24,6 +24,7 @@ golden: .venv/installed
 
 lock:
 	$(COMPILE) pyproject.toml -o requirements/runtime.txt
+	echo uv | $(COMPILE) - -o requirements/installer.txt
 	$(COMPILE) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
 	$(COMPILE) pyproject.toml requirements/demo.in -c requirements/runtime.txt -o requirements/demo.txt
 

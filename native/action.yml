@@ -81,10 +81,17 @@ runs:
       env:
         PROMPTTEST_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        "$PROMPTTEST_PYTHON" -I -m venv "$RUNNER_TEMP/prompttest-venv"
-        "$RUNNER_TEMP/prompttest-venv/bin/python" -I -m pip install --quiet --disable-pip-version-check \
-          --no-compile --no-deps --only-binary :all: --require-hashes \
-          --requirement "$GITHUB_ACTION_PATH/../requirements/runtime.txt"
+        # Not in the checkout, whose files could configure an installer.
+        cd "$RUNNER_TEMP"
+        locks="$GITHUB_ACTION_PATH/../requirements"
+        "$PROMPTTEST_PYTHON" -I -m venv --without-pip prompttest-venv
+        "$PROMPTTEST_PYTHON" -I -m pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+          --only-binary :all: --require-hashes --upgrade --target prompttest-uv --requirement "$locks/installer.txt"
+        # uv does not read pip's variables, which may name a mirror.
+        prompttest-uv/bin/uv pip install --quiet --no-config --no-cache --system-certs --no-deps \
+          ${PIP_INDEX_URL:+--default-index "$PIP_INDEX_URL"} ${PIP_FIND_LINKS:+--find-links "$PIP_FIND_LINKS"} \
+          ${PIP_NO_INDEX:+--no-index} --only-binary :all: --require-hashes \
+          --python prompttest-venv/bin/python --requirement "$locks/runtime.txt"
     - name: Run the gate
       id: gate
       # Not sh, which would drop the variables whose names have hyphens.

@@ -5,6 +5,10 @@ on:
   pull_request:
     # The last three let a label, or a new base branch, change the result.
     types: [opened, synchronize, reopened, edited, labeled, unlabeled]
+  merge_group:
+  # Fills the cache that every pull request reads, so that an unrelated change makes no call.
+  push:
+    branches: [main, master]
   # For forks and Dependabot, whose own runs get no key.
   workflow_dispatch:
     inputs:
@@ -36,7 +40,7 @@ jobs:
         with:
           python-version: "3.13"
       - name: Install the application's dependencies
-        # Installing runs code, and a fork's code must not run.
+        # Installing runs code, and a fork's code must not run on its pull request.
         if: github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository
         run: |
           python -m venv "$RUNNER_TEMP/venv"
@@ -56,9 +60,9 @@ jobs:
           commit: ${{ inputs.commit }}
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
-      # Also after a red run. Only on pull_request, whose cache no other pull request can read.
+      # Also after a red run. Not on workflow_dispatch, which would give a fork's answers to all branches.
       - uses: actions/cache/save@v6
-        if: always() && github.event_name == 'pull_request' && steps.gate.outputs.ran-suites != 'false'
+        if: always() && (github.event_name == 'pull_request' || github.event_name == 'push') && steps.gate.outputs.ran-suites != 'false'
         with:
           path: ${{ runner.temp }}/prompttest
           key: prompttest-${{ github.run_id }}-${{ github.run_attempt }}

@@ -41,7 +41,7 @@ jobs:
       # This puts the region and the role's credentials into the environment of later steps.
       - uses: aws-actions/configure-aws-credentials@v6
         # Forks and Dependabot cannot sign in. The gate still runs, and says what to do.
-        if: ${{ !github.event.pull_request.head.repo.fork && github.actor != 'dependabot[bot]' }}
+        if: (github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository) && github.actor != 'dependabot[bot]'
         with:
           role-to-assume: ${{ vars.AWS_ROLE_ARN }}
           aws-region: us-east-1

@@ -1,8 +1,8 @@
-"""What the gate makes of the traces of an application's runs: a diff, findings and notes. Pure."""
+"""What the gate makes of an application's runs, beside their checks: findings and notes. Pure."""
 
-import difflib
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from prompttest.core.application_trace import ApplicationTrace
@@ -11,32 +11,39 @@ from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding, by_severity, verdict_of
 from prompttest.gate.result import SuiteResult
-from prompttest.suite.types import Case, Suite
+from prompttest.gate.runs import Run
+from prompttest.gate.sent import behaviour_of, hash_of_sent, sent_diff, traces_of
+from prompttest.stats.significance import mid_p_worse
+from prompttest.stats.tally import Tally
 
-# A shorter value may be there by chance.
-MIN_VALUE_CHARACTERS = 4
-# An edit is shown if it has this share of the cases that the most common one has. The rest is retrieval.
-MIN_SHARE_OF_CASES = 0.25
-MAX_COMPARED_CASES = 200
-MAX_DIFF_LINES = 200
-CONTEXT_LINES = 2
-# Such as a module with the version number, which code commonly does without.
-_GENERATED_CODE = (".py", ".pyc")
+TURN_CACHE_OFF = (
+    "Turn its cache off for the gate: dspy.LM(cache=False), LangChain's set_llm_cache(None), "
+    "or litellm.disable_cache()"
+)
+_LOCK_FILE = re.compile(r"([.-]lock(b|\.json|\.yaml)?|requirements[\w/.-]*\.txt|go\.sum)$")
 
 
 def with_application(result: SuiteResult, comparison: Comparison, cases: Sequence[CaseRuns]) -> SuiteResult:
     """Adds what was seen of the application. Any other suite's result stays as it is."""
-    candidate = [trace for each in cases for trace in _traces(each.candidate)]
-    if not candidate:
+    application = comparison.suite.configuration.application
+    if not application:
         return result
-    baseline = [trace for each in cases for trace in _traces(each.baseline)]
-    findings = list(result.findings)
-    if not comparison.record:
+    baseline = [trace for each in cases if each.baseline for trace in traces_of(each.baseline.all)]
+    candidate = [trace for each in cases for trace in traces_of(each.candidate.all)]
+    findings = [*result.findings, *_own_caches(cases), *_spoiled_calls(cases, comparison)]
+    if not comparison.record and not application.is_endpoint:
         # An application may use several models, so only those under one name are compared.
         findings = [finding for finding in findings if finding.kind != "served_model"]
         findings += _served_model_changes([*baseline, *candidate])
-    diff, cases_left_out = _sent_diff(cases, comparison.suite)
-    notes = list(_notes(baseline, candidate, comparison.suite))
+    findings += _unchanged_version(cases, comparison)
+
+    notes = list(result.notes)
+    if application.record and not application.is_endpoint:
+        notes += _nothing_recorded({"baseline": baseline, "candidate": candidate})
+    notes += _shared_dependencies(comparison)
+    before = [(each.case, each.baseline.first if each.baseline else []) for each in cases]
+    after = [(each.case, each.candidate.first) for each in cases]
+    diff, cases_left_out = sent_diff(before, after, comparison.suite)
     if cases_left_out:
         notes.append(f"The diff leaves out lines that few cases have, in {plural(cases_left_out, 'case')}.")
     return replace(
@@ -45,12 +52,59 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
         findings=by_severity(findings),
         # What was sent already holds an edit of the suite's own prompt.
         prompt_diff=diff or result.prompt_diff,
-        notes=[*result.notes, *notes],
+        notes=notes,
+        baseline=result.baseline and replace(result.baseline, behaviour=behaviour_of(before)),
+        candidate=replace(result.candidate, behaviour=behaviour_of(after)),
     )
 
 
-def _traces(runs: VersionRuns | None) -> list[ApplicationTrace]:
-    return [run.application for run in runs.all if run.application] if runs else []
+def caches_answers(runs: VersionRuns | None) -> bool:
+    """Whether it called its model in some runs of a case and not in others, which are then no samples."""
+    if runs is None:
+        return False
+    traces = traces_of([run for run in runs.all if not run.defect])
+    return len({trace.recorded_calls > 0 for trace in traces}) == 2
+
+
+def _own_caches(cases: Sequence[CaseRuns]) -> list[Finding]:
+    why = "called its model in some runs and not in their repeats, so it seems to cache answers"
+    if ids := [each.case.id for each in cases if caches_answers(each.candidate)]:
+        return [Finding("missing", f"The application {why} ({some(ids)}). {TURN_CACHE_OFF}")]
+    if ids := [each.case.id for each in cases if caches_answers(each.baseline)]:
+        return [Finding("blind", f"The accepted version {why}, and cannot be compared ({some(ids)})")]
+    return []
+
+
+def _spoiled_calls(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Finding]:
+    """Finds a rise in the calls that the provider rejects, cuts off or filters."""
+    tallies = []
+    reasons: Counter[str] = Counter()
+    for each in cases:
+        before, after = (
+            traces_of(each.baseline.first if each.baseline else []),
+            traces_of(each.candidate.first),
+        )
+        if not before or not any(trace.spoiled_calls for trace in (*before, *after)):
+            continue
+        # Some applications find out what a model supports by a call that fails in every run.
+        usual = min(len(trace.spoiled_calls) for trace in (*before, *after))
+        tallies.append((_runs_within(usual, before), _runs_within(usual, after)))
+        # An error's text can quote the request.
+        if not each.case.held_out:
+            reasons.update(reason for trace in after for reason in trace.spoiled_calls)
+    earlier, now = (sum(pair[side].failed for pair in tallies) for side in (0, 1))
+    if now <= earlier or mid_p_worse(tuple(tallies)) > comparison.suite.rule.level:
+        return []
+    message = (
+        f"The provider rejected, cut off or filtered a call in {plural(now, 'run')}, against {earlier} before"
+    )
+    if reasons:
+        message += f": {reasons.most_common(1)[0][0]}"
+    return [Finding("spoiled_calls", message)]
+
+
+def _runs_within(spoiled_calls: int, traces: Sequence[ApplicationTrace]) -> Tally:
+    return Tally(sum(len(trace.spoiled_calls) <= spoiled_calls for trace in traces), len(traces))
 
 
 def _served_model_changes(traces: Sequence[ApplicationTrace]) -> list[Finding]:
@@ -65,80 +119,51 @@ def _served_model_changes(traces: Sequence[ApplicationTrace]) -> list[Finding]:
     ]
 
 
-def _notes(
-    baseline: Sequence[ApplicationTrace], candidate: Sequence[ApplicationTrace], suite: Suite
-) -> Iterator[str]:
-    versions = {"baseline": baseline, "candidate": candidate}
+def _unchanged_version(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Finding]:
+    """Any file changes an application's id, so only its runs can tell whether it needs a new version."""
+    version = comparison.suite.version
+    if not version or not comparison.before or comparison.before.version != version:
+        return []
+    compared = [
+        (each.baseline.first, each.candidate.first) for each in cases if each.baseline and each.is_complete
+    ]
+    sends_the_same = hash_of_sent([old for old, _ in compared]) == hash_of_sent([new for _, new in compared])
+    if sends_the_same and not any(_answers_differ(old, new) for old, new in compared):
+        return []
+    message = f"The application sends or answers something else, but version is still {version}; raise it"
+    return [Finding("same_version", message)]
+
+
+def _answers_differ(baseline: Sequence[Run], candidate: Sequence[Run]) -> bool:
+    """Answers that also differ between one version's own runs show no change."""
+    before, after = {run.text for run in baseline}, {run.text for run in candidate}
+    return len(before) == len(after) == 1 and before != after
+
+
+def _shared_dependencies(comparison: Comparison) -> list[str]:
+    before = comparison.baseline and comparison.baseline.application
+    after = comparison.suite.configuration.application
+    if not before or not after or not before.tree or not after.tree or before.setup:
+        return []
+    old, new = before.tree.content_ids, after.tree.content_ids
+    changed = [path for path in new if new[path] != old.get(path) and after.watches(path)]
+    lock_files = [path for path in changed if _LOCK_FILE.search(path)]
+    if not lock_files:
+        return []
+    return [
+        f"The change touches {some(lock_files)}, but both versions ran on the dependencies that are "
+        "installed now. To compare the old ones with the new, install them under setup."
+    ]
+
+
+def _nothing_recorded(versions: dict[str, list[ApplicationTrace]]) -> list[str]:
     silent = [
         name for name, traces in versions.items() if traces and not any(t.recorded_calls for t in traces)
     ]
-    if silent and suite.configuration.application and suite.configuration.application.record:
-        yield (
-            f"The recorder saw no call to a model from the {' or the '.join(silent)}, "
-            "so the prompt, tool calls and tokens are unknown. To have them, set a variable such as "
-            "OPENAI_BASE_URL, and let the application take its address from there."
-        )
-
-
-def _sent_diff(cases: Sequence[CaseRuns], suite: Suite) -> tuple[str, int]:
-    """Gives the edits that the cases have in common, and the number of cases that have others too."""
-    held_out = [turn["content"] for case in suite.cases if case.held_out for turn in case.turns]
-    diffs = []
-    for each in [each for each in cases if not each.case.held_out][:MAX_COMPARED_CASES]:
-        old, new = (_prompts_of(runs, each.case, held_out) for runs in (each.baseline, each.candidate))
-        if old and new:
-            before, after = "\n".join(old).split("\n"), "\n".join(_in_order_of(old, new)).split("\n")
-            diffs.append(list(difflib.unified_diff(before, after, lineterm="", n=CONTEXT_LINES))[2:])
-    counts = Counter(line for diff in diffs for line in set(diff))
-    most = max((count for line, count in counts.items() if _is_edit(line)), default=0)
-    needed = max(min(most, 2), most * MIN_SHARE_OF_CASES)
-
-    lines: list[str] = []
-    shown: set[str] = set()
-    for hunk in (hunk for diff in diffs for hunk in _hunks(diff)):
-        common = [line for line in hunk[1:] if counts[line] >= needed]
-        edits = set(filter(_is_edit, common))
-        if edits - shown and len(lines) < MAX_DIFF_LINES:
-            lines += [hunk[0], *common]
-            shown |= edits
-    return "\n".join(lines), sum(bool(set(filter(_is_edit, diff)) - shown) for diff in diffs)
-
-
-def _is_edit(line: str) -> bool:
-    return line.startswith(("+", "-"))
-
-
-def _hunks(diff: list[str]) -> list[list[str]]:
-    hunks: list[list[str]] = []
-    for line in diff:
-        if line.startswith("@@"):
-            hunks.append([])
-        hunks[-1].append(line)
-    return hunks
-
-
-def _in_order_of(old: list[str], new: list[str]) -> list[str]:
-    """Puts each new prompt in the place of the old one most like it. Parallel calls come in any order."""
-    old_lines = [set(prompt.split("\n")) for prompt in old]
-
-    def place(prompt: str) -> int:
-        lines = set(prompt.split("\n"))
-        # An old prompt that is still sent has its match already.
-        free = [index for index, each in enumerate(old) if each == prompt or each not in new]
-        return min(free, key=lambda index: len(lines ^ old_lines[index]), default=len(old))
-
-    return sorted(new, key=place)
-
-
-def _prompts_of(runs: VersionRuns | None, case: Case, held_out: Sequence[str]) -> list[str]:
-    """Gives what the case's first run sent, with a placeholder for each of the case's own values."""
-    prompts = list(next((trace.prompts for trace in _traces(runs) if trace.prompts), ()))
-    # An application may take its examples from the same data as the cases.
-    placeholders = dict.fromkeys(held_out, "[held out]")
-    for name, value in case.variables.items():
-        if isinstance(value, str) and name != "expected":
-            placeholders[value] = f"{{{name}}}"
-    for value in sorted(placeholders, key=len, reverse=True):
-        if len(value) >= MIN_VALUE_CHARACTERS:
-            prompts = [prompt.replace(value, placeholders[value]) for prompt in prompts]
-    return prompts
+    if not silent:
+        return []
+    return [
+        f"The recorder saw no call to a model from the {' or the '.join(silent)}, so the prompt, tool calls "
+        "and tokens are unknown. If the application caches answers, turn that off. If it calls a server of "
+        "your own, let it take the address from a variable such as OPENAI_BASE_URL."
+    ]

@@ -8,6 +8,8 @@ from prompttest.gate.findings import Finding
 
 if TYPE_CHECKING:
     from prompttest.gate.comparison import Comparison
+    from prompttest.gate.plan import Plan
+    from prompttest.gate.result import SuiteResult
 
 # Raising it ends every open acceptance.
 FINGERPRINT_VERSION = 1
@@ -21,11 +23,26 @@ def fingerprint(
     return digest(FINGERPRINT_VERSION, suites, [finding.detail for finding in findings], contents)
 
 
-def _what_it_rests_on(comparison: "Comparison") -> list[object]:
+def behaviour(plan: "Plan", results: Sequence["SuiteResult"]) -> str | None:
+    """The fingerprint, with what each application sent and did in the place of its files."""
+    if not any(result.candidate.behaviour for result in results):
+        return None
+    pairs = zip(plan.comparisons, results, strict=True)
+    suites = [_what_it_rests_on(comparison, _seen(result)) for comparison, result in pairs]
+    return digest(FINGERPRINT_VERSION, suites, [finding.detail for finding in plan.findings], plan.contents)
+
+
+def _seen(result: "SuiteResult") -> str | None:
+    if not result.candidate.behaviour:
+        return None
+    return digest(result.baseline and result.baseline.behaviour, result.candidate.behaviour)
+
+
+def _what_it_rests_on(comparison: "Comparison", seen: str | None = None) -> list[object]:
     """Comments store the fingerprint, so the order and the shape of this list must stay."""
     suite = comparison.suite
     versions = [
-        each and (each.configuration.id, each.test_set_id, each.version)
+        each and (seen or each.configuration.id, each.test_set_id, each.version)
         for each in (comparison.before, suite)
     ]
     prompts_own_model = suite.configuration.prompt.model and suite.configuration.prompt.model.id
@@ -34,7 +51,7 @@ def _what_it_rests_on(comparison: "Comparison") -> list[object]:
     known = suite.known_failures
     return [
         versions,
-        comparison.id,
+        seen or comparison.id,
         suite.name,
         prompts_own_model,
         findings,

@@ -42,7 +42,7 @@ def rises(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Rise]:
     by_baseline = {each.pair.key_of(each.pair.requests[0]): each for each in by_candidate.values()}
     distinct = list(by_baseline.values())
     costs = _values(distinct, lambda run: run.cost_usd)
-    if not any(any(baseline) for baseline, _ in costs) and _is_same_model(comparison):
+    if not any(any(baseline) for baseline, _ in costs) and _is_same_model(cases, comparison):
         # Without a price, the same model's tokens stand in for it.
         costs = _values(distinct, _tokens)
     # Times from the cache were measured on another day.
@@ -53,9 +53,16 @@ def rises(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Rise]:
     return [rise for rise in found if rise]
 
 
-def _is_same_model(comparison: Comparison) -> bool:
+def _is_same_model(cases: Sequence[CaseRuns], comparison: Comparison) -> bool:
     assert comparison.baseline
-    return str(comparison.baseline.model) == str(comparison.suite.configuration.model)
+    if not comparison.suite.configuration.application:
+        return str(comparison.baseline.model) == str(comparison.suite.configuration.model)
+    before = _models_called([run for each in cases if each.baseline for run in each.baseline.first])
+    return before == _models_called([run for each in cases for run in each.candidate.first])
+
+
+def _models_called(runs: Sequence[Run]) -> set[str]:
+    return {name for run in runs if run.application for name, _ in run.application.served_models}
 
 
 def _tokens(run: Run) -> float | None:

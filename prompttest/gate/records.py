@@ -42,6 +42,8 @@ class Record:
     passing: int
     runs: int
     cases: dict[str, RecordedCase]
+    # For an application: a hash of what it sent and did.
+    behaviour: str | None = None
 
     def runs_of(self, case: Case) -> list[Run] | None:
         """None for a case that was added or edited since."""
@@ -60,8 +62,14 @@ class Record:
 Archive = Callable[[str], Record | None]
 
 
-def tag_name(suite: Suite) -> str:
-    parts = [*suite.name.split("/"), suite.version or suite.configuration.id]
+def has_numbered_tags(suite: Suite) -> bool:
+    """Any file changes an application's id, so without a `version` its tags are counted instead."""
+    application = suite.configuration.application
+    return application is not None and not application.is_endpoint and not suite.version
+
+
+def tag_name(suite: Suite, number: int | None = None) -> str:
+    parts = [*suite.name.split("/"), str(number or suite.version or suite.configuration.id)]
     # What git refuses in the name of a ref.
     return TAG_PREFIX + "/".join(re.sub(r"[^\w.+-]|^$|^\.|\.(?=\.|lock$|$)", "-", part) for part in parts)
 
@@ -90,4 +98,5 @@ def record_of(suite: Suite, result: SuiteResult, runs: list[list[Run]], commit: 
         passing=result.candidate.passing,
         runs=len(runs[0]),
         cases=cases,
+        behaviour=result.candidate.behaviour,
     )

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from prompttest.core.text import plural, some
+from prompttest.gate.applications import caches_answers
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.findings import Finding
-from prompttest.gate.runs import tally_of
+from prompttest.gate.runs import Run, tally_of
 from prompttest.stats.decision import PoolDecision
 from prompttest.stats.rule import Rule
 from prompttest.suite.types import Case
@@ -57,19 +58,44 @@ def cut_off_follow_ups(
 
 
 def is_always_empty(case: CaseRuns) -> bool:
-    """Empty answers from both versions may be an outage, which says nothing about either."""
-    return case.baseline is not None and all(run.empty for run in case.first_runs)
+    """Whether its runs say nothing about either version."""
+    return _may_be_outage(case) or caches_answers(case.candidate)
+
+
+def _may_be_outage(case: CaseRuns) -> bool:
+    """Whether both versions gave nothing but crashes and empty answers, and that is not known of the case."""
+    return case.baseline is not None and not case.is_covered and all(map(_gave_nothing, case.first_runs))
+
+
+def _gave_nothing(run: Run) -> bool:
+    return run.empty or bool(run.application and run.application.crashed)
+
+
+def _outages(cases: Sequence[CaseRuns]) -> list[Finding]:
+    crashed = [each for each in cases if not all(run.empty for run in each.first_runs)]
+    findings = []
+    if empty := [each.case.id for each in cases if all(run.empty for run in each.first_runs)]:
+        findings.append(Finding("missing", f"Every answer of both versions is empty for {some(empty)}"))
+    if crashed:
+        errors = [
+            (each.case, next(run.defect for run in each.first_runs if not run.empty)) for each in crashed
+        ]
+        message = (
+            f"Every run of both versions fails for {some([each.case.id for each in crashed])}: "
+            f"{Counter(shown_errors(errors)).most_common(1)[0][0]}. That may be an outage, a missing key or "
+            "a missing setup. If the accepted version really fails, list these cases under known_failures"
+        )
+        findings.append(Finding("missing", message))
+    return findings
 
 
 def blind_spots(cases: Sequence[CaseRuns], rule: Rule) -> list[Finding]:
     """Where the comparison could not have shown a regression."""
     compared = [each for each in cases if each.baseline and each.is_complete]
-    findings = []
-    if empty := [each.case.id for each in compared if is_always_empty(each)]:
-        findings.append(Finding("missing", f"Every answer of both versions is empty for {some(empty)}"))
+    findings = _outages([each for each in compared if _may_be_outage(each)])
     unchecked = defaultdict(list)
     for each in compared:
-        if all(run.defect for run in each.first_runs) and not is_always_empty(each):
+        if all(run.defect for run in each.first_runs) and not _may_be_outage(each) and not each.is_covered:
             reason = next(run.defect for run in each.first_runs if not run.empty)
             # An error's text can quote the request.
             unchecked["it is cut off or refused" if each.case.held_out else reason].append(each.case.id)
@@ -99,7 +125,7 @@ def too_few_cases(cases: Sequence[CaseRuns], pools: Sequence[PoolDecision], rule
 
 def _fails_against_empty_baseline(case: CaseRuns) -> bool:
     """If only the baseline met an outage, a regression would pass for a case that was failing anyway."""
-    if not case.baseline or not all(run.empty for run in case.baseline.first):
+    if case.is_covered or not case.baseline or not all(run.empty for run in case.baseline.first):
         return False
     return not any(run.passed for run in case.candidate.first) and not all(
         run.defect for run in case.candidate.first

@@ -1,5 +1,7 @@
 """Where a suite has `version`, that name must stand for one configuration."""
 
+from dataclasses import replace
+
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Archive, tag_name
 from prompttest.repo.git import Repository
@@ -11,6 +13,18 @@ MAX_COMMITS = 10
 
 
 def version_findings(
+    before: Suite | None, after: Suite, archive: Archive, repository: Repository, base: str | None
+) -> list[Finding]:
+    findings = _mistakes(before, after, archive, repository, base)
+    if not after.configuration.application:
+        return findings
+    # Whether an application needs a new version shows only in its runs, and nothing about it blocks.
+    if before and before.version == after.version:
+        return []
+    return [replace(finding, kind="same_version") for finding in findings]
+
+
+def _mistakes(
     before: Suite | None, after: Suite, archive: Archive, repository: Repository, base: str | None
 ) -> list[Finding]:
     if not after.version or (

@@ -5,15 +5,14 @@ from contextlib import closing, nullcontext
 
 from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.core.machine import collect_garbage_rarely, fit_memory_limit
-from prompttest.github import default_branch, drift, job_output, pull_request
+from prompttest.github import default_branch, job_output, pull_request, tags
 from prompttest.github.api import GitHub
 from prompttest.github.checkout import open_checkout
 from prompttest.github.event import read_event
-from prompttest.github.folders import read_folders
 from prompttest.github.http import Http
-from prompttest.github.inputs import read_inputs
+from prompttest.github.inputs import read_folders, read_inputs
 from prompttest.github.job import WorkflowJob
-from prompttest.github.job_result import JobResult, crashed, failure, undecided
+from prompttest.github.job_output import JobResult, crashed, failure, undecided
 from prompttest.github.pull_comment import Outdated
 from prompttest.report.gfm import prose
 from prompttest.report.log import verbose_log
@@ -71,7 +70,7 @@ def _handle_event(job: WorkflowJob) -> JobResult:
         case "push":
             return default_branch.on_push(job)
         case "schedule" | "workflow_dispatch":
-            return drift.on_schedule(job)
+            return tags.on_schedule(job)
     raise input_error(
         f"the gate does not run on {job.event.name}",
         "use pull_request, merge_group, push, schedule or workflow_dispatch",

@@ -204,6 +204,11 @@ class GitHub:
     def tag_ref(self, tag: str) -> Any:
         return self._http.find(f"{self._root}/git/ref/tags/{quote(tag)}", "contents: read")
 
+    def tags_under(self, prefix: str) -> list[str]:
+        """The rest of each tag's name that starts with the prefix."""
+        refs = self._http.find(f"{self._root}/git/matching-refs/tags/{quote(prefix)}", "contents: read")
+        return [ref["ref"].removeprefix(f"refs/tags/{prefix}") for ref in refs or []]
+
     def record(self, tag: str) -> Record | None:
         ref = self.tag_ref(tag)
         if not ref or ref["object"]["type"] != "tag":

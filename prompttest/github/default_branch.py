@@ -1,25 +1,19 @@
 """A push to the default branch: the merged configuration becomes the accepted version."""
 
-import asyncio
 from dataclasses import replace
 from typing import get_args
 
-from prompttest.core.errors import ServiceError
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Verdict
 from prompttest.gate.plan import Plan
-from prompttest.gate.records import Record, record_of, tag_name
-from prompttest.gate.result import Result, SuiteResult
-from prompttest.gate.workspace import Workspace
-from prompttest.github.comment_text import outline
+from prompttest.gate.result import Result
 from prompttest.github.job import WorkflowJob
-from prompttest.github.job_result import JobResult, job_result_of, undecided
-from prompttest.github.pushed_changes import PushedChange, pushed_changes
+from prompttest.github.job_output import JobResult, job_result_of
+from prompttest.github.pull_comment import outline
+from prompttest.github.pushed_changes import PushedChange, pushed_changes, with_decision
+from prompttest.github.tags import may_need_tag, write_tag
 from prompttest.report import wording
-from prompttest.report.findings import describe
-from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_lead
-from prompttest.run.records import run_for_record
 from prompttest.stored.comment_state import Decided
 from prompttest.suite.types import Suite
 
@@ -43,20 +37,30 @@ def on_push(job: WorkflowJob) -> JobResult:
     if not changes or not all(change.decided for change in changes):
         plan = _undecided_part(job, changes) if verdicts else whole
         result = job.run(plan)
-        verdicts.append(job_result_of(result))
+        verdict = job_result_of(result)
+        if len(changes) == 1:
+            # With other files beside it than on its pull request, an application may still behave the same.
+            changes = [with_decision(job, changes[0], result.behaviour)]
+            if changes[0].decided:
+                verdict = _as_decided(changes[0], changes[0].decided)
+        verdicts.append(verdict)
         results = {comparison.suite.path: result for comparison in plan.comparisons}
     job_result = min(verdicts, key=lambda each: _WORST_FIRST.index(each.verdict))
 
     # A tag and a warm cache both need the accepted version's answers.
-    untagged = _untagged_suites(job, whole) if job.inputs.tag else {}
-    wanted = dict(untagged)
-    if job.inputs.warms_cache:
-        wanted |= {comparison.suite.path: comparison.suite for comparison in whole.comparisons}
+    affected = {comparison.suite.path: comparison.suite for comparison in whole.comparisons}
+    untagged = _untagged_suites(job, whole, set(affected)) if job.inputs.tag else {}
+    # Every pull request runs an application, so its answers are always worth having in the cache.
+    wanted = untagged | {
+        path: suite
+        for path, suite in affected.items()
+        if job.inputs.warms_cache or _has_recorded_calls(suite)
+    }
     alone = {path: Comparison(suite) for path, suite in wanted.items() if path not in results}
     if alone:
         results |= dict.fromkeys(alone, job.run_quietly(Plan(whole.workspace, list(alone.values()))))
     for path, suite in untagged.items():
-        job_result = _tag(
+        job_result = write_tag(
             job, whole.workspace, suite, results[path], _change_behind(suite, changes), job_result
         )
     return job_result
@@ -83,40 +87,11 @@ def _change_behind(suite: Suite, changes: list[PushedChange]) -> PushedChange | 
     return min(newest_first, key=lambda change: _WORST_FIRST.index(change.verdict), default=None)
 
 
-def _untagged_suites(job: WorkflowJob, plan: Plan) -> dict[str, Suite]:
+def _has_recorded_calls(suite: Suite) -> bool:
+    application = suite.configuration.application
+    return application is not None and application.record and not application.is_endpoint
+
+
+def _untagged_suites(job: WorkflowJob, plan: Plan, affected: set[str]) -> dict[str, Suite]:
     suites = [each.suite for each in plan.workspace.load() if each.suite and not each.problems]
-    return {suite.path: suite for suite in suites if not job.github.tag_ref(tag_name(suite))}
-
-
-def _tag(
-    job: WorkflowJob,
-    workspace: Workspace,
-    suite: Suite,
-    result: Result,
-    change: PushedChange | None,
-    job_result: JobResult,
-) -> JobResult:
-    """Tags the suite, and gives the job's result with a word on that."""
-    suite_result = next(each for each in result.suites if each.path == suite.path)
-    try:
-        runs = asyncio.run(run_for_record(suite, workspace, job.settings))
-    except ServiceError as error:
-        job.warn(f"{suite.name} was not recorded: {error}")
-        if job_result.exit_code:
-            return job_result
-        return undecided("the accepted version could not be recorded", prose(str(error)))
-    record = record_of(suite, suite_result, runs, job.sha, result.date)
-    with job.tolerating_errors():
-        job.github.write_record(tag_name(suite), _with_origin(record, suite_result, change))
-        return replace(job_result, markdown=f"{job_result.markdown}\n\nTagged {code(tag_name(suite))}.")
-    return job_result
-
-
-def _with_origin(record: Record, result: SuiteResult, change: PushedChange | None) -> Record:
-    """Notes how the version was accepted. There is no change behind a suite that this push left alone."""
-    if not change:
-        return replace(record, verdict="first record", findings=[])
-    record = replace(record, pull_request=change.pull_number, accepted_by=change.accepted_by)
-    if change.decided:
-        return replace(record, verdict=change.verdict, findings=change.decided.findings)
-    return replace(record, findings=[describe(finding) for finding in result.findings])
+    return {suite.path: suite for suite in suites if may_need_tag(job, suite, suite.path in affected)}

@@ -14,10 +14,9 @@ from prompttest.github import job_output
 from prompttest.github.api import GitHub
 from prompttest.github.checkout import Checkout
 from prompttest.github.event import Event
-from prompttest.github.folders import Folders
 from prompttest.github.http import GitHubError
-from prompttest.github.inputs import Inputs
-from prompttest.github.job_result import SHARD_DONE, JobResult
+from prompttest.github.inputs import Folders, Inputs
+from prompttest.github.job_output import SHARD_DONE, JobResult
 from prompttest.report import wording
 from prompttest.report.files import require_writable, write_reports
 from prompttest.report.terminal import render_terminal

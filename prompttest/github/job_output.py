@@ -1,11 +1,22 @@
-"""The job's log, annotations, outputs and summary. None of them needs a token."""
+"""What the job puts out: its log, annotations, summary and outputs, and the result that they tell."""
 
 import secrets
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from prompttest.core.console import inert
+from prompttest.core.errors import InputError, ServiceError
+from prompttest.core.machine import describe_crash
+from prompttest.core.secrets import Secrets, keys_in_environment
 from prompttest.core.text import clip
+from prompttest.gate.findings import EXIT_CODES, Verdict
+from prompttest.gate.result import Result
+from prompttest.github import job_output
+from prompttest.report import wording
+from prompttest.report.gfm import block
+from prompttest.report.markdown import render_lead, render_markdown
 from prompttest.report.wording import printable
 
 MAX_ANNOTATION_CHARACTERS = 4_000
@@ -46,3 +57,53 @@ def write_outputs(env: Mapping[str, str], outputs: Mapping[str, str]) -> None:
         delimiter = secrets.token_hex(16)
         written = f"{name}<<{delimiter}\n{value}\n{delimiter}" if "\n" in value else f"{name}={value}"
         _append(env, "GITHUB_OUTPUT", f"{written}\n")
+
+
+@dataclass(frozen=True)
+class JobResult:
+    # "error" is a mistake in the files or settings. "shard" and "merged" had no verdict to give.
+    verdict: Verdict | Literal["error", "shard", "merged"]
+    title: str
+    markdown: str
+
+    @property
+    def exit_code(self) -> int:
+        match self.verdict:
+            case "error":
+                return 2
+            case "shard" | "merged":
+                return 0
+            case verdict:
+                return EXIT_CODES[verdict]
+
+
+SHARD_DONE = JobResult("shard", "This shard is done", "This shard is done. The last job gives the verdict.")
+MERGED = JobResult("merged", "Already merged", "This pull request is merged, so there is nothing to decide.")
+
+
+def job_result_of(result: Result) -> JobResult:
+    return JobResult(result.verdict, wording.headline(result), render_markdown(result))
+
+
+def undecided(why: str, *paragraphs: str) -> JobResult:
+    title = f"Undecided: {why}"
+    return JobResult("undecided", title, render_lead("undecided", title, *paragraphs))
+
+
+def crashed(error: Exception, env: Mapping[str, str]) -> JobResult:
+    """Logs the traceback of a bug of ours. Its text stays out of the comment, where no secret is masked."""
+    job_output.log(Secrets(keys_in_environment(env)).hide(describe_crash(error)))
+    job_output.annotate("error", "prompttest crashed; the traceback is in the log")
+    return undecided("prompttest crashed", "This is a bug in prompttest. The job's log has the traceback.")
+
+
+def failure(error: InputError | ServiceError) -> JobResult:
+    """The result for an error. Also logs it, and annotates its line where it has one."""
+    job_output.log(str(error))
+    if isinstance(error, ServiceError):
+        job_output.annotate("error", str(error))
+        return undecided("the gate could not run", block(str(error)), "Run this job again.")
+    for problem in error.problems[: job_output.MAX_ANNOTATIONS]:
+        job_output.annotate("error", f"{problem.message}\nhelp: {problem.help}", problem.path, problem.line)
+    title = f"Not run: {wording.plural(len(error.problems), 'mistake')} in the files or settings"
+    return JobResult("error", title, render_lead("blocked", title, block(str(error), limit=10_000)))

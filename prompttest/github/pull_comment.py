@@ -1,15 +1,132 @@
 """Keeps a pull request's comment and label up to date: what was decided there, and who accepted it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from prompttest.gate.result import Result
-from prompttest.github.acceptance import Acceptance, acceptance_of
-from prompttest.github.api import Comment, Pull
-from prompttest.github.comment_text import decided_of, outline, verdict_section
+from prompttest.github.api import AcceptLabel, Comment, Pull
+from prompttest.github.inputs import Inputs
 from prompttest.github.job import WorkflowJob
-from prompttest.github.job_result import JobResult
+from prompttest.github.job_output import JobResult
+from prompttest.report import wording
+from prompttest.report.findings import reasons
+from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_details, render_lead
 from prompttest.stored.comment_state import Decided, State, read_body, write_body
+
+MAX_FINDINGS = 12
+MAX_FINDING_BYTES = 160
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    login: str = ""
+    fingerprints: tuple[str, ...] = ()
+    # Set where the label is on and accepts nothing: why, as markdown.
+    refusal: str = ""
+
+    def accepter_of(self, decided: Decided) -> str | None:
+        return self.login if decided.fingerprint in self.fingerprints else None
+
+
+def acceptance_of(label: AcceptLabel | None, state: State) -> Acceptance:
+    """Says which of the comment's current results the label accepts, or why it accepts none."""
+    # The queue's result comes first: a label that it cannot use has to go, or nobody could add it for that.
+    if state.queue and state.queue.verdict == "needs_acceptance":
+        waiting: Decided | None = state.queue
+    else:
+        waiting = state.own or state.queue
+    if not label or not waiting:
+        return Acceptance()
+    refusal = _refusal(label, waiting)
+    if refusal:
+        return Acceptance(refusal=refusal)
+    accepted = tuple(each.fingerprint for each in state.current if not _refusal(label, each))
+    return Acceptance(label.login, accepted)
+
+
+def _refusal(label: AcceptLabel, decided: Decided) -> str | None:
+    if decided.verdict == "pass":
+        return "there was nothing to accept"
+    if decided.verdict == "blocked":
+        return "no label lifts a block"
+    if decided.verdict != "needs_acceptance":
+        return "only a decided result can be accepted"
+    if not label.login:
+        return "GitHub does not say who applied it"
+    # GitHub's times are in whole seconds. Within one second, the count of labellings tells the order.
+    if label.labellings <= decided.labellings or not decided.reported_at or label.at < decided.reported_at:
+        return "it was applied before this result was reported"
+    if not label.is_person:
+        return f"it was applied by {code(label.login, 60)}, which is not a person"
+    if label.lacking_role:
+        return f"{code(label.login, 60)} does not have {label.lacking_role} access"
+    return None
+
+
+def verdict_section(
+    decided: Decided, state: State, acceptance: Acceptance, inputs: Inputs, may_remove_label: bool
+) -> JobResult:
+    """Writes the top of the comment: the verdict, and what to do next."""
+    verdict, title = decided.verdict, decided.headline
+    label = code(inputs.label)
+    paragraphs = []
+    if decided == state.queue:
+        paragraphs.append("This is the merge queue's result, with the changes that were ahead of this one.")
+
+    accepter = acceptance.accepter_of(decided)
+    if accepter:
+        verdict, title = "accepted", decided.accepted_headline
+        paragraphs.append(
+            f"{code(accepter)} accepted what is listed here, so this can merge. "
+            f"Removing the {label} label, or changing what was tested, ends the acceptance."
+        )
+    elif verdict == "needs_acceptance":
+        paragraphs.append(
+            f"Fix this, or have someone with {inputs.role} access accept it by adding the {label} label."
+        )
+    else:
+        paragraphs.append(wording.next_step(verdict))
+
+    if decided == state.queue and state.own and state.own.verdict == decided.verdict == "needs_acceptance":
+        paragraphs.append(f"The label also covers [this pull request's own result]({state.own.run_url}).")
+    if inputs.report_only:
+        paragraphs.append("This gate only reports: it does not hold up the merge.")
+    if state.refusal:
+        fate = "was removed"
+        if acceptance.refusal and not may_remove_label:
+            fate = "accepts nothing until it is removed and added again"
+        paragraphs.append(f"> [!WARNING]\n> The {label} label {fate}: {state.refusal}.")
+    return JobResult(verdict, title, render_lead(verdict, title, *paragraphs))
+
+
+def outline(decided: Decided) -> str:
+    """Lists a result's findings, for when the comment no longer holds its details."""
+    findings = "\n".join(f"- {prose(finding)}" for finding in decided.findings)
+    source = f"This very change was tested before, and [that run]({decided.run_url}) has the whole report."
+    return f"{findings}\n\n{source}".strip()
+
+
+def decided_of(result: Result, run_url: str) -> Decided:
+    """What the comment remembers of a result."""
+    findings = [_clip_bytes(reason) for reason in reasons(result)]
+    if len(findings) > MAX_FINDINGS:
+        findings[MAX_FINDINGS - 1 :] = [f"and {len(findings) - MAX_FINDINGS + 1} more"]
+    return Decided(
+        result.fingerprint,
+        result.verdict,
+        wording.headline(result),
+        findings,
+        run_url,
+        accepted_headline=wording.headline(replace(result, verdict="accepted")),
+        behaviour=result.behaviour,
+    )
+
+
+def _clip_bytes(text: str) -> str:
+    encoded = wording.printable(text).encode()
+    if len(encoded) <= MAX_FINDING_BYTES:
+        return encoded.decode()
+    return encoded[:MAX_FINDING_BYTES].decode(errors="ignore") + "…"
 
 
 class Outdated(Exception):
@@ -25,6 +142,7 @@ class PullComment:
         self._may_write = not has_forks_token and not job.inputs.shard
         self._comment: Comment | None = None
         self._state, self._top, self._details = State(), "", ""
+        self._state_as_written = self._state
         # Without having read the comments, we might post a second one.
         self._was_read = False
         self._another_run_wrote = False
@@ -34,6 +152,7 @@ class PullComment:
     def _read(self) -> None:
         self._comment = self._github.our_comment(self._pull.number)
         self._state, self._top, self._details = read_body(self._comment)
+        self._state_as_written = self._state
         self._was_read = True
 
     def recall(self, fingerprint: str) -> Decided | None:
@@ -44,14 +163,16 @@ class PullComment:
             return decided
         return None
 
-    def report(self, result: Result) -> JobResult:
-        """Shows a new result. If another run has decided the same thing meanwhile, that one stands."""
+    def report(self, result: Result, may_repeat_pass: bool) -> JobResult:
+        """Shows a new result. If the same thing has been decided before or meanwhile, that stands."""
         before = self._comment
         with self._job.tolerating_errors():
             self._read()
         self._another_run_wrote = self._comment != before
+        if result.verdict != "undecided":
+            self._state = self._state.carried_over(result.behaviour, result.fingerprint)
         decided = self.recall(result.fingerprint)
-        if decided:
+        if decided and (decided.verdict != "pass" or may_repeat_pass):
             return self.repeat(decided)
         return self._announce(decided_of(result, self._job.event.run_url), render_details(result))
 
@@ -128,7 +249,7 @@ class PullComment:
         """Writes what has changed. An empty `top` posts nothing. Raises Outdated."""
         if not self._may_write or not self._was_read:
             return
-        has_changed = bool(top) and (state, top) != (self._state, self._top)
+        has_changed = bool(top) and (state, top) != (self._state_as_written, self._top)
         if not has_changed and not removes_label:
             return
         with self._job.tolerating_errors():

@@ -2,14 +2,20 @@
 
 import re
 import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from prompttest.core.errors import InputError, ServiceError, input_error
+from prompttest.core.text import some
+from prompttest.gate.findings import Finding
 from prompttest.gate.plan import Plan
 from prompttest.github import job_output
 from prompttest.github.api import Pull
 from prompttest.github.event import DEPENDABOT
+from prompttest.github.http import GitHubError
 from prompttest.github.job import WorkflowJob
-from prompttest.github.job_result import (
+from prompttest.github.job_output import (
     MERGED,
     SHARD_DONE,
     JobResult,
@@ -18,11 +24,15 @@ from prompttest.github.job_result import (
     job_result_of,
     undecided,
 )
-from prompttest.github.older_runs import rerun_red_runs
 from prompttest.github.pull_comment import Outdated, PullComment
-from prompttest.models.providers import resolve
+from prompttest.models.providers import resolve, variable_prefix
 from prompttest.models.types import Model
 from prompttest.report.gfm import block
+
+if TYPE_CHECKING:
+    from prompttest.gate.comparison import Comparison
+
+_IF_BLOCKED = "If an older red run still blocks the merge"
 
 
 def on_pull_request(job: WorkflowJob) -> JobResult:
@@ -100,8 +110,7 @@ def on_merge_group(job: WorkflowJob) -> JobResult:
     job.check_sha = head
     number = re.search(r"/pr-(\d+)-[0-9a-f]+$", group["head_ref"])
     if not number:
-        # With no pull request to ask, nothing carries over, and its files may be a fork's.
-        job.refuse_code("the queue's branch names no pull request")
+        # With no pull request to ask, nothing carries over.
         plan = job.plan(base, head)
         return job.run_shard(plan) if job.inputs.shard else job_result_of(job.run(plan))
     pull = job.github.pull(int(number[1]))
@@ -122,10 +131,19 @@ def _gate_head(job: WorkflowJob, pull: Pull, base: str, merge: str) -> JobResult
 
 
 def _gate(job: WorkflowJob, pull: Pull, base: str, head: str) -> JobResult:
-    if pull.is_foreign:
-        job.refuse_code("a fork's code never runs; push its commits to a branch here")
     try:
-        return _decide(job, pull, job.plan(base, head))
+        plan = job.plan(base, head)
+        # Only someone with write access can put a pull request in the queue.
+        if pull.is_foreign and job.event.name != "merge_group":
+            why = "a fork's code never runs on its pull request"
+            job.refuse_code(why)
+            plan = _leaving_out(_runs_code, plan, pull, why)
+        elif job.event.name == "workflow_dispatch" and job.sha != pull.head_sha:
+            why = (
+                "this job has the default branch's dependencies; add any label to start one that has its own"
+            )
+            plan = _leaving_out(_needs_checkout, plan, pull, why)
+        return _decide(job, pull, plan)
     except InputError as error:
         return PullComment(job, pull).report_problem(failure(error))
     except (ServiceError, Outdated):
@@ -135,6 +153,41 @@ def _gate(job: WorkflowJob, pull: Pull, base: str, head: str) -> JobResult:
         return PullComment(job, pull).report_problem(crashed(error, job.settings.env))
 
 
+def _leaving_out(cannot_run: Callable[["Comparison"], bool], plan: Plan, pull: Pull, why: str) -> Plan:
+    """Puts a finding in the place of each suite that cannot run in this job."""
+    left_out = [each.suite.name for each in plan.comparisons if cannot_run(each)]
+    if not left_out:
+        return plan
+    message = (
+        f"Not run: {some(left_out)}, because {why}. "
+        "Once accepted, it runs in the merge queue and on the default branch"
+    )
+    # What is known without running still has to be seen by whoever accepts.
+    known = [finding for each in plan.comparisons if cannot_run(each) for finding in each.findings]
+    return replace(
+        plan,
+        comparisons=[each for each in plan.comparisons if not cannot_run(each)],
+        findings=[*plan.findings, Finding("not_run", message), *known],
+        contents=[*plan.contents, pull.head_sha],
+    )
+
+
+def _runs_code(comparison: "Comparison") -> bool:
+    application = comparison.suite.configuration.application
+    return bool(comparison.suite.check_functions) or (application is not None and not application.is_endpoint)
+
+
+def _needs_checkout(comparison: "Comparison") -> bool:
+    """Whether it runs on the dependencies that an earlier step installed for the checkout."""
+    application = comparison.suite.configuration.application
+    return application is not None and not application.is_endpoint and not application.setup
+
+
+def _tests_an_endpoint(plan: Plan) -> bool:
+    applications = [each.suite.configuration.application for each in plan.comparisons]
+    return any(application and application.is_endpoint for application in applications)
+
+
 def _decide(job: WorkflowJob, pull: Pull, plan: Plan) -> JobResult:
     """Repeats the result that the comment holds for this plan, or runs the plan."""
     if plan.is_empty:
@@ -142,14 +195,16 @@ def _decide(job: WorkflowJob, pull: Pull, plan: Plan) -> JobResult:
         return PullComment(job, pull).report_nothing(nothing)
     comment = PullComment(job, pull)
     decided = comment.recall(plan.fingerprint)
-    if decided:
+    # What is deployed can change while the files stay the same.
+    may_repeat_pass = not _tests_an_endpoint(plan)
+    if decided and (decided.verdict != "pass" or may_repeat_pass or _needs_maintainer(job, pull, plan)):
         job_output.log("Nothing that the result rests on has changed, so no model is called.")
         return SHARD_DONE if job.inputs.shard else comment.repeat(decided)
     if _needs_maintainer(job, pull, plan):
         return comment.report_problem(_ask_maintainer(job, pull))
     if job.inputs.shard:
         return job.run_shard(plan)
-    return comment.report(job.run(plan))
+    return comment.report(job.run(plan), may_repeat_pass)
 
 
 def _needs_maintainer(job: WorkflowJob, pull: Pull, plan: Plan) -> bool:
@@ -162,11 +217,14 @@ def _needs_maintainer(job: WorkflowJob, pull: Pull, plan: Plan) -> bool:
 
 
 def _lacks_key(job: WorkflowJob, plan: Plan) -> bool:
+    env = job.settings.env
     try:
         for comparison in plan.comparisons:
             for model in comparison.suite.models:
                 if isinstance(model, Model):
-                    resolve(model, job.settings.env)
+                    resolve(model, env)
+                elif model.is_endpoint and not env.get(f"{variable_prefix(model.name)}_CANDIDATE_URL"):
+                    return True
     except InputError:
         return True
     return False
@@ -185,3 +243,36 @@ def _ask_maintainer(job: WorkflowJob, pull: Pull) -> JobResult:
         "and `commit` to the action, as the one from `prompttest init` has.",
         "If this job is still red after that, run it again: it reads the result from the comment.",
     )
+
+
+def rerun_red_runs(job: WorkflowJob, pull: Pull) -> None:
+    event = job.event
+    with job.tolerating_errors():
+        # A run that we restarted restarts no others, or two that fail in a later step would never stop.
+        if event.attempt > 1 and event.triggering_actor == job.github.author:
+            return
+        # Asked first, so that a workflow without the permission is warned only where it matters.
+        if not job.github.has_red_check(pull.head_sha):
+            return
+        red_runs = job.github.red_runs(event.workflow_file, pull.head_sha)
+        older = [run_id for run_id in red_runs if run_id < event.run_id]
+        if older and pull.is_foreign and event.name == "pull_request":
+            job.warn(
+                f"A fork's token cannot re-run jobs. {_IF_BLOCKED}, re-run it, "
+                "or start this workflow for the pull request once more. Neither calls a model."
+            )
+            return
+        for run_id in older:
+            _rerun(job, run_id)
+
+
+def _rerun(job: WorkflowJob, run_id: int) -> None:
+    try:
+        job.github.rerun(run_id)
+    except GitHubError as error:
+        job.warn(
+            f"{error}. GitHub also refuses to re-run after 30 days. {_IF_BLOCKED}, "
+            "push an empty commit: the result and its acceptance stay."
+        )
+    else:
+        job_output.log(f"Started run {run_id} again, so that its red result does not block the merge.")

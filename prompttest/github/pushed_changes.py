@@ -3,14 +3,14 @@
 A merge queue lands several pull requests in one push, having compared each with the one ahead of it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from prompttest.core.errors import InputError
 from prompttest.gate.findings import Verdict
 from prompttest.gate.plan import Plan
-from prompttest.github.acceptance import acceptance_of
 from prompttest.github.job import WorkflowJob
+from prompttest.github.pull_comment import acceptance_of
 from prompttest.stored.comment_state import Decided, read_body
 
 # Each costs a fetch and a request. A longer push is taken as one change.
@@ -43,7 +43,7 @@ def pushed_changes(job: WorkflowJob, before: str | None, whole: Plan) -> list[Pu
     """The parts of the push that affect a suite, oldest first. `whole` is the plan for all of it."""
     if whole.is_empty:
         return []
-    as_one = _with_decision(job, before, whole, _pull_number(job, job.sha))
+    as_one = with_decision(job, PushedChange(before, whole, _pull_number(job, job.sha)))
     if as_one.decided:
         return [as_one]
     return _changes_of(job, before, _split_by_pull(job, before)) or [as_one]
@@ -89,18 +89,21 @@ def _changes_of(
         except InputError:
             return []
         if not plan.is_empty:
-            changes.append(_with_decision(job, base, plan, number))
+            changes.append(with_decision(job, PushedChange(base, plan, number)))
         base = head
     return changes
 
 
-def _with_decision(job: WorkflowJob, base: str | None, plan: Plan, number: int | None) -> PushedChange:
+def with_decision(job: WorkflowJob, change: PushedChange, behaviour: str | None = None) -> PushedChange:
+    """Adds the pull request's result for these very files, or its red one for the same behaviour."""
+    number, fingerprint = change.pull_number, change.plan.fingerprint
     if number:
         with job.tolerating_refusals():
             state, _, _ = read_body(job.github.our_comment(number))
-            decided = state.find(plan.fingerprint)
+            state = state.carried_over(behaviour, fingerprint)
+            decided = state.find(fingerprint)
             if decided:
                 # From the label itself: a fork's runs cannot write an acceptance into the comment.
                 acceptance = acceptance_of(job.github.label(number), state)
-                return PushedChange(base, plan, number, decided, acceptance.accepter_of(decided))
-    return PushedChange(base, plan, number)
+                return replace(change, decided=decided, accepted_by=acceptance.accepter_of(decided))
+    return change

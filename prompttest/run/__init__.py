@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from prompttest.gate.findings import verdict_of
+from prompttest.gate.fingerprint import behaviour
 from prompttest.gate.plan import Plan
 from prompttest.gate.progress import Progress
 from prompttest.gate.result import Result, SuiteResult
@@ -25,6 +26,7 @@ def run_gate(plan: Plan, settings: Settings, progress: Progress | None = None) -
         base_ref=plan.workspace.base_ref,
         head=plan.workspace.head,
         fingerprint=plan.fingerprint,
+        behaviour=behaviour(plan, suites),
         usage=usage,
         findings=plan.findings,
         notes=plan.notes,

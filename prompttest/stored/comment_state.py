@@ -13,6 +13,7 @@ FORMAT = 1
 # Our comment starts with this.
 MARKER = "<!-- prompttest -->"
 DIVIDER = "\n\n<!-- prompttest details -->\n\n"
+RED = ("blocked", "needs_acceptance")
 MAX_EARLIER = 20
 # With the longest details and the verdict's section, this stays under GitHub's 65,536.
 MAX_PACKED_CHARACTERS = 11_000
@@ -43,6 +44,8 @@ class Decided:
     reported_at: str | None = None
     # The headline once the label accepts it. The default is for comments that do not store one.
     accepted_headline: str = "Accepted"
+    # With an application: what the versions sent and did. Other files may well come to the same.
+    behaviour: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +77,24 @@ class State:
         known = (each for each in (*self.current, *self.earlier) if each.verdict != "undecided")
         return next((each for each in known if each.fingerprint == fingerprint), None)
 
+    def carried_over(self, behaviour: str | None, fingerprint: str) -> "State":
+        """Lets a red result stand for other files, where both versions behave just as they did for it."""
+
+        def carry(decided: Decided) -> Decided:
+            if behaviour and decided.behaviour == behaviour and decided.verdict in RED:
+                return replace(decided, fingerprint=fingerprint)
+            return decided
+
+        state = replace(
+            self,
+            own=self.own and carry(self.own),
+            queue=self.queue and carry(self.queue),
+            earlier=tuple(map(carry, self.earlier)),
+        )
+        if state.shown != self.shown and self.shown and self.detailed == self.shown.fingerprint:
+            return replace(state, detailed=fingerprint)
+        return state
+
     def with_result(self, decided: Decided, in_queue: bool) -> "State":
         """Adds a result. A new result of the pull request's own makes the queue's out of date."""
         if self.own and self.own.fingerprint == decided.fingerprint:
@@ -91,7 +112,7 @@ class State:
         earlier = [
             each
             for each in (*self.current, *self.earlier)
-            if each.fingerprint not in held and each.verdict in ("blocked", "needs_acceptance")
+            if each.fingerprint not in held and each.verdict in RED
         ]
         refusal = self.refusal if (own, queue) == (self.own, self.queue) else ""
         return replace(self, own=own, queue=queue, earlier=tuple(earlier[:MAX_EARLIER]), refusal=refusal)

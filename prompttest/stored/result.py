@@ -1,7 +1,10 @@
 """The JSON result, in every version. docs/reports.md describes it."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,6 @@ from prompttest.core.serialize import fields_of, from_json
 from prompttest.gate.findings import Finding
 from prompttest.gate.result import CaseSide, Result
 from prompttest.gate.runs import Run
-from prompttest.stored.shared_text import SharedText, unpack
 
 SCHEMA = 2
 _RUN_FIELDS = (
@@ -18,6 +20,10 @@ _RUN_FIELDS = (
     *("defect", "empty", "error", "permanent", "check_crashed"),
     *("served_model", "seconds", "input_tokens", "output_tokens", "cost_usd", "cached"),
 )
+# Shorter messages stay as they are, for whoever reads the JSON.
+MIN_SHARED_CHARACTERS = 4_000
+_AFTER_SENTENCE = re.compile(r"(?<=[\n。])|(?<=[.!?] )")
+Part = list[int]
 
 
 def write_result(result: Result, describe: Callable[[Finding], str]) -> str:
@@ -92,3 +98,55 @@ def _case_verdict_in_1(case: dict[str, Any], suite: dict[str, Any]) -> str:
     if case["outcome"] == "new" and "new_failure" in kinds and passed < suite["rule"]["required"]:
         return "needs_acceptance"
     return "undecided" if case["outcome"] == "undecided" else "pass"
+
+
+class SharedText:
+    def __init__(self) -> None:
+        self.sentences: list[str] = []
+        self._first_place: dict[str, int] = {}
+        self._known: dict[str, list[Part]] = {}
+
+    def pack(self, message: dict[str, Any]) -> dict[str, Any]:
+        content = message["content"]
+        if len(content) < MIN_SHARED_CHARACTERS:
+            return message
+        if content not in self._known:
+            self._known[content] = self._parts(_AFTER_SENTENCE.split(content))
+        rest = {key: value for key, value in message.items() if key != "content"}
+        return {**rest, "parts": self._known[content]}
+
+    def _parts(self, sentences: list[str]) -> list[Part]:
+        parts: list[Part] = []
+        for is_known, run in groupby(
+            [(each in self._first_place, each) for each in sentences], key=itemgetter(0)
+        ):
+            texts = [sentence for _, sentence in run]
+            if is_known:
+                parts += self._find(texts)
+            else:
+                parts.append(self._add(texts))
+        return parts
+
+    def _find(self, sentences: list[str]) -> list[Part]:
+        parts: list[Part] = []
+        for sentence in sentences:
+            if parts and self.sentences[parts[-1][1] : parts[-1][1] + 1] == [sentence]:
+                parts[-1][1] += 1
+            else:
+                start = self._first_place[sentence]
+                parts.append([start, start + 1])
+        return parts
+
+    def _add(self, sentences: list[str]) -> Part:
+        start = len(self.sentences)
+        self.sentences += sentences
+        for place, sentence in enumerate(sentences, start):
+            self._first_place.setdefault(sentence, place)
+        return [start, len(self.sentences)]
+
+
+def unpack(message: dict[str, Any], sentences: list[str]) -> dict[str, Any]:
+    if "parts" not in message:
+        return message
+    pieces = ("".join(sentences[start:end]) for start, end in message["parts"])
+    return {**{key: value for key, value in message.items() if key != "parts"}, "content": "".join(pieces)}

@@ -56,13 +56,15 @@ def test_a_dispatch_from_another_branch_cannot_put_a_green_job_there(site):
     assert site.run(event, inputs={"pull-request": pull.number}).code == site.run(event).code == 2
 
 
-def test_a_forks_code_never_runs_even_with_allow_code(site, tmp_path):
+def test_a_forks_check_in_code_runs_only_in_the_queue(site, tmp_path):
     code = f"open({str(tmp_path / 'ran')!r}, 'w')\ndef check(answer, variables):\n    return True\n"
     pull = site.open({"rules.py": code, SUITE: suite(every_case=[{"python": "rules.py:check"}])}, fork=True)
     allow = {"allow-code": "true"}
-    runs = [pull.run(inputs=allow), pull.dispatch(**allow), site.run(pull.enqueue(), inputs=allow)]
-    assert [ran.code for ran in runs] == [3, 2, 2] and "a fork's code never runs" in pull.comment
+    runs = [pull.run(inputs=allow), pull.dispatch(**allow)]
+    assert [ran.code for ran in runs] == [3, 1] and "code never runs" in pull.comment
     assert not (tmp_path / "ran").exists() and not site.model.calls
+    site.run(pull.enqueue(), inputs=allow)
+    assert (tmp_path / "ran").exists()
 
 
 def test_dependabot_waits_for_a_maintainer_unless_it_has_a_key_of_its_own(site, model):

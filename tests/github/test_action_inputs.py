@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from prompttest.github.comment_text import MAX_FINDINGS
+from prompttest.github.pull_comment import MAX_FINDINGS
 from prompttest.report.markdown import SIZE_LIMIT_BYTES
 from prompttest.stored.comment_state import MAX_EARLIER, Decided, State, write_body
 from tests.support.github import Token

@@ -1,17 +1,14 @@
 """native/action.yml, by running its steps in bash.
 
-pip finds the locked packages already installed. With PROMPTTEST_NATIVE_INSTALL set, it downloads them.
+The steps download the locked packages, so they run only with PROMPTTEST_NATIVE_INSTALL set.
 """
 
 import json
 import os
-import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
-from tests.support.github_runner import FakeJob
 from tests.support.github_site import GOOD, REGRESSED, suite
 from tests.support.github_workflow import read_yaml, run_workflow
 from tests.support.project import ROOT, SUITE
@@ -28,21 +25,12 @@ FILES = {"rules.py": CHECK, "requirements.txt": "", SUITE: suite(every_case=[{"p
 
 
 @pytest.fixture
-def env(monkeypatch, tmp_path):
+def env(tmp_path):
     """The job's variables."""
-    env = {"SEEN": str(tmp_path / "seen.json")}
-    if os.environ.get("PROMPTTEST_NATIVE_INSTALL"):
-        return env | {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
-    start = FakeJob.__init__
-
-    def start_with_packages(job, *arguments):
-        start(job, *arguments)
-        packages = Path(sysconfig.get_path("purelib", "venv", {"base": job.temp / "prompttest-venv"}))
-        packages.mkdir(parents=True)
-        (packages / "installed.pth").write_text("\n".join(p for p in sys.path if p.endswith("site-packages")))
-
-    monkeypatch.setattr(FakeJob, "__init__", start_with_packages)
-    return env | {"PIP_NO_INDEX": "1"}
+    if not os.environ.get("PROMPTTEST_NATIVE_INSTALL"):
+        pytest.skip("PROMPTTEST_NATIVE_INSTALL is not set")
+    for_pip = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+    return {"SEEN": str(tmp_path / "seen.json"), **for_pip}
 
 
 def test_it_has_the_same_inputs_and_outputs_and_passes_each_on():

@@ -303,6 +303,11 @@ class FakeGitHub(LoopbackServer):
                 return Reply(200, {"ref": name, "object": {"type": kind, "sha": sha}})
         return refuse(404, "Not Found")
 
+    @route("GET", "/git/matching-refs/{ref*}", "contents:read")
+    def _matching_refs(self, asked, ref):
+        names = git(self.origin, "for-each-ref", "--format=%(refname)").split()
+        return Reply(200, [{"ref": name} for name in names if name.startswith(f"refs/{ref}")])
+
     @route("POST", "/git/refs", "contents:write")
     def _post_ref(self, asked):
         if self._ref(asked, asked.body["ref"].removeprefix("refs/")).status == 200:
