@@ -126,7 +126,7 @@ def _gate_head(job: WorkflowJob, pull: Pull, base: str, merge: str) -> JobResult
     """Gates the pull request's own head, where earlier runs may have left red checks."""
     result = _gate(job, pull, base, merge)
     if result.verdict in ("pass", "accepted"):
-        rerun_red_runs(job, pull)
+        _rerun_red_runs(job, pull)
     return result
 
 
@@ -245,7 +245,13 @@ def _ask_maintainer(job: WorkflowJob, pull: Pull) -> JobResult:
     )
 
 
-def rerun_red_runs(job: WorkflowJob, pull: Pull) -> None:
+def _rerun_red_runs(job: WorkflowJob, pull: Pull) -> None:
+    """Re-runs the commit's older red runs, once its pull request is green.
+
+    Each label event starts a workflow run of its own, and under some branch rules every run has to be green.
+    The token cannot edit an earlier run's result, so the only way to clear one is to run it again. That
+    makes nothing green by itself: each re-run reads the stored result and the label afresh.
+    """
     event = job.event
     with job.tolerating_errors():
         # A run that we restarted restarts no others, or two that fail in a later step would never stop.

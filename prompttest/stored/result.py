@@ -101,6 +101,12 @@ def _case_verdict_in_1(case: dict[str, Any], suite: dict[str, Any]) -> str:
 
 
 class SharedText:
+    """Stores a long prompt once, although every case sends it, each with its own values filled in.
+
+    A long message's `content` is stored as `parts`. Each part is `[start, end]`: that slice of the
+    result's `shared_text`, a list of sentences and lines.
+    """
+
     def __init__(self) -> None:
         self.sentences: list[str] = []
         self._first_place: dict[str, int] = {}
