@@ -72,6 +72,16 @@ class FixedResult:
         return Problem(f"the check cannot {'fail' if self.passes else 'pass'}: {self.cause}", self.remedy)
 
 
+@dataclass(frozen=True)
+class Limit:
+    """A number in a check that says how strict it is."""
+
+    # As a suite writes it: `max_words`, `tolerance`.
+    name: str
+    value: float
+    is_looser_when_higher: bool
+
+
 class Evaluator(ABC):
     """A check without its name. Only `failure` must be defined; the rest is for those that need more."""
 
@@ -152,6 +162,10 @@ class Evaluator(ABC):
     def tool_names(self, variables: Variables) -> list[str]:
         """The tools that it names. May raise InputError."""
         return [name for part in self.parts for name in part.tool_names(variables)]
+
+    def limits(self, variables: Variables) -> list[Limit]:
+        """Its limits, thresholds and tolerances. May raise InputError."""
+        return [limit for part in self.parts for limit in part.limits(variables)]
 
     @property
     def min_tool_calls(self) -> int:

@@ -7,6 +7,7 @@ from prompttest.checks.check import (
     CheckKind,
     Context,
     FixedResult,
+    Limit,
     Subject,
     Variables,
     described,
@@ -44,6 +45,10 @@ class _Bound(CheckKind):
         if self._limit(variables) == 0 and not self.is_maximum:
             return FixedResult(True, f"every answer has at least 0 {self.unit}", "raise it, or remove it")
         return None
+
+    def limits(self, variables: Variables) -> list[Limit]:
+        name = next(key for key, kind in KINDS.items() if kind is type(self))
+        return [Limit(name, self._limit(variables), is_looser_when_higher=self.is_maximum)]
 
     @property
     def placeholders(self) -> frozenset[str]:
@@ -94,6 +99,9 @@ class MaxLatency(CheckKind):
         if self.seconds == 0:
             return FixedResult(False, "no call takes 0 seconds", "raise the limit, or remove the check")
         return None
+
+    def limits(self, variables: Variables) -> list[Limit]:
+        return [Limit("max_latency_seconds", self.seconds, is_looser_when_higher=True)]
 
     @property
     def latency_limit_seconds(self) -> float:

@@ -1,19 +1,20 @@
 """One suite's two versions, and the requests that each case makes of them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from prompttest.core.errors import InputError, input_error
 from prompttest.core.ids import short_id
+from prompttest.gate.edited_cases import CaseHistory, histories_of
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
 from prompttest.gate.weakening import case_weakenings, successors_of, tools_added
 from prompttest.stats.suspects import FIRST_LOOK
-from prompttest.suite.types import AnyRequest, Case, Configuration, Suite
+from prompttest.suite.types import AnyRequest, Case, Configuration, KnownFailures, Suite
 
 # Of all the requests of one version of a suite. They are all held in memory, and all paid for.
 MAX_REQUEST_CHARACTERS = 500_000_000
@@ -110,6 +111,38 @@ class Comparison:
             return self.baseline.request(case.turns, {**old_variables, **case.variables})
         except InputError:
             return None
+
+    @cached_property
+    def histories(self) -> list[CaseHistory]:
+        """What has become of each accepted case."""
+        return histories_of(self.before, self.suite) if self.before else []
+
+    @cached_property
+    def accepted(self) -> "Comparison | None":
+        """The same two versions under the accepted tests, where those could give another result.
+
+        Of the cases that were removed, only the critical ones still run, for whoever accepts that.
+        """
+        if not self.baseline or not any(each.may_differ for each in self.histories):
+            return None
+        forms = [each.accepted_form for each in self.histories if each.new or each.old.critical]
+        cases = self._included(form for form in forms if form and form.checks)
+        if not cases:
+            return None
+        # Only a fall counts here, so no run is spent on a case that fails on both versions.
+        suite = replace(self.suite, cases=tuple(cases), budget={}, known_failures=KnownFailures(share=1))
+        return Comparison(suite, self.baseline)
+
+    @property
+    def all_pairs(self) -> list[Pair]:
+        """With those of the accepted tests."""
+        return [*self.pairs, *(self.accepted.pairs if self.accepted else ())]
+
+    def cases_by_id(self, as_accepted: Container[str] = ()) -> dict[str, Case]:
+        """The suite's cases, some of them in their accepted form."""
+        forms = self.accepted.suite.cases if self.accepted else ()
+        cases = (*self.suite.cases, *(form for form in forms if form.id in as_accepted))
+        return {case.id: case for case in cases}
 
     @cached_property
     def former_critical(self) -> list[Pair]:

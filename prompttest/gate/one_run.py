@@ -1,7 +1,10 @@
 """One run of one case: get the answer, have the answer judged, apply each check."""
 
 import asyncio
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from prompttest.apps import UserCode
 from prompttest.checks import judge as judging
@@ -13,6 +16,7 @@ from prompttest.core.secrets import Secrets
 from prompttest.core.text import clip
 from prompttest.core.transcript import Transcript
 from prompttest.gate.conversation import converse, joined
+from prompttest.gate.edited_cases import AcceptedCase
 from prompttest.gate.runs import Run, calls_without_keys, message_without_keys, without_keys
 from prompttest.models.calls import Call, CodeError, MissingAnswerError, Side, is_empty
 from prompttest.models.client import Client
@@ -44,6 +48,8 @@ class CaseRunner:
     def __init__(self, client: Client, code: UserCode, judge: Model | None, secrets: Secrets) -> None:
         self._client, self._code, self._judge, self._secrets = client, code, judge, secrets
         self._code_turn = asyncio.Lock()
+        self._application_runs: dict[Hashable, list[Transcript] | MissingAnswerError] = {}
+        self._application_locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def run(self, batch: Batch, offset: int, latency_limit_seconds: float | None) -> Run:
         """Does one of the batch's runs, and gives it with all keys hidden."""
@@ -56,7 +62,7 @@ class CaseRunner:
         repeat_id = f"{batch.series}#{batch.start + offset}"
         try:
             if isinstance(request, ApplicationRequest):
-                replies = await self._code.run(case, request, batch.side, repeat_id, batch.read_cache)
+                replies = await self._run_application(batch, request, repeat_id)
                 # Versions of an application that give the same answer share its judgements.
                 run_key = f"{case.id} {repeat_id}"
             else:
@@ -75,6 +81,24 @@ class CaseRunner:
         except MissingAnswerError as error:
             return Run(None, error=str(error), permanent=error.permanent)
         return await self._score(case, replies, run_key)
+
+    async def _run_application(
+        self, batch: Batch, request: ApplicationRequest, repeat_id: str
+    ) -> list[Transcript]:
+        """Does each run once, so that both forms of an edited case check the very same answers."""
+        case = batch.case
+        key = case.id, request.key, case.script.id, repeat_id
+        async with self._application_locks[key]:
+            if key not in self._application_runs:
+                try:
+                    replies = await self._code.run(case, request, batch.side, repeat_id, batch.read_cache)
+                    self._application_runs[key] = replies
+                except MissingAnswerError as error:
+                    self._application_runs[key] = error
+        outcome = self._application_runs[key]
+        if isinstance(outcome, MissingAnswerError):
+            raise outcome
+        return outcome
 
     async def _score(self, case: Case, replies: list[Transcript], run_key: str) -> Run:
         """Has the answer judged, and applies each check. `run_key` names the run."""
@@ -115,16 +139,16 @@ class CaseRunner:
     def _subject(self, case: Case, whole: Transcript, replies: list[Transcript]) -> Subject:
         """What the checks look at: the last reply with the whole run, and each reply on its own."""
         messages = tuple(map(without_raw_turn, whole.messages))
+        side: Side = "baseline" if isinstance(case, AcceptedCase) else "candidate"
+        call_check = partial(self._code.call_check, side=side)
         each_reply, start = [], 0
         for reply in replies:
             end = start + len(reply.messages)
             turns, own = (*case.turns, *messages[:start]), messages[start:end]
-            each_reply.append(Subject(reply.answer, turns, case.variables, {}, self._code.call_check, own))
+            each_reply.append(Subject(reply.answer, turns, case.variables, {}, call_check, own))
             # Past the reply itself, and the user's next turn.
             start = end + 2
-        return Subject(
-            whole.answer, case.turns, case.variables, {}, self._code.call_check, messages, tuple(each_reply)
-        )
+        return Subject(whole.answer, case.turns, case.variables, {}, call_check, messages, tuple(each_reply))
 
     async def _judge_all(self, case: Case, subject: Subject, run_key: str) -> dict[str, Judgement]:
         """Asks the judge about all of the case's criteria at once."""

@@ -30,8 +30,7 @@ async def run_shard(
 
         async def run_suite(comparison: Comparison) -> list[str]:
             # By request, so that cases which share answers share a machine.
-            pairs = [*comparison.pairs, *comparison.former_critical]
-            own = [pair for pair in pairs if int(pair.candidate.key, 16) % count == index - 1]
+            own = [pair for pair in comparison.all_pairs if int(pair.candidate.key, 16) % count == index - 1]
             batches = [batch for pair in own for batch in first_batches(pair, comparison.suite.rule.runs)]
             answers = await session.runner(comparison.suite).run(batches)
             return [run.error for runs in answers for run in runs if run.error and not run.permanent]

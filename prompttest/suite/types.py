@@ -89,7 +89,7 @@ class Suite:
             placed = None if gets_all else configuration.placed_variables
             object.__setattr__(self, "cases", with_ids(self.cases, placed))
 
-    @property
+    @cached_property
     def uses_judge(self) -> bool:
         return any(case.criteria for case in self.cases)
 

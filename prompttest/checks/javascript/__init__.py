@@ -10,6 +10,7 @@ from prompttest.checks.check import (
     CheckKind,
     Context,
     FixedResult,
+    Limit,
     Subject,
     Unreadable,
     Variables,
@@ -104,6 +105,9 @@ class JavaScript(CheckKind):
             return None
         remedy = "test the answer, as in output.includes('yes')"
         return FixedResult(constant[1] == "true", f"the code is just {constant[1]}", remedy)
+
+    def limits(self, variables: Variables) -> list[Limit]:
+        return [Limit("threshold", self._threshold(variables) or 0, is_looser_when_higher=False)]
 
     def describe(self) -> str:
         return " ".join(self.code.split())
