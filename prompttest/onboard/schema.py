@@ -166,6 +166,7 @@ def _file_entry() -> Schema:
         "input": (names, "The column that holds the user's message."),
         "expected": (SCALAR, "The column that holds the expected answer."),
         "group": (SCALAR, "The column that holds the group."),
+        "conversation": (SCALAR, "The column that lists the turns of the user."),
         "ignore": (names, "Columns that are meant to reach nothing."),
         "columns": (names, "The columns' names, for a table without a header."),
         "rows": (SCALAR, "The key under which the rows stand."),
