@@ -13,19 +13,23 @@ from prompttest.core.messages import SYSTEM_ROLES, Message, tool_result
 from prompttest.core.nodes import show
 from prompttest.core.text import clip
 from prompttest.core.tools import Tool, ToolError, declarations, read_tool
-from prompttest.models.providers import anthropic, chat, gemini, responses
+from prompttest.models.providers import anthropic, chat, converse, gemini, responses
 from prompttest.models.providers.dialect import Json
 from prompttest.models.providers.parameters import RESERVED, Api
 
 _ROUTES = {
     Api.CHAT: r"/chat/completions$",
     Api.RESPONSES: r"/responses$",
-    Api.MESSAGES: r"/v1/messages$|/anthropic/models/[^/]+:(streamR|r)awPredict$",
+    Api.MESSAGES: (
+        r"/v1/messages$|/anthropic/models/[^/]+:(streamR|r)awPredict$"
+        r"|/model/[^/]*anthropic[^/]*/invoke(-with-response-stream)?$"
+    ),
     Api.GEMINI: r":(streamG|g)enerateContent$",
+    Api.CONVERSE: r"/model/[^/]+/converse(-stream)?$",
 }
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document")
 # With one of these, the provider adds to the prompt from what it has stored.
-_STORED_CONTEXT = ("previous_response_id", "conversation", "prompt", "cachedContent")
+_STORED_CONTEXT = ("previous_response_id", "conversation", "prompt", "cachedContent", "thread")
 
 
 @dataclass
@@ -76,6 +80,8 @@ def read_request(api: Api, body: Any, media_store: MediaStore) -> LoggedRequest:
     try:
         if api is Api.GEMINI:
             body = _camel_keys(body)
+        elif api is Api.CONVERSE:
+            body = _with_tools_on_top(body)
         _READERS[api](body, logged)
         _read_tools(body.get("tools") or [], logged)
         logged.model_name = body.get("model")
@@ -137,6 +143,8 @@ def _read_media(part: Json, store: MediaStore) -> Media | None:
             name = file.get("filename") or "file"
         case {"source": {"type": "base64", "data": str(data)}} | {"inlineData": {"data": str(data)}}:
             name = part.get("type", "file")
+        case {"image": {"source": {"bytes": str(data)}}} | {"document": {"source": {"bytes": str(data)}}}:
+            name = "file"
         case _:
             return None
     # Google's SDK writes the URL-safe alphabet, and this reads both.
@@ -198,6 +206,27 @@ def _read_messages(body: Json, logged: LoggedRequest) -> None:
             _add({"role": message["role"], "content": ""}, rest, logged)
 
 
+def _with_tools_on_top(body: Json) -> Json:
+    """Moves Converse's tools to where the other APIs have theirs."""
+    config = dict(body.get("toolConfig") or {})
+    rest = {key: value for key, value in body.items() if key != "toolConfig"}
+    return {**rest, "tools": config.pop("tools", []), **config}
+
+
+def _read_converse(body: Json, logged: LoggedRequest) -> None:
+    if body.get("system"):
+        _add({"role": "system", "content": ""}, body["system"], logged)
+    for message in body["messages"]:
+        if message["role"] == "assistant":
+            _add_answer(converse.read({"output": {"message": message}}), logged)
+            continue
+        for result in (block["toolResult"] for block in message["content"] if "toolResult" in block):
+            parts = [{"text": show(part["json"])} if "json" in part else part for part in result["content"]]
+            _add(tool_result(result["toolUseId"], "", result.get("status") == "error"), parts, logged)
+        if rest := [block for block in message["content"] if "toolResult" not in block]:
+            _add({"role": message["role"], "content": ""}, rest, logged)
+
+
 def _read_gemini(body: Json, logged: LoggedRequest) -> None:
     if body.get("systemInstruction"):
         _add({"role": "system", "content": ""}, _gemini_parts(body["systemInstruction"]), logged)
@@ -246,4 +275,5 @@ _READERS: dict[Api, Callable[[Json, LoggedRequest], None]] = {
     Api.RESPONSES: _read_responses,
     Api.MESSAGES: _read_messages,
     Api.GEMINI: _read_gemini,
+    Api.CONVERSE: _read_converse,
 }

@@ -1,5 +1,6 @@
 """Puts a streamed reply together into the body that the same request would have got without streaming."""
 
+import base64
 import json
 import re
 from collections.abc import Callable
@@ -11,12 +12,15 @@ from prompttest.models.providers.parameters import Api
 
 # In a Chat Completions delta, these come whole, and some servers repeat them. Other text comes in pieces.
 _WHOLE_FIELDS = ("role", "id", "type", "name", "format")
+# What the errors in a stream of Bedrock's would be as a status. The others are its own failures.
+_AWS_STATUSES = {"validationException": 400, "throttlingException": 429}
 
 
 def assemble_stream(api: Api, stream: str) -> Json:
-    """Turns a whole stream of server-sent events into the body that the API's `read` takes.
+    """Turns a whole stream into the body that the API's `read` takes.
 
     A stream that reports an error gives a body with `error`. Raises Fault if it stops before its end.
+    A binary stream comes as text too, decoded with `surrogateescape`.
     """
     try:
         events = _read_events(stream)
@@ -32,6 +36,12 @@ def assemble_stream(api: Api, stream: str) -> Json:
 
 
 def _read_events(stream: str) -> list[Json]:
+    # Each of AWS's events starts with its length, in four bytes.
+    if stream.startswith("\0"):
+        return _read_aws_events(stream.encode(errors="surrogateescape"))
+    # Without `alt=sse`, Gemini streams one JSON array.
+    if stream.lstrip().startswith("["):
+        return list(json.loads(stream))
     events = []
     # Not `splitlines`, which also splits at separators that JSON text may hold.
     for event in re.sub(r"\r\n?", "\n", stream).split("\n\n"):
@@ -39,6 +49,29 @@ def _read_events(stream: str) -> list[Json]:
         data = "\n".join(lines).strip()
         if data and data != "[DONE]":
             events.append(json.loads(data))
+    return events
+
+
+def _read_aws_events(stream: bytes) -> list[Json]:
+    from botocore.eventstream import EventStreamBuffer, ParserError
+
+    buffer = EventStreamBuffer()
+    buffer.add_data(stream)
+    try:
+        messages = list(buffer)
+    except ParserError:
+        raise ValueError("the stream is damaged") from None
+    events = []
+    for message in messages:
+        kind, payload = message.headers.get(":event-type"), json.loads(message.payload)
+        if kind is None:
+            code = _AWS_STATUSES.get(str(message.headers.get(":exception-type")), 500)
+            events.append({"error": {**payload, "code": code}})
+        elif kind == "chunk":
+            # InvokeModel wraps the events of the model's own API.
+            events.append(json.loads(base64.b64decode(payload["bytes"])))
+        else:
+            events.append({**payload, "type": kind})
     return events
 
 
@@ -104,6 +137,9 @@ def _merge_delta(target: Json, delta: Json) -> None:
 def _merge_item(items: list[Any], delta: Any) -> None:
     """Continues the latest item with the same index, or starts a new one."""
     if isinstance(delta, dict) and "index" in delta:
+        # Some servers write "null" for the id of a call that they continue.
+        if delta.get("id") == "null":
+            delta["id"] = None
         for item in reversed(items):
             if item.get("index") != delta["index"]:
                 continue
@@ -183,9 +219,24 @@ def _assemble_gemini(chunks: list[Json]) -> Json | None:
     return {**body, "candidates": [candidates[index] for index in sorted(candidates)]}
 
 
+def _assemble_converse(events: list[Json]) -> Json | None:
+    body: Json = {}
+    blocks: dict[int, Json] = {}
+    for event in events:
+        if event["type"] in ("contentBlockStart", "contentBlockDelta"):
+            block = blocks.setdefault(event["contentBlockIndex"], {})
+            _merge_delta(block, event.get("start") or event.get("delta") or {})
+        elif event["type"] in ("messageStop", "metadata"):
+            body.update(event)
+    if "stopReason" not in body:
+        return None
+    return {**body, "output": {"message": {"role": "assistant", "content": _join_pieces([*blocks.values()])}}}
+
+
 _ASSEMBLERS: dict[Api, Callable[[list[Json]], Json | None]] = {
     Api.CHAT: _assemble_chat,
     Api.RESPONSES: _assemble_responses,
     Api.MESSAGES: _assemble_messages,
     Api.GEMINI: _assemble_gemini,
+    Api.CONVERSE: _assemble_converse,
 }
