@@ -43,6 +43,25 @@ class Subject:
     messages: tuple[Message, ...] = ()
     # Each reply of the conversation as a subject of its own. Its `turns` are all that came before it.
     replies: tuple["Subject", ...] = ()
+    # Whether the check stands under `not`, and whether `within` has cut the answer down to a part.
+    is_negated: bool = False
+    is_part: bool = False
+
+    def texts_to_search(self, is_wanted: bool) -> list[str]:
+        """Gives the texts in which a check looks for something.
+
+        What is wanted must be in the answer. What is banned may be nowhere in the reply, since the user also
+        reads what the assistant says beside a tool call.
+        """
+        texts = [self.answer.text]
+        if is_wanted != self.is_negated or self.is_part:
+            return texts
+        for message in reversed(self.messages):
+            if message["role"] == "user":
+                break
+            if message["role"] == "assistant" and message["content"]:
+                texts.append(message["content"])
+        return texts
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -102,6 +121,13 @@ class Evaluator(ABC):
     def expected_label(self, subject: Subject) -> str | None:
         """The label that `label` should be. Of several, it is the one that was given, or else the first."""
         return None
+
+    def normalised_label(self, label: str) -> str:
+        """Gives all the spellings of `expected` that the test takes for one a single form."""
+        for part in self.parts:
+            if "expected" in part.variables:
+                label = part.normalised_label(label)
+        return label
 
     def validate(self, variables: Variables) -> None:
         """Raises InputError where the test cannot run with these values."""
