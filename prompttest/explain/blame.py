@@ -43,8 +43,9 @@ async def with_causes(
     baseline, candidate = comparison.baseline, comparison.suite.configuration
     if not needs_cause(result) or not baseline or baseline.prompt.content_id == candidate.prompt.content_id:
         return result
+    cases = comparison.cases_by_id(as_accepted={case.id for case in result.cases if case.as_accepted})
     try:
-        return await _Blame(comparison, baseline, runner, spare_calls).explain(result)
+        return await _Blame(comparison, cases, baseline, runner, spare_calls).explain(result)
     except Exception as error:
         # The verdict is decided and paid for; no fault in an extra may lose it.
         return replace(result, notes=[*result.notes, f"The search for the cause failed: {error!r}"])
@@ -60,11 +61,16 @@ def _worse_pool(result: SuiteResult) -> Finding | None:
 
 class _Blame:
     def __init__(
-        self, comparison: Comparison, baseline: Configuration, runner: Runner, spare_calls: int
+        self,
+        comparison: Comparison,
+        cases: dict[str, Case],
+        baseline: Configuration,
+        runner: Runner,
+        spare_calls: int,
     ) -> None:
         self._comparison, self._baseline, self._runner = comparison, baseline, runner
         self._spare_calls = spare_calls
-        self._cases = {case.id: case for case in comparison.suite.cases}
+        self._cases = cases
         candidate = comparison.suite.configuration
         max_edits = budget_for(comparison.calls) // (3 * RUNS_PER_ROUND)
         self._singles, blocks = find_edits(baseline.prompt, candidate.prompt, max_edits)

@@ -26,14 +26,6 @@ def decide_case(runs: CaseRuns, rule: Rule, new_must_pass: bool) -> tuple[CaseRe
     return replace(result, verdict=verdict_of([finding])), finding
 
 
-def former_result(runs: CaseRuns, rule: Rule) -> CaseResult:
-    """Of a critical case as it was. It may fail only because it was corrected, so it stays held out."""
-    result = _result(runs, rule, "new" if runs.is_complete else "undecided", withheld=runs.case.held_out)
-    if result.candidate.tally.failed:
-        return replace(result, verdict="blocked")
-    return replace(result, verdict="pass" if runs.is_complete else "undecided")
-
-
 def _outcome(runs: CaseRuns, rule: Rule) -> Outcome:
     if not runs.is_complete:
         return "undecided"

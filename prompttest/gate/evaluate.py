@@ -8,6 +8,7 @@ from functools import partial
 
 from prompttest.core.text import some
 from prompttest.gate import measures
+from prompttest.gate.accepted_tests import Tested, with_accepted_tests
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison, Pair
 from prompttest.gate.findings import Finding
@@ -34,7 +35,11 @@ async def evaluate(
     # Starts again whenever cached answers turn out to be from a model that is no longer served.
     while True:
         budget = CallBudget(spare_calls)
-        suites = [_SuiteRun(each, session.runner(each.suite), budget) for each in comparisons]
+        suites = []
+        for comparison in comparisons:
+            # The accepted tests have the same runner, and so the same answers.
+            runner = session.runner(comparison.suite)
+            suites += [_SuiteRun(each, runner, budget) for each in (comparison, comparison.accepted) if each]
         for suite in suites:
             suite.start()
             # With little room, the worst suspects must go first, and they are only known at the end.
@@ -45,10 +50,10 @@ async def evaluate(
             continue
         await decide(decisions, run_all=asyncio.gather)
         if not session.client.take_outdated():
-            results = [
+            tested = [
                 await suite.result(each, session) for suite, each in zip(suites, decisions, strict=True)
             ]
-            return results, budget.left
+            return with_accepted_tests(comparisons, tested), budget.left
 
 
 def first_batches(pair: Pair, runs: int, read_cache: bool = True) -> list[Batch]:
@@ -68,11 +73,10 @@ def first_batches(pair: Pair, runs: int, read_cache: bool = True) -> list[Batch]
 class _SuiteRun:
     def __init__(self, comparison: Comparison, runner: Runner, budget: CallBudget) -> None:
         self.runner, self._comparison = runner, comparison
-        self._pairs: list[Pair] = []
+        self._pairs = comparison.pairs
         # For each pair, the first runs of each of its requests.
         self._first: list[list[asyncio.Future[list[Run]]]] = []
         self._cases: list[CaseRuns] = []
-        self._former_critical: list[CaseRuns] = []
         # The cases that the baseline cannot run, each with the reason.
         self._without_baseline: list[tuple[Case, str]] = []
         cases = [pair.case for pair in comparison.pairs]
@@ -90,7 +94,6 @@ class _SuiteRun:
         comparison = self._comparison
         # Times can only be compared where both versions were measured in the same minutes.
         is_timed = "latency" in comparison.suite.budget
-        self._pairs = [*comparison.pairs, *comparison.former_critical]
         batches = [
             batch
             for pair in self._pairs
@@ -103,7 +106,7 @@ class _SuiteRun:
 
     def follow_up_early(self) -> None:
         """Has each suspect's first fresh runs start as soon as its first runs are in."""
-        for index, futures in enumerate(self._first[: len(self._comparison.pairs)]):
+        for index, futures in enumerate(self._first):
             for future in futures:
                 future.add_done_callback(partial(self._start_follow_up, index))
 
@@ -122,12 +125,10 @@ class _SuiteRun:
 
     async def wait_for_first_runs(self) -> SuiteDecision:
         comparison = self._comparison
-        everything = [
+        self._cases = [
             _case_runs(pair, [await future for future in futures])
             for pair, futures in zip(self._pairs, self._first, strict=True)
         ]
-        self._cases = everything[: len(comparison.pairs)]
-        self._former_critical = everything[len(comparison.pairs) :]
         for each, group in zip(self._cases, groups_of([each.case for each in self._cases]), strict=True):
             each.group = group
             each.is_listed = each.case.id in comparison.suite.known_failures.ids
@@ -148,7 +149,7 @@ class _SuiteRun:
             self._without_baseline.append((runs.case, reason))
             runs.baseline = None
 
-    async def result(self, decision: SuiteDecision, session: Session) -> SuiteResult:
+    async def result(self, decision: SuiteDecision, session: Session) -> Tested:
         for index in decision.known_failures.within_share if decision.known_failures else []:
             self._cases[index].is_within_share = True
         for index, each in enumerate(self._cases):
@@ -171,7 +172,7 @@ class _SuiteRun:
             which = "" if len(ids) == len(self._cases) else f" for {some(ids)}"
             findings.append(Finding("no_baseline", f"The baseline cannot run{which}: {reason}"))
         max_calls = session.settings.max_calls
-        return summarise(self._comparison, self._cases, self._former_critical, decision, findings, max_calls)
+        return Tested(summarise(self._comparison, self._cases, decision, findings, max_calls), self._cases)
 
 
 def _permanent_error(runs: list[Run]) -> str | None:

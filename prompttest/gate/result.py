@@ -75,6 +75,8 @@ class CaseResult:
     checks: list[str] = field(default_factory=list)
     # Where the case is written, as `path:line`.
     place: str | None = None
+    # All this is of the case as the base commit has it: that form got worse, and the edited one did not.
+    as_accepted: bool = False
 
     @property
     def blocks(self) -> bool:
@@ -266,7 +268,7 @@ class SuiteResult:
     prompt_diff: str = ""
     reason: str | None = None
     judge: str | None = None
-    # Critical cases as the base commit had them, where the change removes, demotes or edits them.
+    # Only in results that 0.1 and 0.2 stored: edited critical cases, as the base commit had them.
     former_critical: list[CaseResult] = field(default_factory=list)
     causes: list[Cause] = field(default_factory=list)
     # Regressed cases that no single edit was shown to explain.

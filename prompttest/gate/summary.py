@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from prompttest.core.text import some
 from prompttest.gate import applications, known_failures, labels, measures, unearned
-from prompttest.gate.case_result import decide_case, former_result
+from prompttest.gate.case_result import decide_case
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding, by_severity, verdict_of
@@ -23,7 +23,6 @@ from prompttest.suite.types import Configuration
 def summarise(
     comparison: Comparison,
     cases: list[CaseRuns],
-    former_critical: list[CaseRuns],
     decision: SuiteDecision,
     earlier_findings: list[Finding],
     max_calls: int,
@@ -35,18 +34,12 @@ def summarise(
         findings += pool_findings(pooled)
     findings += measures.budget_findings(decision.rises, cases, comparison)
     findings += known_failures.findings(cases, decision, suite)
-    findings += unearned.missing_runs(cases, former_critical)
+    findings += unearned.missing_runs(cases, [])
     findings += unearned.cut_off_follow_ups(cases, decision.pools, max_calls)
     findings += unearned.blind_spots(cases, rule)
     findings += unearned.too_few_cases(cases, decision.pools, rule)
     findings += [*comparison.findings, *earlier_findings]
 
-    former = [former_result(each, rule) for each in former_critical]
-    findings += [
-        Finding("weakened", case=case.id, candidate=case.candidate.tally)
-        for case in former
-        if case.candidate.runs
-    ]
     baseline, candidate = _versions(cases, comparison)
     findings += _served_model_changes(baseline, candidate, comparison)
     ran = {each.case.id for each in cases}
@@ -64,14 +57,13 @@ def summarise(
         check_kinds=pooled["kind"],
         groups=pooled["group"],
         overall=next(iter(pooled["suite"]), None),
-        media=_media([*cases, *former_critical], [*results, *former]),
+        media=_media(cases, results),
         rises=decision.rises,
         never_passed=_never_passed(cases),
         skipped=[case.id for case in suite.cases if case.id not in ran],
         prompt_diff=comparison.prompt_diff,
         reason=suite.reason,
         judge=str(suite.judge) if suite.uses_judge else None,
-        former_critical=former,
         notes=[*known_failures.notes(cases, decision), *_edited_variable_notes(comparison)],
     )
     return applications.with_application(result, comparison, cases)
