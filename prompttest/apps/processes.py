@@ -1,15 +1,18 @@
-"""Processes of the user's own. What they print is kept within bounds, and none outlives the run."""
+"""Processes of the user's own. What they print is kept within bounds, and they leave nothing behind."""
 
+import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import IO, cast
 
+from prompttest.core import limits
 from prompttest.core.console import complain
 from prompttest.core.secrets import Secrets
 from prompttest.models.calls import CodeError
@@ -19,148 +22,222 @@ MAX_OUTPUT_BYTES = 1_000_000
 # A process that prints this much without answering is ended.
 FLOOD_BYTES = 100_000_000
 ERROR_TAIL_CHARACTERS = 400
-# Outlives us if we are killed, and then ends the process groups that it was told of.
+_SCRATCH_PREFIX = "prompttest-copies-"
+# Its input ends when we do, even by a kill. It then ends the process groups that are left, and their folder.
 _JANITOR = """
-import contextlib, os, sys
+import contextlib, os, shutil, sys
 groups = set()
 for line in sys.stdin:
     groups ^= {int(line)}
 for group in groups:
     with contextlib.suppress(OSError):
         os.killpg(group, 9)
+shutil.rmtree(sys.argv[1], ignore_errors=True)
 """
 
 
+class Pipe:
+    """Collects the end of what is written to it, without ever making the writer wait."""
+
+    def __init__(self, kept_bytes: int, flood_bytes: int) -> None:
+        self._reading_end, self.writing_end = os.pipe()
+        self._kept_bytes, self._flood_bytes = kept_bytes, flood_bytes
+        self._content, self._total_bytes = bytearray(), 0
+        self._is_open = True
+        self.on_flood: Callable[[], None] = lambda: None
+        self.has_flooded = False
+
+    def listen(self) -> None:
+        """Call it once the process has the writing end."""
+        os.close(self.writing_end)
+        os.set_blocking(self._reading_end, False)
+        asyncio.get_running_loop().add_reader(self._reading_end, self._read)
+
+    def take(self) -> bytes:
+        """Gives all that was written since the last time."""
+        while self._is_open and self._read():
+            pass
+        content = bytes(self._content)
+        self._content, self._total_bytes = bytearray(), 0
+        return content
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            asyncio.get_running_loop().remove_reader(self._reading_end)
+            os.close(self._reading_end)
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._reading_end, 65_536)
+        except BlockingIOError:
+            return False
+        self._content += chunk
+        del self._content[: -self._kept_bytes]
+        self._total_bytes += len(chunk)
+        if self._total_bytes > self._flood_bytes:
+            self.has_flooded = True
+            self.on_flood()
+        if self.has_flooded or not chunk:
+            self.close()
+        return self._is_open
+
+
+def output_pipe() -> Pipe:
+    return Pipe(MAX_OUTPUT_BYTES, FLOOD_BYTES)
+
+
+def answer_pipe() -> Pipe:
+    return Pipe(limits.REPLY_BYTES, limits.REPLY_BYTES)
+
+
 class Process:
-    def __init__(self, popen: "subprocess.Popen[bytes]", owner: "Processes") -> None:
-        self._popen, self._owner = popen, owner
-        self.stdin, self.stdout = cast(IO[bytes], popen.stdin), cast(IO[bytes], popen.stdout)
-        self._output, self._lock = bytearray(), threading.Lock()
-        self._bytes_printed = 0
-        self._is_ended = False
-        self._reader = threading.Thread(target=self._collect_output, daemon=True)
-        self._reader.start()
+    """A process, with all that it starts in its process group."""
 
-    @property
-    def has_flooded(self) -> bool:
-        return self._bytes_printed > FLOOD_BYTES
+    def __init__(
+        self, owner: "Processes", pid: int, output: Pipe, child: asyncio.subprocess.Process | None = None
+    ) -> None:
+        self._owner, self.pid, self.output, self._child = owner, pid, output, child
+        # What it prints is then dropped, as for a held-out case.
+        self.is_quiet = False
+        output.on_flood = self.kill
+        owner.add(self)
 
-    def send(self, line: bytes) -> None:
-        """Writes a line. If the process has ended, its reader finds that out."""
-        with suppress(OSError, ValueError):
-            self.stdin.write(line + b"\n")
-            self.stdin.flush()
-
-    def close_input(self) -> None:
-        with suppress(OSError):
-            self.stdin.close()
-
-    def add_output(self, chunk: bytes) -> None:
-        with self._lock:
-            self._output += chunk
-            del self._output[:-MAX_OUTPUT_BYTES]
-            self._bytes_printed += len(chunk)
-        if self.has_flooded:
-            self.kill()
+    async def wait(self) -> int:
+        """Gives the exit status. A fork is not our child, and has none."""
+        assert self._child
+        return await self._child.wait()
 
     def pass_on_output(self) -> str:
-        """Shows the whole lines printed so far. Only after a call do we know all the keys to hide in them."""
-        with self._lock:
-            end = len(self._output) if self._is_ended else self._output.rfind(b"\n") + 1
-            text = self._output[:end].decode(errors="replace")
-            del self._output[:end]
-            if not self._is_ended:
-                self._bytes_printed = 0
-        if text:
-            text = self._owner.secrets.hide(text.removesuffix("\n"))
-            complain(text)
-        return text
+        """Shows what it has printed, with keys hidden. Gives the end of that, ready to follow a reason."""
+        text = self.output.take().decode(errors="replace")
+        if self.is_quiet or not text.strip():
+            return ""
+        text = self._owner.secrets.hide(text.removesuffix("\n"))
+        complain(text)
+        return ": " + " ".join(text[-ERROR_TAIL_CHARACTERS:].split())
 
     def kill(self) -> None:
-        """Kills it together with the processes that it has started."""
-        with suppress(OSError):
-            if sys.platform == "win32":
-                self._popen.kill()
-            elif not self._is_ended:
-                os.killpg(self._popen.pid, signal.SIGKILL)
-
-    def wait(self) -> int:
-        return self._popen.wait()
+        if self._owner.remove(self):
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
 
     def end(self) -> str:
-        """Kills it, and gives the end of what it printed, ready to follow a reason."""
+        """Kills it, and gives the end of what it printed."""
         self.kill()
-        self.wait()
-        self._reader.join(1)
-        self._is_ended = True
-        self._owner.forget(self, self._popen.pid)
-        self.close_input()
-        tail = " ".join(self.pass_on_output()[-ERROR_TAIL_CHARACTERS:].split())
-        return f": {tail}" if tail else ""
-
-    def _collect_output(self) -> None:
-        with cast(IO[bytes], self._popen.stderr) as stream:
-            while chunk := os.read(stream.fileno(), 65_536):
-                self.add_output(chunk)
+        tail = self.pass_on_output()
+        self.output.close()
+        return tail
 
 
 class Processes:
-    """Starts processes, and ends those that are left. Safe to use from several threads."""
+    """Starts processes, and has a folder for their files. Both go at `close`, or when we are killed."""
 
     def __init__(self, secrets: Secrets) -> None:
         self.secrets = secrets
-        self._lock = threading.Lock()
         self._running: set[Process] = set()
+        self._exits: set[asyncio.Task[int]] = set()
         self._janitor: subprocess.Popen[bytes] | None = None
-        self._is_closed = False
 
-    def start(self, command: list[str] | str, folder: Path, env: Mapping[str, str]) -> Process:
-        """Text is a line for the shell. Raises CodeError."""
-        pipe, is_line = subprocess.PIPE, isinstance(command, str)
-        with self._lock:
-            if self._is_closed:
-                raise CodeError("the run was stopped")
+    @cached_property
+    def scratch(self) -> Path:
+        _remove_abandoned_folders()
+        folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX)).resolve()
+        lock = _lock(folder)
+        (folder / "locked").touch()
+        # The janitor holds the lock from here on. It starts at once, so that no signal can come before it.
+        command = [sys.executable, "-I", "-S", "-c", _JANITOR, str(folder)]
+        self._janitor = subprocess.Popen(
+            command, stdin=subprocess.PIPE, bufsize=0, pass_fds=[lock], start_new_session=True
+        )
+        os.close(lock)
+        return folder
+
+    async def start(
+        self,
+        command: Sequence[str] | str,
+        folder: Path,
+        env: Mapping[str, str],
+        stdin: bytes = b"",
+        stdout: Pipe | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> Process:
+        """Text is a line for the shell. Without `stdout`, all goes to `output`. Raises CodeError."""
+        if isinstance(command, str):
+            command = ["/bin/sh", "-c", command]
+        output = output_pipe()
+        pipes = [output, stdout] if stdout else [output]
+        with tempfile.TemporaryFile(dir=self.scratch) as given:
+            given.write(stdin)
+            given.seek(0)
             try:
-                popen = subprocess.Popen(
-                    command,
-                    shell=is_line,
+                child = await asyncio.create_subprocess_exec(
+                    *command,
                     cwd=folder,
-                    env=env,
-                    stdin=pipe,
-                    stdout=pipe,
-                    stderr=pipe,
+                    env={**env, "PWD": str(folder)},
+                    stdin=given,
+                    stdout=pipes[-1].writing_end,
+                    stderr=output.writing_end,
+                    pass_fds=pass_fds,
                     start_new_session=True,
                 )
             except OSError as error:
+                for pipe in pipes:
+                    os.close(pipe.writing_end)
+                    pipe.close()
                 raise CodeError(f"cannot start {error.filename}: {error.strerror}", permanent=True) from None
-            self._tell_janitor(popen.pid)
-            process = Process(popen, self)
-            self._running.add(process)
-            return process
+        process = Process(self, child.pid, output, child)
+        for pipe in pipes:
+            pipe.on_flood = process.kill
+            pipe.listen()
+        exit_task = asyncio.create_task(child.wait())
+        self._exits.add(exit_task)
+        exit_task.add_done_callback(self._exits.discard)
+        return process
 
-    def forget(self, process: Process, pid: int) -> None:
-        with self._lock:
-            if process in self._running:
-                self._running.remove(process)
-                self._tell_janitor(pid)
+    def add(self, process: Process) -> None:
+        self._running.add(process)
+        self._tell_janitor(process.pid)
 
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            running = list(self._running)
-        for process in running:
+    def remove(self, process: Process) -> bool:
+        """Gives False if that was done before. Its id may be another process's by now."""
+        if process not in self._running:
+            return False
+        self._running.remove(process)
+        self._tell_janitor(process.pid)
+        return True
+
+    async def close(self) -> None:
+        for process in list(self._running):
             process.end()
+        await asyncio.gather(*self._exits, return_exceptions=True)
         if self._janitor:
             self._janitor.communicate()
 
     def _tell_janitor(self, pid: int) -> None:
         """The first mention of a process adds it, and the second takes it away."""
-        if sys.platform == "win32":
-            return
-        if self._janitor is None:
-            command = [sys.executable, "-I", "-S", "-c", _JANITOR]
-            self._janitor = subprocess.Popen(
-                command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True
-            )
+        assert self._janitor and self._janitor.stdin
+        with suppress(OSError, ValueError):
+            self._janitor.stdin.write(b"%d\n" % pid)
+
+
+def _lock(folder: Path) -> int:
+    """Raises OSError if a living process holds the folder."""
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _remove_abandoned_folders() -> None:
+    """Removes what is left where the janitor was killed too."""
+    # A folder without this mark is being made right now.
+    for mark in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*/locked"):
         with suppress(OSError):
-            cast(IO[bytes], self._janitor.stdin).write(b"%d\n" % pid)
+            os.close(_lock(mark.parent))
+            shutil.rmtree(mark.parent, ignore_errors=True)

@@ -1,180 +1,265 @@
-"""Runs one version of the user's code: from its own copy of the files, in the user's environment."""
+"""All of the user's code that one session runs: applications, and checks."""
 
-import os
-import shutil
+import asyncio
 import sys
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from concurrent.futures import Future, wait
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from prompttest.apps.code_files import CodeFiles
-from prompttest.apps.function_process import FunctionProcess, Returned
-from prompttest.apps.processes import Process, Processes
+from prompttest.apps.copies import Copies, Copy
+from prompttest.apps.endpoint import Deployment
+from prompttest.apps.loading import Installation, Resources, set_up_all
+from prompttest.apps.pool import Pool, Seat
+from prompttest.apps.processes import Processes
+from prompttest.apps.workers import LOADING_SECONDS, CodeHungError, Host
 from prompttest.core.errors import input_error
 from prompttest.core.secrets import Secrets
-from prompttest.models.calls import CodeError
+from prompttest.core.transcript import Transcript
+from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
+from prompttest.models.client import Client
 from prompttest.models.settings import Settings
+from prompttest.repo.git import Repository
+from prompttest.repo.trees import Tree
+from prompttest.suite.application import Application, ApplicationRequest
+from prompttest.suite.types import Case
 
-# Imports can be slow, however short the timeout for a call is.
-LOADING_SECONDS = 60
-_HOSTS = Path(__file__).with_name("hosts")
-# In the environment of a tool that pipx or uv installed, which has none of the user's packages.
-_TOOL_MARKS = ("pipx_metadata.json", "uv-receipt.toml")
-
-
-class CodeHungError(CodeError):
-    pass
+# If no run has ended in time, so many show that the application always hangs.
+MAX_HANGS = 5
+MAX_CHECK_HANGS = 2
 
 
-def did_not_return(seconds: float) -> str:
-    return f"did not return within {seconds:g} seconds"
+@dataclass
+class _Version:
+    """One version of one application."""
+
+    runner: Pool | Deployment
+    hangs: int = 0
+    has_ended_in_time: bool = False
+    last_hang: str = ""
 
 
 class UserCode:
-    """Safe to use from several threads."""
-
     def __init__(
-        self, files: Callable[[], CodeFiles], checkout: Path, settings: Settings, secrets: Secrets
-    ) -> None:
-        """`files` gives this version's files. It is called once, on first need."""
-        self._get_files, self.checkout = files, checkout.resolve()
-        self._settings, self._secrets = settings, secrets
-        self._processes = Processes(secrets)
-        self._files: CodeFiles | None = None
-        self._files_lock, self._check_lock = threading.Lock(), threading.Lock()
-        # These two are by the group and the function.
-        self._check_processes: dict[tuple[Hashable, str], FunctionProcess] = {}
-        self._opened_by_checks: dict[tuple[Hashable, str], set[str]] = defaultdict(set)
-
-    @property
-    def files(self) -> CodeFiles:
-        with self._files_lock:
-            if self._files is None:
-                self._files = self._get_files()
-            return self._files
-
-    @property
-    def root(self) -> Path:
-        return self.files.root
-
-    def require_permission(self, function: str) -> None:
-        if self._settings.code_refusal:
-            raise input_error(f"{function} is code, and code may not run here", self._settings.code_refusal)
-
-    def call(self, group: Hashable, function: str, *arguments: Any) -> tuple[Any, float]:
-        """Calls a check's `path:name`. Gives its value and the seconds that it took, start-up aside.
-
-        Each group has a process of its own, so that the files which it opens are not put down to another.
-        """
-        key, timeout_seconds = (group, function), self._settings.timeout_seconds
-        with self._check_lock:
-            process = self._check_processes.get(key)
-            if process is None or process.has_ended:
-                process = self._check_processes[key] = self.start_host(function, {})
-            _result(process, process.load(function), max(LOADING_SECONDS, timeout_seconds))
-            returned = _result(process, process.call(function, arguments), timeout_seconds)
-            self._opened_by_checks[key] |= process.opened_files
-        return returned.value, returned.seconds
-
-    def opened_by_check(self, group: Hashable, function: str) -> set[str]:
-        """The files that the check has read so far, from the root or in full."""
-        opened = self._opened_by_checks.get((group, function))
-        return opened | self.files.in_checkout(opened) if opened else set()
-
-    def start_command(self, command: str, folder: str, variables: Mapping[str, str]) -> Process:
-        self.require_permission(command)
-        command = command.replace(f"{self.checkout}{os.sep}", f"{self.root}{os.sep}")
-        if self.root != self.checkout:
-            command = self.files.redirect(command)
-        return self._start(command, self.root / folder, variables)
-
-    def start_host(
         self,
-        function: str,
-        variables: Mapping[str, str],
-        recorder: str | None = None,
-        address_variables: Sequence[str] = (),
-        is_shared: bool = False,
-    ) -> FunctionProcess:
-        """Starts a process that can call the function. A shared one takes many calls at once."""
-        self.require_permission(function)
-        file = self.root / function.rpartition(":")[0]
-        options: dict[str, Any] = {"recorder": recorder, "address_variables": address_variables}
-        if file.suffix == ".py":
-            python = self.python_for(function)
-            command = [python, "-B", "-u", str(_HOSTS / "python_host.py")]
-            # The application may use `prompttest.load`, which need not be installed where we run.
-            import_path = [str(_HOSTS.parents[2])] if python == sys.executable else []
-            options |= {"is_shared": is_shared, "import_path": import_path}
+        repository: Repository,
+        trees: Mapping[Side, Tree],
+        settings: Settings,
+        secrets: Secrets,
+        client: Client,
+        in_place: bool,
+    ) -> None:
+        """With `in_place`, the candidate runs in the working tree."""
+        self._settings, self._secrets, self._client, self._in_place = settings, secrets, client, in_place
+        self._loop = asyncio.get_running_loop()
+        self._processes = Processes(secrets)
+        self._copies = Copies(repository, trees, settings.env, self._processes)
+        self._versions: dict[tuple[object, ...], _Version] = {}
+        self._installations: dict[tuple[object, ...], Installation] = {}
+        self._to_set_up: list[Installation] = []
+        self._to_load: list[Pool] = []
+        self._setting_up = asyncio.Lock()
+        self._loading = {"candidate": asyncio.Lock(), "baseline": asyncio.Lock()}
+        self._places = asyncio.Semaphore(settings.concurrency)
+        self._idle_workers: list[Seat] = []
+        self._checks = {side: _Checks(side, self) for side in trees}
+        self._is_closed = False
+
+    def require_permission(self, code: str) -> None:
+        """Raises InputError where code may not run."""
+        if self._settings.code_refusal:
+            raise input_error(f"{code} is code, and code may not run here", self._settings.code_refusal)
+        if sys.platform == "win32":
+            raise input_error(f"{code} is code, which needs Linux or macOS", "run prompttest in WSL")
+
+    def prepare(self, application: Application, side: Side) -> None:
+        """Announces a version that will run, the candidate first. Raises InputError, and runs nothing."""
+        self._version(application, side)
+
+    async def run(
+        self, case: Case, request: ApplicationRequest, side: Side, repeat_id: str, read_cache: bool
+    ) -> list[Transcript]:
+        """Does one run with all its turns, and gives a transcript for each. Raises MissingAnswerError."""
+        version = self._version(request.model, side)
+        async with self._places:
+            if isinstance(version.runner, Pool):
+                await self._load("candidate")
+                await self._load(side)
+            if version.hangs >= MAX_HANGS and not version.has_ended_in_time:
+                raise MissingAnswerError(Missing(f"no run has ended in time: {version.last_hang}", permanent=True))
+            outcome = await version.runner.run(case, request, repeat_id, read_cache)
+        *earlier, last = outcome.replies
+        if outcome.hung:
+            version.hangs += 1
+            version.last_hang = "" if case.held_out else last.answer.defect or ""
         else:
-            command = ["node", str(_HOSTS / "node_host.mjs")]
-            packages = [folder for folder in self._folders_of(function) if (folder / "package.json").exists()]
-            options["folder"] = str([*packages, self.root][0])
-        return FunctionProcess(self._start(command, self.root, variables), options, self._secrets)
+            version.has_ended_in_time = True
+        return [*earlier, replace(last, application=outcome.trace)]
 
-    def python_for(self, function: str) -> str:
-        """Finds the user's interpreter."""
-        env = self._settings.env
-        environments = [
-            self.checkout / folder.relative_to(self.root) / ".venv" for folder in self._folders_of(function)
-        ]
-        if env.get("VIRTUAL_ENV"):
-            environments.insert(0, Path(env["VIRTUAL_ENV"]))
-        for environment in environments:
-            for python in (environment / "bin/python", environment / "Scripts/python.exe"):
-                if python.exists():
-                    return str(python)
-        # The action runs isolated, in an environment of its own.
-        if sys.flags.isolated or any(Path(sys.prefix, mark).exists() for mark in _TOOL_MARKS):
-            path = env.get("PATH")
-            return shutil.which("python", path=path) or shutil.which("python3", path=path) or sys.executable
-        return sys.executable
+    async def check(
+        self, function: str, *arguments: Any, side: Side = "candidate", held_out: bool = False
+    ) -> tuple[Any, float]:
+        """Calls a check's `path:name` in one version's files. Raises CodeError.
 
-    def close(self) -> None:
-        self._processes.close()
+        Gives its value and the seconds that it took, start-up aside. With `held_out`, its output is dropped.
+        """
+        self.require_permission(function)
+        return await self._checks[side].call(function, arguments, held_out)
 
-    def _folders_of(self, function: str) -> list[Path]:
-        """Lists the folders from the function's own up to the root."""
-        return [self.root / folder for folder in Path(function.rpartition(":")[0]).parents]
+    def call_check(
+        self, function: str, *arguments: Any, side: Side = "candidate", held_out: bool = False
+    ) -> tuple[Any, float]:
+        """Like `check`, for code that runs off the event loop."""
+        if self._is_closed:
+            raise CodeError("the run was stopped")
+        call = self.check(function, *arguments, side=side, held_out=held_out)
+        return asyncio.run_coroutine_threadsafe(call, self._loop).result()
 
-    def _start(self, command: list[str] | str, folder: Path, variables: Mapping[str, str]) -> Process:
-        env = {**self._env, **variables, "PWD": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
-        return self._processes.start(command, folder, env)
+    async def close(self) -> None:
+        self._is_closed = True
+        for checks in self._checks.values():
+            await checks.close()
+        for version in self._versions.values():
+            if isinstance(version.runner, Pool):
+                version.runner.close()
+        if "_resources" in vars(self):
+            await self._resources.recorder.close()
+        await self._processes.close()
 
     @cached_property
-    def _env(self) -> dict[str, str]:
-        # The action's inputs hold its token.
-        env = {name: value for name, value in self._settings.env.items() if not name.startswith("INPUT_")}
-        if self.root != self.checkout:
-            env |= self._pointing_at_copy(env)
-        return env
+    def _resources(self) -> Resources:
+        # Imported late, because a suite of prompts needs none of it.
+        from prompttest.apps.recorder import Recorder
 
-    def _pointing_at_copy(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Gives the variables that keep a copy from using the checkout's code and prompts."""
-        changed = {name: self.files.redirect(value) for name, value in env.items()}
-        changed |= {"PROMPTTEST_CHECKOUT": str(self.checkout), "PROMPTTEST_COPY": str(self.root)}
-        # Or `uv run` would point the checkout's editable install at the copy.
-        changed["UV_NO_SYNC"] = "1"
-        for name in ("PATH", "NODE_PATH"):
-            if name in env:
-                changed[name] = os.pathsep.join(map(self._in_copy, env[name].split(os.pathsep)))
-        import_path = [str(_HOSTS / "site"), env.get("PYTHONPATH")]
-        changed["PYTHONPATH"] = os.pathsep.join(filter(None, import_path))
-        return changed
+        recorder = Recorder(self._settings, self._secrets, self._client)
+        return Resources(self._settings, self._processes, self._copies, recorder)
 
-    def _in_copy(self, folder: str) -> str:
-        path = Path(folder)
-        if not path.is_relative_to(self.checkout) or (path.parent / "conda-meta").exists():
-            return folder
-        return str(self.root / path.relative_to(self.checkout))
+    def _version(self, application: Application, side: Side) -> _Version:
+        """Suites that name the same function or command share its workers, whatever their `params`."""
+        key: tuple[object, ...] = (side, application.id, application.code) if application.is_endpoint else ()
+        if not application.is_endpoint:
+            what = (application.provider, application.name, application.record)
+            folder = application.folder if application.provider == "command" else None
+            key = (*Installation.key(application, side), *what, folder)
+        if key not in self._versions:
+            make = self._deployment if application.is_endpoint else self._pool
+            self._versions[key] = _Version(make(application, side))
+        return self._versions[key]
+
+    def _deployment(self, application: Application, side: Side) -> Deployment:
+        deployment = Deployment(application, side, self._settings, self._client)
+        if side == "baseline":
+            runners = [version.runner for version in self._versions.values()]
+            others = [each for each in runners if isinstance(each, Deployment) and each.side == "candidate"]
+            deployment.require_own_address(others)
+        return deployment
+
+    def _pool(self, application: Application, side: Side) -> Pool:
+        self.require_permission(application.name)
+        installation = None
+        if not self._in_place:
+            key = Installation.key(application, side)
+            if key not in self._installations:
+                self._installations[key] = Installation(application, side, self._resources)
+                self._to_set_up.append(self._installations[key])
+            installation = self._installations[key]
+        pool = Pool(application, side, installation, self._resources, self._idle_workers)
+        self._to_load.append(pool)
+        return pool
+
+    async def _set_up(self) -> None:
+        async with self._setting_up:
+            waiting, self._to_set_up = self._to_set_up, []
+            await set_up_all(waiting)
+
+    async def _load(self, side: Side) -> None:
+        """Loads all of the side's applications before any of them runs, since they may share a copy."""
+        async with self._loading[side]:
+            while pools := [pool for pool in self._to_load if pool.side == side]:
+                await self._set_up()
+                for pool in pools:
+                    await pool.load()
+                    self._to_load.remove(pool)
+                for installation in self._installations_of(side):
+                    await installation.copy.take_snapshot()
+
+    def _installations_of(self, side: Side) -> list[Installation]:
+        return [each for each in self._installations.values() if each.side == side and each.is_usable]
+
+    async def _copy_for_checks(self, side: Side) -> Copy:
+        """Checks have a copy of their own. It has the ignored files too, and what any `setup` made."""
+        if self._in_place:
+            return self._copies.in_place
+        await self._set_up()
+        copy = await self._copies.make(side, lambda path: True)
+        for installation in self._installations_of(side):
+            if installation.has_setup:
+                await self._copies.add_missing(await installation.original(), copy)
+        return copy
 
 
-def _result(process: FunctionProcess, future: Future[Returned], seconds: float) -> Returned:
-    if wait([future], seconds).done:
-        return future.result()
-    process.kill(did_not_return(seconds))
-    raise CodeHungError(str(future.exception()))
+class _Checks:
+    """One version's checks in code. Each function has a process, and gets one call at a time."""
+
+    def __init__(self, side: Side, code: UserCode) -> None:
+        self._side, self._code = side, code
+        self._copy: Copy | None = None
+        self._hosts: dict[str, Host] = {}
+        self._hangs: Counter[str] = Counter()
+        # By function: why it is not called again.
+        self._failures: dict[str, str] = {}
+        self._turn = asyncio.Lock()
+        self._calls: set[asyncio.Task[Any]] = set()
+
+    async def call(self, function: str, arguments: tuple[Any, ...], is_quiet: bool) -> tuple[Any, float]:
+        task = asyncio.create_task(self._call(function, arguments, is_quiet))
+        self._calls.add(task)
+        task.add_done_callback(self._calls.discard)
+        return await task
+
+    async def close(self) -> None:
+        """Also frees whoever waits for a call."""
+        for task in self._calls:
+            task.cancel()
+        await asyncio.gather(*self._calls, return_exceptions=True)
+        for host in self._hosts.values():
+            host.end()
+
+    async def _call(self, function: str, arguments: tuple[Any, ...], is_quiet: bool) -> tuple[Any, float]:
+        seconds = self._code._settings.timeout_seconds
+        async with self._turn:
+            host = await self._host(function)
+            host.process.pass_on_output()
+            host.process.is_quiet = is_quiet
+            try:
+                reply = await asyncio.wait_for(host.call(*arguments), seconds)
+            except TimeoutError:
+                error = CodeHungError(function, seconds, host.end())
+                self._hangs[function] += 1
+                if self._hangs[function] >= MAX_CHECK_HANGS:
+                    self._failures[function] = str(error)
+                raise error from None
+        assert self._copy
+        self._copy.require_own_files()
+        if "unusable" in reply:
+            raise CodeError(f"{function} returned {reply['unusable']}, which is not JSON")
+        return reply.get("value"), reply["seconds"]
+
+    async def _host(self, function: str) -> Host:
+        if function in self._failures:
+            raise CodeError(self._failures[function], permanent=True)
+        if function in self._hosts and not self._hosts[function].has_ended:
+            return self._hosts[function]
+        if function in self._hosts:
+            self._hosts[function].end()
+        seconds = max(LOADING_SECONDS, self._code._settings.timeout_seconds)
+        try:
+            self._copy = self._copy or await self._code._copy_for_checks(self._side)
+            host = self._hosts[function] = await Host.start(function, self._copy, {}, self._code._processes)
+            await asyncio.wait_for(host.load(self._copy), seconds)
+        except TimeoutError:
+            self._failures[function] = f"{function} did not load within {seconds:g} seconds{host.end()}"
+        except CodeError as error:
+            self._failures[function] = str(error)
+        return await self._host(function)

@@ -1,7 +1,5 @@
 """A tree as it would be with one file edited."""
 
-from pathlib import Path
-
 from prompttest.repo.trees import EntryKind, Tree
 
 
@@ -20,6 +18,3 @@ class EditedTree(Tree):
 
     def read(self, path: str) -> bytes:
         return self._content if path == self._path else self._tree.read(path)
-
-    def directory(self) -> Path:
-        return self._tree.directory()

@@ -40,10 +40,6 @@ class Tree(ABC):
     def read(self, path: str) -> bytes:
         """A file's content, or a link's target."""
 
-    @abstractmethod
-    def directory(self) -> Path:
-        """The files on disk, for running the user's code."""
-
     @cached_property
     def content_ids(self) -> dict[str, str]:
         """By path, an id that changes with the file. Only git has them: elsewhere they are empty."""
@@ -106,9 +102,6 @@ class DiskTree(Tree):
                 return opened.read()
         except OSError as error:
             raise input_error(f"cannot read {path}: {error.strerror}", "check its permissions") from None
-
-    def directory(self) -> Path:
-        return self._root
 
 
 class WorkingTree(DiskTree):
@@ -201,7 +194,6 @@ class CommitTree(Tree):
     def __init__(self, repository: Repository, sha: str) -> None:
         self._repository, self._sha = repository, sha
         self._lock = threading.Lock()
-        self._export: tempfile.TemporaryDirectory[str] | None = None
 
     @cached_property
     def _entries(self) -> dict[str, str]:
@@ -239,16 +231,15 @@ class CommitTree(Tree):
         # Not an InputError: a base that we failed to fetch must not pass for a broken suite.
         raise ServiceError(f"git does not have {path} at {self._sha[:12]}; clone without a filter")
 
-    def directory(self) -> Path:
-        with self._lock:
-            if self._export is None:
-                self._export = tempfile.TemporaryDirectory(prefix="prompttest-", ignore_cleanup_errors=True)
-                env = {"GIT_INDEX_FILE": str(Path(self._export.name, "index"))}
-                self._repository.run("read-tree", self._sha, env=env)
-                self._repository.run(
-                    "checkout-index", "--all", f"--prefix={self._export.name}/files/", env=env
-                )
-            return Path(self._export.name, "files")
+    def write_files(self, paths: list[str], folder: Path) -> None:
+        """Writes these files as a checkout would, with git's filters."""
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            env = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
+            self._repository.run("read-tree", self._sha, env=env)
+            git = self._repository.start("checkout-index", "-z", "--stdin", f"--prefix={folder}/", env=env)
+            _, complaint = git.communicate("\0".join(paths).encode())
+        if git.returncode:
+            raise ServiceError(f"git checkout-index failed: {complaint.decode(errors='replace').strip()}")
 
     def _stop_reader(self) -> None:
         if reader := self.__dict__.pop("_reader", None):
@@ -257,5 +248,3 @@ class CommitTree(Tree):
 
     def close(self) -> None:
         self._stop_reader()
-        if self._export:
-            self._export.cleanup()

@@ -1,30 +1,38 @@
-"""Keeps a copy of a commit from importing the checkout's code, as an editable install would have it do.
+"""Keeps a copy from importing the checkout's code, as an editable install would have it do.
 
 Every Python that starts in the copy runs this file first. It must work on Python 3.9.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import sys
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 CHECKOUT, COPY = Path(os.environ["PROMPTTEST_CHECKOUT"]), Path(os.environ["PROMPTTEST_COPY"])
+ALL_COPIES = COPY.parents[1]
 HERE = Path(__file__).parent
+INTERPRETER = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve())
 
 
 def in_copy(location: str) -> str:
-    """Gives the copy's own path for one in the checkout's code, and any other path as it is."""
-    path = Path(location).resolve()
-    if not path.is_relative_to(CHECKOUT) or "site-packages" in path.parts:
+    """Gives the copy's own path for one in the code of the checkout or another copy, and any other as it is."""
+    if "site-packages" in location or not location:
         return location
-    for folder in (COPY, HERE, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()):
+    path = Path(location).resolve()
+    for folder in (COPY, HERE, *INTERPRETER):
         if path.is_relative_to(folder) and not CHECKOUT.is_relative_to(folder):
             return location
-    return str(COPY / path.relative_to(CHECKOUT))
+    if path.is_relative_to(ALL_COPIES):
+        return str(COPY.joinpath(*path.relative_to(ALL_COPIES).parts[2:]))
+    if path.is_relative_to(CHECKOUT):
+        return str(COPY / path.relative_to(CHECKOUT))
+    return location
 
 
 class CopyFinder:
@@ -36,10 +44,10 @@ class CopyFinder:
                 continue
             spec = finder.find_spec(name, path, target)
             if spec:
-                return self._moved(spec, is_installed=finder is not PathFinder)
+                return self._moved(spec)
         return None
 
-    def _moved(self, spec: ModuleSpec, is_installed: bool) -> ModuleSpec | None:
+    def _moved(self, spec: ModuleSpec) -> ModuleSpec | None:
         if spec.name.partition(".")[0] == "prompttest":
             return spec
         if not spec.has_location or not spec.origin:
@@ -50,10 +58,31 @@ class CopyFinder:
         origin = in_copy(spec.origin)
         if origin == spec.origin:
             return spec
-        if is_installed and Path(origin).exists():
-            return spec_from_file_location(spec.name, origin)
-        # Not an ImportError, which the application might catch and go on.
-        raise SystemExit(f"it imports {spec.name} from the working tree")
+        if not Path(origin).exists():
+            raise ModuleNotFoundError(f"No module named {spec.name!r} in this version", name=spec.name)
+        return spec_from_file_location(spec.name, origin)
+
+
+def note_opened_files() -> None:
+    """Tells the guard in leaks.py of each file outside the copy that has a changed file's name."""
+    names = set(json.loads((COPY.parent / ".names").read_text()))
+
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec":
+            # A module that comes from its bytecode is never opened.
+            file = getattr(arguments[0], "co_filename", "")
+        elif event == "sqlite3.connect" or (event == "open" and not arguments[2] & os.O_WRONLY):
+            file = arguments[0]
+        else:
+            return
+        with suppress(TypeError, ValueError, OSError):
+            if os.fsdecode(file).rpartition("/")[2] in names:
+                path = Path(os.fsdecode(file)).resolve()
+                if not path.is_relative_to(COPY):
+                    with (COPY.parent / ".opened").open("ab") as log:
+                        log.write(bytes(path) + b"\n")
+
+    sys.addaudithook(on_event)
 
 
 def run_the_shadowed_file() -> None:
@@ -66,4 +95,5 @@ def run_the_shadowed_file() -> None:
 if __name__ == "sitecustomize":
     sys.path[:] = map(in_copy, sys.path)
     sys.meta_path.insert(0, CopyFinder())
+    note_opened_files()
     run_the_shadowed_file()

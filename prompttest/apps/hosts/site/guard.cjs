@@ -1,0 +1,39 @@
+// Tells the guard in leaks.py of each file outside the copy that has a changed file's name.
+// Every node that starts in the copy runs this file first. It sees what goes through `fs`.
+const fs = require("node:fs");
+const { syncBuiltinESMExports } = require("node:module");
+const { basename, join } = require("node:path");
+const { fileURLToPath } = require("node:url");
+
+const copy = process.env.PROMPTTEST_COPY;
+
+function note(names, file) {
+  try {
+    const path = file instanceof URL ? fileURLToPath(file) : String(file);
+    if (!names.has(basename(path))) return;
+    const real = fs.existsSync(path) ? fs.realpathSync(path) : path;
+    if (!real.startsWith(`${copy}/`)) fs.appendFileSync(join(copy, "../.opened"), `${real}\n`);
+  } catch {
+    // The call itself reports what is wrong with its argument.
+  }
+}
+
+if (copy) {
+  const names = new Set(JSON.parse(fs.readFileSync(join(copy, "../.names"), "utf8")));
+  const readers = [
+    [fs, ["readFile", "readFileSync", "open", "openSync"]],
+    [fs.promises, ["readFile", "open"]],
+  ];
+  for (const [owner, functions] of readers) {
+    for (const name of functions) {
+      owner[name] = new Proxy(owner[name], {
+        apply(read, self, values) {
+          const onlyWrites = name.startsWith("open") && /^[wa]/.test(values[1]);
+          if (!onlyWrites) note(names, values[0]);
+          return Reflect.apply(read, self, values);
+        },
+      });
+    }
+  }
+  syncBuiltinESMExports();
+}

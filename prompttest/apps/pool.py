@@ -1,0 +1,260 @@
+"""Gives each run of a function or a command a worker to itself, in a copy that no other run has written to.
+
+Most applications write nothing, so all workers start in one copy. A run's result stands only once that copy is
+seen to be untouched. From the first write on, each worker has a copy of its own, which is restored after each
+run, and the runs in doubt are done again there, with the same recorded answers.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass, replace
+
+from prompttest.apps.answers import UnusableAnswerError
+from prompttest.apps.loading import Installation, LoadedApplication, Resources
+from prompttest.apps.answers import Outcome, take_turns
+from prompttest.apps.workers import CodeHungError, Worker
+from prompttest.core.answer import Answer
+from prompttest.core.transcript import Transcript
+from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
+from prompttest.models.transport import cleaned
+from prompttest.suite.application import Application, ApplicationRequest
+from prompttest.suite.types import Case
+
+# These two are for one version of one application.
+MAX_OWN_COPIES = 8
+MAX_WORKERS_BYTES = 2_000_000_000
+# Of all applications together.
+MAX_IDLE_WORKERS = 32
+# Each time, at least one more of its calls is answered at once.
+MAX_HOLD_UPS = 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Seat:
+    """A place for one worker. It outlasts the worker, and its copy with it."""
+
+    loaded: LoadedApplication
+    has_own_copy: bool
+    worker: Worker | None = None
+
+    def end_worker(self) -> None:
+        if self.worker:
+            self.worker.end()
+            self.worker = None
+
+
+class Pool:
+    """The workers of one version of one application."""
+
+    def __init__(
+        self,
+        application: Application,
+        side: Side,
+        installation: Installation | None,
+        resources: Resources,
+        idle_workers: list[Seat],
+    ) -> None:
+        """With no installation, it runs in the working tree. All pools share `idle_workers`, oldest first."""
+        self._application, self.side, self._installation = application, side, installation
+        self._resources, self._idle_workers = resources, idle_workers
+        self._shared: LoadedApplication | None = None
+        self._has_own_copies = False
+        # Once set, it is not started again.
+        self._failure: Missing | None = None
+        self._seats: list[Seat] = []
+        self._free_seats: list[Seat] = []
+        self._is_adding_seat = False
+        self._seats_changed = asyncio.Event()
+
+    async def load(self) -> None:
+        """A failure is kept for the runs to report."""
+        try:
+            copy = self._installation.copy if self._installation else self._resources.copies.in_place
+            self._shared = LoadedApplication(self._application, self.side, copy, self._resources)
+            try:
+                await self._shared.load()
+            finally:
+                copy.require_own_files()
+        except CodeError as error:
+            self._give_up(error)
+        except MissingAnswerError as error:
+            self._failure = Missing(str(error), error.permanent)
+
+    async def run(self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool) -> Outcome:
+        """Raises MissingAnswerError."""
+        try:
+            for _ in range(MAX_HOLD_UPS):
+                outcome = await self._attempt(case, request, repeat_id, read_cache)
+                if outcome:
+                    return outcome
+        except CodeError as error:
+            raise MissingAnswerError(self._give_up(error)) from None
+        reason = "it keeps giving up on calls that wait for their turn; lower --concurrency"
+        raise MissingAnswerError(Missing(f"{self._application}: {reason}"))
+
+    def close(self) -> None:
+        for seat in self._seats:
+            seat.end_worker()
+            seat.loaded.end()
+        if self._shared:
+            self._shared.end()
+
+    async def _attempt(
+        self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool
+    ) -> Outcome | None:
+        """Gives None where we disturbed the run, so that it must be done again."""
+        seat = await self._take_seat()
+        copy = seat.loaded.copy
+        try:
+            if not await self._has_worker(seat):
+                return None
+            outcome = await self._converse(seat, case, request, repeat_id, read_cache)
+            if seat.has_own_copy and await copy.look_for_writes():
+                # The process may remember files that are about to go.
+                seat.end_worker()
+        except BaseException:
+            seat.end_worker()
+            if await self._was_disturbed(seat):
+                return None
+            raise
+        finally:
+            self._free(seat)
+        copy.require_own_files()
+        return None if await self._was_disturbed(seat) else outcome
+
+    async def _was_disturbed(self, seat: Seat) -> bool:
+        task = asyncio.current_task()
+        if seat.has_own_copy or not self._installation or (task and task.cancelling()):
+            return False
+        if await seat.loaded.copy.look_for_writes():
+            self._use_own_copies("it writes into its folder")
+        return seat.loaded.copy.is_touched
+
+    async def _converse(
+        self, seat: Seat, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool
+    ) -> Outcome | None:
+        assert seat.worker
+        worker, seconds = seat.worker, self._resources.settings.timeout_seconds
+        recording = worker.channel.record(
+            f"{case.id} {repeat_id}",
+            self.side,
+            read_cache=read_cache,
+            keeps_prompts=repeat_id in ("#0", "#1"),
+            replays_in_time=repeat_id == "#0",
+        )
+        failure: CodeError | None = None
+
+        async def get_reply(request: ApplicationRequest) -> Transcript:
+            nonlocal failure
+            try:
+                answer = await worker.answer(request.as_json(), recording, seconds, case.held_out)
+            except UnusableAnswerError as error:
+                raise MissingAnswerError(Missing(f"{worker.name} {error}", permanent=True)) from None
+            except CodeError as error:
+                if error.permanent:
+                    raise
+                failure, answer = error, Answer("", defect=str(error))
+            await recording.finish()
+            if recording.gave_up:
+                answer = replace(answer, defect=recording.gave_up)
+            return recording.take_reply(cleaned(answer, 0))
+
+        replies = await take_turns(request, case.script.later_turns, get_reply)
+        if recording.was_held_up and not recording.gave_up:
+            return None
+        trace = replace(recording.trace(), crashed=failure is not None)
+        return Outcome(replies, trace, hung=isinstance(failure, CodeHungError))
+
+    async def _has_worker(self, seat: Seat) -> bool:
+        """Gives the seat a worker, and a clean copy if it has its own. False means to take another seat."""
+        copy = seat.loaded.copy
+        if seat.worker and seat.worker.has_ended:
+            seat.end_worker()
+        if seat.worker:
+            return True
+        try:
+            if seat.has_own_copy:
+                assert self._installation
+                await copy.restore(await self._installation.original())
+            seat.worker = await seat.loaded.start_worker()
+        except CodeError:
+            if seat.has_own_copy or not self._installation:
+                raise
+            # It has been loaded before, and may hold a lock on one of its files.
+            self._use_own_copies("it cannot be loaded twice in one folder")
+            return False
+        return True
+
+    async def _take_seat(self) -> Seat:
+        """Adds seats one at a time, so an application that is slow to load gets few unless it needs them."""
+        while True:
+            if self._failure:
+                raise MissingAnswerError(self._failure)
+            if self._free_seats:
+                seat = self._free_seats.pop()
+                if seat in self._idle_workers:
+                    self._idle_workers.remove(seat)
+                return seat
+            if not self._is_adding_seat and len(self._seats) < self._max_seats():
+                self._is_adding_seat = True
+                try:
+                    await self._add_seat()
+                finally:
+                    self._is_adding_seat = False
+                    self._seats_changed.set()
+            else:
+                self._seats_changed.clear()
+                await self._seats_changed.wait()
+
+    async def _add_seat(self) -> None:
+        assert self._shared
+        seat = Seat(self._shared, has_own_copy=False)
+        if self._has_own_copies:
+            assert self._installation
+            copy = await self._resources.copies.clone(await self._installation.original(), self.side)
+            seat = Seat(LoadedApplication(self._application, self.side, copy, self._resources), True)
+            await copy.take_snapshot()
+            await seat.loaded.load()
+            await copy.keep_changes()
+        self._seats.append(seat)
+        try:
+            await self._has_worker(seat)
+        finally:
+            self._free(seat)
+
+    def _max_seats(self) -> int:
+        assert self._shared
+        limit = self._resources.settings.concurrency
+        if self._has_own_copies:
+            limit = min(limit, MAX_OWN_COPIES)
+        if self._shared.worker_bytes:
+            limit = min(limit, max(1, MAX_WORKERS_BYTES // self._shared.worker_bytes))
+        return limit
+
+    def _free(self, seat: Seat) -> None:
+        if self._has_own_copies and not seat.has_own_copy:
+            seat.end_worker()
+            self._seats.remove(seat)
+        else:
+            self._free_seats.append(seat)
+            self._idle_workers.append(seat)
+            if len(self._idle_workers) > MAX_IDLE_WORKERS:
+                self._idle_workers.pop(0).end_worker()
+        self._seats_changed.set()
+
+    def _use_own_copies(self, reason: str) -> None:
+        if self._has_own_copies:
+            return
+        log.debug("%s (%s): %s, so each worker gets a copy of its own", self._application, self.side, reason)
+        self._has_own_copies = True
+        assert self._shared
+        self._shared.end()
+        while self._free_seats:
+            self._free(self._free_seats.pop())
+
+    def _give_up(self, error: CodeError) -> Missing:
+        self._failure = self._failure or Missing(str(error), permanent=True)
+        self._seats_changed.set()
+        return self._failure
