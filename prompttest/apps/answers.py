@@ -7,10 +7,10 @@ from typing import Any
 from prompttest.core.answer import Answer
 from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.messages import Message, json_object
-from prompttest.core.transcript import Transcript
-from prompttest.suite.application import ApplicationRequest
 from prompttest.core.nodes import show
+from prompttest.core.transcript import Transcript
 from prompttest.models.providers.dialect import read_call
+from prompttest.suite.application import ApplicationRequest
 
 
 class UnusableAnswerError(Exception):

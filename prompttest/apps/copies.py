@@ -16,7 +16,7 @@ from prompttest.apps.processes import Processes
 from prompttest.core.errors import InputError, ServiceError
 from prompttest.models.calls import CodeError, Side
 from prompttest.repo.git import Repository
-from prompttest.repo.trees import CommitTree, DiskTree, Tree, WorkingTree
+from prompttest.repo.trees import CommitTree, Tree, WorkingTree
 
 T = TypeVar("T")
 _ENV_FILE = re.compile(r"\.env(\..+)?|.+\.env")
@@ -46,7 +46,9 @@ class Copy:
             environment = self.root / parent / ".venv"
             if (environment / "pyvenv.cfg").exists():
                 self.env["VIRTUAL_ENV"] = str(environment)
-                self.env["PATH"] = os.pathsep.join([str(environment / "bin"), self.env.get("PATH", os.defpath)])
+                self.env["PATH"] = os.pathsep.join(
+                    [str(environment / "bin"), self.env.get("PATH", os.defpath)]
+                )
                 return
 
     def redirect(self, line: str) -> str:
@@ -134,7 +136,11 @@ class Copies:
         return Copy(self.checkout, self._env, None, None)
 
     async def make(
-        self, side: Side, watches: Callable[[str], bool], has_setup: bool = False, in_place_of: Copy | None = None
+        self,
+        side: Side,
+        watches: Callable[[str], bool],
+        has_setup: bool = False,
+        in_place_of: Copy | None = None,
     ) -> Copy:
         """Copies the watched files and the `.env` files. Links in the dependencies, unless `has_setup`."""
         root = in_place_of.root if in_place_of else self._new_root()
@@ -145,9 +151,12 @@ class Copies:
             _write_tree(self._trees[side], self._repository, self._on_disk, root, watches, self._shared)
             redirection = Redirection(self.checkout, self._paths, self._changed, has_setup)
             for path in self._shared:
-                if _is_env_file(path) or not has_setup:
-                    (root / path).parent.mkdir(parents=True, exist_ok=True)
-                    _copy_entry(self.checkout, root, path, follow_links=True)
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                if (self.checkout / path).is_file():
+                    # Not a link, through which `setup` could overwrite the user's keys.
+                    shutil.copy(self.checkout / path, root / path)
+                elif not has_setup:
+                    _link_dependencies(self.checkout, root, path)
             for path in {*self._shared, *self._trees[side].paths}:
                 if _is_env_file(path) and (root / path).is_file():
                     _rewrite(root / path, lambda text: redirection.in_setting(text, root))
@@ -218,13 +227,11 @@ class Copies:
         """The checkout's `.env` files and installed dependencies, unless they are committed."""
         found = []
         for path, entry in _walk(self.checkout):
-            if _is_env_file(path) if entry.is_file() else entry.is_dir() and _is_dependency(entry.path):
+            if (entry.is_file() and _is_env_file(path)) or (entry.is_dir() and _is_dependency(entry.path)):
                 found.append(path)
         on_disk = self._on_disk
         tracked = set(on_disk.paths) - on_disk.untracked
-        return tuple(
-            path for path in found if tracked.isdisjoint([path, *on_disk.starting_with(f"{path}/")])
-        )
+        return tuple(path for path in found if tracked.isdisjoint([path, *on_disk.starting_with(f"{path}/")]))
 
 
 async def _off_loop(work: Callable[[], T]) -> T:
@@ -248,29 +255,40 @@ def _write_tree(
     paths = [path for path in tree.content_ids if watches(path) and not _lies_in(path, shared)]
     for folder in {path.rpartition("/")[0] for path in paths}:
         (root / folder).mkdir(parents=True, exist_ok=True)
-    from_git, links = [], []
+    # What a sparse checkout lacks is in its last commit.
+    commit = tree if isinstance(tree, CommitTree) else CommitTree(repository, "HEAD")
+    from_git = []
     for path in paths:
-        kind = DiskTree.kind(on_disk, path) if tree is on_disk else tree.kind(path)
         is_same = tree.content_ids[path] == on_disk.content_ids.get(path)
+        is_on_disk = is_same and os.path.lexists(f"{checkout}/{path}")
+        source = tree if is_on_disk else commit
+        kind = source.kind(path)
         if kind == "submodule":
             _write_submodule(tree, checkout, root, path, watches)
         elif kind == "link":
-            links.append(path)
-        elif kind and is_same and os.path.lexists(f"{checkout}/{path}"):
+            _write_link(os.fsdecode(source.read(path)), checkout, root, path)
+        elif kind and is_on_disk:
             shutil.copy(f"{checkout}/{path}", f"{root}/{path}")
         elif kind:
             from_git.append(path)
     if from_git:
-        assert isinstance(tree, CommitTree)
-        tree.write_files(from_git, root)
-    for path in links:
-        # A link leads where it does in the checkout, but to the copy's file if that is in the repository.
-        folder = (checkout / path).parent
-        target = Path(os.path.normpath(folder / os.fsdecode(tree.read(path))))
-        (root / path).symlink_to(os.path.relpath(target, folder) if target.is_relative_to(checkout) else target)
+        commit.write_files(from_git, root)
+    if commit is not tree:
+        commit.close()
 
 
-def _write_submodule(tree: Tree, checkout: Path, root: Path, path: str, watches: Callable[[str], bool]) -> None:
+def _write_link(written: str, checkout: Path, root: Path, path: str) -> None:
+    """It leads where it does in the checkout, but to the copy's file if that is in the repository."""
+    folder = (checkout / path).parent
+    target = Path(os.path.normpath(folder / written))
+    if target.is_relative_to(checkout):
+        target = Path(os.path.relpath(target, folder))
+    (root / path).symlink_to(target)
+
+
+def _write_submodule(
+    tree: Tree, checkout: Path, root: Path, path: str, watches: Callable[[str], bool]
+) -> None:
     (root / path).mkdir(exist_ok=True)
     if not (checkout / path / ".git").exists():
         return
@@ -307,7 +325,11 @@ def _walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
             continue
         for entry in entries:
             yield prefix + entry.name, entry
-            if entry.is_dir(follow_symlinks=False) and entry.name != ".git" and not _is_dependency(entry.path):
+            if (
+                entry.is_dir(follow_symlinks=False)
+                and entry.name != ".git"
+                and not _is_dependency(entry.path)
+            ):
                 folders.append(f"{prefix}{entry.name}/")
 
 
@@ -324,23 +346,28 @@ def _scan(root: Path) -> Snapshot:
     return found
 
 
-def _copy_entry(source: Path, root: Path, path: str, follow_links: bool = False) -> None:
+def _copy_entry(source: Path, root: Path, path: str) -> None:
     """Copies a file, a link or an empty folder, or links to a folder of dependencies."""
     old, new = f"{source}/{path}", f"{root}/{path}"
-    mode = os.stat(old, follow_symlinks=follow_links).st_mode  # noqa: PTH116
+    mode = os.lstat(old).st_mode
     if stat.S_ISLNK(mode):
         Path(new).symlink_to(Path(old).readlink())
     elif stat.S_ISREG(mode):
         # Into the same file if it exists, since a loaded application may hold its log open.
         shutil.copy2(old, new)
         if _is_env_file(path):
-            _rewrite(Path(new), lambda text: text.replace(f"{source}", f"{root}") if not follow_links else text)
-    elif old.endswith("/node_modules"):
-        _link_packages(Path(old), Path(new), source, root)
+            _rewrite(Path(new), lambda text: text.replace(f"{source}", f"{root}"))
     elif _is_dependency(old):
-        Path(new).symlink_to(old)
+        _link_dependencies(source, root, path)
     elif stat.S_ISDIR(mode):
         Path(new).mkdir()
+
+
+def _link_dependencies(source: Path, root: Path, path: str) -> None:
+    if (source / path).name == "node_modules":
+        _link_packages(source / path, root / path, source, root)
+    else:
+        (root / path).symlink_to(source / path)
 
 
 def _link_packages(packages: Path, destination: Path, source: Path, root: Path) -> None:

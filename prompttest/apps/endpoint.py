@@ -102,7 +102,7 @@ class _Post:
     body: bytes
     address: str
     server: str
-    capacity: Capacity = Capacity(may_queue=True)  # noqa: RUF009
+    capacity = Capacity(may_queue=True)
 
     def uses_prompt_cache(self, request: Request) -> bool:
         return False
@@ -121,7 +121,9 @@ class _Post:
             return cleaned(Answer("", defect=reason), clock.monotonic() - started), {}
         if reply.status in _RETRIED:
             wait = retry_after(reply.headers, clock.time())
-            raise Fault(_RETRIED[reply.status], _said(reply), wait and min(wait, MAX_WAIT_SECONDS), reply.status)
+            raise Fault(
+                _RETRIED[reply.status], _said(reply), wait and min(wait, MAX_WAIT_SECONDS), reply.status
+            )
         try:
             answer = _read(reply, deployment.application.params.get("answer"))
         except _EndpointError as error:
@@ -181,7 +183,9 @@ def _read_events(events: list[str], path: str | None) -> Answer:
     if path is not None:
         return answers.read_stream(_pick(value, path) for value in values)
     # In a stream of plain text, a piece may happen to be JSON.
-    if not all(isinstance(value, dict) or event.startswith('"') for value, event in zip(values, events, strict=True)):
+    if not all(
+        isinstance(value, dict) or event.startswith('"') for value, event in zip(values, events, strict=True)
+    ):
         return Answer("".join(events))
     pieces = [value for value in values if isinstance(value, str) or answers.is_reply(value)]
     if values and not pieces:

@@ -1,4 +1,4 @@
-"""Keeps a copy from the checkout's files: full paths in its settings lead to it, and a guard sees the rest."""
+"""Keeps a copy from the checkout's files: full paths in settings lead to it, and a guard sees the rest."""
 
 import json
 import os
@@ -111,11 +111,13 @@ def _expanded(written: str) -> Path:
 class Guard:
     """Sees a copy use a changed file in another version's form.
 
-    The scripts in hosts/site/ read the changed files' names from `names`, beside the copy. They list each file
-    of such a name that is opened outside the copy in `opened`.
+    The scripts in hosts/site/ read the changed files' names from `.names`, beside the copy. They list each
+    file of such a name that is opened outside the copy in `.opened`.
     """
 
-    def __init__(self, root: Path, checkout: Path, tree: Tree, changed: Set[str], differing: Set[str]) -> None:
+    def __init__(
+        self, root: Path, checkout: Path, tree: Tree, changed: Set[str], differing: Set[str]
+    ) -> None:
         """`differing` are the changed files of which the checkout has another form than `tree`."""
         self._checkout, self._tree, self._changed, self._differing = checkout, tree, changed, differing
         self._opened = root.parent / ".opened"

@@ -103,7 +103,9 @@ class Installation:
             status = await within(SETUP_SECONDS, process.wait(), recording)
             await recording.finish()
         except TimeoutError:
-            raise CodeError(f"setup did not end within {SETUP_SECONDS // 60} minutes{process.end()}") from None
+            raise CodeError(
+                f"setup did not end within {SETUP_SECONDS // 60} minutes{process.end()}"
+            ) from None
         finally:
             tail = process.end()
             channel.close()
@@ -148,14 +150,18 @@ class LoadedApplication:
         if application.provider == "command":
             channel, variables = await self._resources.open_channel(application, self.copy)
             processes = self._resources.processes
-            return CommandWorker(application.name, self.copy, application.folder, variables, channel, processes)
+            return CommandWorker(
+                application.name, self.copy, application.folder, variables, channel, processes
+            )
         if first is None or first.has_ended:
             return await self._load_function()
         if not first.host.can_fork:
             self._first = None
             return first
         channel, _ = await self._resources.open_channel(application, self.copy)
-        return FunctionWorker(application.name, await first.host.fork(first.channel.port, channel.port), channel)
+        return FunctionWorker(
+            application.name, await first.host.fork(first.channel.port, channel.port), channel
+        )
 
     def end(self) -> None:
         if self._first:
@@ -166,13 +172,17 @@ class LoadedApplication:
         name, resources = self._application.name, self._resources
         channel, variables = await resources.open_channel(self._application, self.copy)
         recording = channel.record("loading", self._side)
-        worker = FunctionWorker(name, await Host.start(name, self.copy, variables, resources.processes), channel)
+        worker = FunctionWorker(
+            name, await Host.start(name, self.copy, variables, resources.processes), channel
+        )
         seconds = max(LOADING_SECONDS, resources.settings.timeout_seconds)
         try:
             try:
                 await within(seconds, worker.host.load(self.copy), recording)
             except TimeoutError:
-                raise CodeError(f"{name} did not load within {seconds:g} seconds{worker.host.end()}") from None
+                raise CodeError(
+                    f"{name} did not load within {seconds:g} seconds{worker.host.end()}"
+                ) from None
             finally:
                 await recording.finish()
         except BaseException:

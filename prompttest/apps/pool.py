@@ -1,17 +1,16 @@
 """Gives each run of a function or a command a worker to itself, in a copy that no other run has written to.
 
-Most applications write nothing, so all workers start in one copy. A run's result stands only once that copy is
-seen to be untouched. From the first write on, each worker has a copy of its own, which is restored after each
-run, and the runs in doubt are done again there, with the same recorded answers.
+Most applications write nothing, so all workers start in one copy. A run's result stands only once that copy
+is seen to be untouched. From the first write on, each worker has a copy of its own, which is restored after
+each run, and the runs in doubt are done again there, with the same recorded answers.
 """
 
 import asyncio
 import logging
 from dataclasses import dataclass, replace
 
-from prompttest.apps.answers import UnusableAnswerError
+from prompttest.apps.answers import Outcome, UnusableAnswerError, take_turns
 from prompttest.apps.loading import Installation, LoadedApplication, Resources
-from prompttest.apps.answers import Outcome, take_turns
 from prompttest.apps.workers import CodeHungError, Worker
 from prompttest.core.answer import Answer
 from prompttest.core.transcript import Transcript
@@ -114,7 +113,7 @@ class Pool:
             if seat.has_own_copy and await copy.look_for_writes():
                 # The process may remember files that are about to go.
                 seat.end_worker()
-        except BaseException:
+        except (CodeError, MissingAnswerError):
             seat.end_worker()
             if await self._was_disturbed(seat):
                 return None
@@ -125,8 +124,7 @@ class Pool:
         return None if await self._was_disturbed(seat) else outcome
 
     async def _was_disturbed(self, seat: Seat) -> bool:
-        task = asyncio.current_task()
-        if seat.has_own_copy or not self._installation or (task and task.cancelling()):
+        if seat.has_own_copy or not self._installation:
             return False
         if await seat.loaded.copy.look_for_writes():
             self._use_own_copies("it writes into its folder")

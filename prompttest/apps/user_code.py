@@ -87,7 +87,9 @@ class UserCode:
                 await self._load("candidate")
                 await self._load(side)
             if version.hangs >= MAX_HANGS and not version.has_ended_in_time:
-                raise MissingAnswerError(Missing(f"no run has ended in time: {version.last_hang}", permanent=True))
+                raise MissingAnswerError(
+                    Missing(f"no run has ended in time: {version.last_hang}", permanent=True)
+                )
             outcome = await version.runner.run(case, request, repeat_id, read_cache)
         *earlier, last = outcome.replies
         if outcome.hung:

@@ -6,7 +6,7 @@ A function runs in a script from hosts/, which gets lines of JSON over a socket 
 - `call` has the arguments. The reply has `seconds`, and `value` or a stream's `pieces`.
 - `fork` comes with a new socket and output. The fork replies there, with its `pid`.
 
-A reply may instead be `raised` or `unusable`, with the cause. Each has the `new_variables` of the environment.
+A reply may instead be `raised` or `unusable`, with the cause. Each has the environment's `new_variables`.
 """
 
 import asyncio
@@ -65,7 +65,9 @@ class Host:
         self.can_fork, self.size_bytes = False, 0
 
     @classmethod
-    async def start(cls, function: str, copy: Copy, variables: Mapping[str, str], processes: Processes) -> "Host":
+    async def start(
+        cls, function: str, copy: Copy, variables: Mapping[str, str], processes: Processes
+    ) -> "Host":
         if function.rpartition(":")[0].endswith(".py"):
             command = [find_python(function, copy), "-u", str(_HOSTS / "python_host.py")]
         else:
@@ -135,7 +137,9 @@ class Host:
         try:
             line = await self._reader.readuntil()
         except asyncio.LimitOverrunError:
-            raise CodeError(f"{self._function} returned over {limits.REPLY_BYTES:,} bytes{self.end()}") from None
+            raise CodeError(
+                f"{self._function} returned over {limits.REPLY_BYTES:,} bytes{self.end()}"
+            ) from None
         except (asyncio.IncompleteReadError, OSError):
             what = "flooded its output" if self.process.output.has_flooded else "ended its process"
             raise CodeError(f"{self._function} {what}{self.end()}") from None
@@ -261,4 +265,6 @@ def _folders_above(function: str, root: Path) -> list[Path]:
 
 def _nearest_with(folders: list[Path], names: tuple[str, ...]) -> Path:
     """Gives the first folder with a file of one of the names, or else the last."""
-    return next((folder for folder in folders if any((folder / name).exists() for name in names)), folders[-1])
+    return next(
+        (folder for folder in folders if any((folder / name).exists() for name in names)), folders[-1]
+    )

@@ -1,7 +1,13 @@
 """Helpers for the tests of applications."""
 
-from tests.support.project import SUITE, cases, suite_text
+import shutil
 
+import pytest
+
+from tests.support.project import SUITE, cases, suite_text
+from tests.support.providers import answers
+
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 BARE = {"runs": 1, "follow_up": 0}
 PYTHON = {"provider": "python", "name": "app.py:answer"}
 JAVASCRIPT = {"provider": "javascript", "name": "app.mjs:answer"}
@@ -34,3 +40,16 @@ def edit(project, path, old, new):
     text = (project.root / path).read_text()
     assert old in text
     project.write({path: text.replace(old, new)})
+
+
+def command(line):
+    return {"model": {"provider": "command", "name": line}}
+
+
+def texts(ran):
+    """The first answer of the baseline, and of the candidate."""
+    return [answers(ran, side)[0]["text"] for side in ("baseline", "candidate")]
+
+
+def reasons(ran, side="candidate"):
+    return [reason for answer in answers(ran, side) for reason in answer["failures"].values()]

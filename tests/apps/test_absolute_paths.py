@@ -1,12 +1,13 @@
-"""A copy of a commit reads its own files, even where a setting names the checkout's by their full path."""
+"""A copy uses its own files, even where a full path or an install leads to the checkout's."""
 
+import shutil
+import subprocess
 import sys
 
 import pytest
 
-from prompttest.apps.code_files import CodeFiles
-from tests.apps.applications import JAVASCRIPT, PYTHON, commit_app
-from tests.apps.test_applications import needs_node, texts
+from prompttest.apps.leaks import Redirection
+from tests.apps.applications import JAVASCRIPT, PYTHON, command, commit_app, edit, needs_node, texts
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 COMMAND = {"provider": "command", "name": f"{sys.executable} -c 'import app; print(app.answer(0))'"}
@@ -27,10 +28,10 @@ export const answer = () => read(`${env.PROMPTS}/p.md`) + read(`${env.DATA}/inde
 KINDS = [PYTHON, COMMAND, pytest.param(JAVASCRIPT, marks=needs_node)]
 
 
-def commit_shop(project, kind, apps=APPS, depends_on=("prompts/",)):
+def commit_shop(project, kind, apps=APPS):
     files = {**apps, "prompts/p.md": "ok", "data/.keep": "", "data/index": "!", ".env": ""}
     files[".gitignore"] = ".env\nindex\n"
-    commit_app(project, files, model=kind, depends_on=list(depends_on))
+    commit_app(project, files, model=kind)
     project.env |= {"PROMPTS": f"{project.root}/prompts", "DATA": f"{project.root}/data"}
 
 
@@ -74,7 +75,7 @@ def hard_coded(project):
     }
 
 
-@pytest.mark.parametrize("kind", [PYTHON, pytest.param(JAVASCRIPT, marks=needs_node)])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_baseline_that_opens_the_edited_file_cannot_run(project, kind):
     apps = hard_coded(project)
     commit_shop(project, kind, apps)
@@ -88,8 +89,8 @@ def test_a_baseline_that_opens_the_edited_file_cannot_run(project, kind):
 
 
 def test_a_candidate_in_a_copy_may_open_the_checkout_only_where_that_is_its_own_version(project):
-    commit_shop(project, PYTHON, hard_coded(project), depends_on=["app.py"])
-    assert "depends_on: [prompts/p.md]" in project.run("--all", "--head", "HEAD").findings[0]
+    commit_shop(project, PYTHON, hard_coded(project))
+    assert project.run("--all", "--head", "HEAD").verdict == "pass"
 
     project.git("switch", "-qc", "change")
     project.commit({"prompts/p.md": "wrong"})
@@ -115,7 +116,7 @@ def test_a_candidate_in_a_copy_may_open_the_checkout_only_where_that_is_its_own_
         ("<shop>/data/*.db", None),
         ("<shop>/prompts/index", None),
         ("<shop>/.venv/bin/python", None),
-        ("<shop>/node_modules", None),
+        ("<shop>/node_modules/.bin", "<copy>/node_modules/.bin"),
         ("<shop>-old/prompts", None),
         ("<shop>/../elsewhere", None),
         ("backup<shop>/prompts", None),
@@ -125,7 +126,7 @@ def test_a_candidate_in_a_copy_may_open_the_checkout_only_where_that_is_its_own_
 def test_which_paths_lead_to_the_copy(tmp_path, monkeypatch, written, expected):
     shop, copy, link = (tmp_path.resolve() / name for name in ("Sam's shop", "copy", "link"))
     own = ["prompts/p.md", "src/a.py", "data/.keep"]
-    ignored = ["prompts/index", "data/a.db", "src/__pycache__/a.pyc", ".venv/bin/python", "node_modules/a"]
+    ignored = ["prompts/index", "data/a.db", "src/__pycache__/a.pyc", ".venv/bin/python", ".venv/pyvenv.cfg"]
     for file in [copy / path for path in own] + [shop / path for path in own + ignored]:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
@@ -135,8 +136,8 @@ def test_which_paths_lead_to_the_copy(tmp_path, monkeypatch, written, expected):
     def filled(text):
         return text.replace("<shop>", str(shop)).replace("<copy>", str(copy)).replace("<link>", str(link))
 
-    files = CodeFiles(copy, shop, frozenset(own), differing=frozenset(["prompts/p.md"]))
-    assert files.redirect(filled(written)) == filled(expected or written)
+    files = Redirection(shop, sorted(own), {"prompts/p.md"}, has_setup=False)
+    assert files.in_setting(filled(written), copy) == filled(expected or written)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -151,22 +152,74 @@ def test_a_path_ends_at_a_space_unless_it_exists_with_it(tmp_path):
     for root in (checkout, copy):
         (root / "my texts").mkdir(parents=True)
         (root / "my texts/p.md").write_text("")
-    files = CodeFiles(copy, checkout, frozenset({"my texts/p.md"}), frozenset({"my texts/p.md"}))
+    files = Redirection(checkout, ["my texts/p.md"], {"my texts/p.md"}, has_setup=False)
     line = "app --root {0} answer --texts {0}/my texts now"
-    assert files.redirect(line.format(checkout)) == line.format(copy)
+    assert files.in_setting(line.format(checkout), copy) == line.format(copy)
 
 
-def test_a_baseline_that_carries_on_without_its_data_hides_no_regression(project):
-    source = """import os
-def answer(request):
-    if request["messages"][-1]["content"] == "greeting":
-        return "ok"
-    return open("p.md").read() + open("index").read() if os.path.exists("index") else "Not found."
+FINDER = """import sys, importlib.util
+class Finder:
+    def find_spec(self, name, path=None, target=None):
+        if name == "shop": return importlib.util.spec_from_file_location(name, {!r} + "/shop/__init__.py")
+sys.meta_path.append(Finder())
 """
-    files = {"app.py": source, "p.md": "ok", "index": "!", ".gitignore": "index\n"}
-    commit_app(project, files, ids=["greeting", "question"], depends_on=["p.md"])
-    project.write({"p.md": "ok, too"})
-    assert project.run().verdict == "pass"
-    project.write({"p.md": "wrong"})
+
+
+@pytest.mark.parametrize(("style", "as_command"), [("path", False), ("finder", False), ("path", True)])
+def test_with_an_editable_install_the_baseline_runs_the_base_commits_code(project, style, as_command):
+    source = "from shop.words import WORD\ndef answer(request): return WORD\nprint(WORD)\n"
+    files = {
+        "app.py": source,
+        "lib/pyproject.toml": "",
+        "lib/shop/__init__.py": "",
+        "lib/shop/words.py": "WORD = 'ok'",
+    }
+    commit_app(project, files, **(command(".venv/bin/python app.py") if as_command else {}))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    (packages,) = project.root.glob(".venv/lib/*/site-packages")
+    (packages / "finder.py").write_text(FINDER.format(str(project.root / "lib")))
+    (packages / "shop.pth").write_text("import finder" if style == "finder" else str(project.root / "lib"))
+    edit(project, "lib/shop/words.py", "ok", "wrong")
+    assert texts(project.run()) == ["ok", "wrong"]
+
+
+def test_a_workspace_link_leads_to_the_baselines_own_package(project):
+    files = {
+        "app.mjs": "import word from '@shop/words'; console.log(1); export const answer = () => word;",
+        "words/package.json": '{"name": "@shop/words"}',
+        "words/index.js": "module.exports = 'ok';",
+    }
+    commit_app(project, files, model=JAVASCRIPT)
+    (project.root / "node_modules/@shop").mkdir(parents=True)
+    (project.root / "node_modules/@shop/words").symlink_to("../../words")
+    project.write({"words/index.js": "module.exports = 'wrong';"})
+    assert texts(project.run()) == ["ok", "wrong"]
+
+
+@pytest.mark.parametrize(("installed", "verdict"), [("wrong", "needs_acceptance"), ("ok", "undecided")])
+def test_a_version_that_imports_the_others_plain_install_cannot_run(project, installed, verdict):
+    files = {
+        "app.py": "from shop import WORD\ndef answer(request): return WORD",
+        "service/pyproject.toml": "",
+        "service/src/shop/__init__.py": "WORD = 'ok'",
+    }
+    commit_app(project, files)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    (packages,) = project.root.glob(".venv/lib/*/site-packages")
+    project.write({"service/src/shop/__init__.py": f"WORD = '{installed}'"})
+    shutil.copytree(project.root / "service/src/shop", packages / "shop")
+    project.write({"service/src/shop/__init__.py": "WORD = 'wrong'"})
     ran = project.run()
-    assert ran.code == 1 and "only the candidate read index, which git ignores" in ran.findings[0]
+    assert (ran.verdict, "installed copy of service/src/shop/__init__.py" in ran.output) == (verdict, True)
+
+    project.write({"service/src/shop/__init__.py": "WORD = 'ok'", "app.py": files["app.py"] + "\n"})
+    assert "installed copy" not in project.run().output
+
+
+def test_with_setup_a_full_path_to_ignored_data_leads_to_the_copy(project):
+    source = "import os\ndef answer(request): return open(os.environ['INDEX']).read()"
+    files = {"app.py": source, "word": "ok", ".gitignore": "index", "index": "mine"}
+    commit_app(project, files, setup='cp word "$INDEX"')
+    project.env["INDEX"] = str(project.root / "index")
+    project.write({"word": "wrong"})
+    assert (texts(project.run()), (project.root / "index").read_text()) == (["ok", "wrong"], "mine")

@@ -1,143 +1,223 @@
-"""Commands, JavaScript and endpoints; the environment that they run in; and what is watched."""
+"""One set of rules for all four kinds of application, and what is particular to an endpoint."""
 
 import json
-import shutil
-import socket
-import subprocess
 import sys
+import threading
+from collections import Counter
 
 import pytest
 
-from prompttest.repo.files import Files
-from prompttest.repo.trees import DiskTree
-from prompttest.suite.imports import imported_files
-from tests.apps.applications import BARE, JAVASCRIPT, commit_app, edit, python_app
+from tests.apps.applications import JAVASCRIPT, PYTHON, commit_app, edit, needs_node, python_app, reasons
 from tests.support.project import SUITE, cases
-from tests.support.providers import PATIENCE_SECONDS, Recorder, answers
+from tests.support.providers import Recorder, answers, cache_entries, numbered, runs_kept
+from tests.support.server import Reply
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
-needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+ENDPOINT = {"provider": "endpoint", "name": "help-desk"}
+KINDS = {
+    "python": PYTHON,
+    "javascript": JAVASCRIPT,
+    "command": {"provider": "command", "name": f"{sys.executable} app.py"},
+    "endpoint": ENDPOINT,
+}
+# Each asks its model, and then does as the model says.
+APPS = {
+    "app.py": python_app(
+        "print('asked about', q, file=sys.stderr)",
+        "said = ask(' '.join(each['content'] for each in request['messages']), open('rules').read())",
+        "if said == 'crash': raise ValueError('no index for ' + KEY)",
+        "if said == 'hang': time.sleep(600)",
+        "return '' if said == 'nothing' else said",
+        top="import sys, time",
+    )
+    + "if __name__ == '__main__': print(answer(json.loads(input())))",
+    "app.mjs": """import { readFileSync } from "node:fs";
+const { OPENAI_BASE_URL: url, OPENAI_API_KEY: key } = process.env;
+export async function answer(request) {
+  console.log("asked about", request.messages.at(-1).content);
+  const question = request.messages.map((each) => each.content).join(" ");
+  const system = { role: "system", content: readFileSync("rules", "utf8") };
+  const messages = [system, { role: "user", content: question }];
+  const body = JSON.stringify({ model: "gpt-6-luna", messages });
+  const headers = { authorization: `Bearer ${key}` };
+  const reply = await fetch(`${url}/chat/completions`, { method: "POST", headers, body });
+  const said = (await reply.json()).choices[0].message.content;
+  if (said === "crash") throw new Error(`no index for ${key}`);
+  while (said === "hang");
+  return said === "nothing" ? "" : said;
+}""",
+}
 
 
-def command(line):
-    return {"model": {"provider": "command", "name": line}, "depends_on": [".gitignore"]}
+@pytest.fixture
+def server(project):
+    with Recorder() as server:
+        server.script = lambda received: {"text": "ok"}
+        for side in ("baseline", "candidate"):
+            project.env[f"HELP_DESK_{side.upper()}_URL"] = f"{server.url}/{side}"
+        yield server
 
 
-def texts(ran):
-    return [answers(ran, side)[0]["text"] for side in ("baseline", "candidate")]
+@pytest.fixture(params=["python", pytest.param("javascript", marks=needs_node), "command", "endpoint"])
+def change(request, project, model, server):
+    """Changes the rules from "baseline" to "candidate". `script(rules, question)` stands for the model.
+
+    Gives a count of the questions that each version asked.
+    """
+    asked, is_over = Counter(), threading.Event()
+
+    def change(script, **keys):
+        def counted(rules, question):
+            asked[rules] += 1
+            return script(rules, question)
+
+        def serve(received):
+            said = counted(received.path[1:], " ".join(each["content"] for each in received.body["messages"]))
+            if said == "crash":
+                return Reply(500, {"detail": f"no index for {project.env['OPENAI_API_KEY']}"})
+            if said == "hang":
+                is_over.wait()
+            return {"text": "" if said == "nothing" else said}
+
+        model.script, server.script = lambda call: counted(call.system, call.input), serve
+        commit_app(
+            project, {**APPS, "rules": "baseline"}, model=KINDS[request.param], depends_on=["rules"], **keys
+        )
+        project.write({"rules": "candidate"})
+        return asked
+
+    yield change
+    is_over.set()
 
 
-def test_a_command_is_recorded_and_does_not_get_the_actions_inputs(project, model):
-    project.env["INPUT_TOKEN"] = "ghs_0123456789"
-    source = python_app("return {'text': ask(q) + os.environ.get('INPUT_TOKEN', ''), 'sources': []}")
-    source += "print(json.dumps(answer(json.loads(input()))))"
-    commit_app(project, {"app.py": source}, **command(f"{sys.executable} app.py"))
-    edit(project, "app.py", "Help.", "Assist.")
+def test_a_failure_is_the_sample_and_is_compared_like_any_check(project, change):
+    ids = ["crash", "hang", "nothing", "ok"]
+    asked = change(lambda rules, question: question if rules == "candidate" else "ok", ids=ids)
+    ran = project.run("--timeout-seconds", 2, "--no-blame")
+    assert ran.outcomes == {**dict.fromkeys(ids, "regressed"), "ok": "unchanged_pass"}
+    assert (ran.code, asked) == (1, {"baseline": 4, "candidate": 4})
+    crash, hang, nothing = (
+        ran.cases[id]["candidate"]["answers"][0]["failures"]["contains: ok"] for id in ids[:3]
+    )
+    assert ("no index for [key]" in crash, "within 2 seconds" in hang, nothing) == (
+        True,
+        True,
+        "the answer is empty",
+    )
+
+
+def test_crashes_on_both_versions_may_be_an_outage(project, change):
+    change(lambda rules, question: question, ids=["crash", "ok"])
+    assert project.run().verdict == "undecided"
+
+
+def test_an_application_that_always_hangs_is_not_called_for_every_case(project, change):
+    asked = change(lambda rules, question: "hang", cases=numbered(50))
+    project.commit({})
+    ran = project.run("--all", "--timeout-seconds", 0.3, "--concurrency", 5)
+    assert (ran.code, "no run has ended in time" in ran.output, asked["candidate"] < 10) == (3, True, True)
+
+
+def test_each_turn_gets_what_the_user_saw_and_a_failure_ends_the_run(project, change):
+    talks = [{"id": id, "conversation": [{"user": id}, {"user": "more"}]} for id in ("ok", "crash")]
+    asked = change(lambda rules, question: question if rules == "candidate" else "ok", cases=talks)
+    ran = project.run("--no-blame")
+    assert (ran.cases["ok"]["candidate"]["answers"][0]["text"], asked["candidate"]) == ("ok ok more", 3)
+
+
+def test_a_held_out_run_prints_nothing(project, change):
+    change(
+        lambda rules, question: "ok" if question == "open" else "crash",
+        cases=[*cases("open"), {"id": "h", "input": "SECRET", "held_out": True}],
+    )
+    ran = project.run("--concurrency", 1)
+    assert "SECRET" not in ran.output + json.dumps(ran.result)
+    assert "asked about open" in ran.output or "endpoint" in ran.suite["candidate"]["model"]
+
+
+@pytest.fixture
+def deployments(project, server):
+    commit_app(project, {"app.py": "old"}, model=ENDPOINT, depends_on=["app.py"])
+    project.write({"app.py": "new"})
+    return server
+
+
+def test_each_version_is_asked_at_its_own_address_and_never_cached(project, deployments):
+    project.env["HELP_DESK_API_KEY"] = "desk-0123456789"
+    plain = Reply(201, b"wrong", {"Content-Type": "text/plain"})
+    deployments.script = lambda received: {"text": "ok"} if received.path == "/baseline" else plain
     ran = project.run()
-    assert (texts(ran), "-Help.\n+Assist." in ran.suite["prompt_diff"]) == (["ok", "ok"], True)
+    assert (ran.outcomes, answers(ran)[0]["text"]) == ({"a": "regressed"}, "wrong")
+    assert sorted(each.path for each in deployments.received) == ["/baseline", "/candidate"]
+    for each in deployments.received:
+        assert each.body == {
+            "messages": [{"role": "user", "content": "a"}],
+            "vars": {"input": "a"},
+            "params": {},
+        }
+        assert each.headers["authorization"] == "Bearer desk-0123456789"
+
+    project.run()
+    assert (len(deployments.received), cache_entries(project)) == (4, [])
+
+
+@pytest.mark.parametrize("address", ["", "/candidate"], ids=["none", "the candidate's"])
+def test_changed_code_needs_a_baseline_address_of_its_own(project, deployments, address):
+    project.env["HELP_DESK_BASELINE_URL"] = address and deployments.url + address
+    ran = project.run()
+    assert (ran.code, deployments.received, "HELP_DESK_BASELINE_URL" in ran.output) == (2, [], True)
+
+
+def events(*lines):
+    return Reply(
+        200, "".join(f"{line}\r\n\r\n" for line in lines).encode(), {"Content-Type": "text/event-stream"}
+    )
 
 
 @pytest.mark.parametrize(
-    ("line", "reason"),
+    "reply",
     [
-        ("./no-such-program", "exited with 127"),
-        ("echo ok; echo the index is gone >&2; exit 2", "exited with 2: the index is gone"),
-        ("echo waiting >&2; sleep 60", "did not return within 0.5 seconds: waiting"),
-        ("yes ok", "flooded its output"),
+        Reply(200, b"<!DOCTYPE html><title>Look, log in</title>", {"Content-Type": "text/html"}),
+        Reply(200, b"ok, but only half of it", {"Content-Type": "text/plain"}, cut=True),
+        Reply(200, {"text": "ok", "error": "the index is down"}),
+        Reply(404, {"text": "ok"}),
+        events("data: ok", "event: error\ndata: the index is down"),
+    ],
+    ids=["login page", "cut", "error", "status", "error in a stream"],
+)
+def test_an_endpoints_error_fails_the_run_and_is_not_asked_again(project, deployments, reply):
+    deployments.script = lambda received: reply if received.path == "/candidate" else {"text": "ok"}
+    ran = project.run()
+    assert (ran.outcomes, len(deployments.received), len(reasons(ran))) == ({"a": "regressed"}, 2, 1)
+
+
+@pytest.mark.parametrize("status", [429, 502, 503, 504])
+def test_a_busy_endpoint_is_asked_again(project, deployments, status):
+    deployments.script = lambda received: (
+        {"text": "ok"} if len(deployments.received) > 2 else Reply(status, b"")
+    )
+    ran = project.run()
+    assert (ran.verdict, runs_kept(ran)) == ("pass", 2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "path"),
+    [
+        (events(": ping", "data: ok", "data:  ", "data: 12", "data: [DONE]"), None),
+        (events('data: {"text": "ok "}', 'data: {"text": "12"}', 'data: {"done": true}'), None),
+        (events('data: {"delta": "ok"}', 'data: {"delta": " 12"}', 'data: {"usage": 3}'), "delta"),
+        (
+            Reply(200, b'{"delta": "ok "}\n{"delta": "12"}\n', {"Content-Type": "application/x-ndjson"}),
+            "delta",
+        ),
     ],
 )
-def test_a_command_that_fails_is_undecided(project, line, reason):
-    commit_app(project, {}, **command(line))
-    ran = project.run("--all", "--timeout-seconds", 0.5)
-    assert ran.code == 3 and reason in ran.findings[0]
-
-
-def test_a_command_leaves_no_process_behind(project):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        source = f"import os, socket, time\nline = socket.create_connection({listener.getsockname()})\n"
-        source += "print('ok') if os.fork() else time.sleep(120)"
-        commit_app(project, {"app.py": source}, **command(f"{sys.executable} app.py"))
-        assert project.run("--all").verdict == "pass"
-        with listener.accept()[0] as line:
-            line.settimeout(PATIENCE_SECONDS)
-            assert line.recv(1) == b""
-
-
-FINDER = """import sys, importlib.util
-class Finder:
-    def find_spec(self, name, path=None, target=None):
-        if name == "shop": return importlib.util.spec_from_file_location(name, {!r} + "/shop/__init__.py")
-sys.meta_path.append(Finder())
-"""
-
-
-@pytest.mark.parametrize(("style", "as_command"), [("path", False), ("finder", False), ("path", True)])
-def test_with_an_editable_install_the_baseline_runs_the_base_commits_code(project, style, as_command):
-    source = "from shop.words import WORD\ndef answer(request): return WORD\nprint(WORD)\n"
-    files = {
-        "app.py": source,
-        "lib/pyproject.toml": "",
-        "lib/shop/__init__.py": "",
-        "lib/shop/words.py": "WORD = 'ok'",
-    }
-    commit_app(project, files, **(command(".venv/bin/python app.py") if as_command else {}))
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
-    (packages,) = project.root.glob(".venv/lib/*/site-packages")
-    (packages / "finder.py").write_text(FINDER.format(str(project.root / "lib")))
-    (packages / "shop.pth").write_text("import finder" if style == "finder" else str(project.root / "lib"))
-    edit(project, "lib/shop/words.py", "ok", "wrong")
-    assert texts(project.run()) == ["ok", "wrong"]
-
-
-@needs_node
-def test_a_workspace_link_leads_to_the_baselines_own_package(project):
-    files = {
-        "app.mjs": "import word from '@shop/words'; console.log(1); export const answer = () => word;",
-        "words/package.json": '{"name": "@shop/words"}',
-        "words/index.js": "module.exports = 'ok';",
-        "package-lock.json": "{}",
-    }
-    commit_app(project, files, model=JAVASCRIPT, depends_on=["app.mjs"])
-    (project.root / "node_modules/@shop").mkdir(parents=True)
-    (project.root / "node_modules/@shop/words").symlink_to("../../words")
-    project.write({"words/index.js": "module.exports = 'wrong';", "package-lock.json": "{ }"})
-    ran = project.run()
-    assert (texts(ran), "both versions ran on today's dependencies" in ran.output) == (["ok", "wrong"], True)
-
-
-@needs_node
-def test_a_javascript_check_in_a_file_and_what_it_imports(project, model):
-    model.script = lambda asked: "a refund" if "NEW" in asked.system else "ok"
-    check = """const BANNED = require("./rules");
-    exports.clean = async (output, { vars, messages }) =>
-      ({ pass: !BANNED.some((word) => output.includes(word)), reason: vars.input + messages.length });"""
-    project.write({"checks.js": check, "rules.js": "module.exports = ['refund'];"})
-    project.change_prompt(cases("a"), every_case=[{"javascript": "checks.js:clean"}], pass_rule=BARE)
-    assert list(answers(project.run())[0]["failures"].values()) == ["a2"]
-
-    project.write({"rules.js": "module.exports = [];"})
-    assert project.run().verdict == "needs_acceptance"
-
-
-def test_a_file_that_is_opened_but_not_watched_is_a_finding_and_is_never_cached(project):
-    commit_app(project, {"app.py": python_app("return open('data/word.txt').read()"), "data/word.txt": "ok"})
-    ran = project.run("--all")
-    assert ran.verdict == "needs_acceptance" and "depends_on: [data/word.txt]" in ran.findings[0]
-
-    project.write({"data/word.txt": "ok, new"})
-    assert answers(project.run("--all"))[0]["text"] == "ok, new"
-    edit(project, SUITE, "cases:", "depends_on: [data/word.txt]\ncases:")
-    project.commit({})
-    assert project.run("--all").verdict == "pass"
-
-
-def test_a_cached_whole_answer_does_not_hide_a_changed_variable(project):
-    commit_app(project, {"app.py": python_app("return 'ok ' + os.environ['SHOP_MODE']")})
-    seen = []
-    for mode in ("one", "one", "two"):
-        project.env["SHOP_MODE"] = mode
-        seen += [(answer["text"], answer["cached"]) for answer in answers(project.run("--all"))]
-    assert seen == [("ok one", False), ("ok one", True), ("ok two", False)]
+def test_an_endpoints_events_are_joined(project, server, reply, path):
+    server.script = lambda received: reply
+    commit_app(
+        project, {}, model={**ENDPOINT, "params": {"answer": path} if path else {}}, depends_on=[SUITE]
+    )
+    assert answers(project.run("--all"))[0]["text"] == "ok 12"
 
 
 def test_an_endpoint_with_its_own_body_and_answer(project):
@@ -154,24 +234,3 @@ def test_an_endpoint_with_its_own_body_and_answer(project):
     edit(project, SUITE, "{input}", "{inptu}")
     ran = project.cli("check")
     assert ran.code == 2 and 'no "inptu"' in ran.output
-
-
-TSCONFIG = '{ // Comments are allowed.\n "compilerOptions": {"paths": {"@/*": ["./src/*"]},},}'
-
-
-@pytest.mark.parametrize(
-    ("entry", "source", "imported"),
-    [
-        ("a.py", "def f():\n    import b.c\n# import unused", ["b/__init__.py", "b/c.py"]),
-        ("b/a.py", "from . import c", ["b/__init__.py", "b/c.py"]),
-        ("a.py", "importlib.import_module('d')", ["src/d.py"]),
-        ("a.py", "from b import (\n  c,\n)\nnewer $ syntax", ["b/__init__.py", "b/c.py"]),
-        ("a.ts", "export * from './src/e.js'; // import './unused'", ["src/e.ts", "src/f/index.tsx"]),
-        ("a.ts", "const f = await import('@/f'); require('./g')", ["g.json", "src/f/index.tsx"]),
-    ],
-)
-def test_what_a_file_imports(project, entry, source, imported):
-    empty = ("b/__init__.py", "b/c.py", "src/d.py", "unused.py", "unused.ts", "src/f/index.tsx")
-    project.write(dict.fromkeys(empty, "") | {"src/e.ts": "import './f'", "g.json": json.dumps({})})
-    project.write({"tsconfig.json": TSCONFIG, entry: source})
-    assert sorted(imported_files(Files(DiskTree(project.root)), entry)) == imported

@@ -1,26 +1,35 @@
-"""The user's own code: a Python function or an endpoint in the place of a model, and python checks."""
+"""The user's own code: functions and commands in their workers, what they may return, and checks."""
 
 import json
 import signal
 import socket
+import sys
 
 import pytest
 
+from prompttest.apps.answers import read_printed
+from tests.apps.applications import (
+    JAVASCRIPT,
+    command,
+    commit_app,
+    edit,
+    needs_node,
+    python_app,
+    reasons,
+    texts,
+)
 from tests.support.project import MODEL, SUITE, cases, suite_text
 from tests.support.providers import (
     PATIENCE_SECONDS,
-    Recorder,
+    Hold,
     answers,
     cache_entries,
     numbered,
-    runs_kept,
 )
-from tests.support.server import Reply
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 BARE = {"runs": 1, "follow_up": 0}
 FUNCTION = {"provider": "python", "name": "app.py:answer"}
-ENDPOINT = {"provider": "endpoint", "name": "help-desk"}
 ONE_PROCESS = ("--concurrency", 1)
 
 
@@ -56,6 +65,128 @@ def test_what_a_function_may_return(project):
     assert tool["tool_calls"] == [{"name": "track", "arguments": '{"id": 1}', "id": None}]
 
 
+PYTHON_ANSWERS = """
+import dataclasses, enum, pydantic
+class Level(enum.Enum):
+    HIGH = "high"
+@dataclasses.dataclass
+class Ticket:
+    level: Level
+class Order(pydantic.BaseModel):
+    id: int
+async def later():
+    yield "o"
+    yield "k"
+def answer(request):
+    return {
+        "stream": (piece for piece in ["o", None, "k"]), "async": later(),
+        "dataclass": Ticket(Level.HIGH), "pydantic": [Order(id=1)],
+        "other": {1}, "chunks": iter([{"choices": []}]),
+    }[request["vars"]["input"]]
+"""
+JAVASCRIPT_ANSWERS = """
+const bytes = new TextEncoder().encode("ok é");
+const halves = (queue) => [queue.enqueue(bytes.slice(0, 4)), queue.enqueue(bytes.slice(4)), queue.close()];
+export const answer = (request) => ({
+  stream: (function* () { yield "o"; yield "k"; })(), async: (async function* () { yield "ok"; })(),
+  web: new ReadableStream({ start: halves }), response: new Response("ok"),
+  other: new Map(), chunks: (function* () { yield { choices: [] }; })(),
+})[request.vars.input];
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        (FUNCTION, {"dataclass": '{"level": "high"}', "pydantic": '[{"id": 1}]'}),
+        pytest.param(JAVASCRIPT, {"web": "ok é", "response": "ok"}, marks=needs_node),
+    ],
+)
+def test_streams_are_joined_objects_are_json_and_anything_else_is_an_error(project, kind, expected):
+    expected = {"stream": "ok", "async": "ok", **expected}
+    files = {"app.py": PYTHON_ANSWERS, "app.mjs": JAVASCRIPT_ANSWERS}
+    commit_app(project, files, [*expected, "other", "chunks"], model=kind)
+    ran = project.run("--all", *ONE_PROCESS)
+    assert {id: ran.cases[id]["candidate"]["answers"][0]["text"] for id in expected} == expected
+    assert (ran.code, ran.outcomes["other"], ran.outcomes["chunks"]) == (3, "undecided", "undecided")
+    assert "return text, a stream of text" in ran.output
+
+
+@pytest.mark.parametrize(
+    ("printed", "text", "calls"),
+    [
+        ('starting\n{"level": 1}\n{"text": "ok", "tool_calls": [{"name": "refund"}]}\n', "ok", 1),
+        ('starting\r\n{\r\n  "text": "ok"\r\n}\r\n', "ok", 0),
+        ('Sure!\n{"label": "ok"}\n', 'Sure!\n{"label": "ok"}', 0),
+    ],
+)
+def test_a_commands_json_answer_may_follow_log_lines(printed, text, calls):
+    answer = read_printed(printed.encode())
+    assert (answer.text, len(answer.tool_calls)) == (text, calls)
+
+
+@pytest.mark.parametrize(
+    ("top", "loads"), [("", 1), ("threading.Thread(target=threading.Event().wait, daemon=True).start()", 3)]
+)
+def test_each_worker_has_its_own_calls_and_python_forks_where_that_is_safe(project, model, top, loads):
+    log, hold = project.scratch / "loads", Hold()
+    model.script = lambda asked: hold.enter(until_held=3) + asked.input
+    top = f"import threading\nopen({str(log)!r}, 'a').write('x')\n{top}"
+    commit_app(project, {"app.py": python_app("return ask(q)", top=top)}, "abc")
+    ran = project.run("--all", "--concurrency", 3)
+    assert [(each["text"], each["input_tokens"] > 0) for each in answers(ran)] == [
+        (f"ok{id}", True) for id in "abc"
+    ]
+    assert len(log.read_text()) == (loads if sys.platform == "linux" else 3)
+
+
+def test_a_services_own_folder_can_be_imported(project):
+    files = {
+        "bot/pyproject.toml": "",
+        "bot/app/words.py": "WORD = 'ok'",
+        "bot/app/main.py": "from app.words import WORD\ndef answer(request): return WORD",
+    }
+    commit_app(project, files, model={"provider": "python", "name": "bot/app/main.py:answer"})
+    edit(project, "bot/app/words.py", "ok", "wrong")
+    assert texts(project.run()) == ["ok", "wrong"]
+
+
+def test_a_command_is_recorded_and_does_not_get_the_actions_inputs(project, model):
+    project.env["INPUT_TOKEN"] = "ghs_0123456789"
+    source = python_app("return {'text': ask(q) + os.environ.get('INPUT_TOKEN', ''), 'sources': []}")
+    source += "print(json.dumps(answer(json.loads(input()))))"
+    commit_app(project, {"app.py": source}, **command(f"{sys.executable} app.py"))
+    edit(project, "app.py", "Help.", "Assist.")
+    ran = project.run()
+    assert (texts(ran), "-Help.\n+Assist." in ran.suite["prompt_diff"]) == (["ok", "ok"], True)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [("echo ok; echo no index >&2; exit 2", "exited with 2: no index"), ("yes ok", "flooded its output")],
+)
+def test_a_command_that_fails_gives_its_reason(project, line, reason):
+    commit_app(project, {}, **command(line))
+    assert reason in reasons(project.run("--all"))[0]
+
+
+def test_a_command_that_does_not_exist_cannot_run(project):
+    commit_app(project, {}, **command("./no-such-program"))
+    ran = project.run("--all")
+    assert (ran.code, "exited with 127" in ran.findings[0]) == (3, True)
+
+
+def test_a_command_leaves_no_process_behind(project):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        source = f"import os, socket, time\nline = socket.create_connection({listener.getsockname()})\n"
+        source += "print('ok') if os.fork() else time.sleep(120)"
+        commit_app(project, {"app.py": source}, **command(f"{sys.executable} app.py"))
+        assert project.run("--all").verdict == "pass"
+        with listener.accept()[0] as line:
+            line.settimeout(PATIENCE_SECONDS)
+            assert line.recv(1) == b""
+
+
 def test_an_async_function_keeps_its_event_loop(project):
     source = (
         "import asyncio\nloops = set()\nasync def answer(request):\n"
@@ -65,70 +196,11 @@ def test_an_async_function_keeps_its_event_loop(project):
     assert {each["text"] for each in answers(project.run("--all", *ONE_PROCESS))} == {"ok 1"}
 
 
-def test_the_baseline_runs_the_base_commits_code_and_files(project):
-    source = app("from lib.words import WORD", "return WORD + open('lib/mark.txt').read()")
-    files = {"lib/words.py": "WORD = 'ok'", "lib/mark.txt": "!", "notes.txt": ""}
-    change_app(project, source, source, files=files, depends_on=["lib/"])
-    project.write({"notes.txt": "No suite reads this."})
-    assert project.run().result["suites"] == []
-
-    project.write({"lib/words.py": "WORD = 'wrong'", "lib/mark.txt": "?"})
-    ran = project.run(own_process=True)
-    assert [answers(ran, side)[0]["text"] for side in ("baseline", "candidate")] == ["ok!", "wrong?"]
-    assert ran.outcomes == {"a": "regressed"}
-    assert ran.suite["baseline"]["id"] != ran.suite["candidate"]["id"]
-
-    project.write({"lib/words.py": "WORD = 'ok again'"})
-    again = project.run()
-    spend = again.result["usage"]["model"]
-    assert (again.verdict, spend["calls"], spend["cached"]) == ("pass", 1, 1)
-    assert again.suite["candidate"]["id"] != ran.suite["candidate"]["id"]
-
-
-def test_a_baseline_that_imports_from_the_working_tree_is_no_baseline(project):
-    source = app(f"sys.path.insert(0, {str(project.root / 'lib')!r})", "import words", "return words.WORD")
-    change_app(project, source, source, files={"lib/words.py": "WORD = 'ok'"}, depends_on=["lib/"])
-    project.write({"lib/words.py": "WORD = 'wrong'"})
-    ran = project.run()
-    assert ran.verdict == "needs_acceptance"
-    assert "imports words from the working tree" in " ".join(ran.findings)
-
-
-@pytest.mark.parametrize(
-    ("line", "reason", "attempts"),
-    [
-        ("raise ValueError(os.environ['OPENAI_API_KEY'])", "raised ValueError: [key]", 3),
-        ("sys.exit(0)", "raised SystemExit", 3),
-        ("os._exit(0)", "ended its process", 3),
-        ("time.sleep(600)", "did not return within 0.5 seconds", 2),
-    ],
-)
-def test_a_candidate_that_crashes_or_hangs_is_undecided(project, line, reason, attempts):
-    log = project.scratch / "attempts"
-    source = app(
-        "if request['vars']['input'] == 'good': return 'ok'", f"open({str(log)!r}, 'a').write('x')", line
-    )
-    change_app(project, app("return 'ok'"), source, ("bad", "good"))
-    ran = project.run(*ONE_PROCESS, *(["--timeout-seconds", 0.5] if "sleep" in line else []))
-    assert (ran.code, ran.outcomes) == (3, {"bad": "undecided", "good": "unchanged_pass"})
-    assert (len(log.read_text()), len(cache_entries(project))) == (attempts, 3)
-    assert reason in ran.findings[0]
-
-
-@pytest.mark.parametrize("broken", ["def answer(:", app("raise KeyError")])
+@pytest.mark.parametrize("broken", ["def answer(:", "import no_such_module"])
 def test_the_change_that_repairs_a_broken_baseline_can_be_accepted(project, broken):
     change_app(project, broken, app("return 'ok'"))
     ran = project.run()
     assert (ran.verdict, ran.outcomes) == ("needs_acceptance", {"a": "new"})
-
-
-def test_a_function_that_always_hangs_is_not_called_for_every_case(project):
-    log = project.scratch / "attempts"
-    source = app(f"open({str(log)!r}, 'a').write('x')", "time.sleep(600)")
-    change_app(project, source, source, [f"c{n}" for n in range(100)])
-    ran = project.run("--all", "--timeout-seconds", 0.1, *ONE_PROCESS)
-    assert (ran.code, runs_kept(ran)) == (3, 0)
-    assert len(log.read_text()) <= 10
 
 
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
@@ -147,60 +219,6 @@ def test_a_function_that_hangs_does_not_outlive_the_run(project, stop):
             # The output ends only when every process that shares it has.
             process.communicate(timeout=PATIENCE_SECONDS)
             assert line.recv(1) == b""
-
-
-@pytest.fixture
-def deployments(project):
-    with Recorder() as server:
-        server.script = lambda received: {"text": "ok"}
-        project.env |= {
-            f"HELP_DESK_{side.upper()}_URL": f"{server.url}/{side}" for side in ("baseline", "candidate")
-        }
-        change_app(project, "old", "new", model=ENDPOINT, depends_on=["app.py"])
-        yield server
-
-
-def test_each_version_is_asked_at_its_own_address(project, deployments):
-    project.env["HELP_DESK_API_KEY"] = "desk-0123456789"
-    plain = Reply(201, b"wrong", {"Content-Type": "text/plain"})
-    deployments.script = lambda received: {"text": "ok"} if received.path == "/baseline" else plain
-    ran = project.run()
-    assert (ran.outcomes, answers(ran)[0]["text"]) == ({"a": "regressed"}, "wrong")
-    assert sorted(each.path for each in deployments.received) == ["/baseline", "/candidate"]
-    for each in deployments.received:
-        assert each.body == {
-            "messages": [{"role": "user", "content": "a"}],
-            "vars": {"input": "a"},
-            "params": {},
-        }
-        assert each.headers["authorization"] == "Bearer desk-0123456789"
-
-    project.write({"app.py": "newer"})
-    project.run()
-    assert [each.path for each in deployments.received[2:]] == ["/candidate"]
-
-
-@pytest.mark.parametrize("address", ["", "/candidate"], ids=["none", "the candidate's"])
-def test_changed_code_needs_a_baseline_address_of_its_own(project, deployments, address):
-    project.env["HELP_DESK_BASELINE_URL"] = address and deployments.url + address
-    ran = project.run()
-    assert (ran.code, deployments.received, "HELP_DESK_BASELINE_URL" in ran.output) == (2, [], True)
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        Reply(200, b"<!DOCTYPE html><title>Log in</title>", {"Content-Type": "text/html"}),
-        Reply(200, b"ok, but only half of it", {"Content-Type": "text/plain"}, cut=True),
-        Reply(200, {"reply": "ok"}),
-        Reply(200, {"text": "ok", "error": "the index is down"}),
-    ],
-    ids=["login page", "cut", "another shape", "error"],
-)
-def test_an_endpoints_reply_that_is_no_answer(project, deployments, reply):
-    deployments.script = lambda received: reply
-    ran = project.run()
-    assert (ran.code, len(deployments.received), runs_kept(ran), cache_entries(project)) == (3, 16, 0, [])
 
 
 def check_with(project, body, count=1):
@@ -249,3 +267,23 @@ def test_what_own_code_prints_is_passed_on_and_cannot_command_the_runner(project
     model.script = lambda asked: "ok\n::error::from the model\x1b[2J"
     check_with(project, f"{how}; return True")
     assert "\n: :error::from the model\\x1b[2J" in project.run(own_process=True).output
+
+
+def test_a_javascript_check_in_a_file_and_what_it_imports(project, model):
+    model.script = lambda asked: "a refund" if "NEW" in asked.system else "ok"
+    check = """const BANNED = require("./rules");
+    exports.clean = async (output, { vars, messages }) =>
+      ({ pass: !BANNED.some((word) => output.includes(word)), reason: vars.input + messages.length });"""
+    project.write({"checks.js": check, "rules.js": "module.exports = ['refund'];"})
+    project.change_prompt(cases("a"), every_case=[{"javascript": "checks.js:clean"}], pass_rule=BARE)
+    assert list(answers(project.run())[0]["failures"].values()) == ["a2"]
+
+
+def test_a_check_has_the_files_that_the_application_ignores_and_those_that_setup_makes(project):
+    check = (
+        "def is_fine(answer, variables): return open('evals/word').read() + open('built').read() == answer"
+    )
+    files = {"app.py": app("return 'ok\\n'"), "evals/checks.py": check, "evals/word": "o"}
+    checks = [{"python": "evals/checks.py:is_fine"}]
+    commit_app(project, files, every_case=checks, ignore=["evals/"], setup="echo k > built")
+    assert answers(project.run("--all"))[0]["passed"]

@@ -155,7 +155,7 @@ def _shared_descriptors() -> set[int]:
 
 
 def _has_one_thread() -> bool:
-    """No other thread lives on in a fork. Libraries that allow for this, as NumPy does, stop theirs at one."""
+    """No other thread lives on in a fork. Libraries that allow for this, as NumPy does, stop theirs."""
     child = os.fork()
     if not child:
         os._exit(0)
@@ -171,7 +171,9 @@ def _move_to_port(old: int, new: int) -> None:
             os.environ[name] = value.replace(f"127.0.0.1:{old}", f"127.0.0.1:{new}")
 
     def moved(plain: Any) -> Any:
-        return lambda self, address: plain(self, ("127.0.0.1", new) if address == ("127.0.0.1", old) else address)
+        return lambda self, address: plain(
+            self, ("127.0.0.1", new) if address == ("127.0.0.1", old) else address
+        )
 
     for name in ("connect", "connect_ex"):
         setattr(socket.socket, name, moved(getattr(socket.socket, name)))

@@ -21,7 +21,7 @@ INTERPRETER = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve())
 
 
 def in_copy(location: str) -> str:
-    """Gives the copy's own path for one in the code of the checkout or another copy, and any other as it is."""
+    """Gives this copy's path for code in the checkout or in another copy, and any other path as it is."""
     if "site-packages" in location or not location:
         return location
     path = Path(location).resolve()
