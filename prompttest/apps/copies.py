@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import re
 import shutil
@@ -50,6 +51,14 @@ class Copy:
                     [str(environment / "bin"), self.env.get("PATH", os.defpath)]
                 )
                 return
+
+    def env_with(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Gives the whole environment for a process, with the recorder's variables."""
+        env = {**self.env, **variables}
+        if self._guard:
+            preload = json.dumps(str(SITE / "guard.cjs"), ensure_ascii=False)
+            env["NODE_OPTIONS"] = f"--require {preload} {env.get('NODE_OPTIONS', '')}".strip()
+        return env
 
     def redirect(self, line: str) -> str:
         """Makes the full paths in a line for the shell lead here."""
@@ -199,7 +208,6 @@ class Copies:
         guard = Guard(root, self.checkout, own, self._changed, differing)
         env |= {"PROMPTTEST_CHECKOUT": str(self.checkout), "PROMPTTEST_COPY": str(root)}
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), env.get("PYTHONPATH")]))
-        env["NODE_OPTIONS"] = f'--require "{SITE / "guard.cjs"}" {env.get("NODE_OPTIONS", "")}'.strip()
         # Or `uv run` would point a shared environment's editable install at this copy.
         env["UV_NO_SYNC"] = "1"
         return Copy(root, env, redirection, guard)

@@ -1,7 +1,7 @@
 """Gets an application ready to run: makes its copy, runs `setup` there, and loads its function."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from prompttest.apps.copies import Copies, Copy
@@ -25,12 +25,16 @@ class Resources:
     processes: Processes
     copies: Copies
     recorder: "Recorder"
+    # The ids of the cases in which either version has stopped waiting for its model.
+    impatient_cases: set[str] = field(default_factory=set)
 
     async def open_channel(self, application: Application, copy: Copy) -> tuple["Channel", dict[str, str]]:
         """Gives a way to the recorder, and the variables that lead there."""
         folder = application.folder
         if application.provider != "command":
             folder = application.name.rpartition(":")[0].rpartition("/")[0]
+        if not (copy.root / folder).is_dir():
+            raise CodeError(f"{application.name} starts in {folder}, which ignore leaves out", permanent=True)
         channel = await self.recorder.open_channel(copy.root, copy.root / folder)
         return channel, dict(channel.variables) if application.record else {}
 
@@ -95,7 +99,7 @@ class Installation:
     async def _run_setup(self, line: str, copy: Copy) -> None:
         channel, variables = await self._resources.open_channel(self._application, copy)
         recording = channel.record("setup", self.side)
-        env = {**copy.env, **variables}
+        env = copy.env_with(variables)
         del env["UV_NO_SYNC"]
         folder = copy.root / self._application.folder
         process = await self._resources.processes.start(copy.redirect(line), folder, env)

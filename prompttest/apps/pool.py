@@ -24,10 +24,20 @@ MAX_OWN_COPIES = 8
 MAX_WORKERS_BYTES = 2_000_000_000
 # Of all applications together.
 MAX_IDLE_WORKERS = 32
-# Each time, at least one more of its calls is answered at once.
-MAX_HOLD_UPS = 20
+# For a run that we disturb. Each time, at least one more of its calls is spared our queue.
+MAX_ATTEMPTS = 10
+# The `repeat_id` of a case's first two runs.
+FIRST_RUN, SECOND_RUN = "#0", "#1"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Run:
+    case: Case
+    request: ApplicationRequest
+    repeat_id: str
+    read_cache: bool
 
 
 @dataclass(eq=False)
@@ -66,6 +76,8 @@ class Pool:
         self._free_seats: list[Seat] = []
         self._is_adding_seat = False
         self._seats_changed = asyncio.Event()
+        # By case: set once its first run has ended.
+        self._first_runs: dict[str, asyncio.Event] = {}
 
     async def load(self) -> None:
         """A failure is kept for the runs to report."""
@@ -82,10 +94,31 @@ class Pool:
             self._failure = Missing(str(error), error.permanent)
 
     async def run(self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool) -> Outcome:
-        """Raises MissingAnswerError."""
+        """Raises MissingAnswerError.
+
+        A stored answer comes at once, which would hide a timeout that is too short. So in a case's first run it
+        takes as long as the model did. If the application does not wait for it, that holds for all its runs.
+        """
+        impatient = self._resources.impatient_cases
+        run = _Run(case, request, repeat_id, read_cache)
+        if repeat_id == FIRST_RUN:
+            has_ended = self._first_runs[case.id] = asyncio.Event()
+            try:
+                return await self._run(run)
+            finally:
+                has_ended.set()
+        was_in_time = case.id in impatient
+        outcome = await self._run(run)
+        if case.id in self._first_runs:
+            await self._first_runs[case.id].wait()
+        if case.id in impatient and not was_in_time and not outcome.replies[-1].answer.unusable:
+            return await self._run(run)
+        return outcome
+
+    async def _run(self, run: _Run) -> Outcome:
         try:
-            for _ in range(MAX_HOLD_UPS):
-                outcome = await self._attempt(case, request, repeat_id, read_cache)
+            for _ in range(MAX_ATTEMPTS):
+                outcome = await self._attempt(run)
                 if outcome:
                     return outcome
         except CodeError as error:
@@ -100,16 +133,14 @@ class Pool:
         if self._shared:
             self._shared.end()
 
-    async def _attempt(
-        self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool
-    ) -> Outcome | None:
+    async def _attempt(self, run: _Run) -> Outcome | None:
         """Gives None where we disturbed the run, so that it must be done again."""
         seat = await self._take_seat()
         copy = seat.loaded.copy
         try:
             if not await self._has_worker(seat):
                 return None
-            outcome = await self._converse(seat, case, request, repeat_id, read_cache)
+            outcome = await self._converse(seat, run)
             if seat.has_own_copy and await copy.look_for_writes():
                 # The process may remember files that are about to go.
                 seat.end_worker()
@@ -130,17 +161,16 @@ class Pool:
             self._use_own_copies("it writes into its folder")
         return seat.loaded.copy.is_touched
 
-    async def _converse(
-        self, seat: Seat, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool
-    ) -> Outcome | None:
+    async def _converse(self, seat: Seat, run: _Run) -> Outcome | None:
         assert seat.worker
         worker, seconds = seat.worker, self._resources.settings.timeout_seconds
+        case, impatient = run.case, self._resources.impatient_cases
         recording = worker.channel.record(
-            f"{case.id} {repeat_id}",
+            f"{case.id} {run.repeat_id}",
             self.side,
-            read_cache=read_cache,
-            keeps_prompts=repeat_id in ("#0", "#1"),
-            replays_in_time=repeat_id == "#0",
+            read_cache=run.read_cache,
+            keeps_prompts=run.repeat_id in (FIRST_RUN, SECOND_RUN),
+            replays_in_time=run.repeat_id == FIRST_RUN or case.id in impatient,
         )
         failure: CodeError | None = None
 
@@ -159,8 +189,10 @@ class Pool:
                 answer = replace(answer, defect=recording.gave_up)
             return recording.take_reply(cleaned(answer, 0))
 
-        replies = await take_turns(request, case.script.later_turns, get_reply)
-        if recording.was_held_up and not recording.gave_up:
+        replies = await take_turns(run.request, case.script.later_turns, get_reply)
+        if recording.was_impatient:
+            impatient.add(case.id)
+        if recording.was_held_up:
             return None
         trace = replace(recording.trace(), crashed=failure is not None)
         return Outcome(replies, trace, hung=isinstance(failure, CodeHungError))

@@ -134,7 +134,7 @@ class UserCode:
         # Imported late, because a suite of prompts needs none of it.
         from prompttest.apps.recorder import Recorder
 
-        recorder = Recorder(self._settings, self._secrets, self._client)
+        recorder = Recorder(self._settings, self._secrets, self._client, self._processes.scratch)
         return Resources(self._settings, self._processes, self._copies, recorder)
 
     def _version(self, application: Application, side: Side) -> _Version:

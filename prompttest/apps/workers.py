@@ -76,7 +76,7 @@ class Host:
         with theirs:
             streams = await asyncio.open_connection(sock=ours, limit=limits.REPLY_BYTES)
             command.append(str(theirs.fileno()))
-            env = {**copy.env, **variables}
+            env = copy.env_with(variables)
             try:
                 process = await processes.start(command, copy.root, env, pass_fds=[theirs.fileno()])
             except BaseException:
@@ -198,7 +198,7 @@ class CommandWorker:
     async def answer(self, request: Any, recording: "Recording", seconds: float, is_quiet: bool) -> Answer:
         """Raises CodeError, UnusableAnswerError and MissingAnswerError."""
         stdout, given = answer_pipe(), json.dumps(request).encode() + b"\n"
-        line, env = self.copy.redirect(self.name), {**self.copy.env, **self.variables}
+        line, env = self.copy.redirect(self.name), self.copy.env_with(self.variables)
         process = await self.processes.start(line, self.copy.root / self.folder, env, given, stdout)
         process.is_quiet = is_quiet
         try:

@@ -1,6 +1,5 @@
 """What a copy holds, what `setup` adds to it, and that no run sees what another wrote there."""
 
-import os
 import sys
 
 import pytest
@@ -61,10 +60,11 @@ def test_setup_runs_for_the_candidate_first_and_last_and_the_candidate_is_loaded
 
 @pytest.mark.parametrize("keys", [{}, command("python app.py")], ids=["function", "command"])
 def test_a_library_that_setup_installs_is_that_versions_own(project, keys):
-    setup = f"{sys.executable} -m venv --without-pip .venv && cp pinned $(echo .venv/lib/*/site-packages)/chains.py"
+    setup = f"{sys.executable} -m venv --without-pip .venv && cp chains.pin .venv/lib/*/site-packages"
+    setup += " && cd .venv/lib/*/site-packages && mv chains.pin chains.py"
     source = "import chains\ndef answer(request): return chains.WORD\nprint(chains.WORD)\nopen('log', 'w')"
-    commit_app(project, {"app.py": source, "pinned": "WORD = 'ok'"}, setup=setup, **keys)
-    project.write({"pinned": "WORD = 'wrong'"})
+    commit_app(project, {"app.py": source, "chains.pin": "WORD = 'ok'"}, setup=setup, **keys)
+    project.write({"chains.pin": "WORD = 'wrong'"})
     assert texts(project.run()) == ["ok", "wrong"]
 
 
@@ -82,7 +82,7 @@ def test_a_setup_that_fails_shows_the_end_of_its_output(project):
 # Each answers with what it finds, and then edits, adds and removes a file.
 WRITERS = {
     "app.py": python_app(
-        "found = ' '.join([ask(q), open('notes').read(), open('loaded').read(), *sorted(os.listdir('data'))])",
+        "found = ' '.join([ask(q), open('notes').read(), open('loaded').read(), *os.listdir('data')])",
         "open('notes', 'a').write(q); open('loaded', 'a').write(q); open('data/' + q, 'w')",
         "shutil.rmtree('data/built')",
         "return found",
@@ -136,4 +136,4 @@ def test_copies_go_at_the_end_and_so_do_those_that_a_kill_left(project):
     project.env["TMPDIR"] = str(temporary)
     commit_app(project, {}, **command("echo ok $PWD"))
     ran = project.run("--all", own_process=True)
-    assert (str(temporary.resolve()) in answers(ran)[0]["text"], os.listdir(temporary)) == (True, [])
+    assert (str(temporary.resolve()) in answers(ran)[0]["text"], list(temporary.iterdir())) == (True, [])

@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import sys
+import time
 
 import pytest
 
@@ -138,6 +139,17 @@ def test_each_worker_has_its_own_calls_and_python_forks_where_that_is_safe(proje
         (f"ok{id}", True) for id in "abc"
     ]
     assert len(log.read_text()) == (loads if sys.platform == "linux" else 3)
+
+
+def test_a_timeout_that_is_too_short_fails_every_run_even_from_the_cache(project, model):
+    model.script = lambda asked: time.sleep(0.6) or "ok"
+    source = python_app("try: return ask(q, timeout=60)", "except OSError: return 'ok, try later'")
+    commit_app(project, {"app.py": source}, pass_rule={"runs": 3, "follow_up": 0})
+    assert project.run("--all").verdict == "pass"
+    edit(project, "app.py", "ask(q, timeout=60)", "ask(q, timeout=0.1)")
+    ran = project.run("--no-blame")
+    assert (ran.outcomes, len(model.calls)) == ({"a": "regressed"}, 3)
+    assert ["stopped waiting" in reason for reason in reasons(ran)] == [True] * 3
 
 
 def test_a_services_own_folder_can_be_imported(project):
