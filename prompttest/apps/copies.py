@@ -132,6 +132,7 @@ class Copies:
         self, repository: Repository, trees: Mapping[Side, Tree], env: Mapping[str, str], processes: Processes
     ) -> None:
         self._repository, self._trees, self._processes = repository, trees, processes
+        self._baseline = trees.get("baseline", trees["candidate"])
         self.checkout = repository.root.resolve()
         # The action's inputs hold its token.
         self._env = {name: value for name, value in env.items() if not name.startswith("INPUT_")}
@@ -158,7 +159,8 @@ class Copies:
             _remove(root)
             root.mkdir()
             _write_tree(self._trees[side], self._repository, self._on_disk, root, watches, self._shared)
-            redirection = Redirection(self.checkout, self._paths, self._changed, has_setup)
+            edited = self._changed & self._baseline.content_ids.keys()
+            redirection = Redirection(self.checkout, self._paths, edited, has_setup)
             for path in self._shared:
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 if (self.checkout / path).is_file():
@@ -227,7 +229,7 @@ class Copies:
     def _changed(self) -> set[str]:
         """The files that differ between the versions."""
         candidate = self._trees["candidate"].content_ids
-        baseline = self._trees.get("baseline", self._trees["candidate"]).content_ids
+        baseline = self._baseline.content_ids
         return {path for path in self._paths if candidate.get(path) != baseline.get(path)}
 
     @cached_property

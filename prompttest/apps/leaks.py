@@ -30,9 +30,10 @@ class Redirection:
     """Decides which of the checkout's full paths lead to a copy, in the same way for both versions."""
 
     checkout: Path
-    # The files of either version, sorted, and those that differ between them.
+    # The files of either version, sorted.
     paths: list[str]
-    changed: Set[str]
+    # Those that the change edits or deletes. A stray new file is not worth the loss of the data beside it.
+    edited: Set[str]
     # Then each copy makes its own data.
     has_setup: bool
 
@@ -76,7 +77,7 @@ class Redirection:
         # A pattern, or a file that is yet to be written, goes with its folder.
         while not os.path.lexists(self.checkout / path) and not self._has_files_in(path):
             path = path.parent
-        if any(f"{file}/".startswith(_prefix(path)) for file in self.changed):
+        if any(f"{file}/".startswith(_prefix(path)) for file in self.edited):
             return True
         return self._has_files_in(path) and not self._has_ignored_data_in(path)
 

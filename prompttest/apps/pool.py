@@ -96,8 +96,8 @@ class Pool:
     async def run(self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool) -> Outcome:
         """Raises MissingAnswerError.
 
-        A stored answer comes at once, which would hide a timeout that is too short. So in a case's first run it
-        takes as long as the model did. If the application does not wait for it, that holds for all its runs.
+        A stored answer comes at once, which would hide a timeout that is too short. So in a case's first run
+        it takes as long as the model did. If the application does not wait for it, it does in all its runs.
         """
         impatient = self._resources.impatient_cases
         run = _Run(case, request, repeat_id, read_cache)
