@@ -21,7 +21,7 @@ def whole_run(subject: Subject) -> list[Message]:
 class PythonFunction(CheckKind):
     # `file.py:name`, from the repository's root.
     function: str
-    # Stands for the file, its imports and its listed data.
+    # The file's text, which the check's id is made from.
     source: str
 
     schema = described("`file.py:name`, called with the answer and the variables.", TEXT)

@@ -62,18 +62,13 @@ def _edits(histories: Sequence[CaseHistory]) -> str:
     checks: dict[str, None] = {}
     for each in histories:
         rewritten = [old for old, new in each.checks if new and old.id != new.id]
-        checks |= dict.fromkeys(_name(old, each) for old in rewritten)
+        checks |= dict.fromkeys(each.name_of(old) for old in rewritten)
         if each.new and (each.is_input_edited() or len(each.edited_checks) > len(rewritten)):
             cases.append(each.new.id)
     named = {"case": cases, "check": list(checks)}
     return " and ".join(
         f"{plural(len(names), what)} ({some(names)})" for what, names in named.items() if names
     )
-
-
-def _name(check: Check, history: CaseHistory) -> str:
-    """The name of a check that is written out holds its text."""
-    return check.kind if history.is_held_out else check.name
 
 
 def _with_hidden_falls(result: SuiteResult, accepted: SuiteResult) -> SuiteResult:
@@ -194,7 +189,7 @@ def _looser_checks(comparison: Comparison, edited: Tested, accepted: Tested) -> 
         for old, new in history.checks:
             if not new or not _is_to_compare(history, old, new):
                 continue
-            found = by_name[_name(old, history)]
+            found = by_name[history.name_of(old)]
             is_steady = not old.evaluator.criteria and not old.evaluator.functions
             for runs in answers:
                 signs = [(old.name in was.failures) - (new.name in now.failures) for was, now in runs]

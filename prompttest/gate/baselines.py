@@ -1,8 +1,11 @@
 """What each affected suite is compared with, and what is known of that before any call."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from prompttest.core.errors import InputError
+from prompttest.core.text import some
 from prompttest.gate import weakening
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
@@ -14,6 +17,7 @@ from prompttest.prompts.formats import read_prompt
 from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
+from prompttest.suite.application import Application
 from prompttest.suite.loader import Loaded, load_suite
 from prompttest.suite.types import Configuration, Suite
 
@@ -30,7 +34,7 @@ def compare_suites(
         for suite in suites:
             path = renames[suite.path].old.path if suite.path in renames else suite.path
             if base.kind(path):
-                earlier[suite.path] = load_suite(base, path, suite.name, later_check_data=suite.check_data)
+                earlier[suite.path] = load_suite(base, path, suite.name)
     return [
         _compare(suite, earlier.get(suite.path), workspace, with_held_out, archive) for suite in suites
     ], renames
@@ -40,9 +44,11 @@ def _compare(
     suite: Suite, old: Loaded | None, workspace: Workspace, with_held_out: bool, archive: Archive
 ) -> Comparison:
     before = old.suite if old and not old.problems else None
-    baseline = before.configuration if before else None
+    baseline = None
     if old is None:
         baseline = _configuration_at_base(suite, workspace)
+    elif before:
+        baseline = _with_added_parts(before.configuration, suite, workspace)
     findings = version_findings(before, suite, archive, workspace.repository, workspace.base)
     if old and old.problems:
         problem = old.problems[0]
@@ -60,16 +66,42 @@ def _left_behind(before: Suite, after: Suite, head: Tree) -> list[Finding]:
     """Files that are still there, and so may still be in use, but are no longer under test."""
     messages = []
     was, now = before.configuration.prompt, after.configuration.prompt
-    if was.reference not in ("", now.reference):
-        with suppress(InputError):
-            read_prompt(Files(head), "", was.reference, None)
-            messages.append(f"The suite no longer tests {was.reference}, which still exists")
+    for reference in was.references:
+        if reference not in now.references:
+            with suppress(InputError):
+                read_prompt(Files(head), "", reference, None)
+                messages.append(f"The suite no longer tests {reference}, which still exists")
     for path in sorted({path for path, _ in was.tool_places.values()} - now.paths - {before.path}):
         if head.kind(path):
             messages.append(f"The suite no longer tests the tools in {path}, which still exists")
-    if dropped := [path for path in before.depends_on if path not in after.depends_on and head.kind(path)]:
-        messages.append(f"depends_on no longer covers {', '.join(dropped)}")
+    if application := before.configuration.application:
+        messages += _no_longer_watched(application, after.configuration.application, head)
     return [Finding("weakened", message) for message in messages]
+
+
+def _no_longer_watched(was: Application, now: Application | None, head: Tree) -> Iterator[str]:
+    if now is None:
+        yield f"The suite no longer tests the application {was}"
+        return
+    # A pattern that covers no file today may cover one tomorrow.
+    added = [each for each in now.ignore if each not in was.ignore and not each.startswith("!")]
+    if added:
+        yield f"Added to ignore: {', '.join(added)}"
+    elif was.is_endpoint or now.is_endpoint or was.ignore != now.ignore:
+        key = "depends_on no longer covers" if now.is_endpoint else "ignore now covers"
+        if lost := [path for path in head.paths if was.watches(path) and not now.watches(path)]:
+            yield f"{key} {some(lost)}"
+
+
+def _with_added_parts(accepted: Configuration, suite: Suite, workspace: Workspace) -> Configuration:
+    """A part that the suite starts to list may be edited too, so the baseline needs its old text."""
+    was = accepted.prompt
+    if not was.references or not set(was.references) < set(suite.configuration.prompt.references):
+        return accepted
+    at_base = _configuration_at_base(suite, workspace)
+    if not at_base:
+        return accepted
+    return replace(accepted, prompt=replace(at_base.prompt, tools=was.tools, tool_places=was.tool_places))
 
 
 def _configuration_at_base(suite: Suite, workspace: Workspace) -> Configuration | None:

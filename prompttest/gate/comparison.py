@@ -12,7 +12,6 @@ from prompttest.gate.edited_cases import CaseHistory, histories_of
 from prompttest.gate.findings import Finding
 from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
-from prompttest.gate.weakening import case_weakenings, successors_of, tools_added
 from prompttest.stats.suspects import FIRST_LOOK
 from prompttest.suite.types import AnyRequest, Case, Configuration, KnownFailures, Suite
 
@@ -36,6 +35,10 @@ class Pair:
     def key_of(self, request: AnyRequest) -> tuple[str, str | None]:
         """Cases with the same key have the very same runs."""
         return request.key, self.case.script.id
+
+    def shows_judge_the_same(self, other: "Pair") -> bool:
+        is_same_run = self.key_of(self.candidate) == other.key_of(other.candidate)
+        return is_same_run and self.case.variables == other.case.variables
 
     @property
     def requests(self) -> list[AnyRequest]:
@@ -138,6 +141,10 @@ class Comparison:
         """With those of the accepted tests."""
         return [*self.pairs, *(self.accepted.pairs if self.accepted else ())]
 
+    @property
+    def former_critical(self) -> list[Pair]:
+        return self.all_pairs[len(self.pairs) :]
+
     def cases_by_id(self, as_accepted: Container[str] = ()) -> dict[str, Case]:
         """The suite's cases, some of them in their accepted form."""
         forms = self.accepted.suite.cases if self.accepted else ()
@@ -145,25 +152,9 @@ class Comparison:
         return {case.id: case for case in cases}
 
     @cached_property
-    def former_critical(self) -> list[Pair]:
-        """Critical cases as they were, where the change weakens them and the candidate can still run them."""
-        if not self.before or not any(case.critical for case in self.before.cases):
-            return []
-        now, new_tools = successors_of(self.before, self.suite), tools_added(self.before, self.suite)
-        pairs = []
-        for old in self._included(self.cases_before.values()):
-            new = now.get(old.id)
-            is_weakened = old.critical and any(case_weakenings(old, new, new_tools=new_tools))
-            if is_weakened and (self.suite.judge or not old.criteria):
-                case = replace(old, variables={**(new or self.suite).variables, **old.variables})
-                with suppress(InputError):
-                    pairs.append(Pair(case, self.suite.configuration.request(case.turns, case.variables)))
-        return pairs
-
-    @cached_property
     def _distinct_runs(self) -> list[Case]:
         """A case for each run that the two versions make, without repeats."""
-        pairs = (*self.pairs, *self.former_critical)
+        pairs = self.all_pairs
         return list({pair.key_of(request): pair.case for pair in pairs for request in pair.requests}.values())
 
     @cached_property
@@ -173,7 +164,14 @@ class Comparison:
 
     @cached_property
     def judge_calls(self) -> int:
-        each_run = sum(len(p.requests) * len(p.case.criteria) for p in (*self.pairs, *self.former_critical))
+        each_run = sum(len(pair.requests) * len(pair.case.criteria) for pair in self.pairs)
+        edited = {pair.case.id: pair for pair in self.pairs}
+        for pair in self.accepted.pairs if self.accepted else ():
+            criteria, other = set(pair.case.criteria), edited.get(pair.case.id)
+            # What both forms of a case ask the judge is asked once.
+            if other and other.shows_judge_the_same(pair):
+                criteria -= set(other.case.criteria)
+            each_run += len(pair.requests) * len(criteria)
         return each_run * self.suite.rule.runs
 
     @property
@@ -187,7 +185,7 @@ class Comparison:
         tool_steps = likely_calls - self.model_calls
         if not self.suite.rule.follow_up:
             return tool_steps
-        compared = [pair for pair in self.pairs if pair.recorded or len(pair.requests) == 2]
+        compared = [pair for pair in self.all_pairs if pair.recorded or len(pair.requests) == 2]
         runs = self.suite.rule.runs if self.suite.rule.decide_by == "checks" else FIRST_LOOK
         return tool_steps + runs * sum(pair.case.calls_per_run for pair in compared)
 

@@ -39,6 +39,10 @@ class CaseHistory:
     def is_held_out(self) -> bool:
         return self.old.held_out or bool(self.new and self.new.held_out)
 
+    def name_of(self, check: Check) -> str:
+        """As a report may show it. The name of a check that is written out holds its text."""
+        return check.kind if self.is_held_out else check.name
+
     @cached_property
     def checks(self) -> list[tuple[Check, Check | None]]:
         """Each accepted check, with what it has become."""

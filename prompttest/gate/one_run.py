@@ -140,7 +140,7 @@ class CaseRunner:
         """What the checks look at: the last reply with the whole run, and each reply on its own."""
         messages = tuple(map(without_raw_turn, whole.messages))
         side: Side = "baseline" if isinstance(case, AcceptedCase) else "candidate"
-        call_check = partial(self._code.call_check, side=side)
+        call_check = partial(self._code.call_check, side=side, held_out=case.held_out)
         each_reply, start = [], 0
         for reply in replies:
             end = start + len(reply.messages)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
 from prompttest.suite.discovery import stem
 from prompttest.suite.loader import Loaded
@@ -63,7 +64,11 @@ def find_renames(new: Sequence[Suite], gone: Sequence[Loaded], base: Tree, head:
 
 def _traits(suite: Suite, tree: Tree) -> _Traits:
     prompt, application = suite.configuration.prompt, suite.configuration.application
-    words = set(_WORD.findall(prompt.text.lower()))
+    text = prompt.text
+    if application and application.provider in ("python", "javascript"):
+        # Its entry point may move together with the suite.
+        text += Files(tree).text(application.name.rpartition(":")[0])
+    words = set(_WORD.findall(text.lower()))
     cases = frozenset(case.content_id for case in suite.cases)
     tested = str(application) if application else prompt.reference
     return _Traits(stem(suite.path), tested, frozenset(words), cases)

@@ -1,37 +1,32 @@
-"""What a change does to the test itself. Anything that makes passing easier needs acceptance."""
+"""The edits of a suite that need acceptance whatever the answers are.
+
+Any other edit of a case or a check is judged by running its accepted form too: see accepted_tests.py.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from operator import attrgetter
+from contextlib import suppress
 
+from prompttest.checks.check import Check, Limit
 from prompttest.checks.judge import judge_id
-from prompttest.core.ids import short_id
-from prompttest.core.messages import without_media
-from prompttest.core.nodes import show
-from prompttest.core.text import clip
+from prompttest.checks.logic import AllOf
+from prompttest.core.errors import InputError
+from prompttest.gate.edited_cases import CaseHistory, histories_of, match_checks
 from prompttest.gate.findings import Finding
-from prompttest.prompts.prompt import FileText
 from prompttest.prompts.templates.substitution import ABSENT, look_up
 from prompttest.prompts.templates.template import ValuePath
 from prompttest.stats.rule import Rule
-from prompttest.suite.agent_mistakes import offered_tools
-from prompttest.suite.types import Case, Configuration, Suite
+from prompttest.suite.types import Configuration, Suite
 
 
 def weakenings(before: Suite, after: Suite) -> list[Finding]:
-    successors = successors_of(before, after)
+    histories = histories_of(before, after)
     affected = defaultdict(list)
-    placed_before, placed_now = before.configuration.prompt.variables, after.configuration.prompt.variables
-    new_tools = tools_added(before, after)
-    for old in before.cases:
-        new = successors.get(old.id)
-        in_use = placed_before & placed_now
-        if new and _code_sees_variables(after, new):
-            # A variable may still come or go with the prompt that places it.
-            in_use = frozenset({*old.variables, *new.variables} - (placed_before ^ placed_now) - {"expected"})
-        for change in case_weakenings(old, new, in_use, new_tools):
-            affected[change].append(old.id)
+    for history in histories:
+        for change in dict.fromkeys(_case_weakenings(history)):
+            affected[change].append(history.old.id)
     messages = [f"{change}: {', '.join(ids)}" for change, ids in affected.items()]
+    messages += _new_known_failures(before, after, histories)
     messages += [f"Pass rule loosened: {change}" for change in _rule_weakenings(before.rule, after.rule)]
     if before.uses_judge and before.judge and after.judge and judge_id(before.judge) != judge_id(after.judge):
         same_model = str(before.judge) == str(after.judge)
@@ -49,99 +44,61 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
     return [Finding("weakened", message) for message in messages]
 
 
-def successors_of(before: Suite, after: Suite) -> dict[str, Case]:
-    """What each case has become, by its id at the base commit. A removed case is left out."""
-    by_id = {case.id: case for case in after.cases}
-    found = {old.id: by_id[old.id] for old in before.cases if old.id in by_id}
-    derived = [old for old in before.cases if old.origin.has_derived_id]
-    if not derived and len(found) == len(before.cases):
-        return found
-    # A case that has a new id is still there.
-    with_new_id = [case for case in after.cases if case.id not in found]
-    for key in (attrgetter("content_id"), _input_of):
-        by_key = {key(case): case for case in with_new_id}
-        for old in before.cases:
-            if old.id not in found and key(old) in by_key:
-                found[old.id] = by_key[key(old)]
-    # A derived id changes when the prompt starts to read another column, but the case is still there.
-    by_content = {case.content_id: case for case in after.cases}
-    by_input = {_input_of(case): case for case in after.cases}
-    for old in derived:
-        if new := by_content.get(old.content_id) or found.get(old.id) or by_input.get(_input_of(old)):
-            found[old.id] = new
-    return found
-
-
-def _input_of(case: Case) -> str:
-    return short_id(case.turns, sorted((name, show(value)) for name, value in case.variables.items()))
-
-
-def _code_sees_variables(suite: Suite, case: Case) -> bool:
-    return suite.configuration.application is not None or any(
-        check.evaluator.reads_any_variable and not check.evaluator.criteria for check in case.checks
-    )
-
-
-def tools_added(before: Suite, after: Suite) -> frozenset[str]:
-    return offered_tools(after.configuration) - offered_tools(before.configuration)
-
-
-def case_weakenings(
-    old: Case, new: Case | None, in_use: frozenset[str] = frozenset(), new_tools: frozenset[str] = frozenset()
-) -> Iterator[str]:
-    """Names each edit of a case that may make it easier to pass.
-
-    `in_use` are the variables that both versions read, so that adding or removing one changes the test.
-    `new_tools` are those that only the candidate has. They may bring their results with them.
-    """
+def _case_weakenings(history: CaseHistory) -> Iterator[str]:
+    old, new = history.old, history.new
     if new is None:
         yield "Critical case removed" if old.critical else "Case removed"
         return
-    hidden = old.held_out or new.held_out
+    if not history.may_differ and old.critical <= new.critical:
+        return
     if old.critical and not new.critical:
         yield "No longer critical"
-    if without_media(old.turns) != without_media(new.turns):
-        yield "Input edited"
-    if without_media(old.script.later_turns) != without_media(new.script.later_turns):
-        yield "Conversation edited"
-    if _attached(old) != _attached(new):
-        yield "Attached files edited"
-    yield from _tool_loop_edits(old, new, new_tools)
-    for name in sorted(in_use & (old.variables.keys() ^ new.variables.keys())):
-        yield f"Variable {name} {'added' if name in new.variables else 'removed'}"
-    for name in old.variables:
-        if name not in new.variables or (name == "input" and old.turns):
-            continue
-        # An edit of the file behind a suite's variable changes the prompt, and not the test.
-        if isinstance(old.variables[name], FileText) and isinstance(new.variables[name], FileText):
-            continue
-        was, now = show(old.variables[name]), show(new.variables[name])
-        if was != now:
-            what = "Expected answer" if name == "expected" else f"Variable {name}"
-            yield f"{what} edited" if hidden else f'{what} edited from "{clip(was, 40)}" to "{clip(now, 40)}"'
-    meanings, names = {check.id for check in new.checks}, {check.name for check in new.checks}
-    for check in old.checks:
-        if check.id not in meanings:
-            name = check.kind if hidden else check.name
-            yield f"Check {name} {'edited' if check.name in names else 'removed'}"
+    if old.critical and history.is_input_edited(with_notes=False):
+        yield "Input of a critical case edited"
+    if history.accepted_form is None:
+        yield "The accepted form can no longer run, as the prompt cannot be filled in"
+    for check, successor in history.checks:
+        yield from _check_weakenings(check, successor, history)
+        if old.critical and successor and history.is_check_edited(check, successor, with_notes=False):
+            yield f"Check {history.name_of(check)} of a critical case edited"
 
 
-def _attached(case: Case) -> list[tuple[int, str]]:
-    """Each file's turn and content. A new name changes neither."""
-    turns = enumerate((*case.turns, *case.script.later_turns))
-    return [(index, media["sha256"]) for index, turn in turns for media in turn.get("media", [])]
-
-
-def _tool_loop_edits(old: Case, new: Case, new_tools: frozenset[str]) -> Iterator[str]:
-    was, now = old.script.rule_ids, new.script.rule_ids
-    if bool(was) != bool(now):
-        yield f"Tool results {'added' if now else 'removed'}"
+def _check_weakenings(old: Check, new: Check | None, history: CaseHistory) -> Iterator[str]:
+    name = history.name_of(old)
+    if new is None:
+        yield f"Check {name} removed"
         return
-    for tool in sorted({*was, *now} - new_tools):
-        if was.get(tool) != now.get(tool):
-            yield f"Tool results of {tool} edited"
-    if was and old.script.max_steps != new.script.max_steps:
-        yield f"max_steps changed from {old.script.max_steps} to {new.script.max_steps}"
+    if isinstance(old.evaluator, AllOf) and isinstance(new.evaluator, AllOf):
+        for part, successor in match_checks(old.evaluator.checks, new.evaluator.checks):
+            yield from _check_weakenings(part, successor, history)
+        return
+    assert history.new
+    # An accepted check that cannot read its limit cannot run either, which is reported.
+    with suppress(InputError):
+        limits = new.evaluator.limits(history.new.variables)
+        for was in old.evaluator.limits(history.old.variables):
+            now = next((each for each in limits if each.name == was.name), None)
+            if now is None:
+                yield f"Check {name} lost its {was.name}"
+                continue
+            limits.remove(now)
+            if _is_looser(was, now):
+                values = "" if history.is_held_out else f" from {was.value:g} to {now.value:g}"
+                yield f"Check {name} has a looser {was.name}{values}"
+
+
+def _is_looser(was: Limit, now: Limit) -> bool:
+    return now.value > was.value if was.is_looser_when_higher else now.value < was.value
+
+
+def _new_known_failures(before: Suite, after: Suite, histories: list[CaseHistory]) -> Iterator[str]:
+    was, now = before.known_failures, after.known_failures
+    # A listed case may have another id now.
+    listed = was.ids | {each.new.id for each in histories if each.new and each.old.id in was.ids}
+    if added := sorted(now.ids - listed):
+        yield f"Added to known_failures: {', '.join(added)}"
+    if now.share > was.share:
+        yield f"known_failures was raised from {was.share * 100:g}% to {now.share * 100:g}%"
 
 
 def _rule_weakenings(old: Rule, new: Rule) -> Iterator[str]:
@@ -158,7 +115,9 @@ def _rule_weakenings(old: Rule, new: Rule) -> Iterator[str]:
 
 def confounds(before: Configuration, after: Configuration) -> list[Finding]:
     findings = []
-    if before.prompt.content_id != after.prompt.content_id and before.model.id != after.model.id:
+    # An application is not a model: its code is under test, wherever its entry point lies.
+    is_other_model = before.model.id != after.model.id and not (before.application and after.application)
+    if is_other_model and before.prompt.content_id != after.prompt.content_id:
         other = f"the model ({before.model} to {after.model})"
         if str(before.model) == str(after.model):
             old, new = before.model.params, after.model.params

@@ -1,6 +1,6 @@
 """Reads the checks of one suite: by name, or written out."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from prompttest.checks.check import Check, Evaluator
@@ -20,11 +20,7 @@ _FLAGS = ("ignore_case", "ignore_formatting")
 
 
 class CheckReader:
-    def __init__(
-        self, named: Fields, files: Files, suite_path: str, data: Mapping[str, str] | None = None
-    ) -> None:
-        """`data` has a hash of each file that the user's functions may read, by its path."""
-        self.data = data or {}
+    def __init__(self, named: Fields, files: Files, suite_path: str) -> None:
         self.files, self.suite_path, self._named = files, suite_path, named
         # Each check with the number of its parts. Thousands of cases may write out the same one.
         self._known: dict[Hashable, tuple[Check, int]] = {}
@@ -153,5 +149,4 @@ class _Context:
 
     def function(self, reference: Text) -> tuple[str, str]:
         function = read_function(self.reader.files, self.reader.suite_path, reference, self.kind)
-        with_data = replace(function, imports={**function.imports, **self.reader.data})
-        return function.reference, with_data.identity
+        return function.reference, function.source

@@ -4,11 +4,9 @@ import re
 from dataclasses import dataclass
 
 from prompttest.core.errors import input_error, suggest
-from prompttest.core.ids import digest
 from prompttest.core.nodes import Text, errors_at
 from prompttest.prompts.formats import JAVASCRIPT_ENDINGS
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.imports import imported_files
 
 _ENDINGS = {"python": (".py",), "javascript": JAVASCRIPT_ENDINGS}
 _EXAMPLES = {"python": "checks.py:is_polite", "javascript": "app.mjs:answer"}
@@ -22,19 +20,10 @@ class Function:
     path: str
     name: str
     source: str
-    # A hash of each of the repository's files that it imports, by its path.
-    imports: dict[str, str]
 
     @property
     def reference(self) -> str:
         return f"{self.path}:{self.name}"
-
-    @property
-    def identity(self) -> str:
-        """Changes with the file and with all that it imports. Stored ids depend on it."""
-        if not self.imports:
-            return self.source
-        return digest(self.source, sorted(self.imports.items()))
 
 
 def read_function(files: Files, suite_path: str, reference: Text, language: str) -> Function:
@@ -51,4 +40,4 @@ def read_function(files: Files, suite_path: str, reference: Text, language: str)
         if not is_named and not (language == "javascript" and _UNNAMED_EXPORTS.search(source)):
             defined = re.findall(r"\b(?:def|function|const) (\w+)", source)
             raise input_error(f'{path} has no "{name}"', suggest(name, defined, "define it"))
-        return Function(path, name, source, imported_files(files, path))
+        return Function(path, name, source)

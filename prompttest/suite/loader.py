@@ -3,8 +3,6 @@
 What reads and validates the tests is imported late, since ruling out an unaffected suite needs none of it.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +15,6 @@ from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
 from prompttest.suite import application_reader, budget_reader, model_reader, prompt_reader, tools_reader
 from prompttest.suite.application import Application
-from prompttest.suite.imports import hash_of
 from prompttest.suite.model_reader import MODEL_KEYS
 from prompttest.suite.rule_reader import RULE_KEYS, read_rule
 from prompttest.suite.types import Case, Configuration, KnownFailures, Suite
@@ -64,23 +61,15 @@ class Loaded:
         return self.suite
 
 
-def load_suite(
-    tree: Tree,
-    path: str,
-    name: str,
-    with_cases: bool = True,
-    trusted: bool = False,
-    later_check_data: Sequence[str] = (),
-) -> Loaded:
+def load_suite(tree: Tree, path: str, name: str, with_cases: bool = True, trusted: bool = False) -> Loaded:
     """Reads the suite at `path`, and keeps its mistakes instead of raising them.
 
     The templates of a `trusted` suite run in this process, without limits on time and memory.
-    `later_check_data` counts as listed in `depends_on`, so that listing a file is no edit of the checks.
     """
     files, problems, suite = Files(tree), Problems(), None
     with problems.collect():
         fields = _read_fields(files, path, problems)
-        suite = _read_suite(name, fields, files, problems, with_cases, trusted, later_check_data)
+        suite = _read_suite(name, fields, files, problems, with_cases, trusted)
     located = (problem if problem.path else replace(problem, path=path, line=1) for problem in problems.found)
     return Loaded(name, path, files.reads, suite, InputError(located).problems)
 
@@ -95,16 +84,11 @@ def _read_fields(files: Files, path: str, problems: Problems) -> Fields:
 
 
 def _read_suite(
-    name: str,
-    fields: Fields,
-    files: Files,
-    problems: Problems,
-    with_cases: bool,
-    trusted: bool,
-    later_check_data: Sequence[str],
+    name: str, fields: Fields, files: Files, problems: Problems, with_cases: bool, trusted: bool
 ) -> Suite | None:
     """Reads each part even if another is broken, so that all mistakes are reported together."""
     prompt = judge = version = reason = None
+    named: Model | Application | None = None
     model: Model | Application | None = None
     known_failures = KnownFailures()
     rule = Rule()
@@ -121,9 +105,12 @@ def _read_suite(
         if prompt:
             prompt = tools_reader.with_tools(prompt, fields, files)
     with problems.collect():
-        dependencies = application_reader.read_dependencies(fields, files)
-    with problems.collect():
         named = model_reader.read_model(fields, prompt, files)
+    # Any other application runs on every change, so the list says nothing of it.
+    if not isinstance(named, Application) or named.is_endpoint:
+        with problems.collect():
+            dependencies = application_reader.read_dependencies(fields, files)
+    with problems.collect():
         if isinstance(named, Application):
             model = application_reader.read_application(named, fields, files, dependencies)
         elif named:
@@ -143,13 +130,7 @@ def _read_suite(
     if with_cases:
         from prompttest.suite.testset_reader import read_cases
 
-        check_data = {}
-        if prompt and isinstance(model, Model):
-            check_data = _hashes_of(later_check_data, files) | dependencies
-            # A listed folder may hold these too, and their edits are no edits of a check.
-            for tested in (fields.path, prompt.path, *prompt.sources):
-                check_data.pop(tested, None)
-        cases = read_cases(fields, files, problems, variables, prompt, check_data)
+        cases = read_cases(fields, files, problems, variables, prompt)
     if not prompt or not model:
         return None
     return Suite(
@@ -167,15 +148,6 @@ def _read_suite(
         budget=budget,
         lines={str(key): getattr(key, "line", 1) for key in fields},
     )
-
-
-def _hashes_of(paths: Sequence[str], files: Files) -> dict[str, str]:
-    """Leaves out the files that this version does not have."""
-    hashes = {}
-    for path in paths:
-        with suppress(InputError):
-            hashes[path] = hash_of(files, path)
-    return hashes
 
 
 def _optional_text(fields: Fields, key: str) -> str | None:

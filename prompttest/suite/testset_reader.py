@@ -25,11 +25,10 @@ def read_cases(
     problems: Problems,
     variables: Mapping[str, Any],
     prompt: Prompt | None,
-    check_data: Mapping[str, str],
 ) -> tuple[Case, ...]:
     """Gives the cases that can be read, and adds all mistakes to `problems`."""
     named = _named_checks(fields, problems)
-    checks = CheckReader(named, files, fields.path, check_data)
+    checks = CheckReader(named, files, fields.path)
     used = set(prompt.variables if prompt else ())
     for name in named:
         with problems.collect():

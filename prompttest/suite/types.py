@@ -100,11 +100,6 @@ class Suite:
         return sorted({function for check in checks for function in check.evaluator.functions})
 
     @property
-    def check_data(self) -> tuple[str, ...]:
-        """The files that are listed for those functions. An application's suite has no such list."""
-        return () if self.configuration.application else self.depends_on
-
-    @property
     def models(self) -> list[Model | Application]:
         """The one under test, and the judge if a check needs it."""
         if self.judge and self.uses_judge:

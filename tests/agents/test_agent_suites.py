@@ -5,7 +5,7 @@ import json
 import pytest
 
 from prompttest.explain.edits import find_edits
-from prompttest.gate.weakening import weakenings
+from prompttest.gate.comparison import Comparison
 from prompttest.suite.loader import load_suite
 from prompttest.suite.validation import find_notes
 from tests.support.agents import PNG, RESULTS, TOOLS, agent_files, change_agent
@@ -92,18 +92,20 @@ def test_a_column_that_the_prompt_places_stays_a_variable():
 
 
 @pytest.mark.parametrize(
-    ("edit", "finding"),
+    "edit",
     [
-        ({"tool_results": {**RESULTS, "refund": {"error": "No."}}}, "Tool results of refund edited: a"),
-        ({"tool_results": None}, "Tool results removed: a"),
-        ({"max_steps": 30}, "max_steps changed from 20 to 30: a"),
-        ({"files": {"a.png": PNG + b"!"}}, "Attached files edited: a"),
-        ({"case": {"attach": "a.png", "conversation": [{"user": "More"}]}}, "Conversation edited: a"),
+        {"tool_results": {**RESULTS, "refund": {"error": "No."}}},
+        {"tool_results": None},
+        {"max_steps": 30},
+        {"files": {"a.png": PNG + b"!"}},
+        {"case": {"attach": "a.png", "conversation": [{"user": "More"}]}},
     ],
 )
-def test_an_edit_of_the_tests_needs_acceptance(edit, finding):
+def test_an_edit_of_what_a_case_sends_runs_its_accepted_form(edit):
     before, after = load({"attach": "a.png"}), load(**{"case": {"attach": "a.png"}, **edit})
-    assert [each.detail for each in weakenings(before, after)] == [finding]
+    (pair,) = Comparison(after, before.configuration, before).accepted.pairs
+    (old,) = before.cases
+    assert (pair.case.turns, pair.case.script.id) == (old.turns, old.script.id)
     assert before.test_set_id != after.test_set_id and before.configuration.id == after.configuration.id
 
 

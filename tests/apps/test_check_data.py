@@ -1,122 +1,90 @@
-"""A file that a check in the user's own code reads is part of that check."""
+"""A check in the user's own code runs in both its forms, each with its own version's modules and data."""
 
 import pytest
 
-from prompttest.repo.trees import DiskTree
-from prompttest.suite.loader import load_suite
-from tests.apps.applications import BARE, commit_app
-from tests.apps.test_applications import needs_node
+from tests.apps.applications import BARE, needs_node
 from tests.support.project import NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 FILES = {
     "prompt.md": OLD_PROMPT,
     "banned.txt": "refund",
-    "checks.py": """def clean(answer, variables):
-    return open(variables.get("list", "banned.txt")).read() not in answer
+    "checks.py": """from rules import LIST
+def clean(answer, variables):
+    return open(LIST).read() not in answer
 """,
+    "rules.py": "LIST = 'banned.txt'",
     "checks.mjs": """import { readFile } from "node:fs/promises";
-import "./helper.cjs";
-const list = new URL("banned.txt", import.meta.url);
-export const clean = async (output) => !output.includes(await readFile(list));
+import { LIST } from "./rules.mjs";
+export const clean = async (output) => !output.includes(await readFile(new URL(LIST, import.meta.url)));
 """,
-    "helper.cjs": "",
+    "rules.mjs": "export const LIST = 'banned.txt';",
+}
+OTHER_DATA = {"banned.txt": "voucher"}
+OTHER_MODULE = {
+    "other.txt": "voucher",
+    **{name: FILES[name].replace("banned", "other") for name in ("rules.py", "rules.mjs")},
 }
 IN_PYTHON = {"python": "checks.py:clean"}
 CHECKS = [IN_PYTHON, pytest.param({"javascript": "checks.mjs:clean"}, marks=needs_node)]
+APPLICATION = {"prompt": None, "model": {"provider": "python", "name": "app.py:answer"}}
 
 
-def suite_with(check, **keys):
-    return suite_text(cases("a"), every_case=[check], pass_rule=BARE, **keys)
+def commit(project, check=IN_PYTHON, files=(), **keys):
+    keys = {"cases": cases("a"), "every_case": [check], "pass_rule": BARE, **keys}
+    project.commit({**FILES, SUITE: suite_text(**keys), **dict(files)})
 
 
 @pytest.mark.parametrize("check", CHECKS)
-def test_a_file_that_a_check_opens_must_be_listed_and_its_edit_needs_acceptance(project, check):
-    (function,) = check.values()
-    project.commit({**FILES, SUITE: suite_with(check)})
+@pytest.mark.parametrize("edit", [OTHER_DATA, OTHER_MODULE])
+def test_an_edit_of_what_a_check_reads_is_red_only_when_it_hides_a_regression(project, model, check, edit):
+    model.script = lambda asked: "Have a refund." if "NEW" in asked.system else "ok"
+    commit(project, check)
+    project.write({"prompt.md": "Be brief.", **edit})
+    assert project.run().findings == []
     project.write({"prompt.md": NEW_PROMPT})
+    ran = project.run()
+    assert (ran.verdict, ran.outcomes) == ("needs_acceptance", {"a": "regressed"})
+
+
+def test_only_a_listed_file_runs_a_prompts_suite_by_itself(project, model):
+    model.script = lambda asked: "Have a refund." if asked.input == "a" else "ok"
+    commit(project, depends_on=["banned.txt"], cases=cases("a", "b"), pass_rule=None)
+    project.write({"README.md": "Unrelated."})
+    assert (project.run().code, model.calls) == (0, [])
+    project.write(OTHER_DATA)
     assert project.run().findings == [
-        f"The check {function} opened banned.txt, which the suite does not watch; "
-        f"add to {SUITE}: depends_on: [banned.txt]"
+        "Check python: checks.py:clean now passes 5 answers that its accepted form fails: a"
     ]
 
-    project.write({SUITE: suite_with(check, depends_on=["banned.txt"])})
-    assert project.run().verdict == "pass"
-    project.commit({})
-    project.write({"prompt.md": OLD_PROMPT})
-    assert project.run().verdict == "pass"
 
-    project.write({"prompt.md": NEW_PROMPT, "banned.txt": "voucher"})
+def test_a_critical_case_may_not_lose_a_single_failure(project, model):
+    model.script = lambda asked: "Have a refund." if "NEW" in asked.system and not asked.repeat else "ok"
+    commit(project, cases=cases("a", critical=["a"]), pass_rule=None)
+    project.write({"prompt.md": NEW_PROMPT, **OTHER_DATA})
+    assert project.run().findings == [
+        "Check python: checks.py:clean now passes 1 answer that its accepted form fails: a"
+    ]
+
+
+def test_the_repair_of_a_check_that_crashes_can_be_accepted(project):
+    commit(project, files={"rules.py": "LIST = 'gone.txt'"})
+    project.write({"prompt.md": NEW_PROMPT, "rules.py": FILES["rules.py"]})
     ran = project.run()
     (finding,) = ran.findings
-    assert ran.verdict == "needs_acceptance" and finding.endswith(f"{function} edited: a")
+    assert ran.verdict == "needs_acceptance" and finding.startswith(
+        "The accepted form of a can no longer run"
+    )
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_in_an_applications_suite_only_an_edit_of_what_the_check_opens_needs_acceptance(project, check):
-    (function,) = check.values()
-    files = {**FILES, "app.py": "def answer(request): return open('prompt.md').read()"}
-    commit_app(project, files, every_case=[check], depends_on=["prompt.md", "banned.txt"])
-    project.write({"prompt.md": NEW_PROMPT})
-    assert project.run().verdict == "pass"
-
-    project.write({"prompt.md": "Have a refund.", "banned.txt": "voucher"})
-    assert project.run().findings == [f"Check {function} edited: it reads banned.txt"]
-
-
-def test_a_check_may_read_the_prompt_and_a_listed_folder_may_hold_it(project):
-    suite = suite_with(IN_PYTHON, depends_on=["./"], vars={"list": "prompt.md"})
-    project.commit({**FILES, SUITE: suite})
-    project.write({"prompt.md": NEW_PROMPT, SUITE: f"{suite}# A comment.\n"})
-    assert project.run().verdict == "pass"
-
-
-def test_suites_that_share_a_check_each_list_their_own_file(project):
-    suites = {
-        f"{name}.prompttest.yaml": suite_with(
-            IN_PYTHON, depends_on=[f"{name}.txt"], vars={"list": f"{name}.txt"}
-        )
-        for name in ("banned", "rude")
-    }
-    project.commit({**FILES, **suites, "rude.txt": "fool"})
-    assert project.run("--all").verdict == "pass"
-
-
-def test_a_file_that_is_listed_later_gives_the_earlier_checks_the_same_id(project):
-    def test_set_id(later=(), **keys):
-        project.write({**FILES, SUITE: suite_with(IN_PYTHON, **keys)})
-        return load_suite(DiskTree(project.root), SUITE, "", later_check_data=later).validated().test_set_id
-
-    assert test_set_id(["banned.txt", "new.txt"]) == test_set_id(depends_on=["banned.txt"]) != test_set_id()
-
-
-@pytest.mark.parametrize("check", [{"contains": "ok"}, {"javascript": "output.length > 1"}])
-def test_depends_on_is_refused_where_no_code_could_read_the_files(project, check):
-    project.commit({**FILES, SUITE: suite_with(check, depends_on=["banned.txt"])})
-    ran = project.cli("check")
-    assert ran.code == 2 and "or for checks in a Python or JavaScript file" in ran.output
-
-
-def test_deleting_a_file_from_a_folder_that_a_check_reads_needs_acceptance(project):
-    check = """import glob
-def clean(answer, variables):
-    return all(open(file).read() not in answer for file in glob.glob("no/*"))
+def test_an_application_runs_once_for_both_forms(project):
+    log = project.scratch / "runs.txt"
+    app = f"""def answer(request):
+    with open({str(log)!r}, "a") as log:
+        log.write("x")
+    return open("prompt.md").read()
 """
-    files = {**FILES, "app.py": "def answer(request): return open('prompt.md').read()", "checks.py": check}
-    files |= {"no/a.txt": "refund", "no/b.txt": "fool"}
-    commit_app(project, files, every_case=[IN_PYTHON], depends_on=["prompt.md", "no/"])
-    project.write({"prompt.md": "Have a refund.", "no/a.txt": None})
-    assert project.run().findings == ["Check checks.py:clean edited: it reads no/a.txt"]
-
-
-def test_a_check_may_open_a_file_that_the_prompt_includes(project):
-    suite = suite_with(IN_PYTHON, template="jinja", vars={"list": "tone.md"})
-    project.commit({**FILES, "prompt.md": 'Hi. {% include "tone.md" %}', "tone.md": "Be nice.", SUITE: suite})
-    project.write({"tone.md": "Be kind."})
-    assert project.run().verdict == "pass"
-
-
-def test_a_suite_may_be_renamed_while_its_checks_data_is_listed(project):
-    project.commit({**FILES, SUITE: suite_with(IN_PYTHON)})
-    project.write({SUITE: None, "help.prompttest.yaml": suite_with(IN_PYTHON, depends_on=["banned.txt"])})
-    assert project.run().verdict == "pass"
+    commit(project, files={"app.py": app}, **APPLICATION)
+    project.write({"prompt.md": "Have a refund.", **OTHER_DATA})
+    assert project.run().outcomes == {"a": "regressed"}
+    assert log.read_text() == "xx"

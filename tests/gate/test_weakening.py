@@ -10,6 +10,10 @@ from tests.support.project import JUDGE, MODEL, NEW_PROMPT, OLD_PROMPT, SUITE, c
 CASES = cases("a", "b", critical=["b"])
 
 
+def named(check):
+    return {"checks": {"c": check}, "every_case": ["c"]}
+
+
 def changed(project, before, after, files=None):
     project.commit({"prompt.md": OLD_PROMPT, SUITE: suite_text(**{"cases": CASES, **before})})
     project.write({SUITE: suite_text(**{"cases": CASES, **after}), **(files or {})})
@@ -20,19 +24,46 @@ def changed(project, before, after, files=None):
     ("before", "after", "finding"),
     [
         ({}, {"cases": CASES[1:]}, "Case removed: a"),
-        ({}, {"cases": [{"id": "a", "input": "easier"}, CASES[1]]}, "Input edited: a"),
+        ({}, {"cases": [CASES[0], {**CASES[1], "input": "B"}]}, "Input of a critical case edited: b"),
         ({}, {"cases": cases("a", "b")}, "No longer critical: b"),
-        ({}, {"every_case": [{"contains": "o"}]}, "Check contains: ok removed: a, b"),
+        ({}, {"every_case": [{"contains": "o"}]}, "Check contains: ok of a critical case edited: b"),
+        ({}, {"every_case": [{"regex": "ok"}]}, "Check contains: ok removed: a, b"),
         (
-            {"checks": {"c": {"contains": "ok"}}, "every_case": ["c"]},
-            {"checks": {"c": {"contains": "ok", "ignore_case": True}}, "every_case": ["c"]},
-            "Check c edited: a, b",
+            named([{"contains": "ok"}, {"max_words": 9}]),
+            named([{"contains": "ok"}]),
+            "Check max_words: 9 removed: a, b",
         ),
         (
-            {"vars": {"tier": "gold"}},
-            {"vars": {"tier": "none"}},
-            'Variable tier edited from "gold" to "none": a, b',
+            named({"max_words": 9}),
+            named({"max_words": 10}),
+            "Check c has a looser max_words from 9 to 10: a, b",
         ),
+        (
+            named({"min_length": 2}),
+            named({"min_length": 1}),
+            "Check c has a looser min_length from 2 to 1: a, b",
+        ),
+        (
+            named({"not": {"min_words": 5}}),
+            named({"not": {"min_words": 6}}),
+            "Check c has a looser min_words from 5 to 6: a, b",
+        ),
+        (
+            named({"number": 5}),
+            named({"number": 5, "tolerance": 0.5}),
+            "Check c has a looser tolerance from 0 to 0.5: a, b",
+        ),
+        (
+            named({"javascript": "output.length", "threshold": 2}),
+            named({"javascript": "output.length"}),
+            "Check c has a looser threshold from 2 to 0: a, b",
+        ),
+        (
+            {**named({"max_words": "{most}"}), "vars": {"most": 9}},
+            {**named({"max_words": "{most}"}), "vars": {"most": 90}},
+            "Check c has a looser max_words from 9 to 90: a, b",
+        ),
+        ({}, {"known_failures": ["b"]}, "Added to known_failures: b"),
         ({}, {"pass_rule": {"required": 3}}, "Pass rule loosened: from 4 of 5 runs to 3 of 5"),
         ({}, {"pass_rule": {"runs": 1}}, "Pass rule loosened: from 4 of 5 runs to 1 of 1"),
         ({}, {"pass_rule": {"alpha": 0.001}}, "Pass rule loosened: alpha from 0.05 to 0.001"),
@@ -88,7 +119,8 @@ def test_a_removed_critical_case_still_runs_for_whoever_accepts(project, model):
     assert ran.verdict == "needs_acceptance"
     assert set(ran.findings) == {
         "Critical case removed: b",
-        "As it was before, critical case b passes 1/5 runs now",
+        "Case b regressed from 15/15 to 3/15 (contains: ok); fresh runs confirm it",
+        "The edit hides a fall, so the report shows the accepted form of b",
     }
 
 
@@ -167,13 +199,6 @@ def test_held_out_text_is_withheld_unless_a_critical_case_fails(project, model, 
         assert ("secret" in text) == critical
 
 
-def test_a_variable_that_switches_a_part_of_the_prompt_off_changes_the_test(project):
-    prompt = "Help.{% if not easy %} Be strict.{% endif %}"
-    project.commit({"prompt.md": prompt, SUITE: suite_text(CASES, template="jinja")})
-    project.write({SUITE: suite_text(CASES, template="jinja", vars={"easy": True})})
-    assert project.run().findings == ["Variable easy added: a, b"]
-
-
 def test_a_run_of_no_cases_is_not_green(project):
     project.change_prompt([SECRET])
     assert project.run("--no-held-out").code == 3
@@ -190,13 +215,6 @@ def test_a_model_change_in_the_prompts_file_that_the_suite_overrides_is_untested
     ]
 
 
-def test_a_judge_that_fails_on_a_removed_critical_case_leaves_nothing_to_accept(project, model, no_waiting):
-    model.script = lambda asked: "ok"
-    judged = cases("c", critical=["c"], checks=[{"judge": "It is polite."}])
-    ran = changed(project, {"judge": JUDGE, "cases": CASES + judged}, {"judge": JUDGE})
-    assert (ran.verdict, ran.code) == ("undecided", 3)
-
-
 def test_removing_a_critical_case_with_its_checks_code_can_be_accepted(project):
     project.write({"c.py": "def fine(answer, variables):\n    return True\n"})
     coded = cases("c", critical=["c"], checks=[{"python": "c.py:fine"}])
@@ -209,12 +227,46 @@ def test_a_new_version_needs_a_new_reason(project):
     assert changed(project, before, after, {"prompt.md": NEW_PROMPT}).verdict == "blocked"
 
 
-def test_a_variable_that_steers_an_application_changes_the_test(project):
-    application = {"prompt": None, "model": {"provider": "python", "name": "app.py:answer"}}
-    project.write({"app.py": "def answer(request):\n    return 'ok'\n"})
+APPLICATION = {
+    "prompt": None,
+    "model": {"provider": "python", "name": "app.py:answer"},
+    "pass_rule": {"runs": 1, "follow_up": 0},
+}
+APP_FILES = {"app.py": "def answer(request):\n    return 'ok'\n", "docs/a.md": "A", "docs/b.md": "B"}
+
+
+def test_a_variable_that_steers_an_application_cannot_hide_a_regression(project):
+    project.write(APP_FILES)
     steered = "def answer(request):\n    return 'ok' if request['vars'].get('tier') else 'bad'\n"
-    ran = changed(project, application, {**application, "vars": {"tier": "gold"}}, {"app.py": steered})
-    assert ran.findings == ["Variable tier added: a, b"]
+    ran = changed(project, APPLICATION, {**APPLICATION, "vars": {"tier": "gold"}}, {"app.py": steered})
+    assert ran.outcomes == {"a": "regressed", "b": "regressed"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "findings"),
+    [
+        ({}, {"ignore": ["./web/"]}, ["Added to ignore: /web/"]),
+        ({"ignore": ["docs/*", "!docs/a.md"]}, {"ignore": ["docs/*"]}, ["ignore now covers docs/a.md"]),
+        ({"ignore": ["docs/*"]}, {"ignore": ["docs/*", "!docs/a.md"]}, []),
+        ({"ignore": ["docs/"]}, {}, []),
+        ({"depends_on": ["docs/"]}, {}, []),
+        ({"known_failures": "5%"}, {"known_failures": "8%"}, ["known_failures was raised from 5% to 8%"]),
+        ({"known_failures": ["a"]}, {}, []),
+    ],
+)
+def test_an_applications_suite_may_not_watch_less_or_excuse_more(project, before, after, findings):
+    project.write(APP_FILES)
+    assert changed(project, {**APPLICATION, **before}, {**APPLICATION, **after}).findings == findings
+
+
+def test_an_application_may_move_with_its_suite_while_its_prompt_changes(project):
+    keys = {**APPLICATION, "prompt": "prompt.md"}
+    project.commit({**APP_FILES, "prompt.md": OLD_PROMPT, SUITE: suite_text(CASES, **keys)})
+    keys["model"] = {"provider": "python", "name": "bot.py:answer"}
+    project.write({SUITE: None, "app.py": None, "bot.py": APP_FILES["app.py"], "prompt.md": NEW_PROMPT})
+    project.write({"bot.prompttest.yaml": suite_text(CASES, **keys)})
+    ran = project.run()
+    assert ran.findings == [] and set(ran.outcomes.values()) == {"unchanged_pass"}
 
 
 @pytest.mark.parametrize(

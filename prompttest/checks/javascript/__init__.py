@@ -62,8 +62,8 @@ class JavaScript(CheckKind):
         if "threshold" in context.options:
             threshold = as_text(context.options["threshold"], "threshold")
         if _IN_FILE.fullmatch(code):
-            function, identity = context.function(as_text(node, "the function"))
-            test: JavaScript = JavaScriptFunction(code, identity, threshold, function=function)
+            function, text = context.function(as_text(node, "the function"))
+            test: JavaScript = JavaScriptFunction(code, text, threshold, function=function)
         else:
             test = cls(code, source.function_body(code), threshold)
         if not test.placeholders:
@@ -158,7 +158,7 @@ class JavaScript(CheckKind):
 
 @dataclass(frozen=True)
 class JavaScriptFunction(JavaScript):
-    """A function in a file, which runs in the user's node. `body` stands for the file and its imports."""
+    """A function in a file, which runs in the user's node. `body` is the file's text."""
 
     # `file.js:name`, from the repository's root.
     function: str = ""
