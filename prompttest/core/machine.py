@@ -4,12 +4,10 @@ import atexit
 import gc
 import os
 import sys
-import threading
 
 from prompttest.core.errors import ServiceError
 
-SMALL_STACK_BYTES = 1 << 20
-# What Python, numpy and scipy map, without our threads.
+# What Python, numpy and scipy map.
 MIN_ADDRESS_SPACE_BYTES = 300 << 20
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # From glibc's malloc.h.
@@ -26,7 +24,7 @@ def collect_garbage_rarely() -> None:
 def fit_memory_limit() -> None:
     """Under `ulimit -v` or `-d`, keeps threads from reserving memory that they never use.
 
-    By default each thread reserves an 8 MB stack and a 64 MB arena, and numpy starts one for each core.
+    By default each thread reserves a 64 MB arena, and numpy starts one for each core.
     """
     if sys.platform != "linux":
         return
@@ -37,25 +35,24 @@ def fit_memory_limit() -> None:
         return
     import ctypes
 
-    threading.stack_size(SMALL_STACK_BYTES)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     libc = ctypes.CDLL(None)
     if hasattr(libc, "mallopt"):
         libc.mallopt(_M_ARENA_MAX, 1)
 
 
-def require_address_space(threads: int) -> None:
+def require_address_space(threads: int = 0) -> None:
     """Refuses a `ulimit -v` that is too low. Below it, starting a thread or numpy can hang and not fail."""
     if sys.platform != "linux":
         return
     import resource
 
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    needed = MIN_ADDRESS_SPACE_BYTES + threads * SMALL_STACK_BYTES
+    needed = MIN_ADDRESS_SPACE_BYTES
     if limit != resource.RLIM_INFINITY and limit < needed:
         raise ServiceError(
             f"the machine allows {limit >> 20:,} MB of address space, and the run needs {needed >> 20:,} MB"
-            "\n  help: raise ulimit -v, or lower the concurrency"
+            "\n  help: raise ulimit -v"
         )
 
 

@@ -8,7 +8,7 @@ from prompttest.checks.judge import INSTRUCTION
 from prompttest.core.answer import Tokens
 from prompttest.core.media import PDF
 from prompttest.core.messages import Message, media_in
-from prompttest.models.cost import price, total
+from prompttest.models.cost import list_price, total
 from prompttest.models.types import Model
 from prompttest.suite.application import Application
 from prompttest.suite.types import AnyRequest, Case
@@ -33,8 +33,12 @@ def _tokens(*texts: str) -> int:
     return sum(len(text.encode()) for text in texts) // BYTES_PER_TOKEN
 
 
+def _price(model: Model | Application, tokens: Tokens) -> float | None:
+    return list_price(model, tokens) if isinstance(model, Model) else None
+
+
 def _estimate(calls: Sequence[tuple[Model | Application, int, int]], runs: int) -> Estimate:
-    cost = total(price(model.provider, model.name, Tokens(sent, received)) for model, sent, received in calls)
+    cost = total(_price(model, Tokens(sent, received)) for model, sent, received in calls)
     return Estimate(runs * len(calls), runs * sum(sent for _, sent, _ in calls), cost and runs * cost)
 
 

@@ -1,29 +1,57 @@
-"""Answers on disk: one small file each, so that caches merge by copying."""
+"""Answers on disk: one small file each, so that caches merge by copying.
 
+Format 1 may gain optional fields, and unknown ones are ignored. None of these may change:
+
+{"answer": {"text", "tool_calls": [{"name", "arguments"}], "defect", "served_model", "cost", "seconds",
+            "tokens": {"input", "output", "cache_read", "cache_write"}},
+ "at", "latency_limit", "cost_usd" (optional), "not_an_outage" (optional)}
+"""
+
+import json
 import logging
 import os
 from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from prompttest.core.answer import Answer
+from prompttest.core.answer import Answer, Tokens, ToolCall
 from prompttest.core.clock import Clock, system_clock
 from prompttest.core.console import complain
 from prompttest.core.errors import input_error
 from prompttest.core.secrets import Secrets
-from prompttest.models.cache_entry import FORMAT, Entry, read_entry, write_entry
+from prompttest.models.calls import is_empty
 
+FORMAT = 1
 DAY_SECONDS = 86_400
 LIFETIME_SECONDS = 30 * DAY_SECONDS
+_ANSWER_FIELDS = ("text", "tool_calls", "defect", "served_model", "tokens", "cost", "seconds")
+_CALL_FIELDS = ("name", "arguments")
+_TOKEN_FIELDS = ("input", "output", "cache_read", "cache_write")
 
 log = logging.getLogger(__name__)
 
 
-def is_worth_keeping(answer: Answer) -> bool:
-    """False for an empty answer and for a refused request: both may be gone on the next try."""
-    if answer.text.strip() or answer.tool_calls:
-        return True
+@dataclass(frozen=True, slots=True)
+class CacheEntry:
+    answer: Answer
+    # Seconds since 1970. The time is in the entry, because copying a cache resets the file's own.
+    stored_at: float
+    # The latency check that the call was paced for.
+    latency_limit_seconds: float | None = None
+    cost_usd: float | None = None
+    # For an empty answer: the model has also given its case one that is not empty.
+    not_an_outage: bool = False
+
+
+def _is_worth_keeping(entry: CacheEntry) -> bool:
+    """False for what may be gone on the next try: a refused request, or the empty answer of an outage."""
+    answer = entry.answer
+    if is_empty(answer):
+        return entry.not_an_outage
     was_served = bool(answer.seconds or answer.tokens or answer.served_model)
-    return was_served and answer.defect is not None
+    return was_served or bool(answer.text.strip() or answer.tool_calls)
 
 
 class Cache:
@@ -41,7 +69,7 @@ class Cache:
                 "choose another cache directory",
             ) from None
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> CacheEntry | None:
         """Reads an entry. None also for one that is expired, damaged or not worth keeping."""
         try:
             with open(self._path(key), "rb", buffering=0) as file:  # noqa: PTH123
@@ -50,11 +78,11 @@ class Cache:
             return None
         if entry is None or self._clock.time() - entry.stored_at >= LIFETIME_SECONDS:
             return None
-        return entry if is_worth_keeping(entry.answer) else None
+        return entry if _is_worth_keeping(entry) else None
 
-    def put(self, key: str, entry: Entry) -> None:
+    def put(self, key: str, entry: CacheEntry) -> None:
         """Writes an entry. A write that is cut short leaves broken JSON, which `get` ignores."""
-        if not is_worth_keeping(entry.answer):
+        if not _is_worth_keeping(entry):
             return
         text = write_entry(entry)
         # With the key hidden, a check against leaks would pass on the next run.
@@ -86,3 +114,63 @@ class Cache:
                 if now - entry.stat().st_mtime > LIFETIME_SECONDS:
                     Path(entry).unlink()
         stamp.touch()
+
+
+def write_entry(entry: CacheEntry) -> str:
+    answer = _to_stored(entry.answer, _ANSWER_FIELDS)
+    answer["tool_calls"] = [_to_stored(call, _CALL_FIELDS) for call in entry.answer.tool_calls]
+    if entry.answer.tokens:
+        answer["tokens"] = _to_stored(entry.answer.tokens, _TOKEN_FIELDS)
+    stored = {
+        "answer": answer,
+        "at": entry.stored_at,
+        "latency_limit": entry.latency_limit_seconds,
+        "cost_usd": entry.cost_usd,
+    }
+    if entry.not_an_outage:
+        stored["not_an_outage"] = True
+    return json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
+
+
+def read_entry(content: bytes) -> CacheEntry | None:
+    """None where the file is damaged."""
+    try:
+        stored = json.loads(content.decode())
+        answer = _known_fields(stored["answer"], Answer)
+        answer["tool_calls"] = tuple(
+            ToolCall(**_known_fields(call, ToolCall)) for call in answer["tool_calls"]
+        )
+        if answer["tokens"] is not None:
+            answer["tokens"] = Tokens(*(int(answer["tokens"][name]) for name in _TOKEN_FIELDS))
+        answer["seconds"] = float(answer["seconds"])
+        if not isinstance(answer["text"], str):
+            return None
+        limit, cost = _optional_number(stored, "latency_limit"), _optional_number(stored, "cost_usd")
+        return CacheEntry(Answer(**answer), float(stored["at"]), limit, cost, "not_an_outage" in stored)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def _optional_number(stored: dict[str, Any], name: str) -> float | None:
+    value = stored.get(name)
+    return None if value is None else float(value)
+
+
+@cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
+
+
+def _to_stored(value: Any, required: tuple[str, ...]) -> dict[str, Any]:
+    """The format's own fields, and any other that is set. Those must hold plain JSON values."""
+    stored = {name: getattr(value, name) for name in required}
+    for name in _field_names(value.__class__):
+        if name not in stored and getattr(value, name) is not None:
+            stored[name] = getattr(value, name)
+    return stored
+
+
+def _known_fields(stored: dict[str, Any], kind: type) -> dict[str, Any]:
+    """Leaves out what a later release has added."""
+    known = _field_names(kind)
+    return {name: value for name, value in stored.items() if name in known}

@@ -1,6 +1,5 @@
 """Tokens and money."""
 
-import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -20,7 +19,10 @@ _PRICE_LISTS = {
     "azure": "azure",
     "bedrock": "aws",
     "openrouter": "openrouter",
+    "groq": "groq",
 }
+# Groq's flex tier has the usual price. The library knows only OpenAI's discount, so it is not asked.
+_HALF_PRICE_FLEX = ("openai", "azure", "gemini", "google")
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,6 @@ class Spend:
 class Usage:
     model: Spend = Spend()
     judge: Spend = Spend()
-
-
-def has_price_list(model: Model) -> bool:
-    return model.provider in _PRICE_LISTS
 
 
 def price(provider: str, name: str, tokens: Tokens | None) -> float | None:
@@ -93,36 +91,40 @@ def cost_of(model: Model, answer: Answer) -> float | None:
         return answer.cost
     # On Azure the name is a deployment's, and only the reply tells the model.
     if model.provider == "azure" and answer.served_model:
-        return price(model.provider, answer.served_model, answer.tokens)
-    return price(model.provider, model.name, answer.tokens)
+        model = replace(model, name=answer.served_model)
+    return list_price(model, answer.tokens)
+
+
+def list_price(model: Model, tokens: Tokens | None) -> float | None:
+    """Dollars for one call, in the tier that the model's `params` ask for."""
+    dollars = price(model.provider, model.name, tokens)
+    if dollars and model.is_flex and model.provider in _HALF_PRICE_FLEX:
+        return dollars / 2
+    return dollars
 
 
 class UsageMeter:
-    """Adds up what a run spends. Safe to use from several threads."""
+    """Adds up what a run spends."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._paid: dict[Purpose, Spend] = {"answer": Spend(), "judge": Spend()}
         self._cached: dict[Purpose, int] = {"answer": 0, "judge": 0}
 
     def count_paid(self, purpose: Purpose, answer: Answer, cost_usd: float | None) -> None:
         tokens = answer.tokens or Tokens()
-        with self._lock:
-            before = self._paid[purpose]
-            self._paid[purpose] = Spend(
-                calls=before.calls + 1,
-                input_tokens=before.input_tokens + tokens.input,
-                output_tokens=before.output_tokens + tokens.output,
-                cost_usd=sum_if_known((before.cost_usd, cost_usd)),
-            )
+        before = self._paid[purpose]
+        self._paid[purpose] = Spend(
+            calls=before.calls + 1,
+            input_tokens=before.input_tokens + tokens.input,
+            output_tokens=before.output_tokens + tokens.output,
+            cost_usd=sum_if_known((before.cost_usd, cost_usd)),
+        )
 
     def count_cached(self, purpose: Purpose, change: int) -> None:
-        with self._lock:
-            self._cached[purpose] += change
+        self._cached[purpose] += change
 
     def usage(self) -> Usage:
-        with self._lock:
-            return Usage(model=self._spend("answer"), judge=self._spend("judge"))
+        return Usage(model=self._spend("answer"), judge=self._spend("judge"))
 
     def _spend(self, purpose: Purpose) -> Spend:
         paid = self._paid[purpose]

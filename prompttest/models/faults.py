@@ -39,12 +39,16 @@ class Fault(Exception):
     is_final: bool = False
 
 
+# 402 is OpenRouter's, 498 is Groq's for a busy flex tier, and 529 is Anthropic's.
+_RATE_LIMITS = (402, 429, 498, 529)
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|usage_limit_exceeded|_spend_limit_exceeded"
     r"|enforced_spend_limit_reached|\"quotaId\": \"[^\"]*PerDay|credit balance is too low"
     r"|reached your specified (workspace )?API usage limits"
 )
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|API key expired|invalid_api_key")
+_EXPIRED = re.compile(r"token.{0,40}expired", re.IGNORECASE)
+_NO_PERMISSION = re.compile(r"is not authorized to perform: bedrock:InvokeModel")
 _CONTENT = re.compile(
     r"content_filter|content_policy|invalid_prompt|ResponsibleAI|context_length_exceeded"
     r"|(input|prompt|content) was flagged|flagged_input|bio_policy|misalignment_policy"
@@ -55,9 +59,10 @@ _CONTENT = re.compile(
 _NO_MODEL = re.compile(
     r"model_not_found|DeploymentNotFound|not a valid model ID|model identifier is invalid", re.IGNORECASE
 )
-# From Anthropic, Groq (two) and Ollama.
+# From Anthropic, Groq (two), Ollama and Bedrock.
 _BAD_ANSWER = re.compile(
     r"Output blocked by content filtering|tool_use_failed|\"failed_generation\"|error parsing tool call"
+    r"|Model produced invalid sequence"
 )
 # From llama-server, whose slots share one context by default.
 _CONTEXT_FULL = re.compile(r"Context size has been exceeded")
@@ -69,7 +74,10 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
     if isinstance(error, dict):
         error = error.get("error") or error
     details = clip(json.dumps(error), 10_000)
-    message = error.get("message", details) if isinstance(error, dict) else error
+    message = error
+    if isinstance(error, dict):
+        # AWS writes it with a capital in some errors.
+        message = error.get("message", error.get("Message", details))
     said = well_formed(f"HTTP {status}: {clip(' '.join(str(message).split()), 300)}")
     if status in (200, 201):
         status = _status_meant(error, details)
@@ -89,15 +97,19 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
         return Fault(FaultKind.REFUSED, f"the request was refused for its content or length ({said})")
     if status in (404, 410) or (status < 500 and _NO_MODEL.search(details)):
         return Fault(FaultKind.NO_SUCH_MODEL, f"no such model at this address; it may be retired ({said})")
+    if status == 403 and _NO_PERMISSION.search(details):
+        return Fault(FaultKind.FATAL, f"the role lacks a permission; allow it bedrock:InvokeModel ({said})")
+    if status in (401, 403) and _EXPIRED.search(details):
+        return Fault(FaultKind.FATAL, f"the credentials have expired; renew {key_variable} ({said})")
     if status in (401, 403) or _BAD_KEY.search(details):
         return Fault(FaultKind.FATAL, f"the key was refused; check {key_variable} ({said})")
     if 300 <= status < 400:
         return Fault(FaultKind.FATAL, f"the address redirects (HTTP {status}); set the final address instead")
-    if status not in (402, 408, 409, 429) and status < 500 and should_retry != "true":
+    if status not in (*_RATE_LIMITS, 408, 409) and status < 500 and should_retry != "true":
         return Fault(FaultKind.REJECTED, f"the request was rejected ({said})")
     if wait is not None and wait > MAX_WAIT_SECONDS:
         return Fault(FaultKind.FATAL, f"the provider asks us to wait {wait:,.0f} seconds; try later ({said})")
-    kind = FaultKind.RATE_LIMIT if status in (402, 429, 529) else FaultKind.TEMPORARY
+    kind = FaultKind.RATE_LIMIT if status in _RATE_LIMITS else FaultKind.TEMPORARY
     return Fault(kind, said, wait, status, is_final=should_retry == "false")
 
 
@@ -118,20 +130,3 @@ def _wait_asked_for(headers: Mapping[str, str], details: str, now: float) -> flo
     if seconds is None and in_body:
         return seconds_until(in_body[1], now)
     return seconds
-
-
-def pause_from(headers: Mapping[str, str], in_flight: int, tokens_per_call: int, now: float) -> float:
-    """Seconds until the allowance is back, if the calls under way will use up what is left of it."""
-    pause = 0.0
-    for name, left in headers.items():
-        name = name.lower()
-        if "ratelimit" not in name or "remaining" not in name or not left.isdecimal():
-            continue
-        needed = in_flight * tokens_per_call if "tokens" in name else in_flight
-        if int(left) > needed:
-            continue
-        seconds = seconds_until(headers.get(name.replace("remaining", "reset")), now) or 0
-        # A longer wait is left to the provider's next refusal, which stops the run and says why.
-        if seconds <= MAX_WAIT_SECONDS:
-            pause = max(pause, seconds)
-    return pause

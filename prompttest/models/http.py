@@ -14,6 +14,7 @@ from urllib.parse import quote, urlsplit
 from urllib.request import getproxies
 
 import aiohttp
+import certifi
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -23,7 +24,7 @@ from prompttest.core.answer import Answer
 from prompttest.core.errors import input_error
 from prompttest.core.messages import media_in
 from prompttest.models.faults import Fault, FaultKind, classify
-from prompttest.models.providers import Endpoint
+from prompttest.models.providers import ModelAccess
 from prompttest.models.providers.dialect import joined
 from prompttest.models.providers.environment import first_set
 from prompttest.models.providers.payload import Payload
@@ -50,6 +51,8 @@ class HttpReply:
     headers: Mapping[str, str]
     # Already decompressed, whatever the headers say.
     content: bytes
+    # From the start of the attempt to the first piece of the body.
+    first_byte_seconds: float = 0.0
 
     @property
     def content_type(self) -> str:
@@ -70,13 +73,14 @@ class HttpClient:
 
     def __init__(self, settings: Settings) -> None:
         self._env, self._timeout_seconds = settings.env, settings.timeout_seconds
+        self._clock = settings.clock
         self._session: aiohttp.ClientSession | None = None
         self._options_by_origin: dict[URL, dict[str, Any]] = {}
 
     def prepare(self, url: str) -> None:
         """Raises InputError if the address needs a certificate file that cannot be read."""
         if urlsplit(url).scheme == "https":
-            _ = self._tls
+            _ = self.tls
 
     async def send(
         self,
@@ -114,34 +118,35 @@ class HttpClient:
         if body:
             sent["Content-Length"] = str(len(body))
         self._session = self._session or _open_session()
+        started = self._clock.monotonic()
         async with self._session.request(
             method, target, headers=sent, data=body or None, allow_redirects=False, **self._options(target)
         ) as response:
-            content = bytearray()
+            content = bytearray(await response.content.readany())
+            first_byte_seconds = self._clock.monotonic() - started
             while chunk := await response.content.readany():
                 content += chunk
                 if len(content) > limits.REPLY_BYTES:
                     raise Fault(FaultKind.REJECTED, f"the reply is over {limits.REPLY_BYTES:,} bytes")
-        return HttpReply(response.status, response.headers, bytes(content))
+        return HttpReply(response.status, response.headers, bytes(content), first_byte_seconds)
 
     def _options(self, target: URL) -> dict[str, Any]:
         """The proxy and the authorities for a server. The library would look them up for every call."""
         origin = target.origin()
         if origin not in self._options_by_origin:
-            options: dict[str, Any] = {"proxy": _proxy_for(str(origin))}
+            options: dict[str, Any] = {"proxy": proxy_for(str(origin))}
             if origin.scheme == "https":
-                options["ssl"] = self._tls
+                options["ssl"] = self.tls
             self._options_by_origin[origin] = options
         return self._options_by_origin[origin]
 
     @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        from requests.certs import where
-
+    def tls(self) -> ssl.SSLContext:
+        """The authorities that we trust. Raises InputError for a file of them that cannot be read."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         bundle = first_set(self._env, *BUNDLE_VARIABLES)
         if not bundle:
-            context.load_verify_locations(where())
+            context.load_verify_locations(certifi.where())
         for variable in (bundle, *EXTRA_AUTHORITY_VARIABLES):
             if variable and first_set(self._env, variable):
                 _trust(context, self._env[variable].strip(), variable)
@@ -189,14 +194,16 @@ def _as_written(url: str) -> URL:
     return URL(str(server) + quote(rest, safe="%/?:@!$&'()*+,;=[]"), encoded=True)
 
 
-def _proxy_for(origin: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """By the rules of `requests`, so that models and GitHub read the proxy's variables alike."""
     if not getproxies():
         return None
-    from requests.utils import get_environ_proxies, prepend_scheme_if_needed, select_proxy
+    from requests.utils import get_environ_proxies, select_proxy
 
-    proxy = select_proxy(origin, get_environ_proxies(origin))
-    return prepend_scheme_if_needed(proxy, "http") if proxy else None
+    proxy = select_proxy(url, get_environ_proxies(url))
+    if proxy and "://" not in proxy:
+        return f"http://{proxy}"
+    return proxy or None
 
 
 def _connection_fault(error: Exception, host: str, timeout_seconds: float) -> Fault:
@@ -223,27 +230,30 @@ def _proxy_login_fault(host: str) -> Fault:
 
 
 class HttpTransport:
-    def __init__(self, endpoint: Endpoint, settings: Settings, http: HttpClient) -> None:
-        self.address = self.server = endpoint.address
-        self.capacity = endpoint.capacity
-        self._endpoint, self._clock, self._http = endpoint, settings.clock, http
+    def __init__(self, access: ModelAccess, settings: Settings, http: HttpClient) -> None:
+        self.address = self.server = access.address
+        self.capacity = access.capacity
+        self._access, self._settings, self._http = access, settings, http
+        self._clock = settings.clock
         own = {"Content-Type": "application/json", "User-Agent": f"prompttest/{__version__}"}
-        layers = (own, settings.headers, endpoint.headers)
+        layers = (own, settings.headers, access.headers)
         self._headers = {name.lower(): value for layer in layers for name, value in layer.items()}
         self._host = host_of(self.address)
         http.prepare(self.address)
 
     def uses_prompt_cache(self, request: Request) -> bool:
-        return self._endpoint.dialect.caches(request)
+        return self._access.dialect.caches(request)
 
     async def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
-        dialect, started = self._endpoint.dialect, self._clock.monotonic()
+        dialect, started = self._access.dialect, self._clock.monotonic()
         path, body = dialect.write(request)
+        url, timeout_seconds = self.address + path, self._settings.timeout_for(request.model)
         answer, more = None, dict[str, Any]()
         for _ in range(MAX_PARTS):
             whole = {**body, **more}
             payload = Payload(whole) if media_in(request.messages) else json.dumps(whole).encode()
-            response = await self._post(path, payload)
+            headers = self._signed_headers(url, payload)
+            response = await self._http.send("POST", url, headers, payload, timeout_seconds)
             content = self._content(response)
             try:
                 part = cleaned(dialect.read(content), self._clock.monotonic() - started)
@@ -267,14 +277,13 @@ class HttpTransport:
                 raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} is not JSON") from None
         first = content[0] if isinstance(content, list) and content else content
         if not is_success or (isinstance(first, dict) and first.get("error")):
-            key_variable, now = self._endpoint.key_variable, self._clock.time()
+            key_variable, now = self._access.key_variable, self._clock.time()
             raise classify(response.status, response.headers, content, key_variable, now)
         return content
 
-    async def _post(self, path: str, payload: bytes | Payload) -> HttpReply:
-        url, headers = self.address + path, self._headers
-        if self._endpoint.signer:
-            signed = payload if isinstance(payload, bytes) else b"".join(payload)
-            signature = self._endpoint.signer.headers(url, signed)
-            headers = headers | {name.lower(): value for name, value in signature.items()}
-        return await self._http.send("POST", url, headers, payload)
+    def _signed_headers(self, url: str, payload: bytes | Payload) -> dict[str, str]:
+        if not self._access.signer:
+            return self._headers
+        body = payload if isinstance(payload, bytes) else b"".join(payload)
+        signature = self._access.signer.headers(url, body)
+        return self._headers | {name.lower(): value for name, value in signature.items()}

@@ -45,6 +45,9 @@ _OPENAI_ALIASES = {
     "o3-mini": _Snapshot("2025-01-31", is_retired=True),
     "o3-pro": _Snapshot("2025-06-10", is_retired=True),
     "o4-mini": _Snapshot("2025-04-16", is_retired=True),
+    "o3-deep-research": _Snapshot("2025-06-26"),
+    "o4-mini-deep-research": _Snapshot("2025-06-26"),
+    "computer-use-preview": _Snapshot("2025-03-11"),
 }
 _ANTHROPIC_ALIASES = {
     "claude-haiku-4-5": _Snapshot("20251001"),
@@ -75,6 +78,8 @@ def pinned_name(model: Model) -> str:
         return model.name
     if model.provider == "openrouter" and snapshot.suffix >= _OPENROUTER_SHORT_DATES:
         return f"{model.name}-{snapshot.suffix.replace('-', '')}"
+    if model.provider == "vertex":
+        return f"{model.name}@{snapshot.suffix}"
     return f"{model.name}-{snapshot.suffix}"
 
 
@@ -117,7 +122,7 @@ def _advice(model: Model) -> str:
 def _snapshot(model: Model) -> _Snapshot | None:
     if model.provider == "openai":
         return _OPENAI_ALIASES.get(model.name)
-    if model.provider == "anthropic":
+    if model.provider in ("anthropic", "vertex"):
         return _ANTHROPIC_ALIASES.get(model.name)
     if model.provider == "openrouter" and model.name.startswith("openai/"):
         return _OPENAI_ALIASES.get(model.name.removeprefix("openai/"))

@@ -4,38 +4,65 @@ import asyncio
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from prompttest.core.answer import Answer
 from prompttest.core.secrets import Secrets
-from prompttest.models.calls import Call, Missing, is_empty
-from prompttest.models.circuit_breaker import CircuitBreaker
-from prompttest.models.concurrency import Capacity, ConcurrencyLimiter
-from prompttest.models.faults import Fault, FaultKind, pause_from
-from prompttest.models.latency_guard import CallTiming, LatencyGuard
-from prompttest.models.places import Places
-from prompttest.models.retries import Retries, missing_for
+from prompttest.models.calls import Call, Missing
+from prompttest.models.faults import Fault, FaultKind
+from prompttest.models.pacing import (
+    CallTiming,
+    ConcurrencyLimiter,
+    LatencyGuard,
+    PrioritySemaphore,
+    pause_from,
+)
+from prompttest.models.retries import CircuitBreaker, Retries, is_busy_flex_tier, missing_for
 from prompttest.models.settings import Settings
-from prompttest.models.shared_limits import AbandonedError, SharedLimits
-from prompttest.models.transport import Transport
+from prompttest.models.transport import Capacity, Transport
 
 # Some servers say 503 where they mean "too many at once". Chance seldom fails one call this often.
 MIN_503S_FOR_OVERLOAD = 3
+# After a fatal fault, how long the answers that are already paid for may take to arrive.
+GRACE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
+class SharedLimits:
+    """What holds for the calls to all servers together: the ceiling on concurrency, and the order to stop."""
+
+    def __init__(self, concurrency: int) -> None:
+        self.ceiling = asyncio.Semaphore(concurrency)
+        # Once set, it is the reply to every call that has not been sent.
+        self.stopped_with: Missing | None = None
+        # Each unfinished call has a deadline, which is never unless the call is abandoned.
+        self.deadlines: dict[asyncio.Timeout, CircuitBreaker] = {}
+
+    def stop(self, reason: str) -> None:
+        """Sends nothing more."""
+        if self.stopped_with is None:
+            log.debug("stopping: %s", reason)
+            self.stopped_with = Missing(reason)
+            asyncio.get_running_loop().call_later(GRACE_SECONDS, self.abandon)
+
+    def abandon(self, breaker: CircuitBreaker | None = None) -> None:
+        """Stops waiting for one model's calls, or for all."""
+        for deadline, owner in self.deadlines.items():
+            if breaker in (None, owner) and not deadline.expired():
+                deadline.reschedule(0)
+
+
+@dataclass(slots=True, eq=False)
 class _QueuedCall:
     call: Call
     transport: Transport
-    on_paid: Callable[[Call, Answer], None]
     breaker: CircuitBreaker
     # Its place in the queue, which it keeps for a retry, so that the versions stay interleaved.
-    number: int
+    ticket: int
     retries: Retries = field(default_factory=Retries)
-    was_empty: bool = False
     # The most calls that were in flight at the start or the end of its last attempt.
     max_in_flight: int = 0
     # Set on the first call with a long system prompt: the others wait for this event.
@@ -48,14 +75,21 @@ class _QueuedCall:
 
 class ServerQueue:
     def __init__(
-        self, capacity: Capacity, settings: Settings, limits: SharedLimits, secrets: Secrets
+        self,
+        capacity: Capacity,
+        settings: Settings,
+        timeout_seconds: float,
+        shared: SharedLimits,
+        secrets: Secrets,
+        on_paid: Callable[[Call, Answer], None],
     ) -> None:
-        self._clock, self._timeout_seconds = settings.clock, settings.timeout_seconds
-        self._limits, self._secrets = limits, secrets
-        self._limiter = ConcurrencyLimiter(capacity, settings.concurrency, settings.timeout_seconds)
+        """`on_paid` hears of every answer, also of one that is thrown away."""
+        self._clock, self._timeout_seconds = settings.clock, timeout_seconds
+        self._shared, self._secrets, self._on_paid = shared, secrets, on_paid
+        self._limiter = ConcurrencyLimiter(capacity, settings.concurrency, timeout_seconds)
         self._guard = LatencyGuard() if capacity.may_queue else None
-        self._places = Places(self._limit)
-        self._numbers = itertools.count()
+        self._slots = PrioritySemaphore(self._limit)
+        self._tickets = itertools.count()
         # By the model's name.
         self._breakers: dict[str, CircuitBreaker] = defaultdict(CircuitBreaker)
         # By the model's name and the system prompt.
@@ -64,26 +98,37 @@ class ServerQueue:
         self._timed_calls = 0
         self._paused_until = 0.0
 
-    async def send(
-        self, call: Call, transport: Transport, on_paid: Callable[[Call, Answer], None]
-    ) -> Answer | Missing:
-        """Makes the call when its turn comes. `on_paid` hears of every answer, also of one thrown away."""
-        breaker = self._breakers[call.request.model.name]
-        queued = _QueuedCall(call, transport, on_paid, breaker, next(self._numbers))
+    async def send(self, call: Call, transport: Transport) -> Answer | Missing:
+        """Makes the call when its turn comes, and again until it has an answer or is given up."""
+        queued = _QueuedCall(call, transport, self._breakers[call.request.model.name], next(self._tickets))
         is_timed = call.latency_limit_seconds is not None
         self._timed_calls += is_timed
-        await self._wait_for_prompt_cache(queued)
-        await self._places.take(queued.number)
+        deadline = asyncio.timeout(None)
+        self._shared.deadlines[deadline] = queued.breaker
         try:
-            return await self._send_with_retries(queued)
-        except AbandonedError:
-            missing = self._limits.stopped_with or breaker.opened_with
-            assert missing
-            return missing
+            async with deadline:
+                await self._wait_for_prompt_cache(queued)
+                reply = None
+                while reply is None:
+                    await self._slots.acquire(queued, queued.ticket)
+                    try:
+                        reply = await self._attempt(queued)
+                    except Fault as fault:
+                        reply = await self._handle_fault(queued, fault)
+                return reply
+        except TimeoutError:
+            if missing := self._given_up(queued):
+                return missing
+            raise
         finally:
+            del self._shared.deadlines[deadline]
             self._timed_calls -= is_timed
             queued.release_followers()
-            self._places.give_back()
+            self._slots.release(queued)
+
+    def _given_up(self, queued: _QueuedCall) -> Missing | None:
+        """The call's reply, if the run has stopped or its model is down."""
+        return self._shared.stopped_with or queued.breaker.opened_with
 
     def _limit(self) -> int:
         if self._guard and self._timed_calls:
@@ -101,34 +146,21 @@ class ServerQueue:
         else:
             queued.prompt_is_cached = self._cached_prompts[prompt] = asyncio.Event()
 
-    async def _send_with_retries(self, queued: _QueuedCall) -> Answer | Missing:
-        while True:
-            await self._wait_out_pause(queued)
-            try:
-                reply: Answer | Missing | None = await self._attempt(queued)
-            except Fault as fault:
-                reply = await self._handle_fault(queued, fault)
-            if reply is not None:
-                return reply
-            await self._places.take_again(queued.number)
-
-    async def _wait_out_pause(self, queued: _QueuedCall) -> None:
-        waited_until = 0.0
-        while self._paused_until > max(waited_until, self._clock.monotonic()):
-            waited_until = self._paused_until
-            await self._sleep(queued, waited_until - self._clock.monotonic())
-
-    async def _sleep(self, queued: _QueuedCall, seconds: float) -> None:
-        if seconds > 0:
-            await self._limits.unless_abandoned(queued.breaker, self._clock.async_sleep, seconds)
-
-    async def _attempt(self, queued: _QueuedCall) -> Answer | None:
-        """Asks once. None means that the answer does not count, and is to be asked for again."""
+    async def _attempt(self, queued: _QueuedCall) -> Answer | Missing | None:
+        """Asks once, or raises Fault. None means that the answer does not count, so ask again."""
         call, breaker = queued.call, queued.breaker
+        await self._wait_out_pause(queued)
         answers_before = breaker.answers
-        async with self._limits.ceiling:
-            answer, headers, timing = await self._transmit(queued)
-        queued.on_paid(call, answer)
+        async with self._shared.ceiling:
+            if missing := self._given_up(queued):
+                return missing
+            log.debug("%s: sending", call)
+            with self._counted_in_flight(queued):
+                in_flight_at_start = self._in_flight
+                answer, headers = await queued.transport.send(call.request)
+                now = self._clock.monotonic()
+                timing = CallTiming(now - answer.seconds, now, in_flight_at_start, self._in_flight)
+        self._on_paid(call, answer)
         breaker.record_answer(answer.seconds)
         # Some of the calls in flight may be about to be refused, so count only as many as were answered.
         accepted = min(timing.in_flight_at_end, breaker.answers - answers_before)
@@ -141,29 +173,30 @@ class ServerQueue:
             return None
         if not call.is_readable(answer):
             raise Fault(FaultKind.UNREADABLE, "its reply could not be read")
-        if is_empty(answer) and not queued.was_empty:
-            log.debug("%s: the answer is empty; asking once more", call)
-            queued.was_empty = True
-            return None
         return answer
 
-    async def _transmit(self, queued: _QueuedCall) -> tuple[Answer, Mapping[str, str], CallTiming]:
-        async def send() -> tuple[Answer, Mapping[str, str], float]:
-            log.debug("%s: sending", queued.call)
-            answer, headers = await queued.transport.send(queued.call.request)
-            return answer, headers, self._clock.monotonic()
-
+    @contextmanager
+    def _counted_in_flight(self, queued: _QueuedCall) -> Iterator[None]:
         is_first_attempt = queued.retries.failures == 0
         queued.breaker.first_attempts_under_way += is_first_attempt
         self._in_flight += 1
         at_start = self._in_flight
         try:
-            answer, headers, finished = await self._limits.unless_abandoned(queued.breaker, send)
-            return answer, headers, CallTiming(finished - answer.seconds, finished, at_start, self._in_flight)
+            yield
         finally:
             queued.max_in_flight = max(at_start, self._in_flight)
             self._in_flight -= 1
             queued.breaker.first_attempts_under_way -= is_first_attempt
+
+    async def _wait_out_pause(self, queued: _QueuedCall) -> None:
+        waited_until = 0.0
+        while self._paused_until > max(waited_until, self._clock.monotonic()):
+            waited_until = self._paused_until
+            await self._sleep(queued, waited_until - self._clock.monotonic())
+
+    async def _sleep(self, queued: _QueuedCall, seconds: float) -> None:
+        if seconds > 0 and not self._given_up(queued):
+            await self._clock.async_sleep(seconds)
 
     def _pause_if_allowance_is_low(
         self, headers: Mapping[str, str], answer: Answer, timing: CallTiming
@@ -184,7 +217,7 @@ class ServerQueue:
             log.debug("%s: trying again with up to %d calls at once", call, self._limit())
             return None
         if fault.kind is FaultKind.FATAL:
-            self._limits.stop(missing_for(call, fault).reason)
+            self._shared.stop(missing_for(call, fault).reason)
         reply = queued.retries.give_up(call, fault, queued.breaker)
         if reply is not None:
             return reply
@@ -195,7 +228,7 @@ class ServerQueue:
 
     def _watch_for_hang(self, queued: _QueuedCall, fault: Fault) -> None:
         """Lets other calls go first after a timeout, and gives up on the model if it answers none of them."""
-        queued.number = next(self._numbers)
+        queued.ticket = next(self._tickets)
         queued.release_followers()
         breaker = queued.breaker
         answers_before = breaker.answers
@@ -203,7 +236,7 @@ class ServerQueue:
         def give_up_if_silent() -> None:
             if breaker.answers == answers_before:
                 breaker.open(missing_for(queued.call, fault))
-                self._limits.abandon(breaker)
+                self._shared.abandon(breaker)
 
         seconds = breaker.last_chance_seconds(self._timeout_seconds)
         if seconds is not None:
@@ -213,12 +246,15 @@ class ServerQueue:
         is_overloaded = fault.kind in (FaultKind.RATE_LIMIT, FaultKind.TIMEOUT)
         if fault.status == 503 and queued.retries.failures >= MIN_503S_FOR_OVERLOAD:
             is_overloaded = True
+        if is_busy_flex_tier(queued.call, fault):
+            # Other customers fill it. With fewer calls at once, its slow answers would take hours.
+            is_overloaded = False
         if is_overloaded:
             self._limiter.record_refusal()
-        seconds = queued.retries.next_wait_seconds(fault)
+        seconds = queued.retries.next_wait_seconds(queued.call, fault)
         log.debug("%s: trying again in %.2f s", queued.call, seconds)
-        # The call keeps its place while it waits, so a provider that refuses everything is left in peace.
+        # The call keeps its slot while it waits, so a provider that refuses everything is left in peace.
         await self._sleep(queued, seconds)
         if is_overloaded:
-            self._limiter.give_up_place()
+            self._limiter.lower_limit()
             log.debug("the server is overloaded; up to %d calls at once", self._limit())

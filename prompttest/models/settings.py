@@ -8,8 +8,11 @@ from pathlib import Path
 from prompttest.core import clock as clocks
 from prompttest.core import limits
 from prompttest.core.errors import InputError, Problems, input_error
+from prompttest.models.types import Model
 
 MAX_TIMEOUT_SECONDS = 3600
+# This makes the default timeout the 15 minutes that the vendors allow a flex tier.
+FLEX_TIMEOUT_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Settings:
             allowed = f"over 0 and at most {MAX_TIMEOUT_SECONDS}"
             problems.add(_out_of_range("timeout-seconds", allowed, Settings.timeout_seconds))
         problems.raise_any()
+
+    def timeout_for(self, model: Model) -> float:
+        """Seconds that one attempt may take."""
+        return self.timeout_seconds * FLEX_TIMEOUT_FACTOR if model.is_flex else self.timeout_seconds
 
 
 def _out_of_range(name: str, allowed: str, default: float) -> InputError:

@@ -2,13 +2,23 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+from prompttest.core import limits
 from prompttest.core.answer import Answer
 from prompttest.core.text import well_formed
-from prompttest.models.concurrency import Capacity
 from prompttest.models.types import Request
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What is known of a server before its first answer."""
+
+    # A vendor refuses what it cannot take. Any other server may queue it instead.
+    may_queue: bool = False
+    first_round: int = 16
+    max_concurrency: int = limits.CONCURRENCY
 
 
 class Transport(Protocol):

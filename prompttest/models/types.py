@@ -29,6 +29,12 @@ class Model:
         return f"{self.provider}/{self.name}"
 
     @cached_property
+    def is_flex(self) -> bool:
+        """Whether `params` ask for the provider's flex tier, which is cheaper, slower and often busy."""
+        tier = self.params.get("service_tier") or self.params.get("serviceTier")
+        return str(tier).lower() == "flex"
+
+    @cached_property
     def id(self) -> str:
         """A hash of what can change an answer. Stored ids and cache keys depend on it."""
         values: list[object] = [self.provider, self.name, sorted(self.params.items()), self.api]

@@ -84,7 +84,7 @@ def test_an_unreachable_model_is_undecided(project, no_waiting):
     ],
 )
 def test_a_crash_in_a_call_exits_3(project, monkeypatch, crash, message, has_traceback):
-    monkeypatch.setattr("requests.adapters.HTTPAdapter.send", mock.Mock(side_effect=crash))
+    monkeypatch.setattr("aiohttp.ClientSession.request", mock.Mock(side_effect=crash))
     project.change_prompt(cases("a"))
     ran = project.run()
     assert (ran.code, "Traceback" in ran.output) == (3, has_traceback)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 
 from prompttest.core.answer import Answer, Tokens, ToolCall
-from prompttest.models import cache_entry
+from prompttest.models import cache
 from prompttest.models.cache import DAY_SECONDS
 from tests.support.model import FakeModel, by_rates, completion, error, without
 from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text
@@ -89,11 +89,11 @@ def test_optional_fields_of_an_answer_are_kept_and_unknown_ones_ignored(monkeypa
         parts: dict | None = None
 
     answer = LaterAnswer("ok", (LaterCall("f", "{}", marks=[1]),), tokens=Tokens(3, 4), parts={"a": [None]})
-    content = cache_entry.write_entry(cache_entry.Entry(answer, 5.0)).encode()
-    assert cache_entry.read_entry(content).answer == Answer("ok", (ToolCall("f", "{}"),), tokens=Tokens(3, 4))
-    monkeypatch.setattr(cache_entry, "Answer", LaterAnswer)
-    monkeypatch.setattr(cache_entry, "ToolCall", LaterCall)
-    assert cache_entry.read_entry(content).answer == answer
+    content = cache.write_entry(cache.CacheEntry(answer, 5.0)).encode()
+    assert cache.read_entry(content).answer == Answer("ok", (ToolCall("f", "{}"),), tokens=Tokens(3, 4))
+    monkeypatch.setattr(cache, "Answer", LaterAnswer)
+    monkeypatch.setattr(cache, "ToolCall", LaterCall)
+    assert cache.read_entry(content).answer == answer
 
 
 def test_entries_expire_after_thirty_days_whatever_the_files_date(project, model):
@@ -134,6 +134,23 @@ def test_an_outage_is_not_kept_as_the_baseline(project, model, outage):
     assert cache_entries(project) == []
     model.script = by_rates({"a": (5, 0)})
     assert project.run().outcomes == {"a": "regressed"}
+
+
+@pytest.mark.parametrize("empty_run", [0, 4])
+def test_running_again_gives_an_empty_answer_no_second_chance(project, model, empty_run):
+    model.script = lambda asked: "" if asked.input == "down" or asked.repeat == empty_run else "ok"
+    project.change_prompt(cases("slips", "down"), pass_rule={"follow_up": 0})
+    project.run("--concurrency", 1)
+    model.calls.clear()
+    model.script = lambda asked: "ok"
+    ran = project.run()
+    assert [case["candidate"]["passed"] for case in ran.cases.values()] == [4, 5]
+    assert {asked.input for asked in model.calls} == {"down"}
+
+
+def test_an_entry_with_the_stamp_of_an_earlier_release_opens():
+    stored = json.loads(cache.write_entry(cache.CacheEntry(Answer("ok"), 5.0)))
+    assert cache.read_entry(json.dumps({**stored, "stamp": "abc"}).encode()).answer == Answer("ok")
 
 
 @pytest.mark.parametrize(
@@ -209,6 +226,7 @@ def test_a_run_with_no_affected_suite_imports_nothing_heavy(project):
     assert "click" in imported
     assert not imported & {
         "asyncio",
+        "aiohttp",
         "requests",
         "numpy",
         "scipy",

@@ -1,11 +1,13 @@
 """Tokens, money and the limit on calls."""
 
 import random
+import re
 
 import pytest
 
 from prompttest.core.answer import Tokens
-from prompttest.models.cost import price
+from prompttest.models.cost import list_price, price
+from prompttest.models.types import Model
 from tests.support.model import completion
 from tests.support.project import JUDGE, cases
 from tests.support.providers import Recorder, anthropic_reply, ask_once, chat_reply, numbered
@@ -96,6 +98,29 @@ def test_the_providers_prompt_cache_is_priced_at_its_own_rates(project):
     cost = ran.result["usage"]["model"]["cost_usd"]
     assert cost == pytest.approx(price("anthropic", "claude-sonnet-5-6", Tokens(100, 20, 60, 30)))
     assert cost < price("anthropic", "claude-sonnet-5-6", Tokens(100, 20))
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "params", "share"),
+    [
+        ("openai", "gpt-6-luna", {"service_tier": "flex"}, 0.5),
+        ("openai", "gpt-6-luna", {"service_tier": "auto"}, 1),
+        ("gemini", "gemini-3.8-flash", {"serviceTier": "FLEX"}, 0.5),
+        ("groq", "openai/gpt-oss-120b", {"service_tier": "flex"}, 1),
+    ],
+)
+def test_a_flex_tier_has_its_own_price(provider, name, params, share):
+    tokens = Tokens(100, 20, 60)
+    assert list_price(Model(provider, name, params), tokens) == share * price(provider, name, tokens) > 0
+
+
+def test_a_run_and_its_plan_count_the_flex_price(project):
+    def costs(tier):
+        project.change_prompt(numbered(2), model={**JUDGE, "params": {"service_tier": tier}})
+        planned = re.search(r"\$([\d.]+)", project.cli("plan").output)[1]
+        return float(planned), project.run().result["usage"]["model"]["cost_usd"]
+
+    assert costs("flex") == pytest.approx([cost / 2 for cost in costs("default")], rel=0.3)
 
 
 def test_max_calls_refuses_a_larger_plan_before_the_first_call(project, model):

@@ -44,6 +44,16 @@ PASSING = {
 FATAL = {
     "refused key": (error(401, f"Incorrect API key: {KEY}"), "check OPENAI_API_KEY"),
     "forbidden": (error(403, "Your account has been flagged"), "key was refused"),
+    "aws token": (
+        Reply(403, {"Message": "The security token in the request is expired"}),
+        "403: The security",
+    ),
+    "azure token": (error(401, "Access token is missing, invalid, or have expired."), "have expired; renew"),
+    "aws role": (
+        Reply(403, {"message": "ci is not authorized to perform: bedrock:InvokeModel"}),
+        "permission",
+    ),
+    "proxy login": (Reply(407, b""), "wants a valid login"),
     "gemini key": (error(400, "API key not valid. Please pass a valid API key."), "key was refused"),
     "openai quota": (error(429, type="insufficient_quota"), "quota or credit is spent"),
     "openai credit": (error(429, code="credit_balance_exhausted"), "is spent"),
@@ -175,12 +185,13 @@ def test_a_request_refused_for_its_content_length_or_answer_is_a_failed_run(proj
         "anthropic answer": error(400, "Output blocked by content filtering policy"),
         "groq tool": error(400, code="tool_use_failed", failed_generation="Your credit balance is too low"),
         "groq json": error(400, code="json_validate_failed", failed_generation="{"),
+        "nova tool": Reply(424, {"message": "Model produced invalid sequence as part of ToolUse."}),
         "ollama tool": error(500, "error parsing tool call: raw='{'"),
     }
     model.script = lambda asked: refusals[asked.input] if "NEW" in asked.system else "ok"
     project.change_prompt(cases(*refusals), pass_rule={"runs": 1, "follow_up": 0})
     ran = project.run()
-    assert (set(ran.outcomes.values()), len(model.calls), runs_kept(ran)) == ({"regressed"}, 22, 22)
+    assert (set(ran.outcomes.values()), len(model.calls), runs_kept(ran)) == ({"regressed"}, 24, 24)
 
 
 def shared_context(model, room):
@@ -311,6 +322,43 @@ def test_a_reply_that_only_trickles_meets_the_timeout(project, model, start, dro
     assert "no answer within 0.1 seconds" in ran.findings[0]
 
 
+def flex(tier="flex"):
+    return {"model": {**MODEL, "params": {"service_tier": tier}}, "pass_rule": ONCE}
+
+
+@pytest.mark.parametrize("status", [429, 498, 503])
+def test_a_busy_flex_tier_is_asked_again_for_a_quarter_of_an_hour(project, model, waits, status):
+    model.script = lambda asked: "ok" if sum(waits) > 800 else error(status)
+    project.change_prompt(cases("a"), **flex())
+    assert project.run("--concurrency", 1).verdict == "pass"
+    assert len(model.calls) < 40
+
+
+def test_a_flex_tier_that_stays_busy_is_undecided_and_no_other_tier_is_paid_for(project, model, waits):
+    model.script = lambda asked: error(429)
+    project.change_prompt(cases("a"), **flex())
+    ran = project.run("--concurrency", 1)
+    assert (ran.code, {asked.body["service_tier"] for asked in model.calls}) == (3, {"flex"})
+    assert 2 * 900 <= sum(waits) <= 2 * 960
+    assert "take service_tier out of params" in ran.findings[0]
+
+
+def test_a_busy_flex_tier_does_not_lower_the_concurrency(project, model):
+    project.change_prompt(numbered(8), **flex())
+    with holding() as hold:
+        model.script = lambda asked: hold.enter(until_held=16) if asked.repeat > 1 else error(429)
+        assert runs_kept(project.run()) == 16
+
+
+@pytest.mark.parametrize(("tier", "seconds"), [("flex", 0.15), ("default", 0.05)])
+def test_a_flex_tier_gets_a_longer_timeout(project, model, tier, seconds):
+    project.change_prompt(cases("a"), **flex(tier))
+    with holding() as hold:
+        model.script = lambda asked: hold.enter()
+        ran = project.run("--timeout-seconds", 0.05)
+    assert f"no answer within {seconds} seconds" in ran.findings[0]
+
+
 def test_an_unreadable_judge_is_asked_again_and_never_cached(project, model):
     def script(asked):
         if asked.model != JUDGE["name"]:
@@ -325,42 +373,14 @@ def test_an_unreadable_judge_is_asked_again_and_never_cached(project, model):
     assert len(cache_entries(project)) == 20 + 10
 
 
-def test_an_empty_answer_is_asked_for_once_more_before_it_fails_its_run(project, model):
+def test_an_empty_answer_fails_its_run_and_is_not_asked_for_again(project, model):
     def script(asked):
         if asked.input == "cut off":
             return completion("", finish_reason="length")
-        return "ok" if asked.input == "once" and asked.repeat else " "
+        return "ok" if asked.repeat else " "
 
     model.script = script
-    project.change_prompt(cases("once", "always", "cut off"), pass_rule=ONCE)
+    project.change_prompt(cases("empty", "cut off"), pass_rule=ONCE)
     runs = answers(project.run())
-    assert [(run["passed"], run["empty"]) for run in runs] == [(True, False), (False, True), (False, False)]
-    assert len(model.calls) == 2 * (2 + 2 + 1)
-
-
-@pytest.mark.parametrize("status", [302, 307])
-def test_no_redirect_is_followed(project, model, status):
-    project.change_prompt(cases("a"))
-    with Recorder() as elsewhere:
-        model.script = lambda asked: Reply(status, b"", {"Location": f"{elsewhere.url}/v1/chat/completions"})
-        ran = project.run("--concurrency", 1)
-    assert (ran.code, len(model.calls), elsewhere.received) == (3, 1, [])
-    assert "the address redirects" in ran.findings[0]
-
-
-@pytest.mark.parametrize(("exempt", "through_proxy", "direct"), [("", 10, 0), ("127.0.0.1", 0, 10)])
-def test_proxy_variables_are_honoured(project, model, exempt, through_proxy, direct):
-    project.change_prompt(cases("a"))
-    with Recorder() as proxy:
-        project.env |= {"HTTP_PROXY": proxy.url, "NO_PROXY": exempt}
-        ran = project.run()
-    assert [each.path for each in proxy.received] == [f"{model.url}/v1/chat/completions"] * through_proxy
-    assert (runs_kept(ran), len(model.calls)) == (10, direct)
-
-
-def test_a_missing_certificate_file_is_a_mistake_in_the_settings(project, model):
-    project.env["OPENAI_BASE_URL"] = model.url.replace("http:", "https:")
-    project.env["REQUESTS_CA_BUNDLE"] = str(project.scratch / "absent.pem")
-    project.change_prompt(cases("a"))
-    ran = project.run()
-    assert (ran.code, "REQUESTS_CA_BUNDLE" in ran.output) == (2, True)
+    assert [(run["passed"], run["empty"]) for run in runs] == [(False, True), (False, False)]
+    assert len(model.calls) == 4

@@ -9,10 +9,9 @@ from itertools import pairwise
 
 import pytest
 
-from prompttest.models.circuit_breaker import CircuitBreaker
-from prompttest.models.concurrency import Capacity, ConcurrencyLimiter
-from prompttest.models.faults import pause_from
-from prompttest.models.latency_guard import CallTiming, LatencyGuard
+from prompttest.models.pacing import CallTiming, ConcurrencyLimiter, LatencyGuard, pause_from
+from prompttest.models.retries import CircuitBreaker
+from prompttest.models.transport import Capacity
 from tests.support.model import completion, error
 from tests.support.project import JUDGE, NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
 from tests.support.providers import (

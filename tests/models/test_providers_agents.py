@@ -9,7 +9,6 @@ from unittest import mock
 import pytest
 import requests
 
-from prompttest.apps import protocol as application
 from prompttest.core.answer import ToolCall
 from prompttest.core.media import MediaStore
 from prompttest.core.messages import tool_result, without_raw_turn
@@ -126,7 +125,6 @@ def test_null_arguments_are_none(arguments):
     answers = [
         chat.read(chat_reply(tool_calls=[{"function": function}])),
         responses.read(responses_reply({"type": "function_call", **function})),
-        application.read({"tool_calls": [function]}),
         *(DIALECTS[Api(api)].read(FORMAT[api].reply("", [("a", "track", None)], "s")) for api in MODELS),
     ]
     assert {answer.tool_calls for answer in answers} == {(ToolCall("track", "{}"),)}
@@ -159,18 +157,15 @@ def test_built_in_tools_under_params_stay_beside_the_suites(api):
     assert len(model.params["tools"]) == 1
 
 
+def test_a_tool_without_arguments_is_sent_with_empty_properties():
+    written = chat.write_tool(Tool("track", parameters={"type": "object"}))
+    assert written["function"]["parameters"] == {"type": "object", "properties": {}}
+
+
 def test_a_bedrock_model_without_a_status_field_reads_the_error():
     request = Request(Model("bedrock", "meta.llama4"), [tool_result("a", "No.", is_error=True)])
     (block,) = converse.write(request)[1]["messages"][0]["content"]
     assert block == {"toolResult": {"toolUseId": "a", "content": [{"text": "Error: No."}]}}
-
-
-def test_an_application_gets_tools_and_files_only_if_there_are_any():
-    store, model = MediaStore(), Model("endpoint", "app")
-    assert list(application.write(Request(model, HELLO))[1]) == ["messages", "vars", "params"]
-    body = application.write(Request(model, agent.opening(store), {}, agent.neutral_tools(), store))[1]
-    assert list(body["media"].values()) == [agent.PNG64, agent.PDF64]
-    assert [tool["name"] for tool in body["tools"]] == list(agent.TOOLS)
 
 
 def meaning(messages):
@@ -201,7 +196,7 @@ def test_what_an_sdk_sent_is_read_back(fake, api):
     # Google's SDK sends its settings even when there are none.
     params = {key: value for key, value in logged.params.items() if value != {}}
     model = Model("x", MODELS[api]["name"], params)
-    written = DIALECTS[api].write(Request(model, logged.messages, None, tuple(logged.tools), store))[1]
+    written = DIALECTS[api].write(Request(model, logged.messages, tuple(logged.tools), store))[1]
     assert written == fake.conversations[-1].received.body
 
 

@@ -300,6 +300,8 @@ def test_every_finish_reason_of_geminis_sdk_is_understood(reason):
         ("ollama", "gpt-oss:latest", "with its date, size or tag;"),
         ("ollama", "llama3.2", "with its date, size or tag;"),
         ("deepseek", "deepseek-chat", "with its date, size or tag;"),
+        ("vertex", "claude-haiku-4-5", "use the pinned form, claude-haiku-4-5@20251001;"),
+        ("openai", "o3-deep-research", "use the pinned form, o3-deep-research-2025-06-26;"),
         ("azure", "gpt-bot-latest", "name a deployment"),
     ],
 )

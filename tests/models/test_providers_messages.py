@@ -25,36 +25,27 @@ ABOUT = {"name": "track", "description": "Finds it."}
 
 
 @pytest.mark.parametrize(
-    ("model", "variables", "model_id", "key"),
+    ("model", "model_id", "key"),
     [
         (
             MODEL,
-            None,
             "2ed7680a72c85c10a120ab01a31bf2f5d91de0934a095f46945a76c8500ab0db",
             "9cfd3e3de35880e77e99de33e179247d7e355139eab2b7a6acb1ab12e7911488",
         ),
         (
             Model("anthropic", "claude-haiku-5-5", {"max_tokens": 500, "betas": ["a"]}),
-            None,
             "a86969da7b5196fc3c15010cd08a43b8e7be933ffcb17e2779e8e48155f6c4e5",
             "6807c32ed94ce41a474b5d6de7a246c012ff9987fb86c5feec0d92736886c2a7",
         ),
         (
             Model("azure", "bot", {"seed": 1}, "responses"),
-            None,
             "93174cdea539b80c942ec82757f25a5dc97247c92c26a94adcbcf0dfe4b6e60c",
             "e23ffd249fb3d65af2b378cecf01a91afc2ac0a1afbc33fc6c0325a1c8e66ea8",
         ),
-        (
-            Model("python", "app.py:answer", code="abc"),
-            {"n": 1},
-            "439e36faed5ee7b30a13ff71ca422ae4f335ebc31d99091f9b6e373020f4d4cd",
-            "6625136db3e78f239007f7db52d276cba73a4659937f3075ac3efa71c157bff9",
-        ),
     ],
 )
-def test_ids_are_those_that_version_0_1_made(model, variables, model_id, key):
-    assert (model.id, Request(model, MESSAGES, variables).key) == (model_id, key)
+def test_ids_are_those_that_version_0_1_made(model, model_id, key):
+    assert (model.id, Request(model, MESSAGES).key) == (model_id, key)
 
 
 def attached(store, *contents, role="user", text="What is this?"):
@@ -104,7 +95,10 @@ def test_a_turn_can_be_stored_whatever_the_model_wrote():
         ("bedrock", "anthropic.m", [PNG + bytes(4 * MB)], "over 3.75 MB"),
         ("bedrock", "amazon.nova", [PDF + bytes(5 * MB)], "over 4.5 MB"),
         ("gemini", "m", [PNG + bytes(4 * MB)] * 19, "over 75 MB together"),
-        ("endpoint", "app", [b"PK\x03\x04"], None),
+        ("bedrock", "amazon.nova", [PNG] * 20 + [PDF] * 5, None),
+        ("bedrock", "amazon.nova", [PNG] * 21, "at most 20 images"),
+        ("bedrock", "amazon.nova", [PDF] * 6, "at most 5 PDFs"),
+        ("bedrock", "anthropic.claude-sonnet-5-6", [PNG] * 21, None),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -216,7 +210,3 @@ def test_a_tag_that_the_request_names_stays(prompt):
 def test_only_the_named_tag_stays():
     text = "<think>a</think><reasoning>b</reasoning>c"
     assert answer_to("Explain in <reasoning>.", text).text == "<reasoning>b</reasoning>c"
-
-
-def test_reasoning_that_an_application_lets_through_stays():
-    assert answer_to("Hi", "<think>a</think>b", Model("endpoint", "app")).text == "<think>a</think>b"

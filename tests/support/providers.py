@@ -13,8 +13,8 @@ PATIENCE_SECONDS = 60
 class Recorder(LoopbackServer):
     """Set `script` to a function from Received to a Reply, or to the body of one."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, tls=None):
+        super().__init__(tls)
         self.received = []
         self.script = lambda received: chat_reply()
 

@@ -79,7 +79,7 @@ def ours(fake, api, change=lambda messages: messages):
     """Returns the messages at the end, or None if a request was refused. `change` may spoil each request."""
     store = MediaStore()
     model, messages = Model(**MODELS[api]), opening(store)
-    while answer := post(Request(model, change(messages), None, neutral_tools(), store), fake.env):
+    while answer := post(Request(model, change(messages), neutral_tools(), store), fake.env):
         messages.append(answer.as_message(len(messages)))
         for call in messages[-1].get("tool_calls", []):
             is_error = call["name"] == "refund"

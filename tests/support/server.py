@@ -40,7 +40,7 @@ class _Server(ThreadingHTTPServer):
 class LoopbackServer:
     """Subclasses define `respond(received) -> Reply`."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         owner = self
         self.errors = []
 
@@ -73,13 +73,16 @@ class LoopbackServer:
                     self.close_connection = True
                     self.connection.shutdown(socket.SHUT_RDWR)
 
-            do_GET = do_POST = do_PATCH = do_DELETE = serve
+            do_CONNECT = do_GET = do_POST = do_PATCH = do_DELETE = serve
 
             def log_message(self, *arguments):
                 pass
 
         self._server = _Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+            self.url = self.url.replace("http:", "https:")
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from prompttest.core.errors import input_error
-from prompttest.models.concurrency import Capacity
 from prompttest.models.providers import anthropic, bedrock, converse, vertex
 from prompttest.models.providers.catalog import PROVIDERS, Provider
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.providers.environment import Environment, check_address, first_set, header_value
 from prompttest.models.providers.headers import find_header_mistake, model_headers
 from prompttest.models.providers.parameters import Api
+from prompttest.models.transport import Capacity
 from prompttest.models.types import Model
 
-__all__ = ["API_CHOICES", "PROVIDERS", "Endpoint", "Provider", "capacity_at", "resolve", "variable_prefix"]
+__all__ = ["API_CHOICES", "PROVIDERS", "ModelAccess", "Provider", "capacity_at", "resolve", "variable_prefix"]
 
 # What a suite may write under `api`.
 API_CHOICES = (Api.CHAT.value, Api.RESPONSES.value, Api.MESSAGES.value, Api.CONVERSE.value)
@@ -22,7 +22,9 @@ _ANY_SERVER = Provider()
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ModelAccess:
+    """How to call one model."""
+
     # Part of the cache key.
     address: str
     dialect: Dialect
@@ -40,7 +42,7 @@ def variable_prefix(name: str) -> str:
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
-def resolve(model: Model, env: Environment) -> Endpoint:
+def resolve(model: Model, env: Environment) -> ModelAccess:
     """Raises InputError, naming the variable, when the address or needed credentials are not set."""
     provider = _provider(model, env)
     address = _base_address(model, provider, env)
@@ -55,7 +57,7 @@ def resolve(model: Model, env: Environment) -> Endpoint:
         headers["x-api-key"] = key
 
     capacity = Capacity(may_queue=not _is_vendors(address, provider), first_round=provider.first_round)
-    return Endpoint(_api_address(address, dialect), dialect, key_variable, headers, key, capacity, signer)
+    return ModelAccess(_api_address(address, dialect), dialect, key_variable, headers, key, capacity, signer)
 
 
 def _provider(model: Model, env: Environment) -> Provider:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from prompttest.models.concurrency import Capacity
 from prompttest.models.providers import anthropic, bedrock, chat, converse, gemini, openai, responses, vertex
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.providers.environment import Environment
 from prompttest.models.providers.parameters import Api
+from prompttest.models.transport import Capacity
 from prompttest.models.types import Model
 
 DIALECTS = {

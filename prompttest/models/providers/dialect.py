@@ -83,8 +83,9 @@ def describe_tool(tool: Tool, schema_key: str) -> Json:
     fields: Json = {"name": tool.name}
     if tool.description:
         fields["description"] = tool.description
-    schema = tool.parameters or {"type": "object", "properties": {}}
-    fields[schema_key] = {**schema, "type": "object"}
+    fields[schema_key] = {**(tool.parameters or {}), "type": "object"}
+    # MCP servers leave it out for a tool without arguments, and OpenAI then refuses the schema.
+    fields[schema_key].setdefault("properties", {})
     if tool.strict is not None:
         fields["strict"] = tool.strict
     return fields

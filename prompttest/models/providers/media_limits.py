@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 from prompttest.core.media import GIF, JPEG, PDF, PNG, WEBP, Media
 from prompttest.core.messages import Message
+from prompttest.models.providers import bedrock, converse
 from prompttest.models.providers.parameters import Api
 from prompttest.models.providers.vertex import api_for
 from prompttest.models.types import Model
 
 MB = 2**20
+# In one message.
+CONVERSE_MAX_IMAGES = 20
+CONVERSE_MAX_DOCUMENTS = 5
 _NAMES = {PNG: "PNG", JPEG: "JPEG", GIF: "GIF", WEBP: "WebP", PDF: "PDF"}
 
 
@@ -44,6 +48,8 @@ def find_media_mistake(model: Model, messages: Sequence[Message]) -> tuple[str, 
     limits = _limits(model)
     total_bytes = 0
     for message in messages:
+        if "media" in message and (mistake := _count_mistake(model, message["media"])):
+            return mistake
         for media in message.get("media", []):
             if message["role"] != "user":
                 return f"{media['name']} is not in a user's message", "attach it to one"
@@ -63,6 +69,22 @@ def _limits(model: Model) -> _Limits:
     if model.provider == "bedrock" and "anthropic." in model.name:
         return _CLAUDE_ON_BEDROCK
     return _LIMITS.get(model.provider, _OPENAI)
+
+
+def _count_mistake(model: Model, files: Sequence[Media]) -> tuple[str, str] | None:
+    """A role's credentials send any model through Converse too, but a suite does not show those."""
+    if model.api:
+        is_converse = model.api == Api.CONVERSE
+    else:
+        is_converse = model.provider == "bedrock" and bedrock.dialect_for(model) is converse.DIALECT
+    if not is_converse:
+        return None
+    documents = sum(media["mime_type"] == PDF for media in files)
+    if documents > CONVERSE_MAX_DOCUMENTS:
+        return f"Converse takes at most {CONVERSE_MAX_DOCUMENTS} PDFs in a message", "attach fewer"
+    if len(files) - documents > CONVERSE_MAX_IMAGES:
+        return f"Converse takes at most {CONVERSE_MAX_IMAGES} images in a message", "attach fewer"
+    return None
 
 
 def _file_mistake(media: Media, limits: _Limits, provider: str) -> tuple[str, str] | None:
