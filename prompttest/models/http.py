@@ -40,8 +40,8 @@ MAX_HEADER_BYTES = 65_536
 MAX_PARTS = 8
 # These take the place of the public authorities, as they do for `requests` and curl.
 BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-# These add to them. Python's and Node's SDKs read them, and we connect in their place.
-EXTRA_AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
+# These add to them. The vendors' SDKs read them, and we connect in their place.
+EXTRA_AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ class HttpClient:
     def __init__(self, settings: Settings) -> None:
         self._env, self._timeout_seconds = settings.env, settings.timeout_seconds
         self._clock = settings.clock
-        self._session: aiohttp.ClientSession | None = None
+        # By whether each connection is closed after one call.
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
         self._options_by_origin: dict[URL, dict[str, Any]] = {}
 
     def prepare(self, url: str) -> None:
@@ -102,8 +103,8 @@ class HttpClient:
         return reply
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
     async def _exchange(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | Payload
@@ -117,9 +118,12 @@ class HttpClient:
             target = target.with_user(None)
         if body:
             sent["Content-Length"] = str(len(body))
-        self._session = self._session or _open_session()
+        # The library would use a connection again unless the server repeats this header.
+        closes = sent.get("Connection") == "close"
+        if closes not in self._sessions:
+            self._sessions[closes] = _open_session(closes)
         started = self._clock.monotonic()
-        async with self._session.request(
+        async with self._sessions[closes].request(
             method, target, headers=sent, data=body or None, allow_redirects=False, **self._options(target)
         ) as response:
             content = bytearray(await response.content.readany())
@@ -134,11 +138,22 @@ class HttpClient:
         """The proxy and the authorities for a server. The library would look them up for every call."""
         origin = target.origin()
         if origin not in self._options_by_origin:
-            options: dict[str, Any] = {"proxy": proxy_for(str(origin))}
+            options: dict[str, Any] = {"proxy": self.proxy_for(str(origin))}
             if origin.scheme == "https":
                 options["ssl"] = self.tls
             self._options_by_origin[origin] = options
         return self._options_by_origin[origin]
+
+    def proxy_for(self, url: str) -> str | None:
+        """By the rules of `requests`, so that models and GitHub read the proxy's variables alike."""
+        if not getproxies():
+            return None
+        from requests.utils import get_environ_proxies, select_proxy
+
+        proxy = select_proxy(url, get_environ_proxies(url))
+        if proxy and "://" not in proxy:
+            return f"http://{proxy}"
+        return proxy or None
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
@@ -166,10 +181,12 @@ def _trust(context: ssl.SSLContext, path: str, variable: str) -> None:
         raise input_error(message, f"correct {variable}") from None
 
 
-def _open_session() -> aiohttp.ClientSession:
+def _open_session(closes_connections: bool) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         # Each server's queue limits the calls, and `send` their time.
-        connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket_kept_alive),
+        connector=aiohttp.TCPConnector(
+            limit=0, force_close=closes_connections, socket_factory=_socket_kept_alive
+        ),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
@@ -192,18 +209,6 @@ def _as_written(url: str) -> URL:
     server = URL(f"{parts.scheme}://{parts.netloc}")
     rest = f"{parts.path}?{parts.query}" if parts.query else parts.path
     return URL(str(server) + quote(rest, safe="%/?:@!$&'()*+,;=[]"), encoded=True)
-
-
-def proxy_for(url: str) -> str | None:
-    """By the rules of `requests`, so that models and GitHub read the proxy's variables alike."""
-    if not getproxies():
-        return None
-    from requests.utils import get_environ_proxies, select_proxy
-
-    proxy = select_proxy(url, get_environ_proxies(url))
-    if proxy and "://" not in proxy:
-        return f"http://{proxy}"
-    return proxy or None
 
 
 def _connection_fault(error: Exception, host: str, timeout_seconds: float) -> Fault:

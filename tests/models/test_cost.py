@@ -117,10 +117,10 @@ def test_a_flex_tier_has_its_own_price(provider, name, params, share):
 def test_a_run_and_its_plan_count_the_flex_price(project):
     def costs(tier):
         project.change_prompt(numbered(2), model={**JUDGE, "params": {"service_tier": tier}})
-        planned = re.search(r"\$([\d.]+)", project.cli("plan").output)[1]
+        planned = re.search(r"\$(\d+\.\d+)", project.cli("plan").output)[1]
         return float(planned), project.run().result["usage"]["model"]["cost_usd"]
 
-    assert costs("flex") == pytest.approx([cost / 2 for cost in costs("default")], rel=0.3)
+    assert costs("flex") == pytest.approx([cost / 2 for cost in costs("default")], rel=0.05)
 
 
 def test_max_calls_refuses_a_larger_plan_before_the_first_call(project, model):

@@ -1,7 +1,7 @@
 """Each adapter beside its vendor's SDK. Both talk to one fake, and must send and read the same."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
 import pytest
@@ -208,9 +208,6 @@ def test_the_request_is_the_sdks(project, server, vendor):
 def test_the_reply_is_read_as_the_sdk_reads_it(project, server, vendor, kind):
     server.script = lambda received: REPLIES[VENDORS[vendor].call][kind]
     ours, theirs, answer = both_readings(project, server, VENDORS[vendor])
-    if kind == "empty":
-        # It is asked for once more, and both calls are paid for.
-        ours = replace(ours, input_tokens=ours.input_tokens // 2, output_tokens=ours.output_tokens // 2)
     assert ours == theirs
     assert answer["passed"] == (theirs.is_whole and "ok" in theirs.text)
 
