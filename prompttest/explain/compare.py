@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from prompttest.core.nodes import show
 from prompttest.explain.rivals import Rival
 from prompttest.gate import labels, measures
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
@@ -17,6 +18,7 @@ from prompttest.gate.session import Session
 from prompttest.models.cost import Usage
 from prompttest.models.pinning import is_alias
 from prompttest.models.types import Model
+from prompttest.prompts.prompt import as_written
 from prompttest.stats.pooled import pools_of
 from prompttest.stats.significance import holm, sign_flip
 from prompttest.stats.tally import Tally
@@ -43,7 +45,7 @@ class CaseScore:
     # None where a run is missing.
     passes: bool | None
     tally: Tally
-    # One answer, a failing one if there is any, and why it fails. A held-out case has neither.
+    # One answer that passes or fails as the case does, and why it fails. A held-out case has neither.
     answer: str | None
     failures: dict[str, str]
 
@@ -88,6 +90,8 @@ class ModelComparison:
     # The suite's own comes first.
     models: list[ModelScore]
     usage: Usage
+    # By the id of each case that is not held out.
+    inputs: dict[str, str] = field(default_factory=dict)
 
 
 async def compare_models(
@@ -116,6 +120,7 @@ async def compare_models(
         held_out_skipped=len(suite.cases) - len(comparisons[0].pairs),
         models=scores,
         usage=session.client.usage(),
+        inputs={case.id: _input_text(case) for case in suite.cases if not case.held_out},
     )
 
 
@@ -137,6 +142,12 @@ async def _run(comparisons: Sequence[Comparison], session: Session) -> list[list
         ]
         for comparison, answered in zip(comparisons, by_model, strict=True)
     ]
+
+
+def _input_text(case: Case) -> str:
+    if case.turns:
+        return "\n".join(turn["content"] for turn in case.turns)
+    return "\n".join(f"{name}: {show(as_written(value))}" for name, value in case.variables.items())
 
 
 def _is_judge(model: Model | Application, suite: Suite) -> bool:
@@ -176,7 +187,8 @@ def _case_score(suite: Suite, case: Case, runs: list[Run]) -> CaseScore:
     passes = suite.rule.passes(tally, case.critical) if tally.runs == len(runs) else None
     if case.held_out or not tally.runs:
         return CaseScore(case.id, case.held_out, passes, tally, answer=None, failures={})
-    example = min((run for run in runs if run.passed is not None), key=lambda run: bool(run.passed))
+    scored = [run for run in runs if run.passed is not None]
+    example = next((run for run in scored if run.passed == passes), scored[0])
     calls = [f"{call.name} {call.arguments}" for call in example.tool_calls]
     return CaseScore(
         case.id, False, passes, tally, "\n".join([*calls, example.text]).strip(), example.failures

@@ -6,10 +6,9 @@ from prompttest.core.nodes import show
 from prompttest.core.text import clip, plural, some
 from prompttest.explain.compare import CaseScore, Difference, ModelComparison, ModelScore
 from prompttest.report import gfm
-from prompttest.report.spending import spent_text
+from prompttest.report.measures import FEWEST_CASES
+from prompttest.report.spending import money, spent_text
 from prompttest.report.terminal import Styled, grid
-from prompttest.report.wording import money
-from prompttest.report.wording.pools import FEWEST_CASES
 
 MAX_CASES_LISTED = 30
 RUNS_PRICED = 1_000
@@ -86,6 +85,17 @@ def case_mark(own: CaseScore, score: CaseScore) -> str:
     return f"{score.tally} {'won' if score.passes else 'lost'}"
 
 
+def flips_text(comparison: ModelComparison, scores: tuple[CaseScore, ...]) -> str:
+    """Names the models that lost or won a case."""
+    own = scores[0]
+    flipped = [
+        name
+        for name, score in zip(names(comparison), scores, strict=True)
+        if score.passes not in (None, own.passes)
+    ]
+    return f"{'lost' if own.passes else 'won'} by {', '.join(flipped)}"
+
+
 def _case_rows(comparison: ModelComparison) -> tuple[list[list[str]], str]:
     """Gives the first rows, and a line for those left out."""
     changed = changed_cases(comparison)
@@ -100,12 +110,13 @@ def _case_rows(comparison: ModelComparison) -> tuple[list[list[str]], str]:
 def conclusions(comparison: ModelComparison) -> list[tuple[str, str, str | None]]:
     """Gives each other model's name, how it compares, and the colour for that."""
     found = []
-    for name, score in _named(comparison)[1:]:
+    (own_name, _), *others = _named(comparison)
+    for name, score in others:
         colour = None
         if score.quality and score.quality.is_clear:
             colour = "green" if score.quality.change > 0 else "red"
         sentences = [
-            _quality_text(score.quality, score.complete),
+            _quality_text(score.quality, score.complete, own_name),
             _ratio_text(score.cost, "Cost"),
             _ratio_text(score.latency, "Time"),
         ]
@@ -113,19 +124,42 @@ def conclusions(comparison: ModelComparison) -> list[tuple[str, str, str | None]
     return found
 
 
-def _quality_text(difference: Difference | None, cases: int) -> str:
+def advice(comparison: ModelComparison) -> str:
+    """Says which model to choose: a clearly better one, or else a cheaper one that is not clearly worse."""
+    (own_name, own), *others = _named(comparison)
+    if any(score.missing_runs for score in comparison.models):
+        return "Some runs are missing. Remove the cause and run again before you choose."
+    better, cheaper = [], []
+    for name, score in others:
+        if score.quality and score.quality.is_clear:
+            if score.quality.change > 0:
+                better.append((score.quality.change, name))
+        elif score.cost and score.cost.is_clear and score.cost.change < 0:
+            cheaper.append((score.cost.change, name, score.passing))
+    if better:
+        return f"For quality, choose {max(better)[1]}: it is clearly better than {own_name}."
+    if cheaper:
+        change, name, passing = min(cheaper)
+        return (
+            f"To save money, consider {name}: it costs {-change:.0%} less than {own_name}, "
+            f"and passes {plural(passing, 'case')} against {own.passing:,}, which is no clear difference."
+        )
+    return f"Keep {own_name}: no other model was shown to be better, or as good for less money."
+
+
+def _quality_text(difference: Difference | None, cases: int, own_name: str) -> str:
     if difference is None:
         return "Not compared: no case has all its runs on both models."
     if not difference.change:
-        return "As many runs pass."
+        return f"As many runs pass as with {own_name}."
     direction = "higher" if difference.change > 0 else "lower"
-    size = f"pass rate is {abs(difference.change) * 100:.1f} points {direction}"
-    p_value = "p under 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.2g}"
-    if not difference.is_clear and cases < FEWEST_CASES:
+    points = abs(difference.change) * 100
+    size = f"share of runs that pass is {points:.1f} points {direction} than with {own_name}"
+    if difference.is_clear:
+        return f"Clearly {'better' if difference.change > 0 else 'worse'}: the {size}."
+    if cases < FEWEST_CASES:
         return f"The {size}, but there are too few cases to tell."
-    if not difference.is_clear:
-        return f"The {size}, which is within the noise ({p_value})."
-    return f"Clearly {'better' if difference.change > 0 else 'worse'}: the {size} ({p_value})."
+    return f"The {size}, which is within the noise."
 
 
 def _ratio_text(difference: Difference | None, measure: str) -> str:
@@ -184,12 +218,14 @@ def render_terminal(comparison: ModelComparison) -> Iterator[Styled]:
     yield spent_text(comparison.usage) + "\n", None
     for name, text, colour in conclusions(comparison):
         yield f"{name}: {text}", colour
+    yield f"\n{advice(comparison)}", "cyan"
 
 
 def render_markdown(comparison: ModelComparison) -> str:
     blocks = [
         f"## Models for {gfm.code(comparison.suite)}",
-        "\n".join(f"- {gfm.code(name)}: {text}" for name, text, _ in conclusions(comparison)),
+        gfm.prose(advice(comparison)),
+        "\n".join(f"- {gfm.code(name)}: {gfm.prose(text)}" for name, text, _ in conclusions(comparison)),
         _markdown_table(COLUMNS, rows(comparison)),
         scope_text(comparison),
         _markdown_table(LABEL_COLUMNS, label_rows(comparison)),

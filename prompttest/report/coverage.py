@@ -6,8 +6,8 @@ from itertools import groupby
 from prompttest.core.text import some
 from prompttest.explain.ablation import REFERENCE_RUNS
 from prompttest.explain.coverage import Coverage, Instruction, SuiteCoverage
+from prompttest.report.spending import usage_text
 from prompttest.report.terminal import Styled
-from prompttest.report.wording import usage_text
 
 LEGEND = "Not noticed means untested or unneeded, or that another instruction does the same job."
 _SIGNS = {True: ("+", "green"), False: ("-", "yellow"), None: ("?", "red")}

@@ -1,10 +1,9 @@
 """Makes text inert in GitHub's markdown: no markup, no link, no mention."""
 
 import re
-from collections.abc import Iterable
 
+from prompttest.core.console import printable
 from prompttest.core.text import clip
-from prompttest.report.wording import printable
 
 # Letters and digits, joined in ways that start no link, emoji, reference or emphasis.
 _PLAIN_WORD = re.compile(r"""[("]?[^\W_]+(?:[-/'][^\W_]+|[.,]\d[^\W_]*)*%?[)".,;:?]{0,3}|[→=–]""")
@@ -31,15 +30,6 @@ def prose(text: str, limit: int = 500) -> str:
         elif word:
             risky.append(word)
     return " ".join(written[:-1])
-
-
-def sentence(text: str, names: Iterable[str], limit: int = 500) -> str:
-    """As `prose`, but the first of these names that it holds is one piece of code, whatever its words."""
-    for name in names:
-        before, found, after = text.partition(f" {name} ")
-        if found:
-            return f"{prose(before, limit)} {code(name)} {prose(after, limit)}"
-    return prose(text, limit)
 
 
 def _wrapped(words: list[str], limit: int) -> list[str]:

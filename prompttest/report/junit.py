@@ -2,11 +2,12 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from prompttest.core.console import printable
 from prompttest.gate.findings import Finding, verdict_of
 from prompttest.gate.result import CaseResult, Result, SuiteResult
-from prompttest.report import wording
+from prompttest.report import answers, cases
 from prompttest.report.findings import ABOUT_ONE_CASE, describe
-from prompttest.report.wording import printable
+from prompttest.report.spending import usage_text
 
 
 def render_junit(result: Result) -> str:
@@ -23,7 +24,7 @@ def render_junit(result: Result) -> str:
         _add_findings(element, [finding for finding in suite.findings if finding.kind not in ABOUT_ONE_CASE])
     if result.suites:
         # The format has no place for text about the whole run but inside a suite.
-        SubElement(root[-1], "system-out").text = wording.usage_text(result.usage)
+        SubElement(root[-1], "system-out").text = usage_text(result.usage)
     if result.findings:
         _add_findings(SubElement(root, "testsuite", name="prompttest"), result.findings)
     for element in (root, *root):
@@ -43,12 +44,12 @@ def _add_case(parent: Element, case: CaseResult, suite: SuiteResult) -> None:
     test = SubElement(
         parent, "testcase", classname=printable(suite.name), name=printable(case.id), time=f"{seconds:.3f}"
     )
-    counts = f"{wording.counts(case.baseline)} → {wording.counts(case.candidate)}"
-    message = f"{wording.outcome_word(case)}: {counts} {wording.remarks(case)}".strip()
+    counts = f"{cases.counts(case.baseline)} → {cases.counts(case.candidate)}"
+    message = f"{cases.outcome_word(case)}: {counts} {cases.remarks(case)}".strip()
     if case.is_red:
-        run = wording.failing_example(case)
+        run = answers.failing_example(case)
         failure = SubElement(test, "failure", message=message, type=case.outcome)
-        failure.text = printable(wording.defect_report(case, suite, run)) if run else None
+        failure.text = printable(answers.defect_report(case, suite, run)) if run else None
     elif case.verdict == "undecided":
         SubElement(test, "error", message=message)
     elif case.outcome == "regressed" or not suite.rule.passes(case.candidate.tally):

@@ -10,8 +10,8 @@ from prompttest.gate.estimate import ANSWER_TOKENS, Estimate, estimate
 from prompttest.gate.plan import Plan
 from prompttest.models.cost import total
 from prompttest.models.settings import Settings
+from prompttest.report.spending import money
 from prompttest.report.terminal import MAX_ROWS, Styled, grid
-from prompttest.report.wording import money
 from prompttest.run.records import recorded_runs
 from prompttest.stats import power
 
@@ -54,9 +54,15 @@ def render_plan(plan: Plan, failure_rates: Sequence[float], as_if_changed: bool 
 
 
 def _first_runs(comparison: Comparison, as_if_changed: bool) -> tuple[Estimate, Estimate]:
-    pairs = (*comparison.pairs, *comparison.former_critical)
-    work = [(pair.case, request) for pair in pairs for request in pair.requests]
-    return estimate(work, comparison.suite.judge, comparison.suite.rule.runs * (2 if as_if_changed else 1))
+    # A case's accepted form often asks for the same as its new one, and that is paid for once.
+    work = {
+        (pair.case.id, pair.case.script.id, pair.case.criteria, request.key): (pair.case, request)
+        for pair in comparison.all_pairs
+        for request in pair.requests
+    }
+    return estimate(
+        work.values(), comparison.suite.judge, comparison.suite.rule.runs * (2 if as_if_changed else 1)
+    )
 
 
 def _sum(estimates: Sequence[Estimate]) -> Estimate:
@@ -151,10 +157,12 @@ def _power(comparison: Comparison, failure_rates: Sequence[float]) -> Iterator[S
         + "\n",
         None,
     )
-    if critical := sum(case.critical for case in cases):
+    known = comparison.suite.known_failures.ids
+    if critical := sum(case.critical and case.id not in known for case in cases):
         chance = power.chance_of_critical_failure(critical, rule.runs)
         yield (
             f"With {plural(critical, 'critical case')} passing {power.STEADY_RATE:.0%} of the time, "
-            f"{chance:.1%} of all runs would be red by chance.\n",
+            f"{chance:.1%} of all runs would be red by chance. "
+            "One that is listed under known_failures is red only where it is shown to be worse.\n",
             None,
         )

@@ -280,7 +280,7 @@ def test_among_many_red_suites_one_is_open_and_a_table_lists_the_others(project,
     project.run("--markdown", project.scratch / "comment.md")
     comment = (project.scratch / "comment.md").read_text(encoding="utf-8")
     top = comment.split("\n")[:8]
-    assert top[4] == "### ❌ `s01`, and 4 more suites below" and top[5].startswith("**Cause:** `prompt.md:2`")
+    assert top[4] == "### ❌ `s01`, and 4 more suites below" and top[6].startswith("**Cause:** `prompt.md:2`")
     assert "| ❌\u00a0`s02` | 0 of 1 case pass; 1 did before | The same edit, at `prompt.md:2` |" in comment
     assert "| ❌\u00a0`s05` | 1 of 1 case pass; 1 did before | Case removed: c5 |" in comment
     assert comment.partition("Each of them in full")[0].count("**Cause:**") == 1

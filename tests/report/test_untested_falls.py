@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from prompttest.report import wording
+from prompttest.report.cases import why_not_red
 from prompttest.stored.result import read_result
 from tests.support.model import by_rates, completion
 from tests.support.project import cases
@@ -96,8 +96,8 @@ def test_a_fall_that_a_drift_check_could_not_prove_is_not_called_unreal(project,
     (suite,) = read_result(project.scratch / "result.json").suites
     (case,) = suite.cases
     unproved = replace(case, follow_up=replace(case.follow_up, conclusion="unproved"))
-    assert "no real fall" in wording.why_not_red(suite)
-    assert wording.why_not_red(replace(suite, cases=[unproved])) == (
+    assert "no real fall" in why_not_red(suite)
+    assert why_not_red(replace(suite, cases=[unproved])) == (
         "1 case did worse, but fresh runs could not prove a fall."
     )
 

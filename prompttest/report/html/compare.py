@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from prompttest.explain.compare import ModelComparison, ModelScore
 from prompttest.report import compare
-from prompttest.report.html.page import render_page
+from prompttest.report.html import render_page
 from prompttest.report.spending import spent_text
-from prompttest.report.wording import direction
 from prompttest.stats.significance import wilson_interval
 
 MAX_STEPS = 4
 MAX_CASES_SHOWN = 200
+# The size of a point: in pixels, and as a percentage of a narrow chart.
+POINT_PIXELS = 22
+POINT_PERCENT = 6
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Point:
     # The ends of the 95% interval.
     top: float
     bottom: float
+    # In pixels. A point that would hide another stands beside it.
+    shift: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,6 @@ def render_compare_html(comparison: ModelComparison) -> str:
         chart=_chart(comparison.models),
         max_cases=MAX_CASES_SHOWN,
         spent=spent_text(comparison.usage),
-        direction=direction,
     )
 
 
@@ -58,7 +61,8 @@ def _chart(scores: list[ModelScore]) -> Chart | None:
                 costs[index] = score.per_run.cost_usd * compare.RUNS_PRICED
     if len(costs) > 1:
         return _plot(scores, costs, f"Cost of {compare.RUNS_PRICED:,} runs", "${:g}")
-    if seconds:
+    # A cached time was measured on another day, and says nothing beside a fresh one.
+    if seconds and not any(score.per_run and score.per_run.cached for score in scores):
         return _plot(scores, seconds, "Median time, since costs cannot be compared", "{:g} s")
     return None
 
@@ -68,14 +72,15 @@ def _plot(scores: list[ModelScore], values: dict[int, float], title: str, tick_f
     step = _round_up(largest / MAX_STEPS)
     steps = math.ceil(largest / step)
     ticks = [(100 * number / steps, tick_format.format(number * step)) for number in range(steps + 1)]
-    points = []
+    points: list[Point] = []
     for index, value in values.items():
         score = scores[index]
         low, high = wilson_interval(score.passing, score.complete)
         x = round(100 * value / (steps * step), 2)
-        points.append(
-            Point(index + 1, x, _height(score.passing / score.complete), _height(high), _height(low))
-        )
+        y = _height(score.passing / score.complete)
+        hidden = sum(max(abs(each.x - x), abs(each.y - y)) < POINT_PERCENT for each in points)
+        shift = hidden * POINT_PIXELS * (1 if x < 50 else -1)
+        points.append(Point(index + 1, x, y, _height(high), _height(low), shift))
     return Chart(title, ticks, points)
 
 

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 
 from prompttest.gate.result import OTHER, LabelScores, SuiteResult
+from prompttest.report.answers import label_pair
+from prompttest.report.html.case_list import label_pairs
+from prompttest.report.outline import filter_address
 
 SHADES = 5
 # With more classes than this, the cells are small, and two matrices no longer fit side by side.
@@ -19,6 +22,8 @@ class Cell:
     is_right: bool
     # From 0 to SHADES, by the cell's share of its row, so that a small class shows as much as a large one.
     shade: int
+    # Leads to its cases. Empty in the baseline's matrix, and where they are all held out.
+    address: str
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,11 @@ class Matrix:
 def matrices(suite: SuiteResult) -> list[Matrix]:
     versions = _scored_versions(suite)
     has_other = any(row[-1] for _, scores in versions for row in scores.confusion)
-    return [_matrix(title, scores, has_other) for title, scores in versions]
+    pairs = {pair for case in suite.cases for pair in label_pairs(case, suite)}
+    addresses = {pair: filter_address(suite, label=pair) for pair in pairs}
+    return [
+        _matrix(title, scores, has_other, addresses if title == "Now" else {}) for title, scores in versions
+    ]
 
 
 def class_rows(suite: SuiteResult) -> list[list[str]]:
@@ -61,15 +70,16 @@ def _scored_versions(suite: SuiteResult) -> list[tuple[str, LabelScores]]:
     return [("Now", suite.candidate.labels)]
 
 
-def _matrix(title: str, scores: LabelScores, has_other: bool) -> Matrix:
+def _matrix(title: str, scores: LabelScores, has_other: bool, addresses: dict[str, str]) -> Matrix:
     names = [each.name for each in scores.classes]
     columns = [*names, OTHER] if has_other else names
     rows = []
     for row, (expected, counts) in enumerate(zip(names, scores.confusion, strict=True)):
         answers = max(1, sum(counts))
-        cells = [
-            Cell(given, counts[column], row == column, math.ceil(SHADES * counts[column] / answers))
-            for column, given in enumerate(columns)
-        ]
+        cells = []
+        for column, given in enumerate(columns):
+            shade = math.ceil(SHADES * counts[column] / answers)
+            address = addresses.get(label_pair(expected, given), "")
+            cells.append(Cell(given, counts[column], row == column, shade, address))
         rows.append((expected, cells))
     return Matrix(title, columns, rows)

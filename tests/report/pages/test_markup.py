@@ -80,7 +80,7 @@ def test_every_link_to_a_case_has_its_row(saved, render):
 
 def test_checks_count_passes_and_those_of_one_case_are_left_to_it(shop):
     page = Page(shop / "report.html")
-    assert "Result order_number 30/35 15/35 no clear difference The prompt's diff" in page.text
+    assert "Result order_number 30/35 15/35 no clear difference Changes to the prompt" in page.text
     assert page.values("rect", "width")[-2:] == ["85.7%", "42.9%"]
 
 

@@ -140,6 +140,7 @@ function caseBody(details, isBrief = false) {
   const facts = details.facts.map(([name, text]) => [name, textBox("dd", text)]);
   if (details.files.length) facts.push(["Files", element("dd", { className: "whole" }, ...attachments(details.files))]);
   if (!isBrief && details.checks.length) facts.push(["Checks", textBox("dd", details.checks.join("\n"))]);
+  if (details.place) facts.push(["Written at", textBox("dd", details.place)]);
   body.append(element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), value])));
   // A copy, because the picker keeps its choice in it, and a case may be on the page twice.
   body.append(...comparison(details.sides.map((side) => ({ ...side })), isBrief));

@@ -13,7 +13,12 @@ function casesOf(list) {
   const allDetails = () => (parsed ??= JSON.parse(list.querySelector("script").textContent));
   return [...list.querySelectorAll(".case")].map((row, at) => ({
     row,
-    values: { in: list.dataset.in, outcome: row.dataset.outcome, group: row.dataset.group },
+    values: {
+      in: [list.dataset.in],
+      outcome: [row.dataset.outcome],
+      group: [row.dataset.group],
+      label: JSON.parse(row.dataset.labels),
+    },
     details: () => allDetails()[at],
   }));
 }
@@ -24,6 +29,12 @@ function textToSearch({ row, details }) {
   const runs = sides.flatMap((side) => side.runs);
   const ofRuns = runs.flatMap((run) => [run.text, run.error, ...run.failures.flat(), ...run.steps.map((step) => step.text)]);
   return searchable([row.firstElementChild.textContent, ...facts.map(([, text]) => text), ...ofRuns].join("\n"));
+}
+
+function linkButton(row) {
+  const url = new URL(`#${row.id}`, location).href;
+  // Without a clipboard, the address bar has the link.
+  return copyButton("Copy link", url, () => location.replace(url), "Copy it from the address bar");
 }
 
 function connect(section) {
@@ -43,7 +54,7 @@ function connect(section) {
     const words = searchable(search.value).match(/\S+/g) ?? [];
     let shown = 0;
     for (const each of cases) {
-      const isChosen = chosen.every((menu) => each.values[menu.name] === menu.value);
+      const isChosen = chosen.every((menu) => each.values[menu.name].includes(menu.value));
       each.row.hidden = !isChosen || !words.every((word) => (each.text ??= textToSearch(each)).includes(word));
       if (!each.row.hidden) shown++;
     }
@@ -73,7 +84,10 @@ function connect(section) {
   }
 
   function fill({ row, details }) {
-    if (row.open && row.children.length === 1) row.append(caseBody(details()));
+    if (!row.open || row.children.length > 1) return;
+    const body = caseBody(details());
+    body.append(linkButton(row));
+    row.append(body);
   }
 
   function readUrl() {
@@ -89,6 +103,7 @@ function connect(section) {
       current.firstElementChild.focus({ preventScroll: true });
     } else if (!clear.disabled) {
       section.scrollIntoView();
+      section.querySelector("output").focus({ preventScroll: true });
     }
   }
 
@@ -112,6 +127,20 @@ function connect(section) {
     search.focus();
   });
   addEventListener("hashchange", readUrl);
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest("a");
+    if (link?.closest("nav")) {
+      // The URL holds the filters, so a link to a suite must not replace it.
+      event.preventDefault();
+      const suite = document.querySelector(link.hash);
+      suite.scrollIntoView();
+      suite.focus({ preventScroll: true });
+    } else if (link?.hash === location.hash) {
+      // A link to the present URL fires no hashchange.
+      event.preventDefault();
+      readUrl();
+    }
+  });
   filters.hidden = false;
   readUrl();
 }

@@ -1,34 +1,74 @@
-"""Each case's input and runs, as data. A case is laid out only when opened, which keeps a page quick."""
+"""The page's list of cases: its rows, its filters, and each case's input and runs as data.
+
+A case is laid out only when opened, which keeps a page quick.
+"""
 
 import base64
-import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from prompttest.core import media
 from prompttest.core.answer import ToolCall
-from prompttest.core.messages import Message, json_object
-from prompttest.gate.result import CaseResult, CaseSide, SuiteResult
+from prompttest.core.messages import Message
+from prompttest.gate.result import OTHER, CaseResult, CaseSide, SuiteResult
 from prompttest.gate.runs import Run
-from prompttest.report import wording
+from prompttest.report import answers, cases
 
 _IMAGE_TYPES = (media.PNG, media.JPEG, media.GIF, media.WEBP)
+
+
+def tone(case: CaseResult) -> str:
+    """Returns the class that colours a case's badge. Only what makes the gate red is red."""
+    if case.is_red:
+        return "failed"
+    if case.outcome == "regressed" or (case.outcome == "new" and case.candidate.tally.failed):
+        return "flaky"
+    return case.outcome
+
+
+def label_pairs(case: CaseResult, suite: SuiteResult) -> list[str]:
+    """Gives the cells of the candidate's confusion matrix in which this case's answers are counted."""
+    if not suite.candidate.labels:
+        return []
+    classes = {each.name for each in suite.candidate.labels.classes}
+    pairs = {
+        answers.label_pair(run.expected_label, run.label if run.label and run.label in classes else OTHER)
+        for run in case.candidate.answers
+        if run.expected_label and run.expected_label in classes
+    }
+    return sorted(pairs)
+
+
+def menus(suites: list[SuiteResult]) -> list[tuple[str, str, list[tuple[str, int]]]]:
+    """Gives each filter's label, its name in the URL, and its choices with their numbers of cases."""
+    listed = [(case, suite) for suite in suites for case in (*suite.former_critical, *suite.cases)]
+    outcomes = Counter(map(cases.outcome_word, cases.worst_first([case for case, _ in listed])))
+    groups = Counter(case.group or "" for case, _ in listed)
+    labels = Counter(pair for case, suite in listed for pair in label_pairs(case, suite))
+    return [
+        ("Suite", "in", list(Counter(suite.name for _, suite in listed).items())),
+        ("Outcome", "outcome", list(outcomes.items())),
+        ("Group", "group", sorted(groups.items())),
+        ("Expected → answered", "label", sorted(labels.items())),
+    ]
 
 
 def details(case: CaseResult, suite: SuiteResult) -> dict[str, Any] | None:
     """Returns all that an opened case shows, or None for a case that is held out."""
     if case.withheld:
         return None
-    facts = {"Input": wording.input_text(case)}
+    facts = {"Input": answers.input_text(case)}
     if case.turns:
-        facts["Variables"] = wording.variables_text(case)
-    failing = wording.failing_example(case)
+        facts["Variables"] = answers.variables_text(case)
+    failing = answers.failing_example(case)
     defect = None
-    if failing and wording.is_defect(case):
-        defect = wording.defect_report(case, suite, failing)
+    if failing and cases.is_defect(case):
+        defect = answers.defect_report(case, suite, failing)
     return {
         "facts": [(name, text) for name, text in facts.items() if text],
         "checks": case.checks,
+        "place": case.place,
         "files": _files(case.turns),
         "sides": _sides(case),
         "defect": defect,
@@ -73,12 +113,12 @@ def _files(messages: Iterable[Message]) -> list[tuple[str, str]]:
 
 def _sides(case: CaseResult) -> list[dict[str, Any]]:
     """Returns each version that has runs. The pair that is shown first shows what the outcome says."""
-    before = wording.example(case.baseline, passed=case.outcome != "fixed")
-    after = wording.example(case.candidate, passed=True)
+    before = answers.example(case.baseline, passed=case.outcome != "fixed")
+    after = answers.example(case.candidate, passed=True)
     if case.outcome != "fixed":
-        after = wording.failing_example(case) or after
+        after = answers.failing_example(case) or after
     if case.outcome == "still_failing":
-        before = wording.example(case.baseline, passed=False)
+        before = answers.example(case.baseline, passed=False)
     follow_up = case.follow_up
     sides = []
     if case.baseline and case.baseline.answers:
@@ -118,8 +158,8 @@ def _run(case: CaseResult, run: Run) -> dict[str, Any]:
         # A record keeps only which checks failed. An answer that really was empty has a defect.
         "isRecorded": not (run.text or run.tool_calls or run.defect or run.error),
         "steps": _steps(run),
-        "calls": [(_call_text(call), _call_key(call)) for call in run.tool_calls],
-        "failures": wording.failed_checks(case, run),
+        "calls": answers.shown_calls(run),
+        "failures": answers.failed_checks(case, run),
         "judgements": [(criterion, each.reason) for criterion, each in run.judgements.items() if each.passed],
     }
 
@@ -142,20 +182,14 @@ def _steps(run: Run) -> list[dict[str, Any]]:
         for call in message.get("tool_calls", []):
             tools[call["id"]] = call["name"]
             calls_seen += 1
-            steps.append(_step("call", "Tool call", _call_text(ToolCall(call["name"], call["arguments"]))))
+            steps.append(
+                _step("call", "Tool call", answers.call_text(ToolCall(call["name"], call["arguments"])))
+            )
     # The last reply's own calls were never answered, so no message holds them.
-    return steps + [_step("call", "Tool call", _call_text(call)) for call in run.tool_calls[calls_seen:]]
+    return steps + [
+        _step("call", "Tool call", answers.call_text(call)) for call in run.tool_calls[calls_seen:]
+    ]
 
 
 def _step(kind: str, label: str, text: str, message: Message | None = None) -> dict[str, Any]:
     return {"kind": kind, "label": label, "text": text, "files": _files([message] if message else [])}
-
-
-def _call_text(call: ToolCall) -> str:
-    rows, _ = wording.tool_call_rows(Run(None, tool_calls=(call,)), Run(None))
-    return rows[0][0]
-
-
-def _call_key(call: ToolCall) -> str:
-    """Returns text that is equal for equal calls, so that the script can compare any two runs."""
-    return json.dumps([call.name, json_object(call.arguments) or call.arguments], sort_keys=True)

@@ -5,8 +5,8 @@ import re
 import unicodedata
 from collections import Counter
 from contextlib import suppress
-from itertools import zip_longest
-from typing import Literal
+from itertools import chain, repeat
+from typing import Any, Literal, NamedTuple
 
 from prompttest.core import placeholders
 from prompttest.core.answer import ToolCall
@@ -17,7 +17,7 @@ from prompttest.core.text import clip
 from prompttest.core.transcript import calls_in
 from prompttest.gate.result import CaseResult, CaseSide, SuiteResult
 from prompttest.gate.runs import Run
-from prompttest.report.wording.facts import model_text, version_name
+from prompttest.report.measures import model_text, version_name
 
 _FIRST_LETTERS = re.compile(r"(?<!\S)[\W\d_]{0,8}([^\W\d_])")
 
@@ -60,6 +60,12 @@ def failing_example(case: CaseResult) -> Run | None:
     return next(iter(failed), None)
 
 
+def example_before(case: CaseResult) -> Run | None:
+    """The baseline's run to show beside a failing one. None for a record, which keeps no answers."""
+    run = example(case.baseline, passed=True)
+    return run if run and (run.text or run.tool_calls or run.defect) else None
+
+
 def failed_checks(case: CaseResult, run: Run) -> list[tuple[str, str]]:
     """Each failed check's name, with the case's values filled in, and the reason. A lost check is first."""
     lost = case.lost_check.name if case.lost_check else None
@@ -89,21 +95,28 @@ def variables_text(case: CaseResult) -> str:
     return "\n".join(f"{name}: {show(value)}" for name, value in shown.items())
 
 
-def tool_call_rows(before: Run, after: Run) -> tuple[list[tuple[str, str]], int | None]:
-    """Both runs' calls next to each other, and the index of the first step where they part."""
-    pairs = list(zip_longest(before.tool_calls, after.tool_calls))
-    parting = next((index for index, (old, new) in enumerate(pairs) if _meaning(old) != _meaning(new)), None)
-    return [(_call_text(old), _call_text(new)) for old, new in pairs], parting
+class ShownCall(NamedTuple):
+    text: str
+    # Equal for equal calls in the same turn, whatever the order and spacing of their arguments.
+    key: str
 
 
-def _meaning(call: ToolCall | None) -> object:
-    """The order and spacing of the arguments make no difference."""
-    return call and (call.name, json_object(call.arguments) or call.arguments)
+def shown_calls(run: Run) -> list[ShownCall]:
+    """Lists the run's tool calls. In a conversation, each names its turn: too early is a difference too."""
+    turn, turns = 1, []
+    for message in run.messages:
+        turn += message["role"] == "user"
+        turns += [turn] * len(message.get("tool_calls", []))
+    shown = []
+    # No message holds the calls of the last reply.
+    for call, own_turn in zip(run.tool_calls, chain(turns, repeat(turn)), strict=False):
+        key = json.dumps([own_turn, call.name, json_object(call.arguments) or call.arguments], sort_keys=True)
+        text = f"turn {own_turn}: {call_text(call)}" if turn > 1 else call_text(call)
+        shown.append(ShownCall(text, key))
+    return shown
 
 
-def _call_text(call: ToolCall | None) -> str:
-    if call is None:
-        return ""
+def call_text(call: ToolCall) -> str:
     arguments = json_object(call.arguments)
     if arguments is None:
         return f"{call.name}({call.arguments})"
@@ -115,7 +128,7 @@ def defect_report(case: CaseResult, suite: SuiteResult, run: Run) -> str:
     """Ready to paste into a ticket."""
     before, after = case.baseline_total, case.candidate_total
     lines = [
-        f"Case: {case.id} in {suite.name}",
+        f"Case: {case.id} in {suite.name}" + (f", at {case.place}" if case.place else ""),
         f"Prompt: {suite.candidate.prompt}, version {version_name(suite.candidate)}",
         f"Model: {model_text(suite.candidate)}",
         f"Fails: {after.failed} of {after.runs} runs",
@@ -127,3 +140,16 @@ def defect_report(case: CaseResult, suite: SuiteResult, run: Run) -> str:
     if case.turns and variables_text(case):
         lines += ["Variables:", variables_text(case)]
     return "\n".join([*lines, "Input:", input_text(case), "Output:", answer_text(run)])
+
+
+def check_to_paste(check: dict[str, Any] | str) -> str:
+    """One item for a list of checks, such as `every_case`."""
+    import yaml
+
+    text = yaml.safe_dump([check], default_flow_style=True, allow_unicode=True, sort_keys=False, width=10**9)
+    return f"- {text.strip()[1:-1]}"
+
+
+def label_pair(expected: str, given: str) -> str:
+    """Names a cell of the confusion matrix."""
+    return f"{expected} → {given}"

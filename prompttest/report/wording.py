@@ -1,13 +1,16 @@
-"""The verdict in one sentence, and what to do next."""
+"""The verdict in one sentence, its cause, and what to do next."""
 
 from collections import Counter
+from typing import get_args
 
-from prompttest.core.text import plural
+from prompttest.core.console import printable as printable
+from prompttest.core.text import plural as plural
+from prompttest.core.text import some
 from prompttest.gate.findings import FindingKind, Verdict
-from prompttest.gate.result import PoolResult, Result, SuiteResult
-from prompttest.report.findings import all_findings
-from prompttest.report.wording.falls import fall_of
-from prompttest.report.wording.measures import rises_text
+from prompttest.gate.result import Cause, PoolResult, Result, SuiteResult
+from prompttest.report.cases import fall_of
+from prompttest.report.findings import ACROSS_CASES, all_findings
+from prompttest.report.measures import rises_text
 
 TITLES: dict[Verdict, str] = {
     "blocked": "Blocked",
@@ -25,19 +28,24 @@ def headline(result: Result) -> str:
 
 def main_reason(result: Result) -> str:
     kinds = Counter(finding.kind for finding in all_findings(result))
-    critical, on_both, new = kinds["critical"], kinds["critical_on_both"], kinds["new_failure"]
+    critical = kinds["critical"] + kinds["critical_unproved"]
+    on_both, new = kinds["critical_on_both"], kinds["new_failure"]
+    regressed = plural(kinds["regressed"], "other case" if critical or on_both else "case")
     reasons: dict[FindingKind, str] = {
         "critical": f"{plural(critical, 'critical case')} {_fail(critical)}",
         "version": "the version needs attention",
         "missing": "some runs are missing",
         "limit": "max-calls cut the follow-ups short",
         "critical_on_both": f"{plural(on_both, 'critical case')} {_fail(on_both)} on both versions",
-        "regressed": f"{plural(kinds['regressed'], 'other case' if critical else 'case')} regressed",
+        "critical_unproved": f"{plural(critical, 'critical case')} {_fail(critical)}",
+        "regressed": f"{regressed} regressed",
         "check": f"{plural(kinds['check'], 'check')} got worse",
         "group": f"{plural(kinds['group'], 'group')} got worse",
         "suite": "more answers fail overall",
         "budget": "the change is over budget",
+        "spoiled_calls": "the provider rejects or cuts off more calls",
         "new_failure": f"{plural(new, 'new case')} {_fail(new)}",
+        "failing_on_both": "some cases fail on both versions",
         "blind": "part of the comparison could show nothing",
         "dropped_value": "the prompt no longer uses a value",
         "weakened": "the tests changed",
@@ -45,15 +53,24 @@ def main_reason(result: Result) -> str:
         "served_model": "the served model changed",
         "no_baseline": "the baseline cannot run",
         "untested": "a change is untested",
+        "same_version": "the application needs a new version",
+        "not_run": "a suite was not run",
     }
-    found = [reason for kind, reason in reasons.items() if kind in kinds][:2]
-    reason = ", and ".join(found) or _why_green_despite_falls(result)
+    found = [reasons.get(kind, "something needs a look") for kind in _headline_kinds(kinds)]
+    reason = ", and ".join(dict.fromkeys(found)) or _why_green_despite_falls(result)
     if rises := rises_text(result):
         reason = f"{reason}; {rises}" if reason else f"the checks hold, but {rises}"
     reason = reason or _why_green(result)
     if skipped := sum(len(suite.skipped) for suite in result.suites):
         return f"{reason} ({plural(skipped, 'held-out case')} skipped)"
     return reason
+
+
+def _headline_kinds(kinds: Counter[FindingKind]) -> list[FindingKind]:
+    """The two worst kinds, and the worst fall: what blocks a change must not hide that it broke something."""
+    ordered = [kind for kind in get_args(FindingKind) if kind in kinds]
+    falls = [kind for kind in ordered if kind in ("regressed", *ACROSS_CASES)]
+    return ordered[:2] + falls[:1]
 
 
 def _fail(count: int) -> str:
@@ -124,3 +141,46 @@ def next_step(verdict: Verdict) -> str:
         "undecided": "Nothing counts as passed while a run is missing. Remove the cause, and run again.",
         "needs_acceptance": "Fix this, or ask a maintainer to accept it on the pull request.",
     }.get(verdict, "")
+
+
+def cause_text(cause: Cause, names: str | None = None) -> str:
+    """`names` stands in place of the list of cases."""
+    if cause.is_only_edit and cause.is_across_cases:
+        return "This is the only edit."
+    if cause.is_only_edit:
+        edit, other = "This is the only edit, and it", "did before"
+    elif not cause.added:
+        edit, other = "Removing this", "with it put back"
+    elif not cause.removed:
+        edit, other = "Adding this", "with it taken out"
+    else:
+        edit, other = "This edit", "with it undone"
+    undone, kept = cause.counts["undone"], cause.counts["kept"]
+    counts = (
+        f"{kept.passed:,} of {kept.runs:,} runs pass now, and {undone.passed:,} of {undone.runs:,} {other}"
+    )
+    if cause.is_across_cases:
+        return f"{edit} made answers worse. On the cases that fell, {counts}."
+    return f"{edit} broke {plural(len(cause.cases), 'case')} ({names or some(cause.cases, 4)}): {counts}."
+
+
+def cause_diff(cause: Cause) -> str:
+    signed = (("-", cause.removed), ("+", cause.added))
+    return "\n".join(f"{sign} {line}" for sign, text in signed if text for line in text.split("\n"))
+
+
+def no_cause_text(suite: SuiteResult) -> str:
+    """What can be said of a fall for which no edit was found. Empty where nothing fell."""
+    got_worse = any(finding.kind in ACROSS_CASES for finding in suite.findings)
+    got_worse = got_worse or any(case.needs_cause for case in suite.cases)
+    before, after = suite.baseline, suite.candidate
+    if suite.causes or not got_worse or not before or before.id == after.id:
+        return ""
+    if suite.prompt_diff:
+        searched = ", but no single edit was shown to be the cause" if suite.unexplained else ""
+        return f"One of the changes below{searched}."
+    if before.model != after.model:
+        return f"The model changed from {before.model} to {after.model}."
+    if before.params != after.params:
+        return "The model's parameters changed."
+    return "A change to the application's code or files."
