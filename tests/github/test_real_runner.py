@@ -77,7 +77,7 @@ class Act:
             "actions/setup-python@v7": "setup-python",
             pinned_python: "setup-python",
         }
-        names = ("GITHUB_API_URL", "GITHUB_REF", "GITHUB_RUN_ID", "OPENAI_BASE_URL")
+        names = ("GITHUB_API_URL", "GITHUB_REF", "GITHUB_RUN_ID", "GITHUB_WORKFLOW_REF", "OPENAI_BASE_URL")
         variables = {name: job.env[name] for name in names} | {
             "GITHUB_SERVER_URL": "http://localhost",
             "GITHUB_REPOSITORY": REPOSITORY,
