@@ -8,10 +8,9 @@ from prompttest.core import documents
 from prompttest.core.errors import InputError, input_error
 from prompttest.core.nodes import Fields, Text
 from prompttest.onboard.completion import complete
-from prompttest.onboard.dependencies import find_dependencies, note_dependencies
 from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.layout import describe, lay_out
-from prompttest.onboard.new_suite import Draft, Notes, name_for, slug
+from prompttest.onboard.new_suite import Draft, Notes, name_for, slug, watch_whole_repository
 from prompttest.onboard.prompt_files import draft_prompt_file
 from prompttest.promptfoo import draft_config, is_config
 from prompttest.prompts.formats import read_prompt_file
@@ -45,12 +44,7 @@ def import_file(file: Path, name: str | None = None) -> WriteReport:
     origin = Text("", path, 1)
     for draft in drafts:
         complete(draft, files, origin, notes)
-        if draft.needs_dependencies:
-            test_files = {getattr(case.origin, "path", path) for case in draft.cases}
-            found = find_dependencies(tree, folder, draft.entry_files, {path, *test_files})
-            # An endpoint's code may live in another repository, and the key is required.
-            draft.depends_on = found or [posixpath.basename(path)]
-            note_dependencies(origin, notes)
+        watch_whole_repository(draft, folder, origin, notes)
     commands = tuple(_compare_command(draft) for draft in drafts if draft.compared)
     comment = [f"Imported from {posixpath.basename(path)!r}."]
     if notes.found:

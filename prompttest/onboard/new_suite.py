@@ -93,9 +93,7 @@ class Draft:
     budget: dict[str, str] = field(default_factory=dict)
     # Adapters, and the copy of a prompt that could not be used in place, by their paths from the root.
     new_files: dict[str, str] = field(default_factory=dict)
-    # Whether it tests an application whose files must be listed, and those that are known to be its own.
-    needs_dependencies: bool = False
-    entry_files: tuple[str, ...] = ()
+    # Only for an endpoint.
     depends_on: list[str] = field(default_factory=list)
     # What else the tests ran on, as `--model` arguments of `prompttest compare`.
     compared: list[str] = field(default_factory=list)
@@ -103,6 +101,14 @@ class Draft:
     @property
     def file_name(self) -> str:
         return f"{self.name}.prompttest.yaml"
+
+
+def watch_whole_repository(draft: Draft, folder: str, origin: object, notes: Notes) -> None:
+    """Gives an endpoint's suite in `folder` the `depends_on` that it needs. A missed file would go untested."""
+    if draft.model and draft.model.provider == "endpoint":
+        draft.depends_on = [posixpath.relpath("/", f"/{folder}") + "/"]
+        remedy = "narrow it to the endpoint's code and texts, so that fewer changes start a run"
+        notes.add(origin, "depends_on names the whole repository", remedy)
 
 
 def slug(text: str, separator: str = "-") -> str:

@@ -11,14 +11,21 @@ from prompttest.core.nodes import Text
 from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import APPLICATIONS, Model
 from prompttest.onboard.completion import STARTER_ID, STARTER_INPUT, starter_case
-from prompttest.onboard.dependencies import find_dependencies, note_dependencies
 from prompttest.onboard.destination import Destination, WriteReport
 from prompttest.onboard.engine_choice import choose_engine
 from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
 from prompttest.onboard.importer import import_file
 from prompttest.onboard.layout import lay_out
 from prompttest.onboard.model_choice import USUAL, pinned, usual_model
-from prompttest.onboard.new_suite import NAMELESS, Draft, DraftCase, Notes, name_for, slug
+from prompttest.onboard.new_suite import (
+    NAMELESS,
+    Draft,
+    DraftCase,
+    Notes,
+    name_for,
+    slug,
+    watch_whole_repository,
+)
 from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, wire
 from prompttest.prompts.formats.source_files import whole_source_file
 from prompttest.repo.files import Files
@@ -140,16 +147,16 @@ def _write_application_suite(
         remedy = f"name it, as in --model {_EXAMPLE_ENTRIES[provider]}"
         raise input_error(f"provider: {provider} needs the application's name", remedy)
     place = "/".join(folder.resolve().relative_to(destination.root).parts)
-    file, entry_files = entry.rpartition(":")[0], tuple[str, ...]()
+    usual_name = "app"
     if provider in ("python", "javascript"):
-        function = read_function(Files(destination.tree()), f"{place}/.".lstrip("/"), Text(entry), provider)
-        entry_files = (function.path,)
-    name = slug(name or "") or (name_for(file) if entry_files else "app")
+        # For its errors.
+        read_function(Files(destination.tree()), f"{place}/.".lstrip("/"), Text(entry), provider)
+        usual_name = name_for(entry.rpartition(":")[0])
+    name = slug(name or "") or usual_name
     notes = Notes()
     draft = Draft(name, "", [DraftCase(STARTER_ID, input=STARTER_INPUT)], Model(provider, entry))
     origin = Text("", posixpath.join(place, draft.file_name), 1)
-    draft.depends_on = find_dependencies(destination.tree(), place, entry_files)
-    note_dependencies(origin, notes)
+    watch_whole_repository(draft, place, origin, notes)
     new = lay_out([draft], place, name, _COMMENT)
     return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new))
 

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from prompttest.cli.onboard import init_command
 from prompttest.onboard.completion import STARTER_INPUT
+from prompttest.onboard.destination import Destination
 from prompttest.onboard.finder import find_prompts
 from prompttest.onboard.schema import suite_schema
 from prompttest.onboard.starter import WORKFLOW, start
@@ -29,12 +30,20 @@ def root(tmp_path, monkeypatch):
     ("provider", "entry"),
     [("python", "src/app.py:answer"), ("command", "node src/app.mjs"), ("endpoint", "help-desk")],
 )
-def test_an_applications_suite_lists_what_it_depends_on(root, provider, entry):
+def test_only_an_endpoints_suite_lists_what_it_depends_on(root, provider, entry):
     code = {"src/app.py": "def answer(request): ...", "src/app.mjs": "1", "tests/test_app.py": "1"}
     write(root, {**code, "policy.txt": "Be kind.", "README.md": "Hi"})
     outcome = start(root, provider=provider, model=entry).outcome
     assert not outcome.mistakes
-    assert yaml.safe_load((root / outcome.written[0]).read_bytes())["depends_on"] == ["policy.txt", "src/"]
+    written = yaml.safe_load((root / outcome.written[0]).read_bytes())
+    assert written.get("depends_on") == (["./"] if provider == "endpoint" else None)
+
+
+def test_an_endpoint_in_a_folder_depends_on_the_whole_repository(root):
+    write(root, {"src/app.py": "1", "evals/desk/notes.md": "1"})
+    (path, _) = start(root / "evals/desk", provider="endpoint", model="desk").outcome.written
+    suite = load_suite(Destination(root).tree(), path, "app").validated()
+    assert "src/app.py" in suite.configuration.application.depends_on
 
 
 def workflow(root):

@@ -28,7 +28,6 @@ def with_application(source: Source, draft: Draft, provider: Provider, prompt: I
         if prompt.is_chat:
             params = json.loads(json.dumps(provider.model.params).replace('"{input}"', '"{messages}"'))
             draft.model = replace(provider.model, params=params)
-        draft.needs_dependencies = True
         return draft
     if not provider.is_carried or not (provider.script or prompt.function):
         return draft
@@ -44,8 +43,6 @@ def with_application(source: Source, draft: Draft, provider: Provider, prompt: I
         draft.new_files[source.beside_suite(file)] = code
         params = provider.model.params if provider.model else provider.config
         draft.model = Model(adapter.language, f"{file}:answer", params)
-        draft.needs_dependencies = bool(scripts)
-        draft.entry_files = tuple(script.path for script in scripts if script.kind != "command")
     return draft
 
 
