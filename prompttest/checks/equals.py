@@ -56,6 +56,9 @@ class Equals(CheckKind):
         labels = [self._normalised(label) for label in labels_among(self._choices(subject.variables))]
         return given_or_first(self._normalised(subject.answer.text), labels)
 
+    def normalised_label(self, label: str) -> str:
+        return self._normalised(label)
+
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         texts = [show(choice) for choice in self._choices(variables)]
         if self.may_be_empty or any(text.strip() for text in texts):

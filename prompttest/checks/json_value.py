@@ -81,6 +81,9 @@ class JsonValue(CheckKind):
         labels = [self.normaliser.apply(label) for label in self._expected_labels(subject.variables)]
         return given_or_first(self.label(subject), labels)
 
+    def normalised_label(self, label: str) -> str:
+        return self.normaliser.apply(label)
+
     def validate(self, variables: Variables) -> None:
         """Without `equals`, false and an empty list would pass, because neither is null."""
         tree = self.path.compile(variables).parsed

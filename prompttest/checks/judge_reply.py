@@ -32,29 +32,36 @@ def parse_reply(text: str) -> Judgement | None:
 
 def _from_object(text: str, start: int, end: int) -> Judgement | None:
     before, body, after = text[:start], text[start:end], text[end:]
+    pairs, outside = _fields(body), f"{before} {after}"
     # A judge may quote an answer that poses as a verdict, so all that it says must agree.
-    verdicts = {verdict.upper() for verdict in _VERDICT_FIELD.findall(text)}
-    if len(verdicts.union(_VERDICT_WORD.findall(f"{before} {after}"))) > 1:
-        return None
-    fields = _fields(body)
+    verdicts = [str(value) for key, value in pairs if key == "verdict"]
+    verdicts += _VERDICT_FIELD.findall(outside) + _VERDICT_WORD.findall(outside)
+    fields = dict(pairs)
     is_in_a_sentence = "reason" not in fields and any(map(str.isalpha, after))
-    if "verdict" not in fields or is_in_a_sentence:
+    if (
+        len({verdict.strip().upper() for verdict in verdicts}) > 1
+        or "verdict" not in fields
+        or is_in_a_sentence
+    ):
         return None
     return _judgement(str(fields["verdict"]), str(fields.get("reason") or ""))
 
 
-def _fields(body: str) -> dict[str, object]:
+def _fields(body: str) -> list[tuple[str, object]]:
+    """Lists the object's own fields, also those that are repeated. What is nested in one is not a field."""
     try:
         # Not strictly, which lets a line break stand inside a string.
-        return {key.lower(): value for key, value in json.loads(body, strict=False).items()}
+        pairs = json.loads(body, strict=False, object_pairs_hook=list)
+        return [(key.lower(), value) for key, value in pairs]
     except (ValueError, RecursionError):
         pass
     # Quotes inside the reason make it no JSON, but leave both fields plain to see.
-    verdict = _VERDICT_FIELD.search(body)
-    if not verdict or body.count("{") != body.count("}"):
-        return {}
-    reason = _REASON_FIELD.search(_VERDICT_FIELD.sub("", body))
-    return {"verdict": verdict[1], "reason": reason[1]} if reason else {"verdict": verdict[1]}
+    if body.count("{") != body.count("}"):
+        return []
+    fields: list[tuple[str, object]] = [("verdict", verdict) for verdict in _VERDICT_FIELD.findall(body)]
+    if reason := _REASON_FIELD.search(_VERDICT_FIELD.sub("", body)):
+        fields.append(("reason", reason[1]))
+    return fields
 
 
 def _judgement(verdict: str, reason: str) -> Judgement | None:

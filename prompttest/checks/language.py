@@ -26,6 +26,9 @@ class Language(CheckKind):
         found = identify(subject.answer.text, wanted)
         return None if found == wanted else f"is in {found or 'no language'}, not {wanted}"
 
+    def normalised_label(self, label: str) -> str:
+        return _without_region(label)
+
     def validate(self, variables: Variables) -> None:
         self._code(variables)
 
@@ -37,12 +40,16 @@ class Language(CheckKind):
         from prompttest.checks.language_id import known_languages
 
         written = filled(self.template, variables)
-        # A region, as in pt-BR, cannot be told from a short answer.
-        code = written.strip().lower().replace("_", "-").partition("-")[0]
+        code = _without_region(written)
         if code not in known_languages():
             remedy = "use a two-letter code, such as ar, de, en or hi"
             raise error_at(written, f'unknown language "{written}"', remedy)
         return code
+
+
+def _without_region(code: str) -> str:
+    """A region, as in pt-BR, cannot be told from a short answer."""
+    return code.strip().lower().replace("_", "-").partition("-")[0]
 
 
 KINDS = {"language": Language}

@@ -109,9 +109,9 @@ class Not(CheckKind):
         return cls(context.nested(node))
 
     def failure(self, subject: Subject) -> str | None:
-        reason = self.check.evaluator.failure(subject)
+        reason = self.check.evaluator.failure(replace(subject, is_negated=not subject.is_negated))
         if reason is None:
-            return f"passes {self.check.name}"
+            return f"must not meet {self.check.name}, but does"
         return reason if isinstance(reason, Unreadable) else None
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:

@@ -56,6 +56,9 @@ class Number(CheckKind):
         found = list(dict.fromkeys(numeral.spelling for numeral in numerals))
         return f"has {some(found, 5)}, not {description}"
 
+    def normalised_label(self, label: str) -> str:
+        return " ".join(str(numeral.value.normalize()) for numeral in find_numerals(label))
+
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         self._tolerance(variables)
         if not self._wanted(variables):

@@ -34,11 +34,17 @@ class Matches(CheckKind):
         return cls(Regex.read(node, ignore_case, any_list=not cls.wanted))
 
     def failure(self, subject: Subject) -> str | None:
-        match = self.regex.search(subject.answer.text, subject.variables)
+        searches = (
+            self.regex.search(text, subject.variables) for text in subject.texts_to_search(self.wanted)
+        )
+        match = next(filter(None, searches), None)
         if bool(match) == self.wanted:
             return None
         pattern = quoted(self.regex.fill(subject.variables))
         return f"{quoted(match.group())} matches {pattern}" if match else f"does not match {pattern}"
+
+    def normalised_label(self, label: str) -> str:
+        return label.lower() if self.regex.ignore_case else label
 
     def validate(self, variables: Variables) -> None:
         self.regex.validate(variables)

@@ -48,10 +48,14 @@ class _TextSearch(CheckKind):
 
     def failure(self, subject: Subject) -> str | None:
         texts = self._texts(subject.variables)
-        found = [text for text in texts if self._is_in(subject.answer.text, text)]
+        said = subject.texts_to_search(self.wanted)
+        found = [text for text in texts if any(self._is_in(each, text) for each in said)]
         if bool(found) == self.wanted:
             return None
         return f"{self.complaint} {' or '.join(map(quoted, (found[:1] or texts)[:5]))}"
+
+    def normalised_label(self, label: str) -> str:
+        return self.normaliser.apply(label)
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         texts = self._texts(variables)

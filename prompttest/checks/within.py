@@ -136,7 +136,7 @@ class Within(Evaluator):
 
 
 def _with_text(subject: Subject, text: str) -> Subject:
-    return replace(subject, answer=replace(subject.answer, text=text))
+    return replace(subject, answer=replace(subject.answer, text=text), is_part=True)
 
 
 def _reads_answer_text(test: Evaluator) -> bool:

@@ -104,7 +104,7 @@ class Draft:
 
 
 def watch_whole_repository(draft: Draft, folder: str, origin: object, notes: Notes) -> None:
-    """Gives an endpoint's suite in `folder` the `depends_on` that it needs. A missed file would go untested."""
+    """Gives an endpoint's suite in `folder` the `depends_on` that it needs, which must miss no file."""
     if draft.model and draft.model.provider == "endpoint":
         draft.depends_on = [posixpath.relpath("/", f"/{folder}") + "/"]
         remedy = "narrow it to the endpoint's code and texts, so that fewer changes start a run"

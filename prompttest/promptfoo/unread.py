@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from prompttest.onboard.new_suite import DraftCase, Notes
 from prompttest.suite.cases.columns import with_roots
-from prompttest.suite.cases.lookalikes import find_lookalike, is_expected_answer
+from prompttest.suite.cases.unread import reserved_name
 
 
 def without_unread(
@@ -26,7 +26,7 @@ def without_unread(
         variables = dict(case.variables)
         checks = json.dumps(case.checks, ensure_ascii=False)
         for name in case.variables:
-            if name not in placed and _is_refused(name, checks, has_twin=uses[request] > 1):
+            if name not in placed and _is_refused(name, checks, is_duplicate=uses[request] > 1):
                 del variables[name]
                 message = f'the variable "{name}" is dropped, as neither the prompt nor a check reads it'
                 notes.add(case.origin, message, "add it under vars again together with what reads it")
@@ -34,10 +34,11 @@ def without_unread(
     return copies
 
 
-def _is_refused(name: str, checks: str, has_twin: bool) -> bool:
+def _is_refused(name: str, checks: str, is_duplicate: bool) -> bool:
     """`checks` is the case's checks as JSON."""
     if any(sign in checks for sign in (f"{{{name}}}", '{"python": ', '{"javascript": ')):
         return False
-    if find_lookalike(name):
-        return True
-    return '{"judge": ' not in checks and (is_expected_answer(name) or has_twin)
+    is_judged = '{"judge": ' in checks
+    if reserved := reserved_name(name):
+        return not (is_judged and "judge" in reserved.read_by)
+    return is_duplicate and not is_judged

@@ -1,5 +1,6 @@
 """Finds the tools that a suite names and does not have, and the files that its models do not take."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -8,6 +9,14 @@ from prompttest.core.errors import InputError, Problem, suggest
 from prompttest.core.tools import declarations
 from prompttest.models.types import Model
 from prompttest.suite.types import Case, Configuration, Suite
+
+_LETTERS_AND_DASHES = r"[A-Za-z0-9_-]"
+# The names of tools that each provider takes. Another server may take any.
+_TOOL_NAMES = {
+    **dict.fromkeys(("openai", "azure", "bedrock"), _LETTERS_AND_DASHES + "{1,64}"),
+    "anthropic": _LETTERS_AND_DASHES + "{1,128}",
+    **dict.fromkeys(("gemini", "google", "vertex"), r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"),
+}
 
 
 def offered_tools(configuration: Configuration) -> frozenset[str]:
@@ -34,7 +43,7 @@ def _names_in_params(params: dict[str, Any]) -> Iterator[str]:
 
 def find_agent_mistakes(suite: Suite) -> list[Problem]:
     offered = offered_tools(suite.configuration)
-    found = _rule_mistakes(suite, offered)
+    found = _rule_mistakes(suite, offered) + _refused_tool_names(suite)
     for case in suite.cases:
         # Where the suite declares none, an application or a gateway brings the tools.
         if offered:
@@ -54,6 +63,17 @@ def find_agent_notes(suite: Suite) -> list[Problem]:
             message = "a check names a tool, but the suite offers the model none"
             notes.append(Problem(message, "add tools: tools.json", case.path, case.line))
     return notes
+
+
+def _refused_tool_names(suite: Suite) -> list[Problem]:
+    """Finds the tools for which the provider would refuse every request. MCP allows more, such as dots."""
+    provider, prompt = suite.configuration.model.provider, suite.configuration.prompt
+    found = []
+    for name, (path, line) in prompt.tool_places.items():
+        if not re.fullmatch(_TOOL_NAMES.get(provider, ".*"), name):
+            remedy = "give it the name that your application sends: up to 64 letters, digits, _ and -"
+            found.append(Problem(f'{provider} takes no tool named "{name}"', remedy, path, line))
+    return found
 
 
 def _rule_mistakes(suite: Suite, offered: frozenset[str]) -> list[Problem]:

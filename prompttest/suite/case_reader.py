@@ -7,11 +7,13 @@ and `cases/builder.py` (a Case).
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 
 from prompttest.core import limits
-from prompttest.core.errors import Problem, Problems
-from prompttest.core.nodes import Node, as_fields, as_list, error_at, errors_at
+from prompttest.core.errors import InputError, Problem, Problems
+from prompttest.core.nodes import Node, Text, as_fields, as_list, error_at, errors_at
 from prompttest.repo.files import Files, relative_to
+from prompttest.suite.cases import cells
 from prompttest.suite.cases.builder import KEYS, CaseBuilder, CaseDefaults
 from prompttest.suite.cases.columns import ColumnNames, with_roots
 from prompttest.suite.cases.datasets import read_dataset
@@ -55,6 +57,7 @@ class CaseReader:
         self._used = with_roots(used_variables.union(checked))
         self._names = ColumnNames([*defaults.variables, *sorted(with_roots(used_variables))], self._used)
         self._notes: list[Problem] = []
+        self._is_check_name = cache(partial(_is_check_name, checks))
 
     @_without_garbage_collection()
     def read(self, node: Node | None) -> tuple[Case, ...]:
@@ -99,18 +102,42 @@ class CaseReader:
         with errors_at(entry.file):
             pattern = relative_to(self._suite_path, entry.file)
             paths = self._files.glob(pattern)
-        return [path for path in paths if path == pattern or not path.endswith((DRAFT_SUFFIX, *SUFFIXES))]
+        paths = [path for path in paths if path == pattern or not path.endswith((DRAFT_SUFFIX, *SUFFIXES))]
+        if not paths:
+            self._note_no_cases(pattern, entry)
+        return paths
 
     def _read_file(self, path: str, entry: FileEntry) -> Iterator[WrittenCase]:
         with self._problems.collect(), errors_at(entry.file):
             dataset = read_dataset(self._files, path, entry, self._names, self._problems)
-            reader = RecordReader(dataset, entry, self._names, self._defaults, self._used, self._problems)
+            reader = RecordReader(
+                dataset, entry, self._names, self._defaults, self._used, self._problems, self._read_checks
+            )
+            has_cases, known_problems = False, len(self._problems.found)
             for record in dataset.records:
                 with self._problems.collect():
                     written = reader.read(record)
                     if written:
+                        has_cases = True
                         yield written
             self._notes += dataset.notes
+            if not has_cases and len(self._problems.found) == known_problems:
+                self._note_no_cases(path, entry)
+
+    def _note_no_cases(self, path: str, entry: FileEntry) -> None:
+        remedy = "add rows with a user's message, or take the file out of cases"
+        self._problems.tolerate(error_at(entry.file, f"{path} gives no cases", remedy))
+
+    def _read_checks(self, cell: Text) -> Node:
+        return cells.read_checks(cell, self._problems, self._is_check_name)
+
+
+def _is_check_name(checks: CheckReader, word: str) -> bool:
+    try:
+        checks.read(Text(word))
+    except InputError:
+        return False
+    return True
 
 
 def _duplicate_id(case: Case, first: Case) -> Problem:

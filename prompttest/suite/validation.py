@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from prompttest.core import documents
-from prompttest.core.errors import InputError, Problem, Problems, merge_repeats
+from prompttest.core.errors import InputError, Problem, Problems, merge_repeats, suggest
 from prompttest.core.messages import Message
 from prompttest.core.text import some
 from prompttest.models.pinning import how_to_pin, pinned_name
@@ -24,6 +24,7 @@ def find_mistakes(suite: Suite) -> list[Problem]:
     tolerated = [mistake for case in suite.cases for mistake in case.origin.mistakes]
     tolerated += _prompt_slips(suite.configuration.prompt)
     of_cases = _check_mistakes(suite) + _request_mistakes(suite) + find_unread(suite).mistakes
+    of_cases += _known_failure_mistakes(suite)
     return _model_mistakes(suite) + tolerated + of_cases + find_agent_mistakes(suite) + find_stand_ins(suite)
 
 
@@ -57,6 +58,19 @@ def _model_mistakes(suite: Suite) -> list[Problem]:
     if judge and isinstance(model, Model) and model_identity(judge) == model_identity(model):
         add("judge", "the judge is the model under test", "choose another model: one favours its own answers")
     return found
+
+
+def _known_failure_mistakes(suite: Suite) -> list[Problem]:
+    ids = [case.id for case in suite.cases]
+    return [
+        Problem(
+            f'known_failures names "{unknown}", and no case has that id',
+            suggest(unknown, ids, otherwise="take it off the list"),
+            suite.path,
+            suite.lines.get("known_failures", 1),
+        )
+        for unknown in sorted(suite.known_failures.ids.difference(ids))[:MAX_CASE_PROBLEMS]
+    ]
 
 
 def _prompt_slips(prompt: Prompt) -> list[Problem]:

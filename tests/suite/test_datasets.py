@@ -166,7 +166,7 @@ def test_records_with_a_role_and_content_of_their_own_are_no_chat():
         ("c.json", json.dumps({"train": ROWS, "test": ROWS}), "", "{file: c.json, rows: train}"),
         ("c.json", '[{"input": "a", "expected": "b"},\n]', "", "c.json:1: not valid JSON: a comma follows"),
         ("c.jsonl", '{"input": "a"}\n{"input": "b"\n{"input": "c"}', "", "c.jsonl:2: not valid JSON"),
-        ("c.jsonl", '{"turns": ["a", "b"]}', "input: turns", "input: turns.0"),
+        ("c.jsonl", '{"turns": ["a", "b"]}', "input: turns", "conversation: turns"),
         ("c.yaml", "every_case: [json]\ncases: [{input: a}]", "", "has no effect in a file of cases"),
         ("c.xlsx", b"text,label", "", "cannot be read as a workbook"),
         ("c.xlsx", workbook(a=[["input", "expected"], ["Hi", "=1+1"]]), "", "c.xlsx:2: the formula in B2"),

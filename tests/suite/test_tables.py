@@ -89,7 +89,7 @@ def test_a_column_takes_the_spelling_of_the_prompts_variable():
         ("id,input\na,one, two\n", "c.csv:2: the row has a value in a column without a name"),
         ('id,input\na,Hi\nb,"open\nc,Hi\n', "c.csv:3: a quoted cell is not closed"),
         ("id,input,checks,price,critcal\na,Hi,json,1,true\n", 'rename it to "critical"'),
-        ('id,checks,price\na,"contains: a, max_words: 5",1\n', '"max_words:" follows "contains:"'),
+        ('id,checks,price\na,"contains: a, max_words: 5",1\n', '"max_words" follows another check'),
         ("id,input,checks,price\na,Hi,json,1\nb,Hi\n", "c.csv:3: the row has fewer cells"),
         ("id,price,input,checks\na,1,Hi,json\nb,2\n", "c.csv:3: the row has fewer cells"),
     ],

@@ -28,7 +28,9 @@ def inline(cases, checks=SHORT, prompt="p.md"):
 @pytest.mark.parametrize(
     ("suite", "message"),
     [
-        (table("id,topic,question\na,x,Why?\nb,y,How?\n"), "write {file: c.csv, input: question}"),
+        (table("id,topic,question\na,x,Why?\nb,y,How?\n"), '"topic", "question" are never sent'),
+        (table("id,question\na,Why?\n", JUDGED), "write {file: c.csv, input: question}"),
+        (table("input,conversation\nHi,User: Hello\n", JUDGED), '"conversation" is never sent'),
         (table("id,input,doc\na,Sum up,A\nb,Sum up,B\n"), "put {doc} in the prompt"),
         (table("id,comment\na,Great\nb,Awful\n"), '"comment" is never sent'),
         (table("id,q,expected\na,Why?,x\nb,How?,y\n", "every_case: equals_expected\n"), '"q" is never sent'),
@@ -40,7 +42,7 @@ def inline(cases, checks=SHORT, prompt="p.md"):
         (table("id,input,must_contain\na,Hi,x\n", JUDGED), "looks like a check"),
         (table("id,input,not_contains\na,Hi,x\n"), "looks like a check"),
         (table("id,input,holdout\na,Hi,x\n"), 'rename it to "held_out"'),
-        (inline("- {id: a, input: Hi, vars: {checks: [json]}}", JUDGED), '"checks" under vars'),
+        (inline("- {id: a, input: Hi, vars: {checks: [json]}}", JUDGED), '"checks" looks like a check'),
         (inline("- {id: a, input: Hi, vars: {critical: true}}"), '"critical" under vars'),
         (inline("- {id: a, input: Hi}", SHORT + "vars: {checks: [json]}\n"), 'yaml:4: "checks" under vars'),
         (inline("- {id: a, input: Hi, vars: {input: Ho}}"), "both as a key and under vars"),

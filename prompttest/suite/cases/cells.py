@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 from prompttest.checks.kinds import KINDS
@@ -26,10 +27,18 @@ _KEY_AND_VALUE = re.compile(r"(?P<start>[ -]*)(?P<key>[\w.-]+):[ \u00a0]+(?P<val
 _YAML_SYNTAX = re.compile(r"\s#|:\s|:$|^[#!&*@`%,\]}]|^[-?]( |$)|^[|>]\s*[^\s+-]|^\{+ ?[\w.-]+ ?\}")
 _QUOTED = re.compile(r"""("([^"\\]|\\.)*"|'([^']|'')*')(\s+#.*)?""")
 _SECOND_KEY = re.compile(r"[,;|]\s*(\w+):\s")
+# A word after a separator that is all of its item, or that a colon follows.
+_LATER_ITEM = re.compile(r"([,;|])\s*([\w.-]+)\s*(:|(?=[,;|]|$))")
+_ONE_A_LINE = "put each on a line of its own, or quote the value if it is all text"
 
 
-def read_checks(cell: Text, problems: Problems) -> Node:
+def read_checks(cell: Text, problems: Problems, is_check_name: Callable[[str], bool]) -> Node:
     """Reads names apart by commas, semicolons or line breaks; or one `kind: value` a line; or YAML."""
+    for line in cell.split("\n"):
+        second = _second_check(line, is_check_name)
+        if second:
+            message = f'"{second}" follows another check on one line of the cell'
+            problems.tolerate(error_at(cell, message, _ONE_A_LINE))
     text = cell.lstrip()
     if text.startswith(("[", "- ")) or (text.startswith("{") and ":" in text):
         return _parse(cell, cell, problems)
@@ -65,6 +74,21 @@ def read_nested(cell: Text) -> Node | None:
         return None
 
 
+def _second_check(line: str, is_check_name: Callable[[str], bool]) -> str | None:
+    """Finds a check or an option in what would otherwise be the text of the line's first check."""
+    match = _KEY_AND_VALUE.fullmatch(re.sub(r"^[ -]*(not: +)*", "", line))
+    if not match or match["key"] not in TEXT_CHECKS:
+        return None
+    if _QUOTED.fullmatch(match["value"]) or match["key"] == "javascript":
+        return None
+    for separator, word, colon in _LATER_ITEM.findall(match["value"]):
+        if separator == "|" and match["key"].endswith("regex"):
+            continue
+        if word.startswith("ignore_") or is_check_name(word) or (colon and word in (*KINDS, "within")):
+            return str(word)
+    return None
+
+
 def _check_line(line: str, cell: Text, problems: Problems) -> Node:
     key, _, rest = line.strip().partition(": ")
     if key != "not" or not _KEY_AND_VALUE.fullmatch(rest):
@@ -88,12 +112,11 @@ def _quote_text(line: str, cell: Text, any_key: bool) -> str:
         return line
     value = match["value"]
     if _is_free_text(match["key"], value):
-        for key in _SECOND_KEY.findall(value):
-            if any_key or key in KINDS or key.startswith("ignore_"):
-                remedy = (
-                    "put each on a line of its own, or write {a: ..., b: ...}; quote it if it is all text"
-                )
-                raise error_at(cell, f'"{key}:" follows "{match["key"]}:" on one line of the cell', remedy)
+        second = _SECOND_KEY.search(value) if any_key else None
+        if second:
+            raise error_at(
+                cell, f'"{second[1]}:" follows "{match["key"]}:" on one line of the cell', _ONE_A_LINE
+            )
         value = json.dumps(value, ensure_ascii=False)
     return f"{match['start']}{match['key']}: {value}"
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from prompttest.core import documents
 from prompttest.core.messages import Message
 from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_list, as_text, error_at, is_blank
+from prompttest.prompts.formats.messages import read_content
 from prompttest.suite.cases.attachments import Attachments
 from prompttest.suite.cases.history import read_history
 
@@ -79,6 +80,16 @@ def _add_turns(conversation: Conversation, node: Node, attachments: Attachments)
 
 
 def _as_turn(node: Node) -> Fields:
+    """Reads `{user: TEXT}`, or the text alone, or a logged message of the user."""
+    if isinstance(node, Fields) and node.get("role") == "user" and "content" in node:
+        node = read_content(node["content"])
+    if isinstance(node, Items) and len(node) == 1:
+        # A column's path has led through a list of one part.
+        node = node[0]
+    if isinstance(node, Text):
+        turn = Fields(node.path, node.line)
+        turn["user"] = node
+        return turn
     if isinstance(node, Fields) and node.keys() & {"role", "assistant", "system", "tool", "tool_calls"}:
         remedy = "write each turn as - user: TEXT, and put a written history under input"
         raise error_at(

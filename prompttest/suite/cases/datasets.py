@@ -1,10 +1,12 @@
 """Reads the records of a file of cases, whatever its format."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from prompttest.core import documents
 from prompttest.core.errors import Problem, Problems, input_error
-from prompttest.core.nodes import Fields
+from prompttest.core.nodes import Fields, Node, Text
 from prompttest.core.text import some
 from prompttest.repo.files import Files
 from prompttest.suite import tables
@@ -14,11 +16,34 @@ from prompttest.suite.cases.layouts import Dataset, find_records
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm")
 _UNREAD_ENDINGS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".arrow", ".gz", ".zip")
+# Not NA, N/A or None, which are also real labels.
+_MISSING = frozenset({"NaN", "nan", ".nan", "<NA>", "NaT"})
 
 
 def read_dataset(
     files: Files, path: str, entry: FileEntry, names: ColumnNames, problems: Problems
 ) -> Dataset:
+    dataset = _read_file(files, path, entry, names, problems)
+    is_json = path.lower().endswith(documents.JSON_ENDINGS)
+    for record in dataset.records:
+        _clear_missing_values(record, "null" if is_json else "")
+    return dataset
+
+
+def _clear_missing_values(node: Node, blank: str) -> None:
+    """Puts the format's own `blank` in the place of each value that pandas writes for a missing one."""
+    if isinstance(node, Text):
+        return
+    places: Iterable[tuple[Any, Node]] = node.items() if isinstance(node, Fields) else enumerate(node)
+    for key, value in places:
+        if not isinstance(value, Text):
+            _clear_missing_values(value, blank)
+        elif value in _MISSING and (value.plain or (blank and value != "NaN")):
+            # JSON has quotes around those that went through str(), which never gives NaN.
+            node[key] = Text(blank, value.path, value.line, plain=True)
+
+
+def _read_file(files: Files, path: str, entry: FileEntry, names: ColumnNames, problems: Problems) -> Dataset:
     mapped = [part for column in entry.mapped_columns for part in (column, column.partition(".")[0])]
     known = (*names.known, *map(tables.column_key, (*mapped, *entry.ignore)))
     header = tables.Header(known, names.of_header, may_be_unknown=True, columns=entry.columns)

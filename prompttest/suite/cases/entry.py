@@ -9,7 +9,7 @@ from functools import cached_property
 from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, error_at, is_blank
 
 # The keys of a case that an entry can take from a column of another name.
-MAPPED_KEYS = ("id", "input", "expected", "group")
+MAPPED_KEYS = ("id", "input", "expected", "group", "conversation")
 ENTRY_KEYS = ("file", *MAPPED_KEYS, "ignore", "columns", "rows", "sheet")
 
 

@@ -39,6 +39,9 @@ def find_records(document: Node, entry: FileEntry, known: Collection[str]) -> Da
         return Dataset([document])
     if not isinstance(document, Fields):
         return Dataset(as_list(document))
+    if all(value in ([], {}) for value in document.values()):
+        # As in {"examples": []}, and as pandas writes an empty table.
+        return Dataset([])
     if list(document) == ["cases"]:
         return Dataset(as_list(document["cases"]))
     if _is_by_column(document):

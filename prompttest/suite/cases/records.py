@@ -1,7 +1,7 @@
 """Rewrites a dataset's record as the case that a person would have written in the suite."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cache
 
 from prompttest.core import documents
@@ -41,13 +41,14 @@ class RecordReader:
         defaults: Collection[str],
         used: Collection[str],
         problems: Problems,
+        read_checks: Callable[[Text], Node],
     ) -> None:
         """`defaults` are the suite's variables, and `used` those that the prompt and the checks name."""
         self._is_table, self._entry, self._problems = dataset.is_table, entry, problems
         self._defaults, self._used, self._notes = defaults, used, dataset.notes
         self._name = cache(names.of_field)
         # Thousands of rows may have the same checks.
-        self._read_checks = cache(lambda cell: cells.read_checks(cell, problems))
+        self._read_checks = cache(read_checks)
         self._previous: Row | None = None
         self._require_columns(dataset.records)
 
@@ -138,27 +139,38 @@ class RecordReader:
     def _mapped_value(self, record: Fields, key: str, columns: list[Text]) -> Node:
         """The value for a key that the entry maps. Several columns are joined by empty lines."""
         found = [self._find(record, column) for column in columns]
-        if key == "input" and all(value is None for value in found):
+        if key in ("input", "conversation") and all(value is None for value in found):
             raise error_at(record, f'the row has no "{columns[0]}"', "add it, or remove the row")
         values = [value for value in found if value is not None and not self._is_empty(value)]
         if len(values) != 1:
             texts = [value if isinstance(value, Text) else show(as_typed(value)) for value in values]
             return Text("\n\n".join(texts), record.path, record.line, plain=not values)
         (value,) = values
+        if key == "conversation":
+            return self._as_turns(value, columns[0])
         if isinstance(value, Items) and len(value) == 1 and isinstance(value[0], Text) and key != "expected":
             return value[0]
         if key == "input":
             self._require_text_or_turns(value, columns[0])
         return value
 
+    def _as_turns(self, value: Node, column: str) -> Items:
+        turns = cells.read_nested(value) if isinstance(value, Text) else value
+        if not isinstance(turns, Items):
+            remedy = 'write it as in ["Name a pan.", "And a lid?"]; for one message, name the column as input'
+            raise error_at(value, f'"{column}" is no list of the user\'s turns', remedy)
+        return turns
+
     def _require_text_or_turns(self, value: Node, column: str) -> None:
         if isinstance(value, Fields):
             part = next(iter(value), "text")
+            remedy = f"name a part of it, as in {self._entry.edited('input', f'{column}.{part}')}"
         elif isinstance(value, Items) and not all(isinstance(item, Fields) for item in value):
-            part = "0"
+            others = {key: each for key, each in self._entry.mapping.items() if key != "input"}
+            as_conversation = replace(self._entry, mapping=others).edited("conversation", column)
+            remedy = f"if these are the user's turns, write {as_conversation}; {column}.0 is only the first"
         else:
             return
-        remedy = f"name a part of it, as in {self._entry.edited('input', f'{column}.{part}')}"
         raise error_at(value, f'"{column}" is neither text nor a list of turns', remedy)
 
     def _unmapped(self, record: Fields) -> dict[str, Node]:

@@ -2,24 +2,23 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import Any
 
-from prompttest.checks.check import Check
+from prompttest.checks.kinds import KINDS
 from prompttest.core.errors import Problem
 from prompttest.core.nodes import show
 from prompttest.core.text import some
 from prompttest.suite.cases.case import Case
 from prompttest.suite.cases.columns import is_note
-from prompttest.suite.cases.lookalikes import find_lookalike, is_expected_answer
 from prompttest.suite.tables import column_key
-from prompttest.suite.types import Suite
+from prompttest.suite.types import Configuration, Suite
 
 # A few repeated questions are normal in a large dataset. From this share on, a column was meant to be sent.
-MIN_SHARE_OF_TWINS = 0.1
-_QUESTION_COLUMN = re.compile(r"question|query|prompt|text|message|instruction|input")
-_MEDIA_FILE = re.compile(r"\.(png|jpe?g|gif|webp|pdf)\b", re.IGNORECASE)
+MIN_SHARE_OF_DUPLICATES = 0.1
 
 
 @dataclass
@@ -30,9 +29,76 @@ class Unread:
     notes: list[Problem] = field(default_factory=list)
 
 
-def reads_any_variable(check: Check) -> bool:
-    """Whether the check is handed all of a case's variables, so that it may read any of them."""
-    return check.evaluator.reads_any_variable
+@dataclass(frozen=True)
+class ReservedName:
+    """The name of a variable that was surely meant as something else. NAME stands for it in the texts."""
+
+    pattern: str
+    message: str
+    remedy: str
+    # Those that are handed all variables, and could have a real use for one of this name.
+    read_by: tuple[str, ...] = ("prompt", "application", "code", "judge")
+
+
+# One word, such as `language`, is more often data than a check.
+_CHECK_NAMES = "|".join(kind for kind in KINDS if "_" in kind)
+_RESERVED_NAMES = (
+    ReservedName(
+        r"_expected.*",
+        '"NAME" holds checks in promptfoo\'s form, which are not run',
+        'run prompttest import on promptfoo\'s config, or rename it to "checks"',
+        read_by=(),
+    ),
+    ReservedName(
+        "critical|held_out",
+        '"NAME" under vars is a variable, and has no effect',
+        "move it out of vars, to the case itself",
+        read_by=("application", "code"),
+    ),
+    ReservedName(
+        rf"checks?_?\d*|assert(ions?|s)?|i?contains|equals|regex|judge|{_CHECK_NAMES}"
+        r"|(must|should)_(not_)?(contain|include)s?",
+        '"NAME" looks like a check, but is only a variable',
+        'write it under the case\'s checks, or have a check read it as "{NAME}"',
+        # The judge sees the variable too, but would not know to run it as a check.
+        read_by=("code",),
+    ),
+    ReservedName(
+        r"expected(_?(output|answer|label|result|response|value))?|ideal|ground_?truths?",
+        'no check reads "NAME"',
+        'add {equals: "{NAME}"} to every_case or to the case',
+    ),
+    ReservedName(
+        "tool_results",
+        '"NAME" answers no tool call',
+        "write it on the case itself, as a mapping such as {look_up: [{returns: shipped}]}",
+    ),
+    ReservedName(
+        "attach(ed|ments?)?", 'the files under "NAME" are not sent', 'name them under the key "attach"'
+    ),
+    ReservedName(
+        "conversations?|messages",
+        '"NAME" is never sent',
+        "name the list of the user's turns, as in {file: ..., conversation: NAME}; "
+        "dots lead into each turn, as in NAME.user.text",
+        read_by=("prompt", "application", "code"),
+    ),
+)
+
+
+@lru_cache(maxsize=1024)
+def reserved_name(name: str) -> ReservedName | None:
+    key = column_key(name)
+    for reserved in _RESERVED_NAMES:
+        if re.fullmatch(reserved.pattern, key):
+            return reserved
+    word = re.sub(r"^is_|\W+$", "", key)
+    for meant in ("critical", "checks", "held_out"):
+        # It is missed by a letter or two. `criticality` is another word.
+        if abs(len(word) - len(meant)) <= 1 and SequenceMatcher(None, word, meant).ratio() >= 0.8:
+            read_by = ("code",) if meant == "checks" else ()
+            return ReservedName(key, 'unknown column "NAME"', f'rename it to "{meant}"', read_by)
+    return None
 
 
 def find_unread(suite: Suite) -> Unread:
@@ -41,18 +107,9 @@ def find_unread(suite: Suite) -> Unread:
         by_file[case.path].append(case)
     unread = Unread()
     for cases in by_file.values():
-        _FileReview(suite, cases, unread).run()
-        unread.notes += _empty_inputs(cases)
+        _review_file(suite.configuration, cases, unread)
     _review_suite_variables(suite, unread)
     return unread
-
-
-def _empty_inputs(cases: list[Case]) -> list[Problem]:
-    """Rows without an input among rows that have one, as a spreadsheet's merged cells leave them."""
-    if not cases[0].origin.entry or not any(case.turns for case in cases):
-        return []
-    message = "the row has no input, so the prompt is sent as the user's message"
-    return [Problem(message, "fill it in", case.path, case.line) for case in cases if not case.turns]
 
 
 def _review_suite_variables(suite: Suite, unread: Unread) -> None:
@@ -65,183 +122,142 @@ def _review_suite_variables(suite: Suite, unread: Unread) -> None:
     if "checks" in names and isinstance(suite.variables["checks"], list | dict):
         message = '"checks" under vars is a variable, and checks nothing'
         unread.mistakes.append(Problem(message, "move it out of vars, to every_case", suite.path, line))
-    checks = (check for case in suite.cases for check in case.checks)
-    gets_all = suite.configuration.application or suite.configuration.prompt.reads_all_variables
-    if names and not gets_all and not any(map(reads_any_variable, checks)):
+    if names and not any(_readers_of_all(suite.configuration, case) for case in suite.cases):
         unread.notes.append(_unused_note(sorted(names), suite.path, line))
 
 
-def _unused_note(names: list[str], path: str, line: int) -> Problem:
-    message = "neither the prompt nor a check reads " + some([f'"{name}"' for name in names])
-    return Problem(message, "place it in the prompt, or leave it as a note", path, line)
-
-
-class _FileReview:
+def _review_file(configuration: Configuration, cases: list[Case], unread: Unread) -> None:
     """Looks at the cases of one file together, so that a column gives one message."""
+    placed = configuration.placed_variables
+    # By variable, the cases in which nothing reads it, and those in which only the judge does.
+    unused: dict[str, list[Case]] = defaultdict(list)
+    only_judged: dict[str, list[Case]] = defaultdict(list)
+    mistakes = []
+    for case in cases:
+        names = _unnamed_variables(case, placed)
+        mistakes += _unreadable_files(configuration, case, names)
+        for name in names:
+            readers = _readers_of_all(configuration, case)
+            if name == "expected":
+                readers.discard("application")
+            reserved = reserved_name(name)
+            if reserved and readers.isdisjoint(reserved.read_by) and not _is_usual(name, case, configuration):
+                message, remedy = (text.replace("NAME", name) for text in (reserved.message, reserved.remedy))
+                mistakes.append(Problem(message, remedy + _or_ignore([name], case), case.path, case.line))
+            elif not readers:
+                unused[name].append(case)
+            elif readers == {"judge"}:
+                only_judged[name].append(case)
 
-    def __init__(self, suite: Suite, cases: list[Case], unread: Unread) -> None:
-        self._cases, self._unread = cases, unread
-        self._placed = suite.configuration.placed_variables
-        self._is_application = suite.configuration.application is not None
-        self._prompt_reads_all = suite.configuration.prompt.reads_all_variables
-        self._is_github_prompt = suite.configuration.prompt.engine == "github"
-        # By variable, the cases in which neither the prompt nor a check names it.
-        self._unnamed: dict[str, list[Case]] = defaultdict(list)
-        # The variables that some case's check names.
-        self._checked: set[str] = set()
-
-    def run(self) -> None:
-        for case in self._cases:
-            self._collect(case)
-        harmless = []
-        for name, cases in self._unnamed.items():
-            unseen = [case for case in cases if not self._is_handed_over(name, case)]
-            mistakes = self._misplaced_key(name, cases)
-            if unseen and not mistakes:
-                mistakes = (
-                    _lost_agent_key(name, unseen)
-                    or self._lost_expected(name, unseen)
-                    or self._lost_input(name, unseen)
-                )
-            self._unread.mistakes += mistakes
-            if unseen and not mistakes:
-                harmless.append((name, unseen[0]))
-        if harmless:
-            first = min((case for _, case in harmless), key=lambda case: case.line)
-            self._unread.notes.append(_unused_note([name for name, _ in harmless], first.path, first.line))
-
-    def _collect(self, case: Case) -> None:
-        names = [name for name in case.origin.variables if name not in self._placed]
-        if "expected" in case.variables and "expected" not in (*self._placed, *names):
-            names.append("expected")
-        unnamed = []
-        if names:
-            checked = case.checked_variables
-            self._checked |= checked
-            keys = {column_key(name) for name in checked} if case.origin.entry else checked
-            unnamed = [name for name in names if name not in checked and column_key(name) not in keys]
-        for name in unnamed:
-            if not _is_empty(case.variables[name]):
-                self._unnamed[name].append(case)
-        for name, problem in case.origin.unread_files.items():
-            # A column of addresses that only a judge or nobody sees is no mistake.
-            if name not in unnamed or (self._is_handed_over(name, case) and not is_note(name)):
-                message = f'the variable "{name}" starts with file://, but {problem.message}'
-                problem = replace(problem, message=message, kind=f"file of {name}")
-                self._unread.mistakes.append(problem.at(case.path, case.line))
-
-    def _is_handed_over(self, name: str, case: Case) -> bool:
-        if self._prompt_reads_all or (self._is_application and name != "expected"):
-            return True
-        return any(map(reads_any_variable, case.checks))
-
-    def _misplaced_key(self, name: str, cases: list[Case]) -> list[Problem]:
-        """Checks, or a case's protection, written where they are only a variable."""
-        lookalike = find_lookalike(name)
-        if not lookalike or (lookalike.suits_application and self._is_application):
-            return []
-        # The judge sees the variable too, but would not know to run it as a check.
-        if lookalike.suits_code:
-            cases = [case for case in cases if not any(map(_is_code, case.checks))]
-        return _in_each(cases, name, lookalike.message, lookalike.remedy)
-
-    def _lost_expected(self, name: str, cases: list[Case]) -> list[Problem]:
-        if not is_expected_answer(name):
-            return []
-        if name == "expected":
-            check = "equals_expected"
-            cases = [case for case in cases if not self._came_with_expected(case)]
-        else:
-            check = f'{{equals: "{{{name}}}"}}'
-            # Beside `expected` itself, it is a note.
-            cases = [case for case in cases if "expected" not in case.variables]
-        return _in_each(cases, name, f'no check reads "{name}"', f"add {check} to every_case or to the case")
-
-    def _came_with_expected(self, case: Case) -> bool:
-        """Whether `expected` is part of the data's format: a log's last reply, or GitHub's test data."""
-        return case.origin.is_chat_log or (self._is_github_prompt and "expected" in case.origin.variables)
-
-    def _lost_input(self, name: str, cases: list[Case]) -> list[Problem]:
-        """Cases that send the same request, and are told apart by this variable."""
-        if not self._may_be_input(name):
-            return []
-        twins = self._twins(name, cases)
-        if sum(map(len, twins)) < MIN_SHARE_OF_TWINS * len(cases):
-            return []
-        first, second = twins[0][:2]
-        # A `comment` is the data itself where nothing else is sent, and nothing else tells the cases apart.
-        if is_note(name) and (self._sends_its_own(first) or _check_ids(first) != _check_ids(second)):
-            return []
-        if name != self._likeliest_input(twins[0]):
-            return []
-        remedy = f"put {{{name}}} in the prompt"
-        if first.origin.entry and not first.turns:
-            remedy = f"write {first.origin.entry.edited('input', name)} under cases, or {remedy}"
-        message = f'"{name}" is never sent, so cases send the same request'
-        return _in_each([first, second], name, message, remedy)
-
-    def _may_be_input(self, name: str) -> bool:
-        # A chat log's system turn is the prompt of that day, whose place the suite's prompt takes.
-        is_logged = name == "system" and self._cases[0].origin.is_chat_log
-        return not is_logged and name not in self._checked and not name.startswith("expected")
-
-    def _sends_its_own(self, case: Case) -> bool:
-        return bool(case.turns) or not self._placed.isdisjoint(case.origin.variables)
-
-    def _twins(self, name: str, cases: list[Case]) -> list[list[Case]]:
-        """Groups of cases that send the same request, in which the variable has several values."""
-        with_value = {id(case) for case in cases}
-        return [
-            group
-            for group in self._same_requests
-            if any(id(case) in with_value for case in group) and _varies(name, group)
+    if not mistakes:
+        mistakes = _rows_that_send_nothing(cases, [*unused, *only_judged], placed)
+    if not mistakes:
+        mistakes = _duplicate_requests(cases, unused, placed)
+    unread.mistakes += mistakes
+    if unused and not mistakes:
+        first_line = min(each[0].line for each in unused.values())
+        unread.notes.append(_unused_note(unused, cases[0].path, first_line))
+    if cases[0].origin.entry and any(case.turns for case in cases):
+        # As a spreadsheet's merged cells leave them.
+        message = "the row has no input, so the prompt is sent as the user's message"
+        unread.notes += [
+            Problem(message, "fill it in", each.path, each.line) for each in cases if not each.turns
         ]
 
-    @cached_property
-    def _same_requests(self) -> list[list[Case]]:
-        groups: dict[object, list[Case]] = defaultdict(list)
-        for case in self._cases:
-            values = tuple(show(case.variables[name]) for name in self._placed if name in case.variables)
-            groups[repr(case.turns), values, case.script.id].append(case)
-        return [group for group in groups.values() if len(group) > 1]
 
-    def _likeliest_input(self, twins: list[Case]) -> str | None:
-        """One message for a group is enough: it names the column that is most like a question."""
-
-        def likeness(name: str) -> tuple[bool, bool, int]:
-            length = sum(len(show(case.variables.get(name, ""))) for case in twins[:20])
-            return not is_note(name), bool(_QUESTION_COLUMN.search(column_key(name))), length
-
-        names = [name for name in self._unnamed if self._may_be_input(name) and _varies(name, twins)]
-        return max(names, key=likeness, default=None)
+def _readers_of_all(configuration: Configuration, case: Case) -> set[str]:
+    """Lists those that are handed all of a case's variables, and so may read any of them."""
+    readers = set()
+    if configuration.application:
+        readers.add("application")
+    if configuration.prompt.reads_all_variables:
+        readers.add("prompt")
+    for check in case.checks:
+        if check.evaluator.reads_any_variable:
+            readers.add("judge" if check.evaluator.criteria else "code")
+    return readers
 
 
-def _lost_agent_key(name: str, cases: list[Case]) -> list[Problem]:
-    """Tool results or files to attach, written so that they are only a variable."""
-    if column_key(name) == "tool_results":
-        remedy = "write it on the case itself, as a mapping such as {look_up: [{returns: shipped}]}"
-        return _in_each(cases, name, f'"{name}" answers no tool call', remedy)
-    if column_key(name).startswith("attach"):
-        cases = [case for case in cases if _MEDIA_FILE.search(show(case.variables[name]))]
-        return _in_each(
-            cases, name, f'the files under "{name}" are not sent', 'name them under the key "attach"'
-        )
-    return []
-
-
-def _in_each(cases: list[Case], name: str, message: str, remedy: str) -> list[Problem]:
-    if not cases:
+def _unnamed_variables(case: Case, placed: frozenset[str]) -> list[str]:
+    """Lists the case's own variables that have a value, and that neither the prompt nor a check names."""
+    own = dict.fromkeys([*case.origin.variables, "expected"])
+    names = [name for name in own if name not in placed and not _is_empty(case.variables.get(name))]
+    if not names:
         return []
-    remedy += _or_ignore(name, cases[0])
-    return [Problem(message, remedy, case.path, case.line) for case in cases]
+    checked = set(case.checked_variables)
+    if case.origin.entry:
+        checked |= {column_key(name) for name in checked}
+    return [name for name in names if name not in checked and column_key(name) not in checked]
 
 
-def _is_code(check: Check) -> bool:
-    return reads_any_variable(check) and not check.evaluator.criteria
+def _is_empty(value: Any) -> bool:
+    return value is None or value in ([], {}) or (isinstance(value, str) and not value.strip())
 
 
-def _check_ids(case: Case) -> set[str]:
-    return {check.id for check in case.checks}
+def _is_usual(name: str, case: Case, configuration: Configuration) -> bool:
+    """Whether a variable with a reserved name may rightly go unread in this case."""
+    if name == "expected":
+        # It is part of the data's format: a log's last reply, or GitHub's test data.
+        is_github_row = configuration.prompt.engine == "github" and name in case.origin.variables
+        return case.origin.is_chat_log or is_github_row
+    # Beside `expected` itself, another answer is a note.
+    return "expected" in case.variables and column_key(name).startswith(("expected", "ideal", "ground"))
+
+
+def _unreadable_files(configuration: Configuration, case: Case, unnamed: list[str]) -> list[Problem]:
+    found = []
+    for name, problem in case.origin.unread_files.items():
+        # A column of addresses that nobody reads is no mistake.
+        if name not in unnamed or (_readers_of_all(configuration, case) and not is_note(name)):
+            message = f'the variable "{name}" starts with file://, but {problem.message}'
+            found.append(replace(problem, message=message, kind=f"file of {name}").at(case.path, case.line))
+    return found
+
+
+def _rows_that_send_nothing(cases: list[Case], unsent: list[str], placed: frozenset[str]) -> list[Problem]:
+    """Finds a dataset that has data, of which the model gets none."""
+    sends_something = any(case.turns or not placed.isdisjoint(case.origin.variables) for case in cases)
+    if sends_something or not cases[0].origin.entry:
+        return []
+    names = _possible_inputs(unsent, cases)
+    # A `comment` is the data itself where nothing else is sent, and nothing else tells the rows apart.
+    if not names and len(cases) > 1 and len({frozenset(each.id for each in c.checks) for c in cases}) == 1:
+        names = [name for name in unsent if is_note(name)]
+    return _never_sent(names, "so the rows send only the prompt", cases[:2]) if names else []
+
+
+def _duplicate_requests(
+    cases: list[Case], unused: dict[str, list[Case]], placed: frozenset[str]
+) -> list[Problem]:
+    """Finds cases that send the same request, and differ in variables that nothing reads."""
+    names = _possible_inputs(unused, cases)
+    if not names:
+        return []
+    by_request: dict[object, list[Case]] = defaultdict(list)
+    for case in cases:
+        values = tuple(show(case.variables[name]) for name in placed if name in case.variables)
+        by_request[repr(case.turns), values, case.script.id].append(case)
+    differing: dict[str, list[Case]] = {}
+    for name in names:
+        groups = [group for group in by_request.values() if _varies(name, group)]
+        if sum(map(len, groups)) >= MIN_SHARE_OF_DUPLICATES * len(unused[name]):
+            differing[name] = groups[0]
+    if not differing:
+        return []
+    first_group = next(iter(differing.values()))
+    return _never_sent(list(differing), "so cases send the same request", first_group[:2])
+
+
+def _possible_inputs(names: Iterable[str], cases: list[Case]) -> list[str]:
+    """Leaves out notes, answers, and what another case's check names."""
+    names = [name for name in names if not is_note(name) and not name.startswith("expected")]
+    if not names:
+        return []
+    spared = set().union(*(case.checked_variables for case in cases))
+    if cases[0].origin.is_chat_log:
+        # A chat log's system turn is the prompt of that day, whose place the suite's prompt takes.
+        spared.add("system")
+    return [name for name in names if name not in spared]
 
 
 def _varies(name: str, cases: list[Case]) -> bool:
@@ -249,12 +265,27 @@ def _varies(name: str, cases: list[Case]) -> bool:
     return any(case.variables.get(name, "") != first for case in cases)
 
 
-def _is_empty(value: Any) -> bool:
-    return value is None or value in ([], {}) or (isinstance(value, str) and not value.strip())
+def _never_sent(names: list[str], consequence: str, cases: list[Case]) -> list[Problem]:
+    first, column = cases[0], names[0] if len(names) == 1 else "COLUMN"
+    message = f"{_quoted(names)} {'is' if len(names) == 1 else 'are'} never sent, {consequence}"
+    remedy = f"put {{{column}}} in the prompt"
+    if first.origin.entry and not first.turns:
+        key = "conversation" if isinstance(first.variables.get(column), list) else "input"
+        remedy = f"write {first.origin.entry.edited(key, column)} under cases, or {remedy}"
+    return [Problem(message, remedy + _or_ignore(names, first), case.path, case.line) for case in cases]
 
 
-def _or_ignore(name: str, case: Case) -> str:
+def _or_ignore(names: list[str], case: Case) -> str:
     """The end of a remedy: how to say that the value is only a note."""
     if case.origin.entry:
-        return f"; if it is only a note, write {case.origin.entry.edited('ignore', name)}"
+        return f"; if it is only a note, write {case.origin.entry.edited('ignore', *names)}"
     return "; if it is only a note, make it a # comment"
+
+
+def _unused_note(names: Iterable[str], path: str, line: int) -> Problem:
+    message = f"neither the prompt nor a check reads {_quoted(names)}"
+    return Problem(message, "place it in the prompt, or leave it as a note", path, line)
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return some([f'"{name}"' for name in names])
