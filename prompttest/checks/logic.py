@@ -9,6 +9,7 @@ from prompttest.checks.check import (
     Context,
     Evaluator,
     FixedResult,
+    Limit,
     Subject,
     Unreadable,
     Variables,
@@ -117,6 +118,10 @@ class Not(CheckKind):
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         result = self.check.evaluator.fixed_result(variables)
         return replace(result, passes=not result.passes) if result else None
+
+    def limits(self, variables: Variables) -> list[Limit]:
+        limits = self.check.evaluator.limits(variables)
+        return [replace(each, is_looser_when_higher=not each.is_looser_when_higher) for each in limits]
 
     def describe(self) -> str:
         return self.check.name

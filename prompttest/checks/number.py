@@ -10,6 +10,7 @@ from prompttest.checks.check import (
     CheckKind,
     Context,
     FixedResult,
+    Limit,
     Subject,
     Variables,
     described,
@@ -58,6 +59,9 @@ class Number(CheckKind):
 
     def normalised_label(self, label: str) -> str:
         return " ".join(str(numeral.value.normalize()) for numeral in find_numerals(label))
+
+    def limits(self, variables: Variables) -> list[Limit]:
+        return [Limit("tolerance", float(self._tolerance(variables)), is_looser_when_higher=True)]
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         self._tolerance(variables)

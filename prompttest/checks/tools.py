@@ -12,6 +12,7 @@ from prompttest.checks.check import (
     CheckKind,
     Context,
     FixedResult,
+    Limit,
     Subject,
     Variables,
     described,
@@ -267,6 +268,9 @@ class MaxToolCalls(CheckKind):
     @property
     def placeholders(self) -> frozenset[str]:
         return placeholders.names_in(self.limit)
+
+    def limits(self, variables: Variables) -> list[Limit]:
+        return [Limit("max_tool_calls", self._limit(variables), is_looser_when_higher=True)]
 
     def _limit(self, variables: Variables) -> int:
         return as_count(filled(self.limit, variables), "max_tool_calls")

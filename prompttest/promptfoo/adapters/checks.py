@@ -10,13 +10,10 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from prompttest.onboard.new_suite import Untranslatable, Written, unused
+from prompttest.onboard.new_suite import Written, unused
 from prompttest.promptfoo.adapters.code_parts import identifier, read_part
 from prompttest.promptfoo.source import Source
 from prompttest.promptfoo.target import Script
-from prompttest.repo.edited_tree import EditedTree
-from prompttest.repo.files import Files
-from prompttest.suite.imports import imported_files
 
 
 @dataclass(frozen=True)
@@ -119,20 +116,13 @@ class CheckAdapters:
         return {file.language: f"{file.name}:{file.functions[start, rest]}"}
 
     def _python_import(self, path: str) -> str:
-        """Writes an import through which the gate watches the file and all that it imports."""
+        """Writes an import of the file. One whose path is no module's name is run instead."""
         name, relative = self._modules[path], self._source.from_suite(path)
-        imports = []
+        code = f"{name} = types.SimpleNamespace(**runpy.run_path(str(HERE / {relative!r})))"
         for candidate in (path, relative):
             names = candidate.removesuffix(".py").split("/")
             if all(part.isidentifier() and not keyword.iskeyword(part) for part in names):
-                imports.append(f"import {'.'.join(names)} as {name}")
-        imports.append(f"{name} = types.SimpleNamespace(**runpy.run_path(str(HERE / {relative!r})))")
-        needed = {path, *imported_files(self._source.files, path)}
-        adapter = self._source.beside_suite(self._python.name)
-        for code in imports:
-            with_adapter = Files(EditedTree(self._source.files.tree, adapter, code.encode()))
-            if needed <= imported_files(with_adapter, adapter).keys():
-                # promptfoo lets a script import the files beside it.
-                return f"sys.path.append(str(HERE / {posixpath.dirname(relative) or '.'!r}))\n{code}"
-        reason = f"an edit of {path}, or of a file that it imports, would not be noticed"
-        raise Untranslatable(reason, "move them beside the config, under names without hyphens")
+                code = f"import {'.'.join(names)} as {name}"
+                break
+        # promptfoo lets a script import the files beside it.
+        return f"sys.path.append(str(HERE / {posixpath.dirname(relative) or '.'!r}))\n{code}"
