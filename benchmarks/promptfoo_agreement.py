@@ -15,9 +15,9 @@ from pathlib import Path
 
 from benchmarks.promptfoo_assertions import CARRIED, DIFFERENT
 from prompttest.checks.check import Subject
+from prompttest.cli.onboard import import_file
 from prompttest.core.answer import Answer
 from prompttest.models.calls import CodeError
-from prompttest.onboard.importer import import_file
 from prompttest.repo.trees import DiskTree
 from prompttest.suite.loader import load_suite
 

@@ -1,4 +1,4 @@
-"""Checks that compare the whole answer with a text, or with a variable's JSON."""
+"""Checks that compare the answer, or a value in its JSON, with what is expected."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -14,12 +14,25 @@ from prompttest.checks.check import (
     described,
     quoted,
 )
-from prompttest.checks.json_answer import parse_leniently, parse_strictly, short_json
-from prompttest.checks.json_compare import FromVariable, fill_json, matches
+from prompttest.checks.json_answer import JsonPath, as_json, parse_leniently, parse_strictly, short_json
+from prompttest.checks.json_compare import (
+    FromVariable,
+    example_of,
+    fill_json,
+    matches,
+    names_in_json,
+    read_json,
+)
 from prompttest.checks.normalise import IGNORE_CASE, IGNORE_FORMATTING, Normaliser
 from prompttest.checks.text import read_text
 from prompttest.core import placeholders
-from prompttest.core.nodes import Node, Text, show
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Node, Text, as_fields, require, show
+from prompttest.core.text import well_formed
+
+# Stands for a missing `equals`, since None is JSON's null.
+_ANY_VALUE = object()
+_TRUE_OR_FALSE_FUNCTIONS = ("contains", "starts_with", "ends_with")
 
 
 @dataclass(frozen=True)
@@ -53,8 +66,8 @@ class Equals(CheckKind):
     def expected_label(self, subject: Subject) -> str | None:
         if "expected" not in self.variables:
             return None
-        labels = [self._normalised(label) for label in labels_among(self._choices(subject.variables))]
-        return given_or_first(self._normalised(subject.answer.text), labels)
+        labels = [self._normalised(label) for label in _labels_among(self._choices(subject.variables))]
+        return _given_or_first(self._normalised(subject.answer.text), labels)
 
     def normalised_label(self, label: str) -> str:
         return self._normalised(label)
@@ -118,11 +131,11 @@ class EqualsExpected(Equals):
         return ""
 
 
-def labels_among(choices: list[Any]) -> list[str]:
+def _labels_among(choices: list[Any]) -> list[str]:
     return [show(choice) for choice in choices if not isinstance(choice, list | dict)]
 
 
-def given_or_first(given: str | None, labels: list[str]) -> str | None:
+def _given_or_first(given: str | None, labels: list[str]) -> str | None:
     if given in labels:
         return given
     return labels[0] if labels else None
@@ -134,4 +147,98 @@ def _without_whole_list(choices: list[Any]) -> list[Any]:
     return choices
 
 
-KINDS = {"equals": Equals, "equals_exactly": EqualsExactly, "equals_expected": EqualsExpected}
+@dataclass(frozen=True)
+class JsonValue(CheckKind):
+    path: JsonPath
+    equals: Any
+    normaliser: Normaliser
+
+    schema = described(
+        "The value at a JMESPath equals this one or, without `equals`, is not null.",
+        {
+            "type": "object",
+            "properties": {"path": {"type": "string"}, "equals": {}},
+            "required": ["path"],
+            "additionalProperties": False,
+        },
+    )
+    options = IGNORE_CASE | IGNORE_FORMATTING
+    reads = "json"
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        fields = as_fields(node, "json_value", ("path", "equals"))
+        path = JsonPath.read(require(fields, "path", "json_value", "order.status"))
+        equals = read_json(fields["equals"]) if "equals" in fields else _ANY_VALUE
+        return cls(path, equals, Normaliser.from_options(context.options))
+
+    def failure(self, subject: Subject) -> str | None:
+        try:
+            found = self.path.find(subject.answer.text, subject.variables)
+        except ValueError as error:
+            return str(error)
+        path = self.path.fill(subject.variables)
+        if self.equals is _ANY_VALUE:
+            return f"has no {path}" if found is None else None
+        wanted = fill_json(self.equals, subject.variables)
+        if matches(found, wanted, self.normaliser):
+            return None
+        return f"{path} is {short_json(found)}, not {short_json(example_of(wanted))}"
+
+    def label(self, subject: Subject) -> str | None:
+        labels = self._expected_labels(subject.variables)
+        if not labels:
+            return None
+        try:
+            found = self.path.find(subject.answer.text, subject.variables)
+        except ValueError:
+            return None
+        # 1.0 matches an expected 1, and must count as that label.
+        for label in labels:
+            if matches(found, FromVariable([label]), self.normaliser):
+                return self.normaliser.apply(label)
+        return None if found is None else self.normaliser.apply(well_formed(show(found)))
+
+    def expected_label(self, subject: Subject) -> str | None:
+        labels = [self.normaliser.apply(label) for label in self._expected_labels(subject.variables)]
+        return _given_or_first(self.label(subject), labels)
+
+    def normalised_label(self, label: str) -> str:
+        return self.normaliser.apply(label)
+
+    def validate(self, variables: Variables) -> None:
+        """Without `equals`, false and an empty list would pass, because neither is null."""
+        tree = self.path.compile(variables).parsed
+        if self.equals is not _ANY_VALUE:
+            return
+        path = self.path.template
+        is_question = tree["type"] == "function_expression" and tree["value"] in _TRUE_OR_FALSE_FUNCTIONS
+        if is_question or tree["type"] in ("comparator", "not_expression"):
+            raise input_error(f'the check passes even where "{path}" is false', "add equals: true")
+        if tree["type"] == "filter_projection":
+            raise input_error(
+                f'the check passes even where "{path}" finds nothing', 'add " | [0]" to the path'
+            )
+
+    def describe(self) -> str:
+        if self.equals is _ANY_VALUE:
+            return self.path.template
+        return f"{self.path.template} is {as_json(self.equals)}"
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return self.path.placeholders | names_in_json(self.equals)
+
+    def _expected_labels(self, variables: Variables) -> list[str]:
+        wanted = fill_json(self.equals, variables)
+        if "expected" in self.variables and isinstance(wanted, FromVariable):
+            return _labels_among(wanted.choices)
+        return []
+
+
+KINDS: dict[str, type[CheckKind]] = {
+    "equals": Equals,
+    "equals_exactly": EqualsExactly,
+    "equals_expected": EqualsExpected,
+    "json_value": JsonValue,
+}

@@ -1,24 +1,22 @@
-"""The `json_schema` check. Its references never leave the schema."""
+"""The `json_schema` check. It uses RE2, fills in variables, and cannot run for long or leave its schema."""
 
+import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Self
 
 from prompttest.checks.check import CheckKind, Context, Subject, Variables, described
-from prompttest.checks.json_answer import as_json, parse_leniently
-from prompttest.checks.json_compare import names_in_json
+from prompttest.checks.json_answer import as_json, parse_leniently, short_json
+from prompttest.checks.json_compare import FromVariable, example_of, fill_json, matches, names_in_json
+from prompttest.checks.normalise import EXACT
 from prompttest.checks.regex import Regex
-from prompttest.checks.schema_mistakes import refuse_mistakes
-from prompttest.checks.schema_validator import (
-    BOUNDS,
-    TooSlowError,
-    build_validator,
-    filled_bound,
-    first_error,
-)
-from prompttest.checks.values import sole_name
+from prompttest.checks.schema_mistakes import format_checker, refuse_mistakes
+from prompttest.checks.values import filled, sole_name
+from prompttest.core import placeholders
 from prompttest.core.errors import input_error
-from prompttest.core.nodes import Node, Text, errors_at, typed
+from prompttest.core.nodes import Node, Text, as_number, errors_at, typed
 from prompttest.core.text import clip, well_formed
 
 _HOLDS_SCHEMAS = (
@@ -29,6 +27,17 @@ _HOLDS_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "dependentSchemas"
 # Where providers' APIs hold a schema: in a response format, or in a tool.
 _WRAPPED_UNDER = ("json_schema", "function", "schema", "parameters", "input_schema")
 _WRAPPER_KEYS = {"type", "name", "description", "strict", *_WRAPPED_UNDER}
+
+MAX_SECONDS = 0.9
+
+_BOUNDS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("minLength", "maxLength", "minItems", "maxItems"),
+)
+_BRANCHING = ("$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf")
+# The library hands a keyword nothing of ours, so these carry what one run needs.
+_DEADLINE: ContextVar[float] = ContextVar("deadline")
+_VARIABLES: ContextVar[Variables] = ContextVar("variables")
 
 
 @dataclass(frozen=True)
@@ -52,10 +61,10 @@ class JsonSchema(CheckKind):
 
     def failure(self, subject: Subject) -> str | None:
         try:
-            error = first_error(self.validator, parse_leniently(subject.answer.text), subject.variables)
+            error = _first_error(self.validator, parse_leniently(subject.answer.text), subject.variables)
         except ValueError as not_json:
             return str(not_json)
-        except (RecursionError, OverflowError, TooSlowError):
+        except (RecursionError, OverflowError, _TooSlowError):
             return "is too deep or too large for the schema"
         if error is None:
             return None
@@ -63,8 +72,8 @@ class JsonSchema(CheckKind):
 
     def validate(self, variables: Variables) -> None:
         for keyword, value in self.templates:
-            if keyword in BOUNDS:
-                filled_bound(keyword, value, variables)
+            if keyword in _BOUNDS:
+                _filled_bound(keyword, value, variables)
             elif keyword == "pattern":
                 Regex(value).validate(variables)
 
@@ -114,7 +123,7 @@ def _compile(schema: Any) -> tuple[Any, list[tuple[str, Any]]]:
             regex = Regex(part["pattern"])
             regex.compile(dict.fromkeys(regex.placeholders, "x"))
         templates += [(keyword, value) for keyword, value in part.items() if _names_in(keyword, value)]
-    return build_validator(schema, draft), templates
+    return _build_validator(schema, draft), templates
 
 
 def _is_filled_in_later(error: Any) -> bool:
@@ -123,13 +132,13 @@ def _is_filled_in_later(error: Any) -> bool:
         return True
     keyword = error.absolute_path[-1] if error.absolute_path else None
     is_placeholder = isinstance(error.instance, str) and sole_name(error.instance) is not None
-    return is_placeholder and keyword in (*BOUNDS, "enum")
+    return is_placeholder and keyword in (*_BOUNDS, "enum")
 
 
 def _names_in(keyword: str, value: Any) -> frozenset[str]:
     if keyword == "pattern" and isinstance(value, str):
         return Regex(value).placeholders
-    if keyword in (*BOUNDS, "const", "enum", "required"):
+    if keyword in (*_BOUNDS, "const", "enum", "required"):
         return names_in_json(value)
     return frozenset()
 
@@ -162,6 +171,92 @@ def _subschemas(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
                 except (referencing.exceptions.Unresolvable, ValueError, TypeError, AttributeError):
                     message = f'the schema refers to "{value}", which it does not hold'
                     raise input_error(message, "copy it under $defs") from None
+
+
+class _TooSlowError(Exception):
+    pass
+
+
+def _build_validator(schema: dict[str, Any], draft: Any) -> Any:
+    import referencing
+
+    # An empty registry, because the default one fetches addresses.
+    return _extended(draft)(schema, registry=referencing.Registry(), format_checker=format_checker())
+
+
+def _first_error(validator: Any, value: Any, variables: Variables) -> Any:
+    """Gives the first way in which the value does not fit, or None. Raises _TooSlowError."""
+    _DEADLINE.set(time.thread_time() + MAX_SECONDS)
+    _VARIABLES.set(variables)
+    return next(validator.iter_errors(value), None)
+
+
+def _filled_bound(keyword: str, written: Any, variables: Variables) -> Any:
+    if not isinstance(written, str):
+        return written
+    number = as_number(filled(Text(written), variables), keyword, low=-float("inf"))
+    return int(number) if number.is_integer() else number
+
+
+@cache
+def _extended(draft: Any) -> Any:
+    import jsonschema
+
+    standard = draft.VALIDATORS
+    keywords: dict[str, Any] = {"pattern": _pattern}
+    for name, keyword in standard.items():
+        if name in _BRANCHING:
+            keywords[name] = partial(_timed, keyword)
+        elif name in _BOUNDS:
+            keywords[name] = partial(_bound, keyword, name)
+        elif name in ("const", "enum"):
+            keywords[name] = partial(_allowed_values, keyword, name)
+        elif name == "required":
+            keywords[name] = partial(_required, keyword)
+    extend: Any = jsonschema.validators.extend
+    return extend(draft, keywords)
+
+
+def _timed(standard: Any, *arguments: Any) -> Any:
+    """References that each lead to two more take exponential time, however small the schema."""
+    if time.thread_time() > _DEADLINE.get():
+        raise _TooSlowError
+    return standard(*arguments)
+
+
+def _bound(standard: Any, name: str, validator: Any, written: Any, value: Any, schema: Any) -> Any:
+    return standard(validator, _filled_bound(name, written, _VARIABLES.get()), value, schema)
+
+
+def _required(standard: Any, validator: Any, written: Any, value: Any, schema: Any) -> Any:
+    names = [placeholders.fill(name, _VARIABLES.get()) for name in written]
+    return standard(validator, names, value, schema)
+
+
+def _pattern(validator: Any, written: str, value: Any, schema: Any) -> Iterator[Any]:
+    from jsonschema import ValidationError
+
+    regex, variables = Regex(written), _VARIABLES.get()
+    if isinstance(value, str) and not regex.search(value, variables):
+        yield ValidationError(f"{value!r} does not match {regex.fill(variables)!r}")
+
+
+def _allowed_values(standard: Any, name: str, validator: Any, written: Any, value: Any, schema: Any) -> Any:
+    from jsonschema import ValidationError
+
+    if not names_in_json(written):
+        return standard(validator, written, value, schema)
+    variables = _VARIABLES.get()
+    if name == "const":
+        allowed = [fill_json(written, variables)]
+    elif isinstance(written, list):
+        allowed = fill_json(written, variables)
+    else:
+        items = placeholders.look_up(sole_name(written) or written, variables)
+        allowed = [FromVariable([item]) for item in (items if isinstance(items, list) else [items])]
+    if any(matches(value, each, EXACT) for each in allowed):
+        return []
+    return [ValidationError(f"{value!r} is not one of {short_json(example_of(allowed))}")]
 
 
 KINDS = {"json_schema": JsonSchema}

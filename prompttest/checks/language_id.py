@@ -1,4 +1,4 @@
-"""Which language an answer is written in. benchmarks/language.md has the measured accuracy.
+"""Which language an answer is written in, and the `language` check. benchmarks/language.md has its accuracy.
 
 py3langid alone misreads short answers, and reads JSON keys and brand names as English. So we strip the
 answer to its prose, settle the script by counting words, and let py3langid choose only within that script.
@@ -10,11 +10,16 @@ import re
 import threading
 import unicodedata
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
+from prompttest.checks.check import TEXT, CheckKind, Context, Subject, Variables, described
 from prompttest.checks.scripts import LETTERS_PER_WORD, script_of
+from prompttest.checks.values import filled
+from prompttest.core import placeholders
+from prompttest.core.nodes import Node, Text, as_text, error_at
 
 # Scripts go by the first word of their letters' Unicode names. The first language of each wins ties.
 _SCRIPTS = {
@@ -294,3 +299,45 @@ def _model() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE)
+
+
+@dataclass(frozen=True)
+class InLanguage(CheckKind):
+    template: Text
+
+    schema = described("The answer is in this ISO 639-1 language.", TEXT)
+
+    @classmethod
+    def read(cls, node: Node, context: Context) -> Self:
+        return cls(as_text(node, "the language"))
+
+    def failure(self, subject: Subject) -> str | None:
+        wanted = self._code(subject.variables)
+        found = identify(subject.answer.text, wanted)
+        return None if found == wanted else f"is in {found or 'no language'}, not {wanted}"
+
+    def normalised_label(self, label: str) -> str:
+        return _without_region(label)
+
+    def validate(self, variables: Variables) -> None:
+        self._code(variables)
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return placeholders.names_in(self.template)
+
+    def _code(self, variables: Variables) -> str:
+        written = filled(self.template, variables)
+        code = _without_region(written)
+        if code not in known_languages():
+            remedy = "use a two-letter code, such as ar, de, en or hi"
+            raise error_at(written, f'unknown language "{written}"', remedy)
+        return code
+
+
+def _without_region(code: str) -> str:
+    """A region, as in pt-BR, cannot be told from a short answer."""
+    return code.strip().lower().replace("_", "-").partition("-")[0]
+
+
+KINDS = {"language": InLanguage}

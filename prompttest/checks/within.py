@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import Self
 
 from prompttest.checks.check import Evaluator, FixedResult, Subject, Unreadable, Variables, quoted
-from prompttest.checks.json_answer import as_json
-from prompttest.checks.json_path import JsonPath
+from prompttest.checks.json_answer import JsonPath, as_json
 from prompttest.checks.judge import PartCriterion
 from prompttest.checks.normalise import Normaliser, without_emphasis
 from prompttest.checks.regex import Regex
@@ -109,7 +108,7 @@ class Within(Evaluator):
 
     def fixed_result(self, variables: Variables) -> FixedResult | None:
         result = self.inner.fixed_result(variables)
-        # `regex: '.*'` within a path still says that the part is there. An empty variable is a slip.
+        # `regex: '.*'` within a path still says that the part is there. An empty variable is a mistake.
         if result and result.passes and not self.inner.placeholders:
             return None
         return result

@@ -1,20 +1,46 @@
 """`prompttest import` and `prompttest init`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from prompttest.onboard.destination import WriteReport
+from prompttest.core import documents
+from prompttest.core.errors import input_error
+from prompttest.core.nodes import Fields
+from prompttest.onboard.drafts import Draft, Notes, name_for, slug
+from prompttest.onboard.importer import draft_prompt_file, write_drafts
+from prompttest.onboard.layout import Destination, WriteReport, describe
+from prompttest.onboard.starter import WORKFLOW, start
+from prompttest.promptfoo.importer import draft_config, is_config
+from prompttest.prompts.formats import read_prompt_file
+from prompttest.repo.files import Files
 
 MAX_LISTED = 10
 _NAME = click.option("--name", help="The new suite's name, instead of one taken from the file's.")
 
 
-def _print_outcome(outcome: "WriteReport") -> None:
-    from prompttest.onboard.layout import describe
+def read_drafts(files: Files, path: str, name: str, notes: Notes) -> list[Draft]:
+    if file := read_prompt_file(files, path):
+        return [draft_prompt_file(files, path, file, name, notes)]
+    if path.lower().endswith((".yaml", ".yml", ".json")):
+        config = documents.parse(files.text(path), path)
+        if isinstance(config, Fields) and is_config(config):
+            return draft_config(files, config, name, notes)
+    raise input_error(
+        f"{path} is no promptfoo config in YAML or JSON, .prompt.yml, .prompty or Dotprompt",
+        "for any other prompt, run prompttest init with its path",
+    )
 
+
+def import_file(file: Path, name: str | None = None) -> WriteReport:
+    """Writes the suites beside `file`. Raises InputError where none can be written."""
+    destination, path = Destination.holding(file)
+    name, notes = slug(name or "") or name_for(path), Notes()
+    drafts = read_drafts(Files(destination.tree()), path, name, notes)
+    return write_drafts(destination, path, name, drafts, notes)
+
+
+def _print_outcome(outcome: WriteReport) -> None:
     for path in outcome.written:
         click.echo(f"Wrote {path}")
     for name, count in outcome.cases:
@@ -38,8 +64,6 @@ def _print_outcome(outcome: "WriteReport") -> None:
 @_NAME
 def import_command(file: Path, name: str | None) -> None:
     """Write suites for a promptfoo config, .prompt.yml, .prompty or Dotprompt FILE."""
-    from prompttest.onboard.importer import import_file
-
     _print_outcome(import_file(file, name))
 
 
@@ -50,9 +74,7 @@ def import_command(file: Path, name: str | None) -> None:
 @_NAME
 def init_command(prompt: str | None, provider: str | None, model: str | None, name: str | None) -> None:
     """Write a starter suite for PROMPT, or for the likeliest prompt here, and the GitHub workflow."""
-    from prompttest.onboard.starter import WORKFLOW, start
-
-    started = start(Path.cwd(), prompt, name, provider, model)
+    started = start(Path.cwd(), prompt, name, provider, model, import_file=import_file)
     _print_outcome(started.outcome)
     if not started.outcome.written:
         click.echo("There is a suite and a workflow already, so nothing was written.")

@@ -41,6 +41,11 @@ def is_skill(path: str) -> bool:
     return posixpath.basename(path).lower() == "skill.md"
 
 
+def is_aside(path: str) -> bool:
+    """Whether the file is a test, an example or a document, and so less likely the application's own."""
+    return bool(_ASIDE.search(path.lower()))
+
+
 def own_paths(tree: Tree) -> list[str]:
     """Lists the files that may be the application's: no libraries, no documents for contributors."""
     return [path for path in tree.paths if not _SKIPPED.search(path.lower())]

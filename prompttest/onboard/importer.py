@@ -1,42 +1,50 @@
-"""`prompttest import`: writes suites for a file that another tool reads."""
+"""`prompttest import`: writes the suites, and drafts one for a `.prompt.yml`, a `.prompty` or a Dotprompt."""
 
 import posixpath
+import re
 import shlex
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from prompttest.core import documents
+from prompttest.core import placeholders
 from prompttest.core.errors import InputError, input_error
-from prompttest.core.nodes import Fields, Text
-from prompttest.onboard.completion import complete
-from prompttest.onboard.destination import Destination, WriteReport
-from prompttest.onboard.layout import describe, lay_out
-from prompttest.onboard.new_suite import Draft, Notes, name_for, slug, watch_whole_repository
-from prompttest.onboard.prompt_files import draft_prompt_file
-from prompttest.promptfoo import draft_config, is_config
-from prompttest.prompts.formats import read_prompt_file
+from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, as_typed, show
+from prompttest.models.types import Model
+from prompttest.onboard.drafts import (
+    Draft,
+    DraftCase,
+    Notes,
+    Untranslatable,
+    Written,
+    complete,
+    grouped,
+    pinned,
+    text_check,
+    usual_model,
+    watch_whole_repository,
+)
+from prompttest.onboard.layout import Destination, WriteReport, describe, lay_out
+from prompttest.prompts.formats import wire
+from prompttest.prompts.formats.prompt_file import PromptFile, word
+from prompttest.prompts.formats.prompty import read_sample
 from prompttest.repo.files import Files
 
-
-def read_drafts(files: Files, path: str, name: str, notes: Notes) -> list[Draft]:
-    if file := read_prompt_file(files, path):
-        return [draft_prompt_file(files, path, file, name, notes)]
-    if path.lower().endswith((".yaml", ".yml", ".json")):
-        config = documents.parse(files.text(path), path)
-        if isinstance(config, Fields) and is_config(config):
-            return draft_config(files, config, name, notes)
-    raise input_error(
-        f"{path} is no promptfoo config in YAML or JSON, .prompt.yml, .prompty or Dotprompt",
-        "for any other prompt, run prompttest init with its path",
-    )
+# In the order in which GitHub looks for them. It ignores case in all but the first.
+_STRING_KINDS = {
+    "equals": "equals_exactly",
+    "contains": "contains",
+    "startsWith": "starts_with",
+    "endsWith": "ends_with",
+}
+_PLACEHOLDER = re.compile(r"\{\{([\w-]+)\}\}")
 
 
-def import_file(file: Path, name: str | None = None) -> WriteReport:
-    """Writes the suites beside `file`. Raises InputError where none can be written."""
-    destination, path = Destination.holding(file)
-    tree, folder = destination.tree(), posixpath.dirname(path)
-    files, notes = Files(tree), Notes()
-    name = slug(name or "") or name_for(path)
-    drafts = read_drafts(files, path, name, notes)
+def write_drafts(
+    destination: Destination, path: str, name: str, drafts: list[Draft], notes: Notes
+) -> WriteReport:
+    """Completes the drafts that were made from the file at `path`, and writes them beside it."""
+    files, folder = Files(destination.tree()), posixpath.dirname(path)
     if not drafts:
         nothing = input_error("no prompt could be carried over", "see the notes above", path)
         raise InputError([*notes.found, *nothing.problems])
@@ -60,3 +68,67 @@ def _compare_command(draft: Draft) -> str:
     for argument in draft.compared:
         words += ["--model", argument]
     return shlex.join(words)
+
+
+def draft_prompt_file(files: Files, path: str, file: PromptFile, name: str, notes: Notes) -> Draft:
+    cases = []
+    if file.engine == "github":
+        for row in as_list(file.header.get("testData")):
+            with notes.or_leave_out(row, "the row"):
+                cases.append(_github_case(as_fields(row, "a row"), file.header, notes))
+    elif file.engine == "prompty":
+        with notes.or_leave_out(file.header.get("sample"), "the sample"):
+            if sample := read_sample(files, file):
+                cases.append(DraftCase("sample", as_typed(as_fields(sample, "the sample")), origin=sample))
+    if not cases:
+        for evaluator in as_list(file.header.get("evaluators")):
+            notes.leave_out(evaluator, "the evaluator", "it has no row", "write it as a check")
+    for key, value in file.params.items():
+        if wire.is_reserved(key, value):
+            notes.add(file.header, f'the parameter "{key}" is not sent', "the gate sets it itself")
+    notes.add_left_out(file.left_out)
+    return Draft(name, path, cases, _model(file, notes))
+
+
+def _model(file: PromptFile, notes: Notes) -> Model | None:
+    """The suite repeats only what it must, so that a change in the file is tested."""
+    place = file.header.get("model", file.header)
+    if file.provider and file.model_name:
+        own = Model(file.provider, file.model_name)
+        model = pinned(own, place, notes)
+        return None if model == own else model
+    model = usual_model(file.provider)
+    model = replace(model, provider=file.provider or model.provider, name=file.model_name or model.name)
+    notes.add(
+        place, f"the file does not name both provider and model, so the suite has {model}", "correct it there"
+    )
+    params = {key: value for key, value in file.params.items() if not wire.is_reserved(key, value)}
+    return replace(pinned(model, place, notes), params=wire.parameters(model.provider, params), api=file.api)
+
+
+def _github_case(row: Fields, header: Fields, notes: Notes) -> DraftCase:
+    values = as_typed(row)
+    case = DraftCase(show(next(iter(values.values()), "")), values, origin=row)
+    for node in as_list(header.get("evaluators")):
+        with notes.or_leave_out(node, "the evaluator"):
+            evaluator = as_fields(node, "an evaluator")
+            case.checks.append((word(evaluator.get("name")), _evaluator(evaluator, values, notes)))
+    return case
+
+
+def _evaluator(evaluator: Fields, values: Mapping[str, Any], notes: Notes) -> Written:
+    if "string" not in evaluator:
+        kind = word(evaluator.get("uses")) or "an llm evaluator"
+        raise Untranslatable(f"{kind} scores with a prompt of its own", "write its aim as a judge criterion")
+    tests = as_fields(evaluator["string"], "string", _STRING_KINDS)
+    given = [key for key in _STRING_KINDS if tests.get(key)]
+    for key in given[1:]:
+        notes.leave_out(tests[key], key, f"GitHub only applied {given[0]}", "add it as a check")
+    return grouped("all_of", [_string_check(key, tests[key], values) for key in given[:1]])
+
+
+def _string_check(key: str, node: Node, values: Mapping[str, Any]) -> Written:
+    template = str(as_text(node, key))
+    text = _PLACEHOLDER.sub(lambda match: show(values.get(match[1], match[0])), template)
+    is_same = placeholders.names_in(template) <= values.keys() and placeholders.fill(template, values) == text
+    return text_check(_STRING_KINDS[key], text, key != "equals", template if is_same else None)

@@ -1,20 +1,37 @@
-"""A case that is not in its suite yet: the one that `try --input` runs, or that `add` writes."""
+"""Puts one more case into a suite's text: the one that `try --input` runs, or that `add` writes."""
 
+import codecs
+import json
+import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
+
+import yaml
 
 from prompttest.checks.check import Check
 from prompttest.core.errors import InputError, input_error, merge_repeats
+from prompttest.core.nodes import Text, is_blank
 from prompttest.core.text import some
-from prompttest.onboard.new_suite import slug, unused
-from prompttest.onboard.suite_edit import with_case
+from prompttest.onboard.drafts import slug, unused
+from prompttest.onboard.layout import dump
 from prompttest.prompts.prompt import MissingVariableError
+from prompttest.repo.edited_tree import EditedTree
+from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
 from prompttest.suite.cases.columns import has_variable
-from prompttest.suite.loader import Loaded
+from prompttest.suite.loader import Loaded, load_suite
 from prompttest.suite.types import Case, Suite
 from prompttest.suite.validation import find_stand_ins
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_ENCODINGS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_LINE_END = re.compile(r"\r\n|\r|\n")
+# JSON takes these as they are. YAML refuses them, or reads them as line breaks.
+_NOT_FOR_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+# The parser's events for one key or value, each with its place in the text.
+Events = list[Any]
 
 
 def extendable(loaded: Loaded) -> Suite:
@@ -105,3 +122,181 @@ def _raise_others_mistakes(edited: Loaded, case: Case) -> None:
     ]
     if others:
         raise InputError(others)
+
+
+@dataclass(frozen=True)
+class EditedSuite:
+    # The file that holds the suite, past any symbolic link, and its new content.
+    path: str
+    content: bytes
+    loaded: Loaded
+
+
+def with_case(tree: Tree, loaded: Loaded, case: dict[str, Any]) -> EditedSuite:
+    """Loads the suite as it would be with this case, and writes nothing. Its YAML must be valid."""
+    path = Files(tree).resolve(loaded.path)
+    original = tree.read(path)
+    mark = next((mark for mark in _ENCODINGS if original.startswith(mark)), b"")
+    encoding = _ENCODINGS.get(mark, "utf-8")
+    text = insert_case(original.removeprefix(mark).decode(encoding), case)
+    content = mark + text.encode(encoding)
+    return EditedSuite(path, content, load_suite(EditedTree(tree, path, content), loaded.path, loaded.name))
+
+
+def insert_case(text: str, case: dict[str, Any]) -> str:
+    """Adds the case to `cases`, in the style of that list. Where `cases` is no list, it first becomes one.
+
+    All that is there stays as it is, byte for byte.
+    """
+    root, *inside, _ = _root_events(text)
+    nodes = _split_nodes(inside)
+    keys = [getattr(key[0], "value", None) for key in nodes[::2]]
+    if "cases" not in keys:
+        return insert_case(_with_cases_key(text, root, nodes), case)
+    index = 2 * keys.index("cases")
+    key, value = nodes[index][0], nodes[index + 1]
+    is_list = isinstance(value[0], yaml.SequenceStartEvent)
+    if is_list and value[0].flow_style:
+        return _append_in_flow(text, value, _as_json(case))
+    if is_list:
+        return _append_in_block(text, value, case)
+
+    start, end = value[0].start_mark.index, value[-1].end_mark.index
+    if is_blank(Text(text[start:end], plain=True)):
+        if root.flow_style:
+            return f"{text[:start]} [{_as_json(case)}]{text[end:]}"
+        return _insert_lines(text[:start] + text[end:], start, _as_item(case, key.start_mark.column + 2))
+    if root.flow_style:
+        return insert_case(f"{text[:start]}[{text[start:end]}]{text[end:]}", case)
+    return insert_case(_with_dash(text, key, value), case)
+
+
+def _root_events(text: str) -> Events:
+    events = list(yaml.parse(text, Loader=_LOADER))
+    start = next(index for index, event in enumerate(events) if isinstance(event, yaml.MappingStartEvent))
+    return _split_nodes(events[start:])[0]
+
+
+def _split_nodes(events: Events) -> list[Events]:
+    """Groups the events of a list into its items, or those of a mapping into its keys and values."""
+    nodes: list[Events] = []
+    depth = 0
+    for event in events:
+        if depth == 0:
+            nodes.append([])
+        nodes[-1].append(event)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+    return nodes
+
+
+def _with_cases_key(text: str, root: Any, nodes: list[Events]) -> str:
+    if root.flow_style:
+        return _append_in_flow(text, _root_events(text), '"cases": []')
+    indent = " " * nodes[0][0].start_mark.column
+    return _insert_lines(text, _last_written(nodes[-1]).end_mark.index, f"{indent}cases:\n")
+
+
+def _with_dash(text: str, key: Any, value: Events) -> str:
+    """Makes a single entry, such as a file's name, the first item of a list."""
+    column = key.start_mark.column
+    if value[0].start_mark.line == key.start_mark.line:
+        column += 2
+    after_colon = text.index(":", key.end_mark.index) + 1
+    return _insert(text, after_colon, f"\n{' ' * column}-")
+
+
+def _append_in_flow(text: str, events: Events, item: str) -> str:
+    """Adds an item to a `[...]` or `{...}`, so that each comment stays beside what it was written for."""
+    opening, *inside, closing = events
+    if not inside:
+        if closing.start_mark.line == opening.start_mark.line:
+            return _insert(text, opening.end_mark.index, item)
+        indent = " " * (closing.start_mark.column + 2)
+        return _insert(text, _line_start(text, closing.start_mark.index), f"{indent}{item}\n")
+    nodes = _split_nodes(inside)
+    # A mapping's last item starts at its key.
+    start = nodes[-2 if isinstance(opening, yaml.MappingStartEvent) else -1][0].start_mark
+    end = inside[-1].end_mark.index
+    indent = " " * start.column
+    comments = _comments_after(text, end, start.column)
+    if "#" in comments and closing.start_mark.index >= end + len(comments):
+        has_comma = comments.lstrip().startswith(",")
+        text = _insert(text, end + len(comments), f"\n{indent}{item}{',' if has_comma else ''}")
+        return text if has_comma else _insert(text, end, ",")
+    if start.line == opening.start_mark.line:
+        return _insert(text, end, f", {item}")
+    if "#" in comments:
+        # The bracket stands between the last item and its comment, so the new one goes before that item.
+        return _insert(text, start.index, f"{item},\n{indent}")
+    return _insert(text, end, f",\n{indent}{item}")
+
+
+def _comments_after(text: str, position: int, column: int) -> str:
+    """Gives the rest of the line, with the comments that are indented under an item at this column."""
+    pattern = re.compile(rf"[^\r\n]*(?:(?:\r\n|\r|\n) {{{column + 1},}}#[^\r\n]*)*")
+    found = pattern.match(text, position)
+    assert found
+    return found[0]
+
+
+def _append_in_block(text: str, events: Events, case: dict[str, Any]) -> str:
+    # The list's first event ends at its first dash, or just after it.
+    first_line = _line_start(text, events[0].end_mark.index)
+    column = text.index("-", first_line) - first_line
+    item = _as_item(case, column)
+    last = _last_written(events)
+    end = last.end_mark.index
+    is_block_text = getattr(last, "style", None) in ("|", ">")
+    if is_block_text and end == len(text) and not text.endswith(("\n", "\r")):
+        # A line end after this text would become part of it, so the new case goes first.
+        return _insert(text, first_line, item)
+    if not is_block_text:
+        end += len(_comments_after(text, end, column))
+    return _insert_lines(text, end, item)
+
+
+def _last_written(events: Events) -> Any:
+    """The last event that stands for some text. The end of an indented list or mapping stands for none."""
+    for event in reversed(events):
+        is_empty = event.start_mark.index == event.end_mark.index
+        if not (isinstance(event, yaml.CollectionEndEvent) and is_empty):
+            return event
+    return events[0]
+
+
+def _line_start(text: str, position: int) -> int:
+    return max(text.rfind("\n", 0, position), text.rfind("\r", 0, position)) + 1
+
+
+def _insert_lines(text: str, position: int, lines: str) -> str:
+    """Inserts whole lines at the first start of a line from `position` on."""
+    if position == _line_start(text, position):
+        return _insert(text, position, lines)
+    line_end = _LINE_END.search(text, position)
+    if line_end:
+        return _insert(text, line_end.end(), lines)
+    return _insert(text, len(text), f"\n{lines}")
+
+
+def _insert(text: str, position: int, addition: str) -> str:
+    """Inserts with the line ends that the text has."""
+    line_end = _LINE_END.search(text)
+    if line_end:
+        addition = addition.replace("\n", line_end.group())
+    return text[:position] + addition + text[position:]
+
+
+def _as_item(case: dict[str, Any], column: int) -> str:
+    written = dump([case])
+    if written.endswith("\n...\n"):
+        # PyYAML ends the document after a text that ends in blank lines.
+        written = f"- {_as_json(case)}\n"
+    return re.sub(r"(?m)^(?=.)", " " * column, written)
+
+
+def _as_json(case: dict[str, Any]) -> str:
+    written = json.dumps(case, ensure_ascii=False)
+    return _NOT_FOR_YAML.sub(lambda match: f"\\u{ord(match.group()):04x}", written)

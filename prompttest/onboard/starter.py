@@ -2,33 +2,39 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.resources import files as package_files
 from pathlib import Path
 
 from prompttest.core.errors import input_error
 from prompttest.core.nodes import Text
+from prompttest.core.text import some
 from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import APPLICATIONS, Model
-from prompttest.onboard.completion import STARTER_ID, STARTER_INPUT, starter_case
-from prompttest.onboard.destination import Destination, WriteReport
-from prompttest.onboard.engine_choice import choose_engine
-from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
-from prompttest.onboard.importer import import_file
-from prompttest.onboard.layout import lay_out
-from prompttest.onboard.model_choice import USUAL, pinned, usual_model
-from prompttest.onboard.new_suite import (
+from prompttest.onboard.drafts import (
     NAMELESS,
+    STARTER_ID,
+    STARTER_INPUT,
+    USUAL,
     Draft,
     DraftCase,
     Notes,
     name_for,
+    pinned,
     slug,
+    starter_case,
+    usual_model,
     watch_whole_repository,
 )
+from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
+from prompttest.onboard.layout import Destination, WriteReport, lay_out
+from prompttest.onboard.usage import ModelCall, choose_engine, find_model_calls, read_code
 from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, wire
 from prompttest.prompts.formats.source_files import whole_source_file
+from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files
+from prompttest.repo.trees import Tree
 from prompttest.suite.application import Application
 from prompttest.suite.discovery import find_suites, stem
 from prompttest.suite.function_reader import read_function
@@ -48,6 +54,9 @@ _COMMENT = [
     "A starter suite. Replace its case with real ones, and give each a check, such as",
     '{contains: "5521"}, {not_contains: refund}, {max_words: 60}, valid_json or language_is_de.',
 ]
+
+# `prompttest import`, for a file that another tool reads. It takes the file and the suite's name.
+ImportFile = Callable[[Path, str | None], WriteReport]
 
 
 @dataclass(frozen=True)
@@ -86,8 +95,43 @@ def _suites(destination: Destination) -> list[Suite]:
     return [each.suite for each in loaded if each.suite]
 
 
-def _model(destination: Destination, provider: str | None, name: str | None) -> Model:
-    provider = provider or wire.provider_of(name or "") or guess_provider(destination.tree()) or "openai"
+def _choose_model(
+    tree: Tree, prompt: Prompt, calls: list[ModelCall], provider: str | None, name: str | None, notes: Notes
+) -> Model:
+    """Takes what the user names, then what the code's calls agree on, then the provider's usual model."""
+    if name:
+        calls = [call for call in calls if call.name == name]
+    if provider in USUAL:
+        calls = [call for call in calls if call.provider in (None, provider)]
+    names = list(dict.fromkeys(call.name for call in calls))
+    if len(names) != 1:
+        model = _named_model(tree, provider, name)
+        if not name:
+            cause = f"the code calls {some(names)}" if names else "no call in the code names a model"
+            place = Text("", prompt.parts[0].path, prompt.parts[0].line)
+            notes.add(place, f"{cause}, so the suite has {model}", "write the one that gets this prompt")
+        return model
+
+    call = calls[0]
+    model = _named_model(tree, provider or call.provider, call.name)
+    agreed = {
+        key: value for key, value in call.params.items() if all(c.params.get(key) == value for c in calls)
+    }
+    notes.add(
+        call.function, f"{model} and its parameters are taken from this call", "see that it is the right one"
+    )
+    unknown = sorted({key for each in calls for key in (*each.params, *each.computed)} - agreed.keys())
+    if unknown:
+        reason = "the code does not give one plain value"
+        notes.leave_out(call.function, some(unknown), reason, "add it under the model's params")
+    params = wire.parameters(model.provider, agreed)
+    if ".responses." in f".{call.function}":
+        return replace(model, params=wire.for_responses(params), api="responses")
+    return replace(model, params=params)
+
+
+def _named_model(tree: Tree, provider: str | None, name: str | None) -> Model:
+    provider = provider or wire.provider_of(name or "") or guess_provider(tree) or "openai"
     known = provider if provider == "vertex" else wire.provider_named(provider)
     if not known:
         raise input_error(f'"{provider}" is no provider of models', f"use one of: {', '.join(PROVIDERS)}")
@@ -117,7 +161,12 @@ def _words(key: str) -> list[str]:
 
 
 def _write_suite(
-    destination: Destination, reference: str, name: str | None, provider: str | None, model: str | None
+    destination: Destination,
+    reference: str,
+    name: str | None,
+    provider: str | None,
+    model: str | None,
+    import_file: ImportFile,
 ) -> WriteReport:
     path, key = split_reference(reference)
     files, notes = Files(destination.tree()), Notes()
@@ -130,13 +179,14 @@ def _write_suite(
     prompt = read_prompt(files, "", reference, None)
     if source_file := whole_source_file(prompt, path):
         raise input_error(*source_file)
-    template = choose_engine(destination.tree(), prompt)
+    code = read_code(files.tree)
+    template = choose_engine(code, prompt)
     case = starter_case(read_prompt(files, "", reference, template))
     name = slug(name or "") or _suite_name(destination, path, key or "")
-    chosen_model = pinned(_model(destination, provider, model), prompt, notes)
-    draft = Draft(name, reference, [case], chosen_model, template=template)
+    chosen = _choose_model(files.tree, prompt, find_model_calls(code, prompt), provider, model, notes)
+    draft = Draft(name, reference, [case], pinned(chosen, prompt, notes), template=template)
     new = lay_out([draft], posixpath.dirname(path), name, _COMMENT)
-    return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new))
+    return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new), notes.left_out)
 
 
 def _write_application_suite(
@@ -167,6 +217,8 @@ def start(
     name: str | None = None,
     provider: str | None = None,
     model: str | None = None,
+    *,
+    import_file: ImportFile,
 ) -> Start:
     """Writes a suite for `prompt`, a path from `folder`, and the workflow.
 
@@ -189,12 +241,14 @@ def start(
     elif prompt:
         written, key = split_reference(prompt)
         destination, path = Destination.holding(folder / written)
-        outcome = _write_suite(destination, f"{path}:{key}" if key else path, name, provider, model)
+        outcome = _write_suite(
+            destination, f"{path}:{key}" if key else path, name, provider, model, import_file
+        )
     elif not find_suites(destination.tree()):
         if not others:
             remedy = "name it, as in prompttest init prompts/reply.md or prompttest init app.py:SYSTEM_PROMPT"
             raise input_error("no file here looks like a prompt", remedy)
-        outcome = _write_suite(destination, others.pop(0), name, provider, model)
+        outcome = _write_suite(destination, others.pop(0), name, provider, model, import_file)
     suites = _suites(destination)
     tested = {suite.configuration.prompt.reference for suite in suites}
     others = [each for each in others if each not in tested and not is_promptfoo_config(each)]

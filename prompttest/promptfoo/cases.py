@@ -1,6 +1,8 @@
 """promptfoo's tests become cases: loaded, crossed with scenarios, merged with defaultTest and expanded."""
 
+import json
 import math
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,32 +13,37 @@ from prompttest.core import limits
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import (
     Fields,
+    Items,
     Node,
     Text,
     as_fields,
     as_flag,
     as_list,
     as_text,
+    as_typed,
     error_at,
     is_blank,
+    show,
+    typed,
 )
-from prompttest.onboard.new_suite import DraftCase, NamedCheck, Untranslatable
-from prompttest.promptfoo.adapters import CheckAdapters
-from prompttest.promptfoo.assertions import AssertionReader
-from prompttest.promptfoo.assertions.assertion import Scope
+from prompttest.onboard.drafts import DraftCase, NamedCheck, Untranslatable
+from prompttest.promptfoo.adapters.checks import CheckAdapters
+from prompttest.promptfoo.assertions.assertion import AssertionScope
+from prompttest.promptfoo.assertions.reader import TYPES, AssertionReader
 from prompttest.promptfoo.source import (
+    CODE,
     DOCUMENTS,
     FILE,
+    MEDIA,
     FileValue,
+    ImportedProvider,
     Source,
     is_file,
     is_named,
     render,
 )
-from prompttest.promptfoo.table import read_table
-from prompttest.promptfoo.target import Provider
-from prompttest.promptfoo.variables import choices_for, filled, variable_nodes, without_unknown
 from prompttest.prompts.formats.prompt_file import word
+from prompttest.repo.files import is_glob
 from prompttest.suite import tables
 
 _TEST_KEYS = (
@@ -65,6 +72,16 @@ _UNSUPPORTED_OPTIONS = ("rubricPrompt", "transformVars", "storeOutputAs", "factu
 # A suite never takes these for the name of a file.
 _NEVER_FILES = ("input", "expected")
 MAX_TITLE = 80
+
+_CELL = re.compile(r"((?:not-)?([a-z][a-z:-]*?))(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
+_SHORT_FORMS = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
+
+# A variable may mention one that mentions another.
+MAX_MENTIONS = 3
+# What a file needs for promptfoo to get a variable from it.
+_GIVES_A_VARIABLE = re.compile(
+    r"\bget_var\b|\bmodule\.exports\s*=\s*+(?!\{)|\bexport\s+default\s++(?!\{)|\bas default\b"
+)
 
 
 @dataclass(frozen=True)
@@ -101,7 +118,7 @@ def default_files(source: Source, tests: list[ImportedTest]) -> dict[str, str]:
     """Gives the files that defaultTest or all tests name. Under the suite's `vars` they count as prompt."""
     if not tests:
         return {}
-    defaults = variable_nodes(source, source.section(source.config, "defaultTest"))
+    defaults = _variable_nodes(source, source.section(source.config, "defaultTest"))
     cases = [test.as_case(source).variables for test in tests]
     files = {}
     for name, first in cases[0].items():
@@ -129,7 +146,7 @@ def _tests(source: Source, entries: list[Node], columns: Collection[str], depth:
                 raise Untranslatable("it is a path inside a file of tests", "list it in the config")
             for path in source.paths(node):
                 if path.lower().endswith(tables.ENDINGS):
-                    loaded = read_table(source, path, columns)
+                    loaded = _read_table(source, path, columns)
                 elif path.lower().endswith(DOCUMENTS):
                     loaded = as_list(source.document(path))
                 else:
@@ -169,7 +186,7 @@ def _title(test: Fields, values: tuple[Any, ...]) -> str:
 
 
 def _expanded(
-    source: Source, provider: Provider, adapters: CheckAdapters, layers: list[Fields]
+    source: Source, provider: ImportedProvider, adapters: CheckAdapters, layers: list[Fields]
 ) -> Iterator[ImportedTest]:
     """Yields one test for each combination of values. `layers` are defaultTest, a scenario and the test."""
     test = layers[-1]
@@ -180,7 +197,7 @@ def _expanded(
         source.note_unread(layer, "the test", _TEST_KEYS, _UNSUPPORTED_TEST_KEYS)
         merged |= layer
         options.update(source.section(layer, "options"))
-        nodes |= variable_nodes(source, layer)
+        nodes |= _variable_nodes(source, layer)
     if isinstance(options.get("transformVars"), Fields):
         added = as_fields(options.pop("transformVars"), "transformVars")
         source.notes.add(
@@ -201,16 +218,16 @@ def _expanded(
     if own_transform is not None:
         transforms += (as_text(own_transform, "transform"),)
     expands = not as_flag(options.get("disableVarExpansion"), "the option")
-    choices = [choices_for(source, name, node, expands) for name, node in nodes.items()]
+    choices = [_choices_for(source, name, node, expands) for name, node in nodes.items()]
     if math.prod(map(len, choices)) > limits.CASES:
         raise Untranslatable(f"its lists give over {limits.CASES:,} cases", "shorten them")
 
     for values in product(*choices):
-        variables = filled(source, dict(zip(map(str, nodes), values, strict=True)), test)
+        variables = _with_mentions_filled(source, dict(zip(map(str, nodes), values, strict=True)), test)
         for name, template in provider.body_variables.items():
             if name not in variables:
-                variables[name] = render(without_unknown(source, provider, template, variables), variables)
-        reader = AssertionReader(Scope(source, provider, adapters, variables, transforms, merged))
+                variables[name] = render(_without_unknown(source, provider, template, variables), variables)
+        reader = AssertionReader(AssertionScope(source, provider, adapters, variables, transforms, merged))
         checks = reader.read(assertions, merged.get("threshold"))
         grader = reader.grader or options.get("provider")
         affixes = {
@@ -223,7 +240,7 @@ def _expanded(
 
 
 def read_tests(
-    source: Source, provider: Provider, adapters: CheckAdapters, columns: Collection[str]
+    source: Source, provider: ImportedProvider, adapters: CheckAdapters, columns: Collection[str]
 ) -> list[ImportedTest]:
     """Reads the tests for one provider. `columns` are the prompts' variables, which mark a table's header."""
     default = source.section(source.config, "defaultTest")
@@ -237,3 +254,153 @@ def read_tests(
         for node in source.entries(default, "assert"):
             source.notes.leave_out(node, "the assertion", "it has no test", "add it under every_case")
     return tests
+
+
+def _assertion_of_cell(cell: Text, row: Fields, column: str) -> Fields:
+    def text(value: str) -> Text:
+        return Text(value, cell.path, cell.line)
+
+    assertion = Fields(cell.path, cell.line)
+    match = _CELL.fullmatch(cell.strip())
+    if cell.strip().startswith("file://") and re.search(r"\.(py|[cm]?[jt]s)(:\w+)?$", cell.strip()):
+        assertion["type"] = text("python" if ".py" in cell else "javascript")
+        assertion["value"] = text(cell.strip())
+    elif match and _SHORT_FORMS.get(match[2], match[2]) in TYPES:
+        assertion["type"] = text(_SHORT_FORMS.get(match[1], match[1]))
+        if match[4] is not None:
+            assertion["value"] = text(match[4].strip())
+        if match[3]:
+            assertion["threshold"] = text(match[3])
+    else:
+        assertion.update(type=text("equals"), value=text(cell.strip()))
+    for key, written in (("metric", "__metric"), ("threshold", f"__config:{column}:threshold")):
+        if row.get(written):
+            assertion[key] = row[written]
+    return assertion
+
+
+def _test_of_row(row: Fields) -> Fields:
+    test, variables, options = (Fields(row.path, row.line) for _ in range(3))
+    assertions = Items(row.path, row.line)
+    for column, cell in row.items():
+        assert isinstance(cell, Text)
+        if not column.startswith("__"):
+            variables[column] = Text(cell, cell.path, cell.line)
+        elif not cell.strip() or column == "__metric" or column.startswith("__config:"):
+            continue
+        elif column.startswith("__expected"):
+            assertions.append(_assertion_of_cell(cell, row, column))
+        else:
+            key = Text(column[2:].partition(":")[0], row.path, getattr(column, "line", 1))
+            (options if key in ("prefix", "suffix") else test)[key] = cell
+    test.update({"vars": variables, "assert": assertions, "options": options})
+    return test
+
+
+def _read_table(source: Source, path: str, variables: Collection[str]) -> list[Node]:
+    """Reads CSV tests, whose columns are variables, but for those that start with two underscores."""
+    special = ["__expected", "__description", *(f"__expected{number}" for number in range(1, 10))]
+    known = [tables.column_key(name) for name in (*sorted(variables), *special)]
+    return [
+        _test_of_row(as_fields(row, "a row"))
+        for row in tables.parse_table(source.files.text(path), path, known, str.strip)
+    ]
+
+
+def _variable_nodes(source: Source, test: Fields) -> dict[str, Node]:
+    found: dict[str, Node] = {}
+    for node in source.entries(test, "vars"):
+        # A path stands for a file of variables.
+        loaded = [source.document(path) for path in source.paths(node)] if isinstance(node, Text) else [node]
+        for each in loaded:
+            found |= {name: source.resolve(value) for name, value in as_fields(each, "vars").items()}
+    return found
+
+
+def _choices_for(source: Source, name: str, node: Node, expands: bool) -> list[Any]:
+    """Lists the values that a variable takes, one for each case."""
+    if expands and isinstance(node, Items) and node and isinstance(typed(node[0]), str):
+        return [value for item in node for value in _choices_for(source, name, item, expands=False)]
+    if not isinstance(node, Text):
+        return [as_typed(node)]
+    if not is_file(node):
+        return [node.removesuffix("\n") if "\n" in node else as_typed(node)]
+    if "\n" in node.strip():
+        return [_with_files_inside(source, node)]
+    if CODE.search(node):
+        return [_code_as_text(source, node)]
+    paths = source.paths(node)
+    if is_glob(node) and not expands:
+        paths = paths[:1]
+    values: list[str] = []
+    for path in paths:
+        if path.endswith((".yaml", ".yml")):
+            # promptfoo sends it as JSON.
+            values.append(json.dumps(typed(source.document(path)), ensure_ascii=False, separators=(",", ":")))
+            source.note_copy(node)
+        elif path.lower().endswith(MEDIA):
+            values.append(source.media_value(path, name))
+        else:
+            values.append(source.file_value(path))
+    return values
+
+
+def _code_as_text(source: Source, node: Text) -> FileValue:
+    """Reads a file of code that is the input itself, as for a review, and not a function that gives it."""
+    if node.endswith((".rb", ".go", ".sh")):
+        return source.file_value(source.locate(node, node.strip().removeprefix(FILE)))
+    script = source.script(node)
+    value = source.file_value(script.path)
+    if script.function or _GIVES_A_VARIABLE.search(value):
+        raise Untranslatable(f"code in {script.path} gives a variable", "write out what it gives")
+    message = f"{script.path} gives no variable, so it is read as text; promptfoo tried to run it"
+    source.notes.add(node, message, "see whether its text is the input that you meant")
+    return value
+
+
+def _with_files_inside(source: Source, node: Text) -> str:
+    """Reads a value of several lines, of which the first and perhaps others name a file."""
+    lines = []
+    for line in node.splitlines():
+        lines.append(source.copy_of(Text(line, node.path, node.line)) if is_file(line) else line)
+    message = "each line that names a file is now its text; promptfoo took the whole value for one path"
+    source.notes.add(node, message, "give each file a variable of its own")
+    return "\n".join(map(show, lines))
+
+
+def _with_mentions_filled(source: Source, variables: dict[str, Any], test: Fields) -> dict[str, Any]:
+    """Fills in the other variables that a value mentions. Like promptfoo, it leaves unknown ones."""
+    for _ in range(MAX_MENTIONS):
+        for name, value in variables.items():
+            if not isinstance(value, str) or not re.search(r"\{[{%]", value):
+                continue
+            others = {key: each for key, each in variables.items() if key != name}
+            if not any(
+                re.search(rf"\{{[{{%][^}}]{{0,200}}\b{re.escape(key)}\b", value) for key in [*others, "env"]
+            ):
+                continue
+            if isinstance(value, FileValue):
+                value = variables[name] = _as_template(value, value.path)
+            with source.notes.or_leave_out(test, f'filling in the variable "{name}"'):
+                text = render(value, others)
+                variables[name] = _as_template(text, value.path) if isinstance(value, FileValue) else text
+    return variables
+
+
+def _as_template(text: str, path: str) -> FileValue:
+    value = FileValue(text)
+    value.path, value.is_template = path, True
+    return value
+
+
+def _without_unknown(
+    source: Source, provider: ImportedProvider, template: str, variables: dict[str, Any]
+) -> str:
+    """Drops the tags of an endpoint's body that no variable fills, for which promptfoo printed nothing."""
+    for tag in re.finditer(r"\{\{\s*(\w+)(?:\.\w+)*\s*\}\}", template):
+        # A loop or a `set` may define the name.
+        if tag[1] not in variables and "{%" not in template:
+            template = template.replace(tag[0], "")
+            message = f"no variable fills {tag[0]} in the body, so nothing is sent there, as before"
+            source.notes.add(provider.node, message, "give the variable a value if the server needs one")
+    return template

@@ -10,10 +10,15 @@ from prompttest.core.nodes import Fields, Text, as_text
 from prompttest.models.providers import variable_prefix
 from prompttest.models.providers.headers import find_header_mistake
 from prompttest.models.types import Model
-from prompttest.onboard.new_suite import Untranslatable, slug, unused
-from prompttest.promptfoo.json_template import as_valid_json
-from prompttest.promptfoo.source import PLAIN_PLACEHOLDER, Source, has_logic
-from prompttest.promptfoo.target import Provider, without_secrets
+from prompttest.onboard.drafts import Untranslatable, slug, unused
+from prompttest.promptfoo.prompts import as_valid_json
+from prompttest.promptfoo.source import (
+    PLAIN_PLACEHOLDER,
+    ImportedProvider,
+    Source,
+    has_logic,
+    without_secrets,
+)
 from prompttest.promptfoo.transforms import as_jmespath
 from prompttest.prompts.formats.prompt_file import word
 from prompttest.suite.application import check_endpoint_params
@@ -27,7 +32,7 @@ _WHOLE_REPLY = "to_string(@)"
 _REMEDY = "write a function that makes the request, and test it with provider: python or javascript"
 
 
-def read_endpoint(source: Source, provider: Provider, config: Fields) -> Provider:
+def read_endpoint(source: Source, provider: ImportedProvider, config: Fields) -> ImportedProvider:
     for key in _CHANGE_THE_REQUEST:
         if key in config:
             raise Untranslatable(f"an endpoint has nothing like {key}", _REMEDY)

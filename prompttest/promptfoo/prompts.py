@@ -1,26 +1,21 @@
 """promptfoo's prompts: used in place where a suite can name them, and copied where it cannot."""
 
+import json
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from prompttest.core import placeholders
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import Fields, Items, Node, Text, as_text, require
-from prompttest.onboard.completion import prompt_of
-from prompttest.onboard.new_suite import NAMELESS, Draft, Untranslatable, name_for, slug, unused
-from prompttest.promptfoo import json_template
-from prompttest.promptfoo.source import CODE, FILE, FileValue, Source, has_logic, is_file
-from prompttest.promptfoo.target import Script
+from prompttest.onboard.drafts import NAMELESS, Draft, Untranslatable, name_for, prompt_of, slug, unused
+from prompttest.promptfoo.cases import ImportedTest
+from prompttest.promptfoo.source import CODE, FILE, FileValue, Source, UserScript, has_logic, is_file
 from prompttest.prompts.formats.prompt_file import word
 from prompttest.prompts.prompt import TEXT
-
-if TYPE_CHECKING:
-    from prompttest.promptfoo.cases import ImportedTest
 
 # What promptfoo sends where a config lists no prompts.
 _DEFAULT_PROMPT = "{{prompt}}"
@@ -29,6 +24,15 @@ _JSON_CHAT = re.compile(r'\s*\[\s*(\{%.*?%\}\s*)*\{\s*"(role|content)"')
 _ONLY_A_VARIABLE = re.compile(r"\s*\{\{\s*(\w+)\s*(?:\|\s*(?:dump|safe)\s*)*\}\}\s*")
 _SEPARATORS = {".jsonl": r"\n", ".txt": r"(?m)^[ \t]*---[ \t]*$"}
 _EACH_MESSAGE = "{%% for message in %s %%}\n{{ message.role }}:\n{{ message.content }}\n{%% endfor %%}"
+
+_TAG = r"\{\{.*?\}\}|\{%.*?%\}"
+# A tag inside a string may hold quotes of its own.
+_STRING = rf'"(?:{_TAG}|\\.|[^"\\])*+"'
+_DUMPED = re.compile(r"\{\{-?\s*(.+?)\s*\|\s*(?:dump|tojson)(?:\s*\|\s*safe)?\s*-?\}\}")
+_PLAIN_STRING = r'"(?:\\.|[^"\\])*+"'
+_FIELD = rf'\s*"(?:role|content)"\s*:\s*{_PLAIN_STRING}\s*'
+_MESSAGE_OR_TAG = re.compile(rf"(\{{{_FIELD},{_FIELD}\}})|(\{{%.*?%\}})|[\[\],\s]+|(.)", re.DOTALL)
+_REMEDY = "write it as a list of messages whose texts hold the tags"
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class ImportedPrompt:
     variables: frozenset[str] = frozenset()
     is_chat: bool = False
     # The code that builds it.
-    function: Script | None = None
+    function: UserScript | None = None
     # The variable that is the whole prompt, as in `{{prompt}}`.
     sole_variable: Text | None = None
     # The variables of the image parts that were taken out of its messages.
@@ -51,7 +55,7 @@ class _Listed:
     text: Text
     # What names it in place, if anything can.
     reference: str | None = None
-    function: Script | None = None
+    function: UserScript | None = None
 
 
 def read_prompts(source: Source, name: str) -> list[ImportedPrompt]:
@@ -75,8 +79,8 @@ def read_prompts(source: Source, name: str) -> list[ImportedPrompt]:
 
 
 def split_by_prompt(
-    source: Source, prompt: ImportedPrompt, tests: list["ImportedTest"]
-) -> Iterator[tuple[ImportedPrompt, list["ImportedTest"]]]:
+    source: Source, prompt: ImportedPrompt, tests: list[ImportedTest]
+) -> Iterator[tuple[ImportedPrompt, list[ImportedTest]]]:
     """Yields each prompt with its tests. Where one variable is all of it, its value is the real prompt."""
     prompt = _with_single_braces(source, prompt, tests)
     name = prompt.sole_variable
@@ -104,9 +108,7 @@ def split_by_prompt(
             yield _read(source, listed, f"{prompt.draft.name}-{_stem(path)}"), own_tests
 
 
-def _with_single_braces(
-    source: Source, prompt: ImportedPrompt, tests: list["ImportedTest"]
-) -> ImportedPrompt:
+def _with_single_braces(source: Source, prompt: ImportedPrompt, tests: list[ImportedTest]) -> ImportedPrompt:
     """Fills in `{name}` where the prompt has no other tags, and the tests give that name a value."""
     if prompt.variables or prompt.draft.template != "nunjucks":
         return prompt
@@ -191,7 +193,7 @@ def _is_chat(text: str) -> bool:
 
 def _in_file(path: str, text: Text) -> _Listed:
     if path.endswith(".json"):
-        in_place = json_template.is_json(text) or not _is_chat(text)
+        in_place = _is_json(text) or not _is_chat(text)
     else:
         in_place = path.endswith((".yaml", ".yml")) or not _is_chat(text)
     return _Listed(text, path if in_place else None)
@@ -201,9 +203,9 @@ def _read(source: Source, listed: _Listed, name: str) -> ImportedPrompt:
     text = listed.text
     if listed.function or not text.strip():
         return ImportedPrompt(Draft(name, "", []), function=listed.function)
-    without_images, images = json_template.without_images(text)
+    text_alone, images = _without_images(text)
     if images:
-        draft = copied_prompt(source, name, ".json", Text(without_images, text.path, text.line))
+        draft = copied_prompt(source, name, ".json", Text(text_alone, text.path, text.line))
         return replace(_with_variables(source, draft, text), image_variables=images)
     if listed.reference:
         return _with_variables(source, Draft(name, listed.reference, []), None)
@@ -211,9 +213,9 @@ def _read(source: Source, listed: _Listed, name: str) -> ImportedPrompt:
     if text.lstrip().startswith("- role:"):
         ending = ".yaml"
     elif _is_chat(text):
-        ending, copied = ".json", json_template.as_valid_json(text)
-        if not json_template.is_json(copied):
-            ending, copied = ".prompty", json_template.as_prompty(text)
+        ending, copied = ".json", as_valid_json(text)
+        if not _is_json(copied):
+            ending, copied = ".prompty", _as_prompty(text)
     return _with_variables(
         source, copied_prompt(source, name, ending, Text(copied, text.path, text.line)), text
     )
@@ -259,3 +261,67 @@ def _engine(texts: list[str]) -> str | None:
         match[2] for text in texts for match in placeholders.PATH_PLACEHOLDER.finditer(text)
     )
     return "nunjucks" if has_single_braces or any(map(has_logic, texts)) else None
+
+
+def as_valid_json(template: str) -> str:
+    """Moves `{{ value | dump }}` into quotes, and escapes the quotes in tags. Block tags stay as they are."""
+
+    def rewrite(piece: re.Match[str]) -> str:
+        if piece[0].startswith('"'):
+            escaped = re.sub(_TAG, lambda tag: re.sub(r'(?<!\\)"', r'\\"', tag[0]), piece[0])
+            return escaped.replace("\n", "\\n")
+        dumped = _DUMPED.fullmatch(piece[0])
+        return json.dumps(f"{{{{ {dumped[1]} }}}}", ensure_ascii=False) if dumped else piece[0]
+
+    return re.sub(f"{_STRING}|{_TAG}", rewrite, template)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _as_prompty(template: str) -> str:
+    """Rewrites a list of messages as a .prompty, the one format in which tags can add or drop messages."""
+    lines = []
+    # The commas between messages need no condition there.
+    without_commas = re.sub(r"\{%-?\s*if [^%]*%\}\s*,\s*\{%-?\s*endif\s*-?%\}", "", as_valid_json(template))
+    for message, tag, other in _MESSAGE_OR_TAG.findall(without_commas):
+        if other or (message and not _is_json(message)):
+            raise Untranslatable("it is no list of messages with a role and a text each", _REMEDY)
+        if tag:
+            # Trimming would join the line of a role to the text before it.
+            lines.append(re.sub(r"(?<=^\{%)-|-(?=%\}$)", "", tag))
+        elif message:
+            fields = json.loads(message)
+            text = fields.get("content", "")
+            if len(fields) < 2 or re.search(r"(?im)^[\s#]*(system|developer|user|assistant)\s*:\s*$", text):
+                raise Untranslatable("a line of its text would start a new message", _REMEDY)
+            lines += [f"{fields['role']}:", text]
+    return "\n".join(lines)
+
+
+def _without_images(text: str) -> tuple[str, tuple[str, ...]]:
+    """Gives a JSON list of messages without the image parts that variables fill, and those variables."""
+    if not _is_json(text) or not isinstance(messages := json.loads(text), list) or not messages:
+        return text, ()
+    # A case's attachments go with the last message.
+    last = messages[-1]
+    if not isinstance(last, dict) or last.get("role") != "user" or not isinstance(last.get("content"), list):
+        return text, ()
+    names, others = [], []
+    for part in last["content"]:
+        tags = re.findall(r"\{\{ *(\w+) *\}\}", json.dumps(part))
+        if (
+            isinstance(part, dict)
+            and part.get("type") in ("image_url", "input_image", "image")
+            and len(tags) == 1
+        ):
+            names += tags
+        else:
+            others.append(part)
+    last["content"] = others
+    return json.dumps(messages, ensure_ascii=False, indent=2), tuple(names)

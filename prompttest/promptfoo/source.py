@@ -1,27 +1,106 @@
-"""What all parts of a promptfoo config share: `$ref`, `file://` and Nunjucks."""
+"""What all parts of a promptfoo config share: its providers and scripts, `$ref`, `file://` and Nunjucks."""
 
 import json
 import posixpath
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
 
 from prompttest.core import documents, limits
 from prompttest.core.errors import InputError, input_error, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at, is_blank, typed
-from prompttest.onboard.new_suite import Notes, Untranslatable, Written
-from prompttest.promptfoo.target import Script
+from prompttest.models.types import APPLICATIONS, Model
+from prompttest.onboard.drafts import Notes, Untranslatable, Written
 from prompttest.prompts.formats import JAVASCRIPT_ENDINGS
 from prompttest.prompts.templates import MissingVariable, compile_template
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.check_reader import CheckReader
+
+_SECRET_NAME = re.compile(r"(api_?-?key|secret(_?key)?|password|token|authorization)$", re.IGNORECASE)
 
 FILE = "file://"
 DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl")
 CODE = re.compile(r"\.(py|[cm]?[jt]s|rb|go|sh)(:[\w.]+)?$|^(exec|python|package):")
 MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 PLAIN_PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
+
+
+@dataclass(frozen=True)
+class UserScript:
+    """Code that promptfoo calls."""
+
+    kind: Literal["python", "javascript", "command", "echo"]
+    # A file's path from the root, or the command line.
+    path: str = ""
+    function: str | None = None
+
+    @property
+    def is_typescript(self) -> bool:
+        return self.kind == "javascript" and self.path.endswith(("ts", "tsx", "jsx"))
+
+
+@dataclass(frozen=True, eq=False)
+class ImportedProvider:
+    node: Node
+    # Its id and its label, by which a test may name it.
+    labels: tuple[str, ...] = ("",)
+    # The prompts that it is limited to.
+    prompts: Node | None = None
+    # None for a script, and for a provider that could not be carried over.
+    model: Model | None = None
+    script: UserScript | None = None
+    # What a script is handed as its config.
+    config: dict[str, Any] = field(default_factory=dict)
+    # The files whose content is in the model's params.
+    param_files: tuple[Text, ...] = ()
+    # The path of a file from the suite, or the tools themselves.
+    tools: str | list[Any] | None = None
+    tool_names: tuple[str, ...] = ()
+    # JavaScript that promptfoo applies to each answer, in order.
+    transforms: tuple[str, ...] = ()
+    # For an endpoint's body: variables that each case must have, each with its template.
+    body_variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_application(self) -> bool:
+        return self.model is None or self.model.provider in APPLICATIONS
+
+    @property
+    def is_carried(self) -> bool:
+        return self.model is not None or self.script is not None
+
+    @property
+    def returns_openai_calls(self) -> bool:
+        """Whether promptfoo gives its tool calls as the answer, in the form of Chat Completions."""
+        if not self.model or not self.tool_names or self.model.api or self.parses_answers:
+            return False
+        return self.model.provider not in ("anthropic", "gemini", "bedrock", "ollama")
+
+    @property
+    def parses_answers(self) -> bool:
+        """Whether it asks for a JSON Schema, under which promptfoo hands code an object instead of text."""
+        params = self.model.params if self.model else {}
+        wanted = params.get("response_format")
+        if isinstance(params.get("text"), dict):
+            wanted = params["text"].get("format")
+        return isinstance(wanted, dict) and wanted.get("type") == "json_schema"
+
+
+def without_secrets(node: Node, notes: Notes) -> Any:
+    """Gives a value without the keys and passwords that are written out in it."""
+    if isinstance(node, list):
+        return [without_secrets(item, notes) for item in node]
+    if not isinstance(node, Fields):
+        return typed(node)
+    kept = {}
+    for key, value in node.items():
+        if isinstance(value, Text) and _SECRET_NAME.search(key) and "{{" not in value:
+            notes.leave_out(key, key, "no key is copied into a suite", "read it from the environment")
+        else:
+            kept[str(key)] = without_secrets(value, notes)
+    return kept
 
 
 class FileValue(str):
@@ -121,7 +200,7 @@ class Source:
             return from_root
         return path
 
-    def script(self, reference: Text) -> Script:
+    def script(self, reference: Text) -> UserScript:
         """Reads `file://code.py:name`. The file must exist."""
         written = reference.strip().removeprefix(FILE).removeprefix("python:")
         file, _, function = written.partition(":")
@@ -129,7 +208,7 @@ class Source:
             raise Untranslatable(f"{written} is no file of Python or JavaScript", "call it from one")
         path = self.locate(reference, file)
         self.files.text(path)
-        return Script("python" if path.endswith(".py") else "javascript", path, function or None)
+        return UserScript("python" if path.endswith(".py") else "javascript", path, function or None)
 
     def file_value(self, path: str) -> FileValue:
         value = FileValue(self.files.text(path).strip())

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from prompttest.checks.javascript.source import function_body
-from prompttest.onboard.new_suite import Untranslatable
+from prompttest.onboard.drafts import Untranslatable
 
 PARSE = "JSON.parse(output)"
 TRIM = "output.trim()"

@@ -22,7 +22,7 @@ STAND_IN = "TODO (left by prompttest add)"
 
 def find_mistakes(suite: Suite) -> list[Problem]:
     tolerated = [mistake for case in suite.cases for mistake in case.origin.mistakes]
-    tolerated += _prompt_slips(suite.configuration.prompt)
+    tolerated += _yaml_mistakes(suite.configuration.prompt)
     of_cases = _check_mistakes(suite) + _request_mistakes(suite) + find_unread(suite).mistakes
     of_cases += _known_failure_mistakes(suite)
     return _model_mistakes(suite) + tolerated + of_cases + find_agent_mistakes(suite) + find_stand_ins(suite)
@@ -73,15 +73,15 @@ def _known_failure_mistakes(suite: Suite) -> list[Problem]:
     ]
 
 
-def _prompt_slips(prompt: Prompt) -> list[Problem]:
-    """Slips in a YAML prompt, such as `system: !include a.md`. The file's other keys are not our concern."""
+def _yaml_mistakes(prompt: Prompt) -> list[Problem]:
+    """Mistakes in a YAML prompt, such as `system: !include a.md`. The file's other keys do not count."""
     problems = Problems()
     for path, source in prompt.sources.items():
         if path.lower().endswith((".yaml", ".yml")):
             with problems.collect():
                 documents.parse_yaml(source, path, problems=problems)
     places = {(part.path, part.line) for part in prompt.parts}
-    return [slip for slip in problems.tolerated if (slip.path, slip.line) in places]
+    return [each for each in problems.tolerated if (each.path, each.line) in places]
 
 
 def _check_mistakes(suite: Suite) -> list[Problem]:

@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 
-from prompttest.onboard.suite_edit import insert_case
+from prompttest.onboard.new_case import insert_case
 from prompttest.suite.validation import STAND_IN
 from tests.support.model import KEY
 from tests.support.project import OLD_PROMPT, SUITE, cases, suite_text

@@ -7,13 +7,12 @@ import re
 
 import pytest
 
+from prompttest.cli.onboard import read_drafts
 from prompttest.core.answer import Answer, ToolCall
 from prompttest.core.documents import parse
 from prompttest.core.errors import InputError
-from prompttest.onboard.completion import complete
-from prompttest.onboard.importer import read_drafts
+from prompttest.onboard.drafts import Notes, complete
 from prompttest.onboard.layout import describe, lay_out
-from prompttest.onboard.new_suite import Notes
 from prompttest.repo.files import Files
 from tests.support import prompt_samples
 from tests.support.suites import HEAD, MODEL, ONE_CASE, SUITE, MemoryTree, examples, failures, load

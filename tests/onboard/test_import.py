@@ -8,9 +8,8 @@ import yaml
 from click.testing import CliRunner
 
 from benchmarks.promptfoo_assertions import CARRIED, DIFFERENT, js
-from prompttest.cli.onboard import import_command
+from prompttest.cli.onboard import import_command, import_file
 from prompttest.models.types import Model
-from prompttest.onboard.importer import import_file
 from prompttest.repo.trees import DiskTree
 from prompttest.suite.loader import load_suite
 from tests.support.suites import examples, failures, git, refusal, sent, write

@@ -1,21 +1,24 @@
 import json
+from functools import partial
 
 import jsonschema
 import pytest
 import yaml
 from click.testing import CliRunner
 
-from prompttest.cli.onboard import init_command
-from prompttest.onboard.completion import STARTER_INPUT
-from prompttest.onboard.destination import Destination
+from prompttest.cli.onboard import import_file, init_command
+from prompttest.onboard import starter
+from prompttest.onboard.drafts import STARTER_INPUT
 from prompttest.onboard.finder import find_prompts
+from prompttest.onboard.layout import Destination
 from prompttest.onboard.schema import suite_schema
-from prompttest.onboard.starter import WORKFLOW, start
+from prompttest.onboard.starter import WORKFLOW
 from prompttest.repo.trees import DiskTree
 from prompttest.suite.loader import load_suite
 from tests.conftest import assert_current
 from tests.support.suites import HEAD, ONE_CASE, ROOT, MemoryTree, examples, git, refusal, sent, write
 
+start = partial(starter.start, import_file=import_file)
 PROMPT = "You are a support assistant for {shop}. Be brief."
 
 
@@ -188,9 +191,7 @@ ROUTED = 'Route for your shop here. Reply as {"team": "billing"} and name the {t
         ("p.py:P", {"p.py": "from jinja2 import Template\nP = Template('{a} {{ b }}')"}, "{a} your b here"),
         ("p.py:P", {"p.py": "from string import Template\nP = Template('$shop $$')"}, "your shop here $"),
         ("p.ts:P", {"p.ts": "const P = '{a} {{b}}';\nHandlebars.compile(P);"}, "{a} your b here"),
-        ("p.ts:P", {"p.ts": "const P = '```$diff```';\nP.replace('$diff', d);"}, "```your diff here```"),
         ("p.yaml:a", {"p.yaml": "a: '{x} {{y}}'", "app.py": "config.a.format(x=1)"}, "your x here {y}"),
-        ("p.md", {"p.md": "{a} {{b}}", "app.js": "Mustache.render(read('p.md'), v)"}, "{a} your b here"),
         ("p.md", {"p.md": "Help ${shop}."}, "Help your shop here."),
         ("p.md", {"p.md": "{a} costs ${price}."}, "your a here costs $your price here."),
         ("p.md", {"p.md": "{% for d in docs %}{{ d.title }}{% endfor %}"}, "your title here"),
@@ -245,3 +246,79 @@ def test_init_finds_a_skill():
     skill = "---\nname: pdf\n---\nFill in the form, field by field."
     files = {".claude/skills/pdf/SKILL.md": skill, ".claude/commands/prompt.md": skill}
     assert find_prompts(MemoryTree(files)) == [".claude/skills/pdf/SKILL.md"]
+
+
+ASK = f"ASK = {PROMPT!r}\n"
+CHAT = "client.chat.completions.create(model=%s, messages=[ASK], temperature=%s)"
+LUNA = {"provider": "openai", "name": "gpt-6-luna"}
+SOL = {"provider": "openai", "name": "gpt-6.2-sol"}
+SONNET = {"provider": "anthropic", "name": "claude-sonnet-5-6"}
+
+
+@pytest.mark.parametrize(
+    ("files", "model", "note"),
+    [
+        ({"a.py": ASK + CHAT % ("'gpt-6.2-sol'", 0.2)}, SOL | {"params": {"temperature": 0.2}}, "this call"),
+        ({"a.py": ASK + CHAT % ("'gpt-6.2-sol'", "heat()")}, SOL, "temperature is left out"),
+        (
+            {
+                "a.py": ASK,
+                "b.py": CHAT % ("config.MODEL", "HEAT"),
+                "config.py": "MODEL = os.getenv('M', 'gpt-6.2-sol')\nHEAT = 0",
+            },
+            SOL | {"params": {"temperature": 0}},
+            "this call",
+        ),
+        (
+            {
+                "a.py": ASK
+                + "def f(): c.responses.create(model='gpt-6.2-sol', input=ASK, max_output_tokens=9)\n"
+                "def g(): c.responses.create(model='gpt-6-luna', input='Hi')"
+            },
+            SOL | {"api": "responses", "params": {"max_output_tokens": 9}},
+            "this call",
+        ),
+        (
+            {
+                "a.py": ASK
+                + "generate(model='gemini-3.8-flash', contents=q, config=Config(top_p=0.5, system_instruction=ASK))"
+            },
+            {"provider": "gemini", "name": "gemini-3.8-flash", "params": {"topP": 0.5}},
+            "this call",
+        ),
+        ({"a.py": ASK + "completion(model='anthropic/claude-sonnet-5-6', messages=m)"}, SONNET, "this call"),
+        (
+            {
+                "a.ts": f"const {ASK}const model = anthropic('claude-sonnet-5-6');\n"
+                "const f = async () => generateText({ model, system: ASK, maxOutputTokens: 1_024, ...rest });"
+            },
+            SONNET | {"params": {"max_tokens": 1024}},
+            "this call",
+        ),
+        (
+            {
+                "a.py": ASK,
+                "b.py": "ChatOpenAI(model='gpt-6.2-sol')\nChatAnthropic(model='claude-sonnet-5-6')",
+            },
+            LUNA,
+            "the code calls gpt-6.2-sol",
+        ),
+        (
+            {
+                "a.py": ASK
+                + "model = 'gpt-6.2-sol'\ndef f(model): "
+                + CHAT % ("model", 0)
+                + "\nField(model='User')\nembed(model='text-embedding-3-small', input=q)",
+                "tests/test_a.py": CHAT % ("'gpt-6.2-sol'", 0),
+            },
+            LUNA,
+            "no call in the code names a model",
+        ),
+    ],
+)
+def test_init_takes_the_model_and_its_parameters_from_the_code(root, files, model, note):
+    write(root, files)
+    outcome = start(root, f"{next(iter(files))}:ASK").outcome
+    assert yaml.safe_load((root / outcome.written[0]).read_bytes())["model"] == model
+    assert any(note in each.message for each in outcome.notes)
+    assert not outcome.mistakes

@@ -9,7 +9,7 @@ from datetime import date, datetime, time
 import openpyxl
 import pytest
 
-from prompttest.suite.cases.number_formats import shown
+from prompttest.suite.cases.workbook import shown
 from prompttest.suite.validation import find_notes
 from tests.support.suites import HEAD, examples, load, loaded, refusal, sent
 

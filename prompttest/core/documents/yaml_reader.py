@@ -1,5 +1,6 @@
 """YAML. Nodes are built from the parser's events, so that a limit stops it before the memory is spent."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -7,19 +8,35 @@ from typing import Any
 import yaml
 
 from prompttest.core import limits
-from prompttest.core.documents import yaml_slips
 from prompttest.core.documents.bounds import append, duplicate_key, too_deep
 from prompttest.core.errors import InputError, Problems, input_error
 from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at
+from prompttest.core.text import clip
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+
+# Checks whose value is free text, in which # and : are ordinary characters.
+TEXT_CHECKS = (
+    *("contains", "not_contains", "starts_with", "ends_with", "equals", "equals_exactly"),
+    *("regex", "not_regex", "judge", "javascript"),
+)
+_TEXT_KEYS = ("input", "expected", "user", "assistant", "content", *TEXT_CHECKS)
+_STANDARD_TAGS = {
+    f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")
+}
+# Text copied from a web page or a chat has these where it seems to have spaces.
+_SPACE = "[\u00a0\u2007\u202f\u3000]"
+# One in the indentation, after a dash, or on either side of a key's colon.
+SPACE_IN_SYNTAX = re.compile(rf"[ -]*(?:[\w.-]+:?)?{_SPACE}")
+_SPACE_IN_KEY = re.compile(rf"-?{_SPACE}|[a-z_]+:{_SPACE}|.*{_SPACE}$")
+_NUMBER_SIGN = re.compile(r" +#\d.*")
 
 
 def parse_yaml(text: str, path: str, first_line: int = 1, problems: Problems | None = None) -> Node:
     """Parses one YAML document.
 
-    With `problems`, duplicate keys go there and reading goes on, and slips of typing are tolerated there.
+    With `problems`, duplicate keys go there and reading goes on, and typing mistakes are tolerated there.
     """
     found = problems or Problems()
     try:
@@ -51,8 +68,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: str, first_line:
     # The parser stumbles over a no-break space on its own line or on one of the next.
     lines = text.split("\n", offset + 1)[: offset + 1]
     for earlier in range(max(offset - 2, 0), len(lines)):
-        if yaml_slips.SPACE_IN_SYNTAX.match(lines[earlier]):
-            return yaml_slips.no_break_space(path, first_line + earlier)
+        if SPACE_IN_SYNTAX.match(lines[earlier]):
+            return no_break_space(path, first_line + earlier)
     remedy = "indent with spaces, and quote text that holds : or # or starts with { [ * or @"
     if "escape" in str(error.problem):
         remedy = "put text with backslashes in single quotes"
@@ -88,7 +105,7 @@ class _Builder:
     def __init__(self, text: str, path: str, first_line: int, problems: Problems) -> None:
         # libyaml refuses a subclass of str.
         self._text, self._path, self._first_line, self._problems = str(text), path, first_line, problems
-        self._slips = yaml_slips.SlipFinder(self._text, problems)
+        self._typos = _TypoFinder(self._text, problems)
         self._documents = Items(path, first_line)
         self._stack = [_Open(self._documents)]
         self._anchors: dict[str, _Anchored] = {}
@@ -116,9 +133,9 @@ class _Builder:
             line += 1
         node = Text(event.value, self._path, line, not event.style and not event.tag)
         if event.tag:
-            self._slips.check_tag(event.tag, node)
-        if self._slips.is_suspect and node.plain:
-            self._slips.check_unquoted(node, self._stack[-1].key, self._keys_above(), event.end_mark)
+            self._typos.check_tag(event.tag, node)
+        if self._typos.is_suspect and node.plain:
+            self._typos.check_unquoted(node, self._stack[-1].key, self._keys_above(), event.end_mark)
         self._values += 1
         self._characters += len(node)
         if event.anchor:
@@ -144,7 +161,7 @@ class _Builder:
             raise too_deep(self._path, line)
         node = Fields(self._path, line) if type(event) is yaml.MappingStartEvent else Items(self._path, line)
         if event.tag:
-            self._slips.check_tag(event.tag, node)
+            self._typos.check_tag(event.tag, node)
         self._stack.append(_Open(node, event.anchor, self._values, self._characters))
         self._values += 1
 
@@ -188,3 +205,44 @@ def _merge(fields: Fields) -> None:
             raise error_at(source, "<< takes a mapping", "write it as in <<: *defaults")
         for key, value in source.items():
             fields.setdefault(key, value)
+
+
+def no_break_space(path: str, line: int) -> InputError:
+    return input_error(
+        "the line has a no-break space, which YAML takes for part of a word",
+        "retype the spaces in the indentation and around the colon",
+        path,
+        line,
+    )
+
+
+class _TypoFinder:
+    """Finds valid YAML that silently drops part of the text, and tolerates each place in `problems`."""
+
+    def __init__(self, text: str, problems: Problems) -> None:
+        self._problems = problems
+        # Most files have neither sign, and their values need no look.
+        self.is_suspect = bool(re.search(rf"{_SPACE}| #\d", text))
+        self._lines = text.splitlines() if self.is_suspect else []
+
+    def check_tag(self, tag: str, node: Node) -> None:
+        if tag not in _STANDARD_TAGS:
+            written = clip(tag.replace("tag:yaml.org,2002:", "!!"), 60)
+            remedy = "put text that starts with ! in quotes; for a file's text, write file://PATH under vars"
+            self._problems.tolerate(error_at(node, f'unknown YAML tag "{written}"', remedy))
+
+    def check_unquoted(self, node: Text, key: Text | None, keys_above: list[Text | None], end: Any) -> None:
+        """`key` is the key whose value this is, if any. `end` is the parser's mark after the node."""
+        is_beside_its_key = key is not None and key.line == node.line
+        is_in_list_of_values = key is None and "vars" in keys_above[:-1]
+        if not is_beside_its_key and not is_in_list_of_values and _SPACE_IN_KEY.match(node):
+            self._problems.tolerate(no_break_space(node.path, node.line))
+        is_free_text = key is not None and (key in _TEXT_KEYS or "vars" in keys_above)
+        if not is_free_text or end.line >= len(self._lines):
+            return
+        comment = _NUMBER_SIGN.match(self._lines[end.line], end.column)
+        if comment:
+            whole = json.dumps(clip((node + comment[0]).strip(), 80), ensure_ascii=False)
+            message = f'YAML drops "{clip(comment[0].strip(), 30)}" as a comment'
+            remedy = f"write {key}: {whole}; if it is a comment, put a space after the #"
+            self._problems.tolerate(error_at(node, message, remedy))

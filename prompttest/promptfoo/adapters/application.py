@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from prompttest.models.providers import PROVIDERS, variable_prefix
 from prompttest.models.types import APPLICATIONS, Model
-from prompttest.onboard.new_suite import Draft, Untranslatable, unused
-from prompttest.promptfoo.adapters.code_parts import identifier, read_part
+from prompttest.onboard.drafts import Draft, Untranslatable, unused
+from prompttest.promptfoo.adapters import identifier, read_part
 from prompttest.promptfoo.prompts import ImportedPrompt
-from prompttest.promptfoo.source import Source
-from prompttest.promptfoo.target import Provider, Script
+from prompttest.promptfoo.source import ImportedProvider, Source, UserScript
 
 _ENDINGS = {"python": ".py", "javascript": ".mjs"}
 _ENTRIES = {
@@ -22,7 +21,9 @@ _NEED_AN_SDK = ("gemini", "google", "vertex", "bedrock", "azure", "endpoint")
 _REMEDY = "write a function that builds the prompt and gets the answer, and name it under model"
 
 
-def with_application(source: Source, draft: Draft, provider: Provider, prompt: ImportedPrompt) -> Draft:
+def with_application(
+    source: Source, draft: Draft, provider: ImportedProvider, prompt: ImportedPrompt
+) -> Draft:
     """Gives the draft its adapter, if it needs one. Where none can be written, it has no model."""
     if provider.model and provider.model.provider in APPLICATIONS and not prompt.function:
         if prompt.is_chat:
@@ -46,7 +47,7 @@ def with_application(source: Source, draft: Draft, provider: Provider, prompt: I
     return draft
 
 
-def _language(provider: Provider, prompt: ImportedPrompt) -> str:
+def _language(provider: ImportedProvider, prompt: ImportedPrompt) -> str:
     kinds = {script.kind for script in (provider.script, prompt.function) if script} - {"echo"}
     if "javascript" not in kinds:
         return "python"
@@ -60,7 +61,7 @@ class _Adapter:
         self._source, self.language = source, language
         self._parts = ["start"]
 
-    def write(self, provider: Provider, prompt: ImportedPrompt) -> str:
+    def write(self, provider: ImportedProvider, prompt: ImportedPrompt) -> str:
         entry = _ENTRIES[self.language].format(prompt=self._prompt(prompt), answer=self._answer(provider))
         parts = [read_part(name + _ENDINGS[self.language]) for name in dict.fromkeys(self._parts)]
         gap = "\n\n\n" if self.language == "python" else "\n\n"
@@ -78,7 +79,7 @@ class _Adapter:
             return 'json.dumps(request["messages"])' if is_python else "JSON.stringify(request.messages)"
         return 'request["messages"][-1]["content"]' if is_python else "request.messages.at(-1).content"
 
-    def _answer(self, provider: Provider) -> str:
+    def _answer(self, provider: ImportedProvider) -> str:
         script = provider.script
         if not script:
             return self._model_call(provider)
@@ -87,7 +88,7 @@ class _Adapter:
         name = "as_answer" if self.language == "python" else "asAnswer"
         return f"{name}({reply}, prompt, {json.dumps(sorted(self._source.context_keys))})"
 
-    def _reply(self, script: Script) -> str:
+    def _reply(self, script: UserScript) -> str:
         """Writes the expression that gives what a provider returns to promptfoo."""
         if script.kind == "echo":
             return '{"output": prompt}'
@@ -98,7 +99,7 @@ class _Adapter:
         file = self._source.from_suite(script.path)
         return self._call("call_provider", file, script.function or default, needs="load")
 
-    def _model_call(self, provider: Provider) -> str:
+    def _model_call(self, provider: ImportedProvider) -> str:
         model = provider.model
         assert model
         if model.provider in _NEED_AN_SDK or model.api or model.headers or provider.tools:

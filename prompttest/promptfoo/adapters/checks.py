@@ -10,10 +10,9 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from prompttest.onboard.new_suite import Written, unused
-from prompttest.promptfoo.adapters.code_parts import identifier, read_part
-from prompttest.promptfoo.source import Source
-from prompttest.promptfoo.target import Script
+from prompttest.onboard.drafts import Written, unused
+from prompttest.promptfoo.adapters import identifier, read_part
+from prompttest.promptfoo.source import Source, UserScript
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class CheckAdapters:
             return False
         return any(str(check.get(file.language)).startswith(f"{file.name}:") for file in self._files)
 
-    def function_in(self, script: Script, python_default: str) -> str:
+    def function_in(self, script: UserScript, python_default: str) -> str:
         """Writes the expression that gives a file's function."""
         if script.path not in self._modules:
             stem = posixpath.splitext(posixpath.basename(script.path))[0]
@@ -82,7 +81,7 @@ class CheckAdapters:
             return f"{module}.{script.function or python_default}"
         return f"exported({module}, {json.dumps(script.function or 'default')})"
 
-    def add_python(self, function: CheckFunction, scripts: list[Script]) -> Written:
+    def add_python(self, function: CheckFunction, scripts: list[UserScript]) -> Written:
         """`scripts` are the files whose functions it calls."""
         for script in scripts:
             if script.path not in self._python.imports:
@@ -93,7 +92,7 @@ class CheckAdapters:
             self._python, function, f"@assertion({options})\ndef ", f"(output, context):\n{body}"
         )
 
-    def add_javascript(self, function: CheckFunction, scripts: list[Script]) -> Written:
+    def add_javascript(self, function: CheckFunction, scripts: list[UserScript]) -> Written:
         file = self._typescript if any(script.is_typescript for script in scripts) else self._javascript
         for script in scripts:
             relative = self._source.from_suite(script.path)

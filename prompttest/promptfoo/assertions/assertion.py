@@ -6,20 +6,27 @@ from typing import Any
 
 from prompttest.core import placeholders
 from prompttest.core.nodes import Fields, Node, Text, as_number, as_text, require, show, typed
-from prompttest.onboard.checks import negated
-from prompttest.onboard.new_suite import Untranslatable, Written, unused
-from prompttest.promptfoo.adapters import CheckAdapters
-from prompttest.promptfoo.source import DOCUMENTS, FileValue, Source, has_logic, is_file, render
-from prompttest.promptfoo.target import Provider, Script
+from prompttest.onboard.drafts import Untranslatable, Written, negated, unused
+from prompttest.promptfoo.adapters.checks import CheckAdapters
+from prompttest.promptfoo.source import (
+    DOCUMENTS,
+    FileValue,
+    ImportedProvider,
+    Source,
+    UserScript,
+    has_logic,
+    is_file,
+    render,
+)
 from prompttest.promptfoo.transforms import PARSE, TOOL_CALLS, json_path_of
 
 
 @dataclass(frozen=True)
-class Scope:
+class AssertionScope:
     """What all assertions of a test share."""
 
     source: Source
-    provider: Provider
+    provider: ImportedProvider
     adapters: CheckAdapters
     # An assertion whose text is in a file adds a variable for it.
     variables: dict[str, Any]
@@ -30,7 +37,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Assertion:
-    scope: Scope
+    scope: AssertionScope
     fields: Fields
     # The type, without `not-`.
     kind: str
@@ -82,7 +89,7 @@ class Assertion:
         self.scope.variables[name] = value
         return name
 
-    def script_of(self, transform: str) -> Script:
+    def script_of(self, transform: str) -> UserScript:
         source = self.scope.source
         return source.script(Text(transform, source.config.path, self.fields.line))
 

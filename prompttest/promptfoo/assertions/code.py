@@ -6,20 +6,18 @@ import re
 import textwrap
 from typing import Any
 
+import prompttest.promptfoo.transforms as transforms
 from prompttest.checks.javascript.engine import ENGINE
 from prompttest.checks.javascript.source import function_body
 from prompttest.core.nodes import Text, as_list, as_text
-from prompttest.onboard.new_suite import Untranslatable, Written
-from prompttest.promptfoo import transforms
-from prompttest.promptfoo.adapters import CheckFunction
+from prompttest.onboard.drafts import Untranslatable, Written
+from prompttest.promptfoo.adapters.checks import CheckFunction
 from prompttest.promptfoo.assertions.assertion import (
     Assertion,
     reads_fields_in_javascript,
     reads_fields_in_python,
 )
-from prompttest.promptfoo.assertions.context import context_statements, reads_from_adapter
-from prompttest.promptfoo.source import CODE, is_file, render
-from prompttest.promptfoo.target import Script, without_secrets
+from prompttest.promptfoo.source import CODE, UserScript, is_file, render, without_secrets
 from prompttest.prompts.formats.prompt_file import word
 
 # How many of the last statements' ends are tried as the start of the result.
@@ -28,6 +26,13 @@ _FUNCTION = re.compile(r"\s*(async\s+)?(\(?\s*output\b[\w\s,]*\)?\s*=>|function\
 _READS_TOOL_CALLS = re.compile(
     r"""\.function\b|["']function["']\]|\btool_?[cC]alls\b|\.arguments\b|tool_use"""
 )
+
+_KEY = r"""(?:\??\.|\[["']|\.get\(["'])"""
+_NAMES = r"prompt|test|provider|providerResponse|logProbs|trace|metadata"
+# The adapter of a provider passes these on, as the arguments of a made-up tool call.
+_FROM_ADAPTER = {"prompt", "metadata", "providerResponse"}
+_TEST_KEYS = ("metadata", "description")
+_REMEDY = "a check has the answer and the variables"
 
 
 def text_in_javascript(assertion: Assertion, condition: str) -> Written:
@@ -43,7 +48,7 @@ def text_in_javascript(assertion: Assertion, condition: str) -> Written:
     ]
     steps = assertion.transforms_before("", reads_fields=False)
     statements, scripts = _preparation(assertion, steps, "", "javascript")
-    if scripts or _reads_tool_calls(steps, "") or reads_from_adapter("\n".join(steps)):
+    if scripts or _reads_tool_calls(steps, "") or _reads_from_adapter("\n".join(steps)):
         function = CheckFunction(assertion.kind, [*statements, *body], None, assertion.is_negated, None)
         return assertion.scope.adapters.add_javascript(function, scripts)
     return assertion.signed({"javascript": "\n".join([*statements, *body])})
@@ -58,7 +63,7 @@ def _config(assertion: Assertion) -> Any:
 
 def _preparation(
     assertion: Assertion, steps: tuple[str, ...], code: str, language: str
-) -> tuple[list[str], list[Script]]:
+) -> tuple[list[str], list[UserScript]]:
     """Writes the statements that give `code` promptfoo's `output` and `context`, and lists their files."""
     all_code = "\n".join([*map(assertion.code_of, steps), code])
     has_other_calls = assertion.scope.provider.tool_names and transforms.TOOL_CALLS not in steps
@@ -71,7 +76,7 @@ def _preparation(
     adapters = assertion.scope.adapters
     functions = {step: adapters.function_in(script, "get_transform") for step, script in scripts.items()}
     write = transforms.in_python if language == "python" else transforms.in_javascript
-    statements = [*context_statements(assertion, all_code, language), *write(steps, functions)]
+    statements = [*_context_statements(assertion, all_code, language), *write(steps, functions)]
     return statements, list(scripts.values())
 
 
@@ -90,7 +95,7 @@ def _code(assertion: Assertion) -> tuple[str, Text | None]:
     return render(as_text(source.load(value), "its code"), assertion.scope.variables).rstrip(), None
 
 
-def _title(script: Script) -> str:
+def _title(script: UserScript) -> str:
     return script.function or script.path.rpartition("/")[2]
 
 
@@ -115,7 +120,7 @@ def _javascript(assertion: Assertion) -> Written:
     elif "\n" in code and not re.search(r"\breturn\b", code):
         code = _with_return(code)
         assertion.note("the last expression is now the result; without return, promptfoo failed every answer")
-    if scripts or reads_from_adapter("\n".join([*steps, code])) or _reads_tool_calls(steps, code):
+    if scripts or _reads_from_adapter("\n".join([*steps, code])) or _reads_tool_calls(steps, code):
         # No result, as from `calls[0] && …`, fails the answer.
         result = f"return (() => {{\n{function_body(code)}\n  }})() ?? null;"
         function = _function(assertion, [*statements, result], "assertion")
@@ -166,4 +171,58 @@ def _python(assertion: Assertion) -> Written:
     return adapters.add_python(_function(assertion, [*statements, body], "assertion"), scripts)
 
 
-READERS = {"javascript": _javascript, "python": _python}
+def _names_read(code: str) -> set[str]:
+    names = set(re.findall(rf"\bcontext{_KEY}({_NAMES})\b", code))
+    # As in `const { metadata } = context` and `(output, { metadata }) =>`.
+    for pattern in (r"\{([^{}]{0,200})\}\s*=\s*context\b(?![.?\[])", r"\(\s*output\s*,\s*\{([^{}]{0,200})\}"):
+        for keys in re.findall(pattern, code):
+            names.update(re.findall(rf"(?:^|,)\s*({_NAMES})\b", keys))
+    return names
+
+
+def _reads_from_adapter(code: str) -> bool:
+    """Whether it needs what only a real answer has, so that it cannot be tried on a made-up one."""
+    return bool(_names_read(code) & _FROM_ADAPTER)
+
+
+def _context_statements(assertion: Assertion, code: str, language: str) -> list[str]:
+    """Writes statements that add what `code` reads to `context`. Raises Untranslatable where none can."""
+    scope, names, statements = assertion.scope, _names_read(code), []
+    available = {"test", *_FROM_ADAPTER} if scope.provider.script else {"test"}
+    if names - available:
+        raise Untranslatable(f"it reads context.{min(names - available)}", _REMEDY)
+    if "test" in names:
+        test = _test(assertion, code)
+        if language == "python":
+            statements.append(f'context["test"] = {{**{test!r}, "vars": context["vars"]}}')
+        else:
+            written = json.dumps(test, ensure_ascii=False)
+            statements.append(f"context = {{ ...context, test: {{ ...{written}, vars: context.vars }} }};")
+    for name in sorted(names & _FROM_ADAPTER):
+        scope.source.context_keys.add(name)
+        assertion.note(f"context.{name} now comes with the answer as a tool call, which a judge sees too")
+    if names & _FROM_ADAPTER and language == "python":
+        statements.append('context |= json.loads(context["messages"][-1]["tool_calls"][0]["arguments"])')
+    elif names & _FROM_ADAPTER:
+        statements.append(
+            "context = { ...context, ...JSON.parse(context.messages.at(-1).tool_calls[0].arguments) };"
+        )
+    return statements
+
+
+def _test(assertion: Assertion, code: str) -> dict[str, Any]:
+    other = re.search(r"""\btest(?:["']\])?""" + _KEY + r"(assert|options|threshold|provider)\b", code)
+    if other:
+        raise Untranslatable(f"it reads context.test.{other[1]}", _REMEDY)
+    source, test = assertion.scope.source, assertion.scope.test
+    values = {
+        key: without_secrets(source.resolve(test[key]), source.notes) for key in _TEST_KEYS if key in test
+    }
+    defaults = without_secrets(
+        source.section(source.section(source.config, "defaultTest"), "metadata"), source.notes
+    )
+    own = values.get("metadata")
+    return values | {"metadata": defaults | (own if isinstance(own, dict) else {})}
+
+
+CODE_READERS = {"javascript": _javascript, "python": _python}

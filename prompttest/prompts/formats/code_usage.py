@@ -24,8 +24,8 @@ def engine_of_function(function: str) -> str | None:
     return next((engine for pattern, engine in _FUNCTIONS.items() if re.fullmatch(pattern, function)), None)
 
 
-def engines_in_code(source: str, path: str, constant: str | None = None) -> set[str]:
-    """Lists the engines that a Python or JavaScript file uses on this constant, or on anything."""
+def engines_in_code(source: str, path: str, constant: str) -> set[str]:
+    """Lists the engines that a Python or JavaScript file uses on this constant."""
     try:
         if path.lower().endswith(".py"):
             return set(_in_python(source, path, constant))
@@ -34,19 +34,7 @@ def engines_in_code(source: str, path: str, constant: str | None = None) -> set[
         return set()
 
 
-def formatted_names(source: str, path: str) -> Iterator[set[str]]:
-    """Yields the names that each `something.format(...)` in a Python file gives values to."""
-    from prompttest.prompts.formats.python_syntax import parse_module
-
-    for node in ast.walk(parse_module(source, path)):
-        match node:
-            case ast.Call(func=ast.Attribute(attr="format", value=owner)) if not isinstance(
-                owner, ast.Constant
-            ):
-                yield {keyword.arg for keyword in node.keywords if keyword.arg}
-
-
-def _in_python(source: str, path: str, constant: str | None) -> Iterator[str]:
+def _in_python(source: str, path: str, constant: str) -> Iterator[str]:
     from prompttest.prompts.formats.python_syntax import parse_module
 
     module = parse_module(source, path)
@@ -69,10 +57,10 @@ def _in_python(source: str, path: str, constant: str | None) -> Iterator[str]:
         match call.func:
             case ast.Attribute(attr="format" | "format_map", value=owner) if _is_python_name(owner, constant):
                 # A LangChain template has the method too, whatever its engine.
-                if constant is None or not any(map(_engine_of_call, definitions)):
+                if not any(map(_engine_of_call, definitions)):
                     yield "format"
         takes_it = any(_is_python_name(node, constant) for node in _arguments(call))
-        if constant is None or takes_it or call in definitions:
+        if takes_it or call in definitions:
             yield from filter(None, [_engine_of_call(call, full_names)])
 
 
@@ -97,17 +85,17 @@ def _arguments(call: ast.Call) -> Iterator[ast.expr]:
             waiting += argument.elts
 
 
-def _is_python_name(node: ast.expr, constant: str | None) -> bool:
-    """Tells whether it is `NAME`, `module.NAME` or `table["NAME"]`. Without a constant, any name will do."""
+def _is_python_name(node: ast.expr, constant: str) -> bool:
+    """Tells whether it is `NAME`, `module.NAME` or `table["NAME"]`."""
     match node:
         case (
             ast.Name(id=name) | ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(value=str(name)))
         ):
-            return constant in (None, name)
+            return name == constant
     return False
 
 
-def _in_javascript(source: str, path: str, constant: str | None) -> Iterator[str]:
+def _in_javascript(source: str, path: str, constant: str) -> Iterator[str]:
     from prompttest.prompts.formats import javascript_syntax as js
 
     for call in js.descendants(js.parse(source, path), "call_expression"):
@@ -117,5 +105,5 @@ def _in_javascript(source: str, path: str, constant: str | None) -> Iterator[str
         names = list(js.descendants(js.field(call, "arguments"), "identifier", "property_identifier"))
         if call.parent and call.parent.type == "variable_declarator":
             names.append(js.field(call.parent, "name"))
-        if constant is None or constant in map(js.text_of, names):
+        if constant in map(js.text_of, names):
             yield engine

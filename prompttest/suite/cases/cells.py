@@ -7,7 +7,7 @@ from typing import Any
 
 from prompttest.checks.kinds import KINDS
 from prompttest.core import documents
-from prompttest.core.documents.yaml_slips import TEXT_CHECKS
+from prompttest.core.documents.yaml_reader import TEXT_CHECKS
 from prompttest.core.errors import InputError, Problems
 from prompttest.core.nodes import (
     CellList,

@@ -8,11 +8,18 @@ from prompttest.core import documents
 from prompttest.core.errors import Problems, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_typed, error_at, is_blank, show
 from prompttest.core.text import some
-from prompttest.suite.cases import cells, chat_logs
+from prompttest.suite.cases import cells
 from prompttest.suite.cases.columns import AGENT_KEYS, KEYS, ColumnNames, find, find_key, is_note
-from prompttest.suite.cases.conversation import is_scripted
+from prompttest.suite.cases.conversation import (
+    CHAT_LOG_FIELDS,
+    ChatLog,
+    is_conversation,
+    is_scripted,
+    read_chat_log,
+    text_of,
+)
+from prompttest.suite.cases.datasets import Dataset
 from prompttest.suite.cases.entry import FileEntry
-from prompttest.suite.cases.layouts import Dataset
 from prompttest.suite.cases.structured import parse_collection
 from prompttest.suite.tables import Row
 
@@ -83,7 +90,7 @@ class RecordReader:
                 self._take_agent_key(key, case.fields, variables)
         conversation = self._find_conversation(case.fields, variables)
         if conversation:
-            log = chat_logs.read_chat_log(conversation)
+            log = read_chat_log(conversation)
             if log is None:
                 message = "the conversation is left out, as it has no user's turn"
                 self._notes += error_at(record, message, "add one, or remove the row").problems
@@ -99,7 +106,7 @@ class RecordReader:
         if isinstance(node, Fields):
             return node
         record = Fields(node.path, node.line)
-        if chat_logs.is_conversation(node):
+        if is_conversation(node):
             record["messages"] = node
         elif isinstance(node, Text) and not node.plain and node.path.lower().endswith(documents.JSON_ENDINGS):
             record["input"] = node
@@ -243,25 +250,25 @@ class RecordReader:
             return None
         else:
             # The prompt may place a conversation itself, as one to summarise.
-            names = [name for name in chat_logs.FIELDS if name in variables and name not in self._used]
+            names = [name for name in CHAT_LOG_FIELDS if name in variables and name not in self._used]
             if not names:
                 return None
             column, value = Text(names[0]), variables[names[0]]
-        if isinstance(value, Text) and self._is_table and column.lower() in chat_logs.FIELDS:
+        if isinstance(value, Text) and self._is_table and column.lower() in CHAT_LOG_FIELDS:
             value = parse_collection(value)
-        if not isinstance(value, Items) or not chat_logs.is_conversation(value):
+        if not isinstance(value, Items) or not is_conversation(value):
             return None
         variables.pop(column, None)
         return value
 
-    def _take_log(self, log: chat_logs.ChatLog, case: WrittenCase, variables: Fields) -> None:
+    def _take_log(self, log: ChatLog, case: WrittenCase, variables: Fields) -> None:
         case.fields["input"] = log.input
         if log.system and "system" not in self._entry.ignore:
             variables["system"] = log.system
         if log.reply is None or "expected" in case.fields or "expected" in self._entry.ignore:
             return
         case.is_chat_log = True
-        text = chat_logs.text_of(log.reply)
+        text = text_of(log.reply)
         if text is not None:
             case.fields["expected"] = text
         if "tool_calls" in log.reply:
