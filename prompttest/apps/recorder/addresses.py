@@ -40,6 +40,7 @@ ADDRESS_VARIABLES = {
     "azure": ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
     "openrouter": ("OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"),
     "bedrock": ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME",),
+    "ollama": ("OLLAMA_HOST", "OLLAMA_API_BASE", "OLLAMA_BASE_URL"),
 }
 # The recorder's logins. Nothing is read of what comes with the second.
 LOGIN, UNREAD_LOGIN = "prompttest", "unread"

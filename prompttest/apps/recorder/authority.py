@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
 
-import requests.certs
+import requests.utils
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -36,7 +36,7 @@ class Authority:
         """`folder` takes the files that the application's processes read."""
         self._folder = folder
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = _name("prompttest recorder")
+        self._name = _name(f"prompttest recorder {secrets.token_hex(4)}")
         # By host.
         self._contexts: dict[str, ssl.SSLContext] = {}
         usage = x509.KeyUsage(
@@ -55,8 +55,8 @@ class Authority:
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """Gives variables that make a process trust this authority, beside all that it would trust alone."""
         system = ssl.get_default_verify_paths()
-        defaults = [system.openssl_cafile, requests.certs.where(), env.get("SSL_CERT_DIR", "")]
-        sources = {"NODE_EXTRA_CA_CERTS": (env.get("NODE_EXTRA_CA_CERTS", ""),)}
+        defaults = [system.openssl_cafile, requests.utils.DEFAULT_CA_BUNDLE_PATH, env.get("SSL_CERT_DIR", "")]
+        sources: dict[str, tuple[str, ...]] = {"NODE_EXTRA_CA_CERTS": (env.get("NODE_EXTRA_CA_CERTS", ""),)}
         for variable, fallbacks in _BUNDLE_VARIABLES.items():
             chosen = [env[name] for name in (variable, *fallbacks) if env.get(name)]
             sources[variable] = tuple(chosen[:1] or defaults)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from prompttest.apps.recorder import ollama
 from prompttest.apps.recorder.proxy import HOP_HEADERS, Incoming, Outgoing, refusal
 from prompttest.core.answer import Answer, Tokens
 from prompttest.core.ids import digest
@@ -36,7 +37,7 @@ _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _DECIDING_HEADER = re.compile(r"-beta$|^anthropic-version$|model|provider|deployment|-config$|guardrail")
 # The body is kept unpacked, and a cookie is no thing to share or to store.
 _DROPPED_REPLY_HEADERS = (*HOP_HEADERS, "content-encoding", "set-cookie", "alt-svc")
-_EMBEDDINGS_ROUTE = re.compile(r"/embeddings$|:(batchE|e)mbedContents?$|embed[^/]*(/invoke|:predict)$")
+_EMBEDDINGS_ROUTE = re.compile(r"/embed(dings)?$|:(batchE|e)mbedContents?$|embed[^/]*(/invoke|:predict)$")
 # The provider's answer to the request itself, which the application may be able to deal with.
 _HANDED_ON = (FaultKind.REFUSED, FaultKind.REJECTED, FaultKind.NO_SUCH_MODEL)
 
@@ -50,6 +51,8 @@ class RecordedRequest(Request):
     deciding_body: Json = field(repr=False)
     # The body's fields beside the model, the messages and the tools.
     params: Json = field(repr=False)
+    # What the model is given that `messages` and `tools` cannot hold, such as a built-in tool.
+    left_out: list[str] = field(repr=False)
 
     @property
     def route(self) -> list[Any]:
@@ -99,7 +102,7 @@ class RecordedReply:
             return cls(refusal(answer.defect or ""), is_error=True)
         status, content_type, text, is_error, *rest = json.loads(answer.raw_turn)
         # Older caches have only the first four.
-        more = rest[0] if rest else {"headers": {"content-type": content_type}}
+        more: Json = rest[0] if rest else {"headers": {"content-type": content_type}}
         reply = Outgoing(status, more["headers"], text.encode(errors="surrogateescape"))
         return cls(reply, is_error, more.get("streaming_seconds", 0.0))
 
@@ -118,7 +121,8 @@ def read_call(incoming: Incoming, given_ids: Set[str]) -> RecordedRequest | None
     `given_ids` are those of the tool calls that the model has made in this run.
     """
     path = urlsplit(incoming.path).path
-    api = api_of_path(path)
+    is_ollama = path.endswith(ollama.ROUTE)
+    api = Api.CHAT if is_ollama else api_of_path(path)
     if incoming.method != "POST" or not (api or _EMBEDDINGS_ROUTE.search(path)):
         return None
     body = json_object(incoming.body.decode(errors="replace"))
@@ -126,11 +130,11 @@ def read_call(incoming: Incoming, given_ids: Set[str]) -> RecordedRequest | None
     if body is None or body.get("background"):
         return None
     body = {name: value for name, value in body.items() if name not in IGNORED_FIELDS}
-    logged = LoggedRequest(MediaStore())
+    logged = LoggedRequest(MediaStore(), params=body)
     if api:
         # The provider may well take a shape that we do not know.
         with suppress(ValueError):
-            logged = read_request(api, body, logged.media_store)
+            logged = read_request(api, ollama.as_chat_request(body) if is_ollama else body, logged.media_store)
     call_ids = [call["id"] for message in logged.messages for call in message.get("tool_calls", [])]
     # Some frameworks draw ids of their own, at random.
     numbers = {each: f"call {index}" for index, each in enumerate(call_ids) if each not in given_ids}
@@ -144,6 +148,7 @@ def read_call(incoming: Incoming, given_ids: Set[str]) -> RecordedRequest | None
         api=api,
         deciding_body=_with_ids(body, numbers) if numbers else body,
         params=logged.params,
+        left_out=logged.left_out,
     )
 
 
@@ -186,12 +191,9 @@ class ForwardingTransport:
         started = self._clock.monotonic()
         reply = await self.forward(request.incoming)
         seconds = self._clock.monotonic() - started
-        content: Any = json_object(reply.text)
-        streaming_seconds = 0.0
         is_success = reply.status in (200, 201)
-        if content is None and is_success and request.api:
-            content = assemble_stream(request.api, reply.content.decode("utf-8-sig", "surrogateescape"))
-            streaming_seconds = max(0.0, seconds - getattr(reply, "first_byte_seconds", 0))
+        whole = json_object(reply.text)
+        content = _as_one_body(request, reply, whole) if is_success else whole
         if not is_success or (content and content.get("error")):
             now = self._clock.time()
             fault = classify(reply.status, reply.headers, content or reply.text, "the application's key", now)
@@ -204,11 +206,23 @@ class ForwardingTransport:
             answer = cleaned(read(content), seconds)
         except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
             raise Fault(FaultKind.TEMPORARY, f"the reply from {self.address} holds no answer") from None
+        streaming_seconds = 0.0 if whole else max(0.0, seconds - reply.first_byte_seconds)
         kept = RecordedReply(outgoing(reply), streaming_seconds=round(streaming_seconds, 3))
         return replace(answer, raw_turn=kept.stored()), reply.headers
 
 
-def _read_embeddings(body: Json) -> Answer:
+def _as_one_body(request: RecordedRequest, reply: HttpReply, whole: Json | None) -> Json:
+    """Gives what the API's `read` takes, also for a stream. Raises Fault if the reply is not whole."""
+    if urlsplit(request.incoming.path).path.endswith(ollama.ROUTE):
+        return ollama.as_chat_reply(json.dumps(whole) if whole else reply.text)
+    if whole:
+        return whole
+    if request.api is None:
+        raise Fault(FaultKind.TEMPORARY, "the reply holds no embeddings")
+    return assemble_stream(request.api, reply.content.decode("utf-8-sig", "surrogateescape"))
+
+
+def _read_embeddings(body: Any) -> Answer:
     """The numbers stay in the reply. The text only tells the cache that there is an answer."""
     used = count(body, "usage", "prompt_tokens") or count(body, "inputTextTokenCount")
     return Answer("(embeddings)", tokens=Tokens(used) if used else None)

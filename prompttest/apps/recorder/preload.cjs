@@ -33,6 +33,6 @@ function tunnelHttps() {
 }
 
 if (entrance) {
-  redirectFetch();
+  if (globalThis.fetch) redirectFetch();
   tunnelHttps();
 }

@@ -110,7 +110,7 @@ class Connection:
 
     async def serve(self) -> None:
         try:
-            with suppress(OSError, EOFError, h11.ProtocolError):
+            with suppress(OSError, EOFError, ValueError, h11.ProtocolError):
                 while isinstance(request := await self._next_event(), h11.Request):
                     await self._serve_request(request)
                     if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
@@ -122,8 +122,8 @@ class Connection:
 
     async def send(self, reply: Outgoing, over_seconds: float = 0) -> None:
         """Sends a reply. With `over_seconds` its body takes that long, unless the application hangs up."""
-        headers = [(name, value.encode(errors="replace")) for name, value in reply.headers.items()]
-        headers.append(("content-length", b"%d" % len(reply.body)))
+        headers = [(name.encode(), value.encode(errors="surrogateescape")) for name, value in reply.headers.items()]
+        headers.append((b"content-length", b"%d" % len(reply.body)))
         response = h11.Response(
             status_code=reply.status, headers=headers, reason=responses.get(reply.status, "")
         )
@@ -229,7 +229,7 @@ class Connection:
         if origin.startswith("https:"):
             await writer.start_tls(self._proxy.tls(), server_hostname=urlsplit(origin).hostname)
         writer.write(_head(f"{self._method} {path}", headers))
-        await self._join(reader, writer)
+        await self._join(reader, writer, is_last_request="upgrade" not in headers)
 
     async def _connect(
         self, origin: str, proxy: str | None
@@ -253,11 +253,14 @@ class Connection:
         tls = self._proxy.tls() if proxy.startswith("https:") else None
         return await asyncio.open_connection(*_host_and_port(proxy), ssl=tls)
 
-    async def _join(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _join(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_last_request: bool = False) -> None:
         """Copies both ways between the application and a server, until the server closes."""
         writer.write(self._http.trailing_data[0])
         sending = asyncio.create_task(_copy(self._reader, writer))
         try:
+            if is_last_request and (status_line := await reader.readline()):
+                # Not every server says so itself, and the application would then use the connection again.
+                self._writer.write(status_line + b"connection: close\r\n")
             await _copy(reader, self._writer)
         finally:
             sending.cancel()

@@ -68,6 +68,7 @@ def prompts_in(calls: Sequence[tuple[RecordedRequest, str]]) -> list[str]:
         for tool in request.tools:
             parameters = json.dumps(tool.parameters, indent=2, ensure_ascii=False)
             parts.append(f"[tool] {tool.name}\n{tool.description or ''}\n{parameters}")
+        parts += [f"[also] {each}" for each in request.left_out]
         prompts.append(well_formed("\n".join(parts)))
         if len(answer.strip()) >= MIN_ANSWER_CHARACTERS:
             answers.append(answer.strip())

@@ -100,6 +100,7 @@ class Recording:
         self._calls: list[_MadeCall] = []
         self._occurrences: Counter[str] = Counter()
         self._sent: set[int] = set()
+        self._spoiled: list[str] = []
         self._given_ids: set[str] = set()
         # By path: why the last request to a route that is not recorded failed.
         self._outages: dict[str, str] = {}
@@ -156,7 +157,7 @@ class Recording:
             prompts=tuple(map(self._secrets.hide, prompts)),
             sent=frozenset(self._sent),
             served_models=frozenset((asked, model) for asked, model in served if model),
-            spoiled_calls=tuple(self._secrets.hide(answer.defect) for _, answer in answers if answer.defect),
+            spoiled_calls=tuple(map(self._secrets.hide, self._spoiled)),
             passes_answer_on=self._passes_answer_on,
         )
 
@@ -178,6 +179,11 @@ class Recording:
         except MissingAnswerError as error:
             self.fail(Missing(str(error), error.permanent))
             await connection.send(refusal(self._secrets.hide(str(error))))
+        except Exception as error:
+            # A mistake in the user's settings, or a bug of ours, must not pass for the application's crash.
+            if not self.missing.done():
+                self.missing.set_exception(error)
+            await connection.send(refusal("the recorder failed"))
 
     async def _answer(self, request: RecordedRequest, connection: Connection) -> None:
         started, model_seconds_before = time.monotonic(), self._stopwatch.model_seconds
@@ -230,6 +236,8 @@ class Recording:
         recorded = RecordedReply.of(step.answer)
         made.step = replace(step, answer=replace(step.answer, raw_turn=None))
         made.is_error = recorded.is_error
+        if step.answer.defect:
+            self._spoiled.append(step.answer.defect)
         self._given_ids.update(call.id for call in step.answer.tool_calls if call.id)
         return step, recorded
 
