@@ -99,7 +99,9 @@ class VendorHosts(socketserver.ThreadingTCPServer):
         self._fake, self._authority, self._lock = fake, Authority(folder / "vendors"), threading.Lock()
         # It holds this authority alone.
         self.authority_file = self._authority.variables({})["NODE_EXTRA_CA_CERTS"]
-        self.env = dict.fromkeys(("SSL_CERT_FILE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"), self.authority_file)
+        self.env = dict.fromkeys(
+            ("SSL_CERT_FILE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"), self.authority_file
+        )
         if port != 443:
             self.env["HTTPS_PROXY"] = f"http://me:my%20word@127.0.0.1:{self.server_address[1]}"
         # The head of each request for a tunnel.
@@ -123,6 +125,16 @@ class VendorHosts(socketserver.ThreadingTCPServer):
     def _pass_for(self, connection, host, context):
         with self._lock:
             connection.context = self._authority.context_for(host)
+
+
+def as_the_vendor_sees_it(received):
+    """Leaves out what describes the connection, and what differs from call to call."""
+    varying = ("connection", "accept-encoding", "x-amz-date", "amz-sdk-invocation-id")
+    headers = {name: value for name, value in received.headers.items() if name not in varying}
+    headers["authorization"] = headers.get("authorization", "").partition("Signature=")[0]
+    # botocore lists its features there, in no fixed order.
+    headers["user-agent"] = sorted(headers.get("user-agent", ""))
+    return received.path, headers, received.body
 
 
 def keep_to_loopback(monkeypatch):

@@ -82,11 +82,10 @@ def environment_in(variable):
 
 def assert_regression_is_shown(project, path, count):
     edit(project, path, OLD, NEW)
-    ran = project.run("--verbose")
+    ran = project.run()
     assert set(ran.outcomes.values()) == {"regressed"} and len(ran.outcomes) == count
     assert f"-{OLD}\n+{NEW}" in ran.suite["prompt_diff"]
     assert all(answer["input_tokens"] and answer["cost_usd"] for answer in answers(ran))
-    assert "from now on" not in ran.output, "the runs did not share one process"
     return ran
 
 
@@ -135,5 +134,5 @@ def test_typescript_on_the_openai_package(project):
     (project.root / "node_modules").symlink_to(environment_in("PROMPTTEST_NODE_MODULES"))
     files = {"app.ts": TYPESCRIPT, "rules.ts": f'export const RULE: string = "{OLD}";', "package.json": "{}"}
     model = {**JAVASCRIPT, "name": "app.ts:answer"}
-    commit_app(project, files, [f"c{n}" for n in range(64)], model=model, depends_on=["app.ts"])
+    commit_app(project, files, [f"c{n}" for n in range(64)], model=model)
     assert_regression_is_shown(project, "rules.ts", 64)

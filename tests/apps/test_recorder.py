@@ -98,7 +98,10 @@ def test_a_stream_and_its_headers_are_the_same_from_the_cache(tmp_path, model):
 def test_a_cache_of_the_last_release_still_serves_a_tool_loop(tmp_path, model):
     call = {"id": "call_x", "type": "function", "function": {"name": "track", "arguments": "{}"}}
     stored_call = {"name": "track", "arguments": "{}", "id": "call_x"}
-    steps = [(chat(), completion("", tool_calls=[call]), [stored_call]), (tool_loop("call_x"), completion("old"), [])]
+    steps = [
+        (chat(), completion("", tool_calls=[call]), [stored_call]),
+        (tool_loop("call_x"), completion("old"), []),
+    ]
     (tmp_path / "cache/answers-v1").mkdir(parents=True)
     for body, reply, calls in steps:
         request_key = digest("/v1/chat/completions", [], [], True, json.dumps(sorted(body.items())))
@@ -214,7 +217,9 @@ def test_every_change_that_can_change_an_answer_changes_what_is_sent(bench):
 
 def test_an_edit_beside_the_time_is_left_when_what_varies_is_discarded(bench):
     def steady(rule):
-        return sent_by(bench, chat(system=f"It is 9:01. {rule}")) & sent_by(bench, chat(system=f"It is 9:02. {rule}"))
+        return sent_by(bench, chat(system=f"It is 9:01. {rule}")) & sent_by(
+            bench, chat(system=f"It is 9:02. {rule}")
+        )
 
     assert steady("Be kind.") == steady("Be kind.") != steady("Be rude.")
 
@@ -298,7 +303,10 @@ def aws_event(kind, payload):
 CONVERSE_STREAM = [
     ("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": "o"}}),
     ("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": "k"}}),
-    ("contentBlockStart", {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "t", "name": "track"}}}),
+    (
+        "contentBlockStart",
+        {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "t", "name": "track"}}},
+    ),
     ("contentBlockDelta", {"contentBlockIndex": 1, "delta": {"toolUse": {"input": '{"id": '}}}),
     ("contentBlockDelta", {"contentBlockIndex": 1, "delta": {"toolUse": {"input": "1}"}}}),
     ("messageStop", {"stopReason": "tool_use"}),

@@ -14,7 +14,7 @@ import requests
 
 from prompttest.apps.recorder.addresses import Addresses
 from prompttest.models.calls import MissingAnswerError
-from tests.apps.recorder_bench import Bench, VendorHosts, chat, keep_to_loopback
+from tests.apps.recorder_bench import Bench, VendorHosts, as_the_vendor_sees_it, chat, keep_to_loopback
 from tests.support.model import KEY, FakeModel
 from tests.support.providers_fake import AWS_ENV, FakeProviders, Turn
 from tests.support.server import Reply
@@ -33,9 +33,9 @@ def fake():
 @pytest.fixture
 def vendors(fake, tmp_path, monkeypatch):
     keep_to_loopback(monkeypatch)
-    with VendorHosts(fake, tmp_path) as hosts:
-        with mock.patch.dict(os.environ, {**KEYS, **hosts.env, "HOME": str(tmp_path)}, clear=True):
-            yield hosts
+    with VendorHosts(fake, tmp_path) as hosts, mock.patch.dict(os.environ, clear=True):
+        os.environ.update(KEYS, **hosts.env, HOME=str(tmp_path))
+        yield hosts
 
 
 @pytest.fixture
@@ -49,7 +49,9 @@ def openai_sdk():
 
     client = openai.OpenAI()
     return lambda: "".join(
-        part.choices[0].delta.content or "" for part in client.chat.completions.create(**chat(), stream=True) if part.choices
+        part.choices[0].delta.content or ""
+        for part in client.chat.completions.create(**chat(), stream=True)
+        if part.choices
     )
 
 
@@ -81,20 +83,11 @@ def botocore_sdk():
     return ask
 
 
-def as_the_vendor_sees_it(received):
-    """Leaves out what describes the connection, and what differs from call to call."""
-    varying = ("connection", "accept-encoding", "x-amz-date", "amz-sdk-invocation-id", "user-agent")
-    headers = {name: value for name, value in received.headers.items() if name not in varying}
-    headers["authorization"] = headers.get("authorization", "").partition("Signature=")[0]
-    return received.path, headers, received.body
-
-
 @pytest.mark.parametrize("sdk", [openai_sdk, anthropic_sdk, google_sdk, botocore_sdk])
 def test_an_sdk_sends_the_same_to_its_default_address_and_is_recorded(bench, fake, sdk):
     assert sdk()() == "ok"
     with mock.patch.dict(os.environ, bench.env):
         ask = sdk()
-    # A client reads the proxy when it is made, and so does the recorder when it first needs one.
     assert [ask(), ask()] == ["ok", "ok"]
     alone, *recorded = (as_the_vendor_sees_it(each.received) for each in fake.conversations)
     assert recorded == [alone, alone]
@@ -120,9 +113,13 @@ def test_a_tool_loop_on_converse(bench, fake):
 def test_another_host_passes_unread_through_the_users_own_proxy(bench, vendors, fake):
     with bench.session() as session:
         # The recorder's authority is not trusted here, so the tunnel ends at the host itself.
-        reply = session.post("https://shop.example/v1/chat/completions", json=chat(), verify=vendors.authority_file)
+        reply = session.post(
+            "https://shop.example/v1/chat/completions", json=chat(), verify=vendors.authority_file
+        )
     (tunnel,) = vendors.tunnels
-    assert tunnel.startswith("CONNECT shop.example:443 ") and base64.b64encode(b"me:my word").decode() in tunnel
+    assert (
+        tunnel.startswith("CONNECT shop.example:443 ") and base64.b64encode(b"me:my word").decode() in tunnel
+    )
     assert (reply.status_code, bench.recording.trace().recorded_calls) == (200, 0)
 
 
@@ -150,7 +147,9 @@ def test_telemetry_may_fail(bench, fake):
 
 def test_nothing_is_served_without_the_token(tmp_path, model):
     with Bench(tmp_path, model.env) as bench, bench.session() as session:
-        session.proxies = dict.fromkeys(("http", "https"), f"http://prompttest:wrong@127.0.0.1:{bench.channel.port}")
+        session.proxies = dict.fromkeys(
+            ("http", "https"), f"http://prompttest:wrong@127.0.0.1:{bench.channel.port}"
+        )
         assert session.post(f"{model.url}/v1/chat/completions", json=chat()).status_code == 407
         with pytest.raises(requests.exceptions.ProxyError, match="407"):
             session.get(model.url.replace("http:", "https:"))
@@ -198,7 +197,9 @@ def test_an_address_in_a_dotenv_file_is_recorded_only_if_the_application_goes_th
     ],
 )
 def test_a_variable_is_redirected_only_where_that_cannot_change_the_request(address, is_redirected):
-    assert ("OPENAI_BASE_URL" in Addresses({"OPENAI_BASE_URL": address}, []).variables(1, "t")) == is_redirected
+    assert (
+        "OPENAI_BASE_URL" in Addresses({"OPENAI_BASE_URL": address}, []).variables(1, "t")
+    ) == is_redirected
 
 
 @pytest.mark.parametrize("host", ["api.openai.com.shop.example", "notapi.openai.com", "s3.amazonaws.com"])
@@ -209,9 +210,10 @@ def test_a_host_that_only_looks_like_a_vendors_is_not_read(host):
 NODE = """
 const url = "https://localhost/v1/chat/completions";
 const body = JSON.stringify({ model: "gpt-6-luna", messages: [{ role: "user", content: "a" }] });
+const show = (reply) => reply.pipe(process.stdout);
 fetch(url, { method: "POST", body })
   .then(() => fetch(new Request(url, { method: "POST", body })))
-  .then(() => require("https").request(url, { method: "POST" }, (reply) => reply.pipe(process.stdout)).end(body));
+  .then(() => require("https").request(url, { method: "POST" }, show).end(body));
 """
 node = shutil.which("node")
 

@@ -5,7 +5,7 @@ import socket
 from functools import cache
 from pathlib import Path
 from secrets import token_hex
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from prompttest.apps.recorder.addresses import Addresses, read_env_files
 from prompttest.apps.recorder.authority import Authority
@@ -19,17 +19,14 @@ from prompttest.models.settings import Settings
 
 
 class Recorder:
-    def __init__(
-        self, settings: Settings, secrets: Secrets, client: Client, scratch: Path | None = None
-    ) -> None:
-        """The recorder keeps a few public files in a folder under `scratch`, until it is closed."""
+    def __init__(self, settings: Settings, secrets: Secrets, client: Client, scratch: Path) -> None:
+        """The recorder keeps the files of trusted certificates under `scratch`, which the caller removes."""
         self.secrets, self.client = secrets, client
         self.token = token_hex(16)
         secrets.add([self.token])
         self.transport_to = cache(lambda origin: ForwardingTransport(origin, client, settings))
         self._env = settings.env
-        self._folder = TemporaryDirectory(prefix="prompttest-recorder-", dir=scratch)
-        self.authority = Authority(Path(self._folder.name))
+        self.authority = Authority(Path(mkdtemp(prefix="recorder-", dir=scratch)))
         self._trust = self.authority.variables(settings.env)
         self.channels: set[Channel] = set()
         # One for each open connection.
@@ -51,7 +48,6 @@ class Recorder:
         for task in self.tasks:
             task.cancel()
         await asyncio.gather(*self.tasks, return_exceptions=True)
-        self._folder.cleanup()
 
 
 class Channel:
@@ -70,7 +66,7 @@ class Channel:
             recorder.authority,
             self._handle,
             self._note_distrust,
-            lambda origin: http.proxy_for(origin),
+            http.proxy_for,
             lambda: http.tls,
         )
         self._recording: Recording | None = None

@@ -134,7 +134,9 @@ def read_call(incoming: Incoming, given_ids: Set[str]) -> RecordedRequest | None
     if api:
         # The provider may well take a shape that we do not know.
         with suppress(ValueError):
-            logged = read_request(api, ollama.as_chat_request(body) if is_ollama else body, logged.media_store)
+            logged = read_request(
+                api, ollama.as_chat_request(body) if is_ollama else body, logged.media_store
+            )
     call_ids = [call["id"] for message in logged.messages for call in message.get("tool_calls", [])]
     # Some frameworks draw ids of their own, at random.
     numbers = {each: f"call {index}" for index, each in enumerate(call_ids) if each not in given_ids}

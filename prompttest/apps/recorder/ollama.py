@@ -47,5 +47,8 @@ def as_chat_reply(text: str) -> Json:
     return {
         "model": last.get("model"),
         "choices": [{"message": message, "finish_reason": last.get("done_reason")}],
-        "usage": {"prompt_tokens": last.get("prompt_eval_count"), "completion_tokens": last.get("eval_count")},
+        "usage": {
+            "prompt_tokens": last.get("prompt_eval_count"),
+            "completion_tokens": last.get("eval_count"),
+        },
     }

@@ -122,7 +122,9 @@ class Connection:
 
     async def send(self, reply: Outgoing, over_seconds: float = 0) -> None:
         """Sends a reply. With `over_seconds` its body takes that long, unless the application hangs up."""
-        headers = [(name.encode(), value.encode(errors="surrogateescape")) for name, value in reply.headers.items()]
+        headers = [
+            (name.encode(), value.encode(errors="surrogateescape")) for name, value in reply.headers.items()
+        ]
         headers.append((b"content-length", b"%d" % len(reply.body)))
         response = h11.Response(
             status_code=reply.status, headers=headers, reason=responses.get(reply.status, "")
@@ -253,7 +255,9 @@ class Connection:
         tls = self._proxy.tls() if proxy.startswith("https:") else None
         return await asyncio.open_connection(*_host_and_port(proxy), ssl=tls)
 
-    async def _join(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_last_request: bool = False) -> None:
+    async def _join(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_last_request: bool = False
+    ) -> None:
         """Copies both ways between the application and a server, until the server closes."""
         writer.write(self._http.trailing_data[0])
         sending = asyncio.create_task(_copy(self._reader, writer))
