@@ -60,14 +60,18 @@ def test_a_bad_file_in_params_is_refused_with_its_place(project, path):
 
 
 @pytest.mark.parametrize("path", ["my-checks/is-short.py", "checks/short.py", ".hidden/short.py"])
-def test_a_python_assertion_is_watched_with_its_neighbours(project, path):
+def test_a_python_assertion_can_import_its_neighbours(project, model, path):
     neighbour = f"evals/{path.partition('/')[0]}/limit.py"
     test = {"vars": {"q": "tea"}, "assert": [{"type": "python", "value": f"file://{path}"}]}
     config = {"prompts": ["Say {{q}}"], "providers": [MODEL], "tests": [test]}
     code = "import limit\ndef get_assert(output, context):\n    return len(output) < limit.MAX"
     project.commit({"evals/shop.json": json.dumps(config), f"evals/{path}": code, neighbour: "MAX = 3"})
     output = project.cli("import", "evals/shop.json").output
-    assert "Left out:" not in output and {f"evals/{path}", neighbour} <= loaded(project).reads.paths
+    assert "Left out:" not in output
+    model.script = lambda asked: "ok"
+    assert project.cli("try").code == 0
+    project.write({neighbour: "MAX = 1"})
+    assert project.cli("try").code == 1
 
 
 IMAGE_PARTS = [{"type": "text", "text": "Read {{q}}"}, {"type": "image_url", "image_url": {"url": "{{doc}}"}}]

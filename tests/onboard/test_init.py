@@ -279,10 +279,7 @@ SONNET = {"provider": "anthropic", "name": "claude-sonnet-5-6"}
             "this call",
         ),
         (
-            {
-                "a.py": ASK
-                + "generate(model='gemini-3.8-flash', contents=q, config=Config(top_p=0.5, system_instruction=ASK))"
-            },
+            {"a.py": ASK + "generate(model='gemini-3.8-flash', contents=q, config=C(top_p=0.5, a=ASK))"},
             {"provider": "gemini", "name": "gemini-3.8-flash", "params": {"topP": 0.5}},
             "this call",
         ),

@@ -1,7 +1,4 @@
-"""Adapters for assertions in Python, and for JavaScript that needs a file or a real answer.
-
-They import the user's files by name, so that an edit of one counts as an edit of the tests.
-"""
+"""Adapters for assertions in Python, and for JavaScript that needs a file or a real answer."""
 
 import json
 import keyword

@@ -156,8 +156,6 @@ def _python(assertion: Assertion) -> Written:
         script = assertion.scope.source.script(reference)
         statements.append(f"return {adapters.function_in(script, 'get_assert')}(output, context)")
         return adapters.add_python(_function(assertion, statements, _title(script)), [*scripts, script])
-    if "sys.path" in code:
-        assertion.note("an edit of a module that the code finds through sys.path is not noticed")
 
     body = textwrap.dedent(code).strip()
     if "\n" not in body and not body.startswith("return "):
