@@ -6,11 +6,15 @@ import os
 import random
 import sys
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 from prompttest.stats import suspects
 from prompttest.stats.decision import SuiteDecision, decide
+from prompttest.stats.known_failures import KnownFailuresDecision
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CannotDraw, CaseSample
 
@@ -45,9 +49,19 @@ def draw_rates(histogram: list[int], cases: int, chance: random.Random) -> list[
 
 
 def simulate_runs(rates: Rates, runs: int, chance: random.Random) -> list[frozenset[str]]:
-    if all(rate in (0, 1) for rate in rates.values()):
-        return [frozenset(name for name, rate in rates.items() if not rate)] * runs
-    return [frozenset(name for name, rate in rates.items() if chance.random() >= rate) for _ in range(runs)]
+    outcomes, weights = _outcomes(tuple(rates.items()))
+    return outcomes * runs if len(outcomes) == 1 else chance.choices(outcomes, cum_weights=weights, k=runs)
+
+
+@lru_cache(maxsize=10_000)
+def _outcomes(rates: tuple[tuple[str, float], ...]) -> tuple[list[frozenset[str]], list[float]]:
+    """Each set of checks that a run can fail, and the running total of their chances."""
+    chances = {frozenset(): 1.0}
+    for name, rate in rates:
+        passing = {failed: chance * rate for failed, chance in chances.items() if rate > 0}
+        failing = {failed | {name}: chance * (1 - rate) for failed, chance in chances.items() if rate < 1}
+        chances = passing | failing
+    return list(chances), list(accumulate(chances.values()))
 
 
 class SimulatedSampler:
@@ -81,37 +95,54 @@ class SimulatedSuite:
     # The runs of each case in the record that a drift check compares with.
     recorded_runs: int = 0
     rule: Rule = field(default_factory=Rule)
+    # The cases under `known_failures`.
+    listed: Container[int] = ()
+    is_application: bool = False
+    shares_answers: bool = False
 
     def first_runs(self, chance: random.Random) -> SuiteDecision:
         cases = {}
         for index, (old, new) in enumerate(zip(self.before, self.after, strict=True)):
+            baseline = simulate_runs(old, self.recorded_runs or self.rule.runs, chance)
             cases[index] = CaseSample(
                 checks={name: name.partition(":")[0] for name in new},
-                baseline=simulate_runs(old, self.recorded_runs or self.rule.runs, chance),
-                candidate=simulate_runs(new, self.rule.runs, chance),
+                baseline=baseline,
+                candidate=baseline if self.shares_answers else simulate_runs(new, self.rule.runs, chance),
                 request=index,
                 critical=index in self.critical,
                 group=str(index % self.groups) if self.groups else None,
+                is_shared=self.shares_answers,
+                is_listed=index in self.listed,
             )
         versions = {"baseline": self.before, "candidate": self.after}
         sampler = SimulatedSampler(
             lambda case, version: versions[version][case], chance, not self.recorded_runs
         )
-        return SuiteDecision(self.rule, cases, sampler)
+        known_failures = KnownFailuresDecision() if self.is_application else None
+        return SuiteDecision(self.rule, cases, sampler, known_failures=known_failures)
 
 
 @dataclass
 class Trial:
     suites: list[SuiteDecision]
 
-    def regressed(self, suite: int = 0) -> list[int]:
-        evidence = self.suites[suite].evidence
-        return [index for index, each in evidence.items() if each.conclusion in ("proved", "open")]
+    def regressed(self, number: int = 0) -> list[int]:
+        suite = self.suites[number]
+        found = [index for index, each in suite.evidence.items() if each.conclusion in ("proved", "open")]
+        return found + [
+            index
+            for index in suite.not_followed_up
+            if suspects.broken_by_rule(suite.cases[index], suite.rule)
+        ]
 
     @property
     def is_red(self) -> bool:
-        """Because something got worse. Critical cases aside."""
-        return any(
+        cases = [case for suite in self.suites for case in suite.cases.values()]
+        if self.is_blocked or any(
+            case.critical and case.candidate_failed and not case.is_listed for case in cases
+        ):
+            return True
+        return self.asks_for_list or any(
             self.regressed(number) or any(pool.worse for pool in suite.pools)
             for number, suite in enumerate(self.suites)
         )
@@ -119,10 +150,15 @@ class Trial:
     @property
     def is_blocked(self) -> bool:
         return any(
-            suite.cases[index].critical and each.conclusion != "noise"
+            suite.cases[index].critical
+            and suspects.is_critical_case_worse(suite.cases[index], each, suite.rule)
             for suite in self.suites
             for index, each in suite.evidence.items()
         )
+
+    @property
+    def asks_for_list(self) -> bool:
+        return any(suite.known_failures and suite.known_failures.uncovered for suite in self.suites)
 
     @property
     def breaks_bare_rule(self) -> bool:

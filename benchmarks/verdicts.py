@@ -20,6 +20,7 @@ from benchmarks.simulation import (
     read_histograms,
     span,
 )
+from prompttest.stats.known_failures import should_be_listed
 from prompttest.stats.rule import RECORDED_RUNS, Rule
 
 # Gives the pass rates of so many cases.
@@ -75,9 +76,13 @@ def stated_fall(draw: Draw, cases: int, rule: Rule) -> list[SimulatedSuite]:
     return [SimulatedSuite(one_check(rates), one_check([rate * kept for rate in rates]), rule=rule)]
 
 
-def steady_critical(draw: Draw) -> list[SimulatedSuite]:
-    rates = one_check([0.99] * 5 + draw(35))
-    return [SimulatedSuite(rates, rates, critical=range(5))]
+def steady_critical(draw: Draw, critical: int, **options) -> list[SimulatedSuite]:
+    rates = one_check([0.99] * critical + draw(40 - critical))
+    return [SimulatedSuite(rates, rates, critical=range(critical), **options)]
+
+
+def slide(draw: Draw) -> list[SimulatedSuite]:
+    return [SimulatedSuite(one_check([0.9] * 30), one_check([0.5] * 30))]
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,10 @@ def is_caught(trial: Trial) -> bool:
     return 0 in trial.regressed()
 
 
+def is_blocked(trial: Trial) -> bool:
+    return trial.is_blocked
+
+
 ONCE = Rule(runs=1, required=1, decide_by="checks")
 SETTINGS = [
     *(Setting(f"Harmless, {n} cases: red", partial(unchanged, cases=n)) for n in (9, 40, 200)),
@@ -102,7 +111,18 @@ SETTINGS = [
     Setting(
         "Harmless, 200 rows in ten groups, run once: red", partial(unchanged, cases=200, groups=10, rule=ONCE)
     ),
-    Setting("Harmless, five critical cases at 99%: blocked", steady_critical, lambda trial: trial.is_blocked),
+    Setting(
+        "Harmless, five critical cases at 99%: blocked", partial(steady_critical, critical=5), is_blocked
+    ),
+    Setting(
+        "Harmless, ten critical cases at 99%: blocked", partial(steady_critical, critical=10), is_blocked
+    ),
+    Setting("The same, under `known_failures`: red", partial(steady_critical, critical=10, listed=range(10))),
+    Setting(
+        "A critical case falls from 100% to 80%: red",
+        partial(one_fall, start=1.0, end=0.8, critical=range(1)),
+    ),
+    Setting("The same: blocked", partial(one_fall, start=1.0, end=0.8, critical=range(1)), is_blocked),
     *(
         Setting(
             f"One case falls from {start:.0%} to {end:.0%}{words}: caught",
@@ -112,6 +132,7 @@ SETTINGS = [
         for words, other in (("", None), (", and already fails another check", {"other": 0.0}))
         for start, end in ((1.0, 0.6), (1.0, 0.4), (0.9, 0.5))
     ),
+    Setting("Thirty cases all fall from 90% to 50%: red", slide),
     Setting("A rule is dropped in 8% of steady answers: red", partial(dropped_rule, share=0.08)),
     Setting("The same, beside a noisy check: red", partial(dropped_rule, share=0.08, beside_noise=True)),
     Setting("The fall that a green report names, 40 cases: red", partial(stated_fall, cases=40, rule=Rule())),
@@ -142,6 +163,44 @@ def measure(setting: Setting, histogram: list[int], trials: int, seed: int) -> t
         figures.append((setting.counts(trial), trial.breaks_bare_rule, trial.extra_calls))
     counted, bare, extra = map(fmean, zip(*figures, strict=True))
     return counted, bare, extra
+
+
+def fifty_pull_requests(rates: list[Rates], chance: random.Random) -> tuple[int, float]:
+    """Harmless changes to an application whose team pastes the list of known failures whenever it is asked.
+
+    Gives how often it was asked, and the share of red verdicts after the first time.
+    """
+    listed: set[int] = set()
+    asked, later = 0, []
+    for _ in range(50):
+        # Half of the changes leave the requests as they are.
+        is_unrelated = chance.random() < 0.5
+        suite = SimulatedSuite(rates, rates, listed=listed, is_application=True, shares_answers=is_unrelated)
+        trial = compare([suite], chance)
+        if asked:
+            later.append(trial.is_red)
+        if trial.asks_for_list:
+            asked += 1
+            cases = trial.suites[0].cases
+            listed |= {index for index, case in cases.items() if should_be_listed(case, suite.rule)}
+    return asked, fmean(later or [0])
+
+
+def known_failures_rows(histograms: Histograms, teams: int, seed: int) -> list[list[str]]:
+    rows = []
+    for cases in (40, 200):
+        figures = []
+        for histogram in histograms.values():
+            chance = random.Random(f"{seed} {cases} {histogram}")
+            found = [
+                fifty_pull_requests(one_check(draw_rates(histogram, cases, chance)), chance)
+                for _ in range(teams)
+            ]
+            asked, red = zip(*found, strict=True)
+            figures.append((fmean(asked), fmean(times > 2 for times in asked), fmean(red)))
+        asked, too_often, red = zip(*figures, strict=True)
+        rows.append([f"{cases} cases", f"{min(asked):.1f} to {max(asked):.1f}", span(too_often), span(red)])
+    return rows
 
 
 def plot(histograms: Histograms, trials: int, seed: int, path: Path) -> None:
@@ -188,6 +247,10 @@ def main() -> None:
             counted, bare, extra = zip(*figures, strict=True)
             rows.append([setting.name, span(counted), span(bare), f"{fmean(extra):.0%} ({max(extra):.0%})"])
     print(tabulate(rows, ["", "Gate", "Bare rule is red", "Calls added: mean (most)"], tablefmt="github"))
+    if options.only in "Known failures":
+        rows = known_failures_rows(histograms, max(1, options.trials // 50), options.seed)
+        headers = ["Known failures", "Times asked", "Asked more than twice", "Red once listed"]
+        print("\n" + tabulate(rows, headers, tablefmt="github"))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from prompttest.gate.fresh_runs import failed_checks
 from prompttest.gate.result import CaseResult, CaseSide, FollowUp, LostCheck, Outcome
 from prompttest.gate.runs import Run, tally_of
 from prompttest.prompts.prompt import as_written
-from prompttest.stats import critical, suspects
+from prompttest.stats import suspects
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import Checks, tally
 from prompttest.suite.types import AnyRequest
@@ -17,9 +17,9 @@ from prompttest.suite.types import AnyRequest
 
 def decide_case(runs: CaseRuns, rule: Rule, new_must_pass: bool) -> tuple[CaseResult, Finding | None]:
     outcome = _outcome(runs, rule)
-    is_critical_failure = runs.case.critical and tally_of(runs.candidate.first).failed
-    result = _result(runs, rule, outcome, withheld=runs.case.held_out and not is_critical_failure)
     kind = _finding_kind(runs, rule, outcome, new_must_pass)
+    is_critical_failure = runs.case.critical and kind is not None
+    result = _result(runs, rule, outcome, withheld=runs.case.held_out and not is_critical_failure)
     if kind is None:
         return replace(result, verdict="undecided" if outcome == "undecided" else "pass"), None
     finding = _finding(kind, result)
@@ -34,14 +34,12 @@ def _outcome(runs: CaseRuns, rule: Rule) -> Outcome:
     is_critical = runs.case.critical
     if runs.evidence and runs.evidence.conclusion in ("incomplete", "unexamined") and not is_critical:
         return "undecided"
-    if _regressed_checks(runs, rule):
+    if _regressed_checks(runs, rule) or _is_critical_and_worse(runs, rule):
         return "regressed"
     baseline_passes = rule.passes(tally_of(runs.baseline.first), is_critical)
     if rule.passes(tally_of(runs.candidate.first), is_critical):
         return "unchanged_pass" if baseline_passes else "fixed"
-    if not baseline_passes:
-        return "still_failing"
-    return "regressed" if is_critical and not _fails_on_both(runs, rule) else "flaky"
+    return "flaky" if baseline_passes else "still_failing"
 
 
 def _regressed_checks(runs: CaseRuns, rule: Rule) -> Checks | None:
@@ -54,22 +52,21 @@ def _regressed_checks(runs: CaseRuns, rule: Rule) -> Checks | None:
     return suspects.broken_by_rule(sample, rule) if sample else None
 
 
-def _fails_on_both(runs: CaseRuns, rule: Rule) -> bool:
-    """Whether the baseline was seen to fail a critical case too, and the candidate not shown to be worse."""
-    if runs.evidence:
-        return runs.evidence.conclusion == "noise"
-    sample = runs.sample()
-    if sample is None or not sample.baseline_failed:
-        return False
-    return not critical.is_worse_in_first_runs(sample, rule) and not suspects.broken_by_rule(sample, rule)
+def _is_critical_and_worse(runs: CaseRuns, rule: Rule) -> bool:
+    sample = runs.sample() if runs.case.critical else None
+    return sample is not None and suspects.is_critical_case_worse(sample, runs.evidence, rule)
 
 
 def _finding_kind(runs: CaseRuns, rule: Rule, outcome: Outcome, new_must_pass: bool) -> FindingKind | None:
     candidate = tally_of(runs.candidate.first)
+    if _is_critical_and_worse(runs, rule):
+        return "critical"
     # A failure that an application's versions share is a matter for `known_failures` alone.
-    if runs.case.critical and candidate.failed and not runs.shares_failures:
-        return "critical_on_both" if _fails_on_both(runs, rule) else "critical"
-    if outcome == "regressed" and rule.decide_by != "checks":
+    if runs.case.critical and candidate.failed and not runs.is_listed and not runs.shares_failures:
+        if runs.baseline is None:
+            return "critical"
+        return "critical_on_both" if tally_of(runs.baseline.all).failed else "critical_unproved"
+    if outcome == "regressed" and (rule.decide_by != "checks" or runs.case.critical):
         return "regressed"
     if outcome == "new" and new_must_pass and not rule.passes(candidate):
         return "new_failure"

@@ -1,6 +1,6 @@
 """All that was run for one case."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from prompttest.gate.comparison import Pair
 from prompttest.gate.fresh_runs import failed_checks
@@ -60,6 +60,15 @@ class CaseRuns:
             return False
         runs = zip(self.baseline.first, self.candidate.first, strict=True)
         return all(after.passed or _is_same_answer(before, after) for before, after in runs)
+
+    def case_to_follow_up(self) -> Case:
+        """The case without its judged checks, where only others failed. That spares the judge's calls."""
+        case = self.case
+        failed = {name for run in self.first_runs for name in run.failures}
+        unjudged = tuple(check for check in case.checks if not check.evaluator.criteria)
+        if failed and failed <= {check.name for check in unjudged} and not case.critical:
+            return replace(case, checks=unjudged)
+        return case
 
     def sample(self) -> CaseSample | None:
         """The first runs as the statistics take them. None where there is nothing to compare."""

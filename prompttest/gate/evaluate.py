@@ -20,11 +20,14 @@ from prompttest.gate.runs import Run
 from prompttest.gate.session import Session
 from prompttest.gate.summary import summarise
 from prompttest.gate.unearned import shown_errors
-from prompttest.stats.decision import SuiteDecision, decide, needs_follow_up
+from prompttest.stats.decision import SuiteDecision, decide
 from prompttest.stats.known_failures import KnownFailuresDecision
 from prompttest.stats.sampling import CannotDraw
-from prompttest.stats.suspects import first_draws
+from prompttest.stats.suspects import first_draws, needs_follow_up
 from prompttest.suite.types import AnyRequest, Case
+
+# Fresh runs that start early are wasted if a fall is then proved. They may add this share to the first runs.
+EARLY_SHARE = 0.25
 
 
 async def evaluate(
@@ -79,6 +82,7 @@ class _SuiteRun:
         self._cases: list[CaseRuns] = []
         # The cases that the baseline cannot run, each with the reason.
         self._without_baseline: list[tuple[Case, str]] = []
+        self._early_runs_left = EARLY_SHARE * 2 * len(self._pairs) * comparison.suite.rule.runs
         cases = [pair.case for pair in comparison.pairs]
         can_run_baseline = comparison.baseline is not None
         self._fresh = FreshRuns(runner, cases, self._request_of, comparison.series, budget, can_run_baseline)
@@ -115,13 +119,19 @@ class _SuiteRun:
         if not all(future.done() and not future.cancelled() for future in futures):
             return
         runs = _case_runs(self._pairs[index], [future.result() for future in futures])
-        if all(run.passed for run in runs.candidate.first):
+        # With a warm cache there is no wait to shorten, and a run that is repeated must make no new calls.
+        if all(run.passed or run.cached for run in runs.candidate.first):
             return
         sample = runs.sample()
-        if sample and needs_follow_up(sample, rule):
+        if not sample or not needs_follow_up(sample, rule):
+            return
+        draws = first_draws(index, sample, rule, self._fresh)
+        self._early_runs_left -= sum(draw.runs for draw in draws)
+        if self._early_runs_left >= 0:
+            self._fresh.cases[index] = runs.case_to_follow_up()
             # Where there is no room, the follow-up itself will find that out and say so.
             with suppress(CannotDraw):
-                self._fresh.start(first_draws(index, sample, rule, self._fresh))
+                self._fresh.start(draws)
 
     async def wait_for_first_runs(self) -> SuiteDecision:
         comparison = self._comparison
@@ -133,6 +143,7 @@ class _SuiteRun:
             each.group = group
             each.is_listed = each.case.id in comparison.suite.known_failures.ids
             self._note_missing_baseline(each)
+        self._fresh.cases = [each.case_to_follow_up() for each in self._cases]
         samples = {index: sample for index, each in enumerate(self._cases) if (sample := each.sample())}
         suite = comparison.suite
         decision = SuiteDecision(suite.rule, samples, self._fresh, measures.rises(self._cases, comparison))

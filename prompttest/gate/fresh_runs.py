@@ -36,10 +36,13 @@ class FreshRuns:
         can_run_baseline: bool = True,
     ) -> None:
         """Runs of another `series` are other calls, in the cache too."""
-        self._runner, self._cases, self._request_of = runner, cases, request_of
+        self._runner, self._request_of = runner, request_of
+        # The caller may narrow a case's checks before its first draw.
+        self.cases = list(cases)
         self._series, self._budget, self._can_run_baseline = series, budget, can_run_baseline
-        # Both by case and version: how many runs were started, and the batches that they were started in.
+        # All by case and version: how many runs were started and drawn, and the batches that hold them.
         self._started: Counter[tuple[int, Hashable]] = Counter()
+        self._drawn: Counter[tuple[int, Hashable]] = Counter()
         self._batches: dict[tuple[int, Hashable], list[asyncio.Future[list[Run]]]] = defaultdict(list)
 
     def can_draw(self, version: Hashable) -> bool:
@@ -47,7 +50,9 @@ class FreshRuns:
 
     async def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
         self.start(draws)
-        drawn = [await self.runs_of(draw.case, draw.version, draw.runs) for draw in draws]
+        for draw in draws:
+            self._drawn[draw.case, draw.version] = max(draw.runs, self._drawn[draw.case, draw.version])
+        drawn = [await self._first_runs(draw) for draw in draws]
         if any(run.passed is None for runs in drawn for run in runs):
             raise CannotDraw("incomplete")
         return [failed_checks(runs) for runs in drawn]
@@ -62,18 +67,22 @@ class FreshRuns:
             self._started[draw.case, draw.version] = draw.runs
             self._batches[draw.case, draw.version].append(future)
 
-    async def runs_of(self, case: int, version: Hashable, count: int | None = None) -> list[Run]:
-        """Waits for so many of the runs that were started, or for all of them."""
+    async def runs_of(self, case: int, version: Hashable) -> list[Run]:
+        """Gives the runs that were drawn. It waits for all that were started, since those are paid for."""
+        runs = await self._first_runs(Draw(case, version, self._started[case, version]))
+        return runs[: self._drawn[case, version]]
+
+    async def _first_runs(self, draw: Draw) -> list[Run]:
         runs: list[Run] = []
-        for future in self._batches.get((case, version), []):
-            if count is None or len(runs) < count:
+        for future in self._batches.get((draw.case, draw.version), []):
+            if len(runs) < draw.runs:
                 runs += await future
-        return runs[:count]
+        return runs[: draw.runs]
 
     def _batch(self, draw: Draw) -> Batch:
         start = self._started[draw.case, draw.version]
         return Batch(
-            self._cases[draw.case],
+            self.cases[draw.case],
             self._request_of(draw.case, draw.version),
             count=draw.runs - start,
             start=start,

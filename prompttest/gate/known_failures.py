@@ -27,7 +27,7 @@ def findings(cases: list[CaseRuns], decision: SuiteDecision, suite: Suite) -> li
     detail = (
         f"{what}, so a regression there could not show. The usual causes are a missing setup, "
         "a baseline that loads the candidate's code, and a new library that both versions use. "
-        f"If the accepted version really fails, write this in {suite.path}: "
+        f"If the accepted version really fails, write this in {suite.path}:\n"
         f"known_failures: {_value_to_paste(cases, decision, suite)}"
     )
     return [Finding("failing_on_both", detail)]

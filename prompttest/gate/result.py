@@ -6,8 +6,7 @@ from typing import Any, Literal
 from prompttest.gate.findings import Finding, Verdict
 from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
-from prompttest.stats.pooled import TestName
-from prompttest.stats.pooled_follow_up import PooledEvidence
+from prompttest.stats.pooled import PooledEvidence, TestName
 from prompttest.stats.rises import Rise
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import Conclusion

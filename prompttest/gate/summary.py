@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prompttest.core.text import some
+from prompttest.core.text import plural, some
 from prompttest.gate import applications, known_failures, labels, measures, unearned
 from prompttest.gate.case_result import decide_case
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
@@ -42,6 +42,8 @@ def summarise(
 
     baseline, candidate = _versions(cases, comparison)
     findings += _served_model_changes(baseline, candidate, comparison)
+    notes = _not_followed_up_notes(cases, decision)
+    notes += known_failures.notes(cases, decision) + _edited_variable_notes(comparison)
     ran = {each.case.id for each in cases}
     result = SuiteResult(
         name=suite.name,
@@ -64,7 +66,7 @@ def summarise(
         prompt_diff=comparison.prompt_diff,
         reason=suite.reason,
         judge=str(suite.judge) if suite.uses_judge else None,
-        notes=[*known_failures.notes(cases, decision), *_edited_variable_notes(comparison)],
+        notes=notes,
     )
     return applications.with_application(result, comparison, cases)
 
@@ -157,6 +159,16 @@ def _served_model_changes(
         Finding("served_model", f"The served model changed {when}: {some(names)}")
         for names in served
         if len(names) > 1
+    ]
+
+
+def _not_followed_up_notes(cases: list[CaseRuns], decision: SuiteDecision) -> list[str]:
+    ids = [cases[index].case.id for index in decision.not_followed_up]
+    if not ids:
+        return []
+    return [
+        f"Once a fall was proved, {plural(len(ids), 'other case')} that looked worse ({some(ids)}) "
+        "went by the pass rule alone, and were not followed up."
     ]
 
 

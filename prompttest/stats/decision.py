@@ -3,18 +3,19 @@
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 
-from prompttest.stats import critical, known_failures, pooled_follow_up, suspects
+from prompttest.stats import known_failures, pooled, suspects
 from prompttest.stats.known_failures import KnownFailuresDecision
-from prompttest.stats.pooled import Member, Pool, holm_adjusted, pools_of
-from prompttest.stats.pooled_follow_up import PooledEvidence
+from prompttest.stats.pooled import Member, Pool, PooledEvidence, holm_adjusted, pools_of
 from prompttest.stats.rises import Rise
 from prompttest.stats.rule import Rule
-from prompttest.stats.sampling import CaseSample, RunAll, Sampler, tally
+from prompttest.stats.sampling import CaseSample, RunAll, Sampler, looks, tally
 from prompttest.stats.suspects import Evidence
 
-Task = Awaitable[None]
 # With the default `alpha`, the rises that are far over their budgets share a level of 0.006.
 FAR_OVER_BUDGET_LEVELS = 2
+# Once a fall is proved in a suite, only so many of its suspects get fresh runs, and only for the report.
+SUSPECTS_FOR_REPORT = 3
+RUNS_FOR_REPORT = 40
 
 
 @dataclass
@@ -38,71 +39,60 @@ class SuiteDecision:
     known_failures: KnownFailuresDecision | None = None
     evidence: dict[int, Evidence] = field(default_factory=dict)
     pools: list[PoolDecision] = field(default_factory=list)
+    # The suspects that are left to the pass rule, because the verdict was certain without them.
+    not_followed_up: list[int] = field(default_factory=list)
+
+    @property
+    def has_proved_fall(self) -> bool:
+        if any(each.conclusion == "proved" for each in self.evidence.values()):
+            return True
+        return self.rule.decide_by != "cases" and any(each.worse for each in self.pools)
 
 
-# A suite, and its pools that have the very same members.
-PooledTest = tuple[SuiteDecision, list[PoolDecision]]
+# A suite's pools that have the very same members.
+PooledTest = list[PoolDecision]
 
 
-def needs_follow_up(case: CaseSample, rule: Rule) -> bool:
-    if not rule.follow_up or case.is_shared or case.shares_failures:
-        return False
-    if case.critical:
-        return case.candidate_failed
-    return rule.decide_by != "checks" and bool(suspects.suspected_checks(case, rule))
-
-
-async def _one_by_one(*tasks: Task) -> None:
+async def _one_by_one(*tasks: Awaitable[None]) -> None:
     for task in tasks:
         await task
 
 
 async def decide(suites: Sequence[SuiteDecision], run_all: RunAll = _one_by_one) -> None:
-    """Fills in each suite's `evidence`, `pools` and `rises`. `run_all` may overlap the follow-ups."""
-    tests = _pooled_tests(suites)
+    """Fills in what each suite's runs show. `run_all` may overlap the follow-ups."""
+    tests = list(map(_pooled_tests, suites))
     # A budget is one more test that can turn the pull request red.
     budgets = sum(rise.budget is not None for suite in suites for rise in suite.rises)
-    shares = max(1, len(tests) + budgets)
-    for suite in suites:
-        _decide_rises(suite, shares, budgets)
-    await run_all(*_case_tasks(suites), *_pool_tasks(tests, shares))
-    await run_all(
-        *(
-            known_failures.decide(suite.known_failures, suite.cases, suite.rule, suite.sampler, run_all)
-            for suite in suites
-            if suite.known_failures and suite.cases
-        )
-    )
+    pool_shares = max(1, sum(map(len, tests)) + budgets)
 
-
-def _case_tasks(suites: Sequence[SuiteDecision]) -> list[Task]:
-    chosen = [
-        (suite, index)
-        for suite in suites
-        for index, case in suite.cases.items()
-        if needs_follow_up(case, suite.rule)
-    ]
+    found = list(map(_suspects, suites))
     # In a drift check the baseline cannot run again, so the same recorded runs pick a suspect and then test
     # it. That favours any case whose record was lucky, so the level is shared among the unsteady ones too.
     recorded = [
         case for suite in suites if not suite.sampler.can_draw("baseline") for case in suite.cases.values()
     ]
-    shares = max(len(chosen), sum(map(_has_unsteady_baseline, recorded)))
+    case_shares = max(1, sum(map(len, found)), sum(map(_has_unsteady_baseline, recorded)))
 
-    async def follow_up(suite: SuiteDecision, index: int) -> None:
-        case = suite.cases[index]
-        policy = critical.follow_up if case.critical else suspects.follow_up
+    async def decide_suite(
+        suite: SuiteDecision, own_tests: list[PooledTest], own_suspects: list[int]
+    ) -> None:
+        _decide_rises(suite, pool_shares, budgets)
+        pool_level = suite.rule.level / pool_shares
         # Halved, because a suspect is tested again at every look.
-        level = suite.rule.level / shares / 2
-        suite.evidence[index] = await policy(index, case, suite.rule, level, suite.sampler)
+        case_level = suite.rule.level / case_shares / 2
+        hints = _decide_by_first_runs(suite, own_tests, pool_level)
+        await _FollowUps(suite, case_level, pool_level, run_all).settle(own_suspects, hints)
+        if suite.known_failures and suite.cases:
+            await known_failures.decide(suite.known_failures, suite.cases, suite.rule, suite.sampler, run_all)
 
-    def urgency(suspect: tuple[SuiteDecision, int]) -> tuple[bool, int]:
-        suite, index = suspect
-        case = suite.cases[index]
-        return not case.critical, sum(map(bool, case.baseline)) - sum(map(bool, case.candidate))
+    await run_all(*map(decide_suite, suites, tests, found))
 
-    # The worst go first, in case `max-calls` leaves no room for all.
-    return [follow_up(suite, index) for suite, index in sorted(chosen, key=urgency)]
+
+def _suspects(suite: SuiteDecision) -> list[int]:
+    """The worst come first, in case `max-calls` leaves no room for all."""
+    cases = suite.cases
+    found = [index for index, case in cases.items() if suspects.needs_follow_up(case, suite.rule)]
+    return sorted(found, key=lambda index: (not cases[index].critical, -suspects.first_fall(cases[index])))
 
 
 def _has_unsteady_baseline(case: CaseSample) -> bool:
@@ -110,19 +100,16 @@ def _has_unsteady_baseline(case: CaseSample) -> bool:
     return any(0 < each.passed < each.runs for each in tallies)
 
 
-def _pooled_tests(suites: Sequence[SuiteDecision]) -> list[PooledTest]:
-    """Fills in each suite's `pools`, and gives the distinct tests among them that can be significant."""
-    tests: list[PooledTest] = []
-    for suite in suites:
-        pools = pools_of(suite.cases)
-        suite.pools = list(map(PoolDecision, pools, holm_adjusted(pools, suite.rule)))
-        # With one check for all cases, that check's pool and the suite's are the same test.
-        by_members: dict[tuple[Member, ...], list[PoolDecision]] = {}
-        for decision in suite.pools:
-            if decision.pool.can_be_significant(suite.rule):
-                by_members.setdefault(decision.pool.members, []).append(decision)
-        tests += [(suite, same) for same in by_members.values()]
-    return tests
+def _pooled_tests(suite: SuiteDecision) -> list[PooledTest]:
+    """Fills in the suite's `pools`, and gives the distinct tests among them that can be significant."""
+    pools = pools_of(suite.cases)
+    suite.pools = list(map(PoolDecision, pools, holm_adjusted(pools, suite.rule)))
+    # With one check for all cases, that check's pool and the suite's are the same test.
+    by_members: dict[tuple[Member, ...], PooledTest] = {}
+    for decision in suite.pools:
+        if decision.pool.can_be_significant(suite.rule):
+            by_members.setdefault(decision.pool.members, []).append(decision)
+    return list(by_members.values())
 
 
 def _decide_rises(suite: SuiteDecision, shares: int, budgets: int) -> None:
@@ -134,26 +121,81 @@ def _decide_rises(suite: SuiteDecision, shares: int, budgets: int) -> None:
             rise.is_clear = min(rise.p_value, rise.t_test_p_value) <= level
 
 
-def _pool_tasks(tests: list[PooledTest], shares: int) -> list[Task]:
-    """Decides the tests that the first runs settle, and gives a follow-up for each of the others."""
-
-    async def follow_up(suite: SuiteDecision, same: list[PoolDecision], level: float) -> None:
-        evidence = await pooled_follow_up.follow_up(same[0].pool, suite.rule, level, suite.sampler)
-        for decision in same:
-            decision.evidence, decision.worse = evidence, evidence.conclusion in ("proved", "open")
-
-    tasks: list[Task] = []
-    for suite, same in tests:
-        rule, pool = suite.rule, same[0].pool
-        level = rule.level / shares
+def _decide_by_first_runs(suite: SuiteDecision, tests: list[PooledTest], level: float) -> list[PooledTest]:
+    """Decides the pooled tests that need no fresh runs, and gives the others."""
+    rule, hints = suite.rule, []
+    for test in tests:
+        pool = test[0].pool
         if not pool.looks_worse or pool.p_value > rule.alpha:
             continue
-        if not rule.follow_up:
-            for decision in same:
-                decision.worse = decision.p_adjusted <= rule.alpha
-        elif pool.p_value <= level:
-            for decision in same:
+        if rule.follow_up and pool.p_value <= level:
+            for decision in test:
                 decision.worse = True
-        elif rule.decide_by != "cases" and suite.sampler.can_draw("baseline"):
-            tasks.append(follow_up(suite, same, level))
-    return tasks
+        else:
+            hints.append(test)
+
+    if not rule.follow_up or suite.has_proved_fall:
+        for test in hints:
+            for decision in test:
+                decision.worse = decision.p_adjusted <= rule.alpha
+        return []
+    return hints if rule.decide_by != "cases" and suite.sampler.can_draw("baseline") else []
+
+
+@dataclass
+class _FollowUps:
+    """Gives one suite its fresh runs, until all is settled or the verdict is certain."""
+
+    suite: SuiteDecision
+    case_level: float
+    pool_level: float
+    run_all: RunAll
+
+    async def settle(self, all_suspects: list[int], hints: list[PooledTest]) -> None:
+        """The suspects go in step, so that what is followed up does not depend on which answer came first."""
+        suite, unsettled = self.suite, all_suspects
+        for runs in looks(suspects.FIRST_LOOK, suite.rule.follow_up):
+            if suite.has_proved_fall:
+                break
+            await self.run_all(
+                *(self._of_case(index, runs) for index in unsettled), *map(self._of_pool, hints)
+            )
+            hints = []
+            unsettled = [
+                index for index in unsettled if suite.evidence[index].conclusion in ("open", "unproved")
+            ]
+        if suite.has_proved_fall:
+            await self._wind_up(all_suspects, unsettled)
+
+    async def _wind_up(self, all_suspects: list[int], unsettled: list[int]) -> None:
+        """Follows up the critical cases and the worst suspects, and leaves the others to the pass rule."""
+        suite = self.suite
+        enough = min(RUNS_FOR_REPORT, suite.rule.follow_up)
+        critical = [index for index in unsettled if suite.cases[index].critical]
+        others = [index for index in unsettled if index not in critical and self._runs_of(index) < enough]
+        await self.run_all(
+            *(self._of_case(index, suite.rule.follow_up) for index in critical),
+            *(self._of_case(index, enough) for index in others[:SUSPECTS_FOR_REPORT]),
+        )
+        left_out = set(others[SUSPECTS_FOR_REPORT:])
+        for index in all_suspects:
+            # The verdict needs no more runs, so `max-calls` cannot make it undecided.
+            is_cut_off = index not in left_out and suite.evidence[index].conclusion == "unexamined"
+            if index in left_out or (is_cut_off and not suite.cases[index].critical):
+                suite.evidence.pop(index, None)
+                suite.not_followed_up.append(index)
+
+    def _runs_of(self, index: int) -> int:
+        evidence = self.suite.evidence.get(index)
+        return evidence.candidate_runs if evidence else 0
+
+    async def _of_case(self, index: int, max_runs: int) -> None:
+        suite = self.suite
+        suite.evidence[index] = await suspects.follow_up(
+            index, suite.cases[index], suite.rule, self.case_level, suite.sampler, max_runs
+        )
+
+    async def _of_pool(self, test: PooledTest) -> None:
+        evidence = await pooled.follow_up(test[0].pool, self.suite.rule, self.pool_level, self.suite.sampler)
+        for decision in test:
+            decision.evidence, decision.worse = evidence, evidence.conclusion in ("proved", "open")

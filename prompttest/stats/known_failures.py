@@ -57,6 +57,8 @@ def should_be_listed(case: CaseSample, rule: Rule) -> bool:
     if case.critical:
         # On the list, it would no longer be red for a single failure.
         return _fails_on_both(case)
+    if case.baseline_failed and case.candidate_failed:
+        return True
     return not all(rule.passes(tally(runs, case.all_checks)) for runs in (case.baseline, case.candidate))
 
 

@@ -1,19 +1,30 @@
 """Tests that pool many cases. A rule that is dropped now and then may flip no single case."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from prompttest.stats import power, significance
 from prompttest.stats.rule import Rule
-from prompttest.stats.sampling import CaseSample, Checks, tally
-from prompttest.stats.tally import Tally
+from prompttest.stats.sampling import CannotDraw, CaseSample, Checks, Conclusion, Draw, Sampler, looks, tally
+from prompttest.stats.tally import Tally, total
 
 # What is pooled: one check, the cases' own checks of one kind, all checks of one group, or everything.
 Scope = Literal["check", "kind", "group", "suite"]
 TestName = Literal["fisher", "sign_flip", "stratified_fisher"]
+
+# Runs of each version at the first look and at the last, over all the chosen cases together.
+FIRST_LOOK = 20
+LAST_LOOK = 640
+# However many cases differed, each gets this many runs before the gap counts as open.
+MIN_LAST_LOOK_PER_CASE = 8
+# The cases were chosen because they differed, so a real fall shows again at only a part of its first size.
+SHARE_THAT_RETURNS = 1 / 3
+# Log odds of "that fall is there" over "nothing changed" at which the pool is cleared.
+CLEARED = -3.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +52,11 @@ class Pool:
 
     @cached_property
     def baseline(self) -> Tally:
-        return sum((member.baseline for member in self.members), Tally())
+        return total(member.baseline for member in self.members)
 
     @cached_property
     def candidate(self) -> Tally:
-        return sum((member.candidate for member in self.members), Tally())
+        return total(member.candidate for member in self.members)
 
     @cached_property
     def clusters(self) -> list[list[Member]]:
@@ -116,7 +127,9 @@ def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
         # So each case's first `contains` is pooled with the others' first, its second with their second.
         positions: Counter[str] = Counter()
         for name, kind in case.checks.items():
-            member = _member(index, case, frozenset([name]), clusters[index])
+            member = (
+                whole if len(case.checks) == 1 else _member(index, case, frozenset([name]), whole.cluster)
+            )
             members["check", name].append(member)
             if name not in shared:
                 positions[kind] += 1
@@ -158,3 +171,63 @@ def holm_adjusted(pools: Sequence[Pool], rule: Rule) -> list[float]:
         ):
             adjusted[number] = p_value
     return adjusted
+
+
+@dataclass
+class PooledEvidence:
+    """The fresh runs alone."""
+
+    cases: int
+    conclusion: Conclusion = "unexamined"
+    baseline: Tally = field(default_factory=Tally)
+    candidate: Tally = field(default_factory=Tally)
+    p_value: float | None = None
+
+
+async def follow_up(pool: Pool, rule: Rule, level: float, sampler: Sampler) -> PooledEvidence:
+    """Settles a hint in the first runs: draws until the fall is proved at `level`, or shown to be absent."""
+    # Cases that got better run too: the question is whether the pool fell as a whole.
+    strongest = (max(cluster, key=lambda member: abs(member.difference)) for cluster in pool.clusters)
+    chosen = [member for member in strongest if member.difference]
+    first_gap = sum(member.difference for member in chosen) / (len(chosen) * rule.runs)
+    expected_gap = abs(first_gap) * SHARE_THAT_RETURNS
+    last_look = max(MIN_LAST_LOOK_PER_CASE, math.ceil(LAST_LOOK / len(chosen)))
+
+    evidence = PooledEvidence(len(chosen))
+    try:
+        for runs in looks(math.ceil(FIRST_LOOK / len(chosen)), min(last_look, rule.follow_up)):
+            pairs = await _draw(chosen, runs, sampler)
+            evidence.baseline = total(baseline for baseline, _ in pairs)
+            evidence.candidate = total(candidate for _, candidate in pairs)
+            evidence.p_value = significance.mid_p_worse(pairs)
+            if evidence.p_value <= level:
+                evidence.conclusion = "proved"
+                return evidence
+            if _log_odds(pairs, expected_gap) <= CLEARED:
+                evidence.conclusion = "noise"
+                return evidence
+        gap = evidence.baseline.rate - evidence.candidate.rate
+        is_open = gap > expected_gap and significance.mid_p_worse(pairs) <= rule.alpha
+        evidence.conclusion = "open" if is_open else "noise"
+    except CannotDraw as stop:
+        evidence.conclusion = stop.conclusion
+    return evidence
+
+
+async def _draw(members: list[Member], runs: int, sampler: Sampler) -> tuple[tuple[Tally, Tally], ...]:
+    draws = [Draw(member.case, version, runs) for member in members for version in ("baseline", "candidate")]
+    drawn = await sampler.draw(draws)
+    return tuple(
+        (tally(baseline, member.checks), tally(candidate, member.checks))
+        for member, baseline, candidate in zip(members, drawn[::2], drawn[1::2], strict=True)
+    )
+
+
+def _log_odds(pairs: tuple[tuple[Tally, Tally], ...], expected_gap: float) -> float:
+    """Wald's sequential test, with the candidate's extra failures taken as normally distributed."""
+    extra = sum(candidate.failed - baseline.failed for baseline, candidate in pairs)
+    expected = expected_gap * sum(candidate.runs for _, candidate in pairs)
+    both = [baseline + candidate for baseline, candidate in pairs]
+    variance = sum(each.failed * each.passed / (each.runs - 1) for each in both)
+    # With no failure at all the variance is 0. This floor then gives the chance of seeing none.
+    return expected * (extra - expected / 2) / max(variance, expected / 2, 1e-9)

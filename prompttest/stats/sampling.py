@@ -17,7 +17,7 @@ Conclusion = Literal[
     "noise",
     # The gap was neither proved nor closed when `follow_up` ran out. That needs acceptance.
     "open",
-    # The same, where more runs could not settle it, as against a record.
+    # The same, where more runs could not settle it, as against a record, or a critical case's gap is small.
     "unproved",
     # `max-calls` left no room.
     "unexamined",

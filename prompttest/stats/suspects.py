@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CannotDraw, CaseSample, Checks, Conclusion, Draw, Sampler, looks, tally
-from prompttest.stats.significance import mid_p_worse
+from prompttest.stats.significance import fisher_worse, mid_p_worse
 from prompttest.stats.tally import Tally
 
 FIRST_LOOK = 10
@@ -19,6 +19,11 @@ FALL_FROM_FAILING = 0.3
 CLOSE_RATES = 0.15
 # With this many fresh runs, a candidate that just meets the pass rule is believed.
 RUNS_TO_TRUST = 40
+# A gap that is smaller than this may soon close, so it gets an extra look halfway to the next.
+WIDE_GAP = 0.4
+# A critical case gets no more runs than this. A small fall matters there, so its rates must be closer.
+MAX_CRITICAL_RUNS = 160
+CLOSE_CRITICAL_RATES = 0.05
 # A record cannot grow, so runs past this number would add little.
 MAX_RUNS_AGAINST_RECORD = 80
 _ROUNDING = 1e-9
@@ -61,11 +66,26 @@ def suspected_checks(case: CaseSample, rule: Rule) -> list[Checks]:
     ]
 
 
+def first_fall(case: CaseSample) -> float:
+    """The most that a pass rate fell in the first runs: that of the case, or of one of its checks."""
+    return max(
+        tally(case.baseline, each).rate - tally(case.candidate, each).rate for each in ways_to_fail(case)
+    )
+
+
 def _looks_worse(baseline: Tally, candidate: Tally, rule: Rule) -> bool:
     fall = baseline.rate - candidate.rate + _ROUNDING
     if rule.passes(baseline):
         return fall >= FALL_FROM_PASSING or not rule.passes(candidate)
     return fall >= FALL_FROM_FAILING
+
+
+def needs_follow_up(case: CaseSample, rule: Rule) -> bool:
+    if not rule.follow_up or case.is_shared or case.shares_failures:
+        return False
+    if case.critical:
+        return case.candidate_failed
+    return rule.decide_by != "checks" and bool(suspected_checks(case, rule))
 
 
 def first_draws(index: int, case: CaseSample, rule: Rule, sampler: Sampler) -> list[Draw]:
@@ -78,78 +98,122 @@ def first_draws(index: int, case: CaseSample, rule: Rule, sampler: Sampler) -> l
     return draws
 
 
-async def follow_up(index: int, case: CaseSample, rule: Rule, level: float, sampler: Sampler) -> Evidence:
-    """Draws until each suspected check is cleared, or one is proved worse at its share of `level`."""
-    suspected = suspected_checks(case, rule) or [case.all_checks]
-    level /= len(suspected)
-    evidence = Evidence(suspected[0])
-    is_recorded = not sampler.can_draw("baseline")
-    last_look = min(rule.follow_up, MAX_RUNS_AGAINST_RECORD) if is_recorded else rule.follow_up
+async def follow_up(
+    index: int, case: CaseSample, rule: Rule, level: float, sampler: Sampler, max_runs: int | None = None
+) -> Evidence:
+    """Draws until each suspected check is cleared, or one is proved worse at its share of `level`.
+
+    `max_runs` stops it early. A later call takes the same runs again, and goes on from there.
+    """
+    test = _SequentialTest(index, case, rule, level, sampler)
     try:
-        opening = first_draws(index, case, rule, sampler)
-        if len(opening) == 1:
-            (fresh,) = await sampler.draw(opening)
-            evidence.candidate_runs = len(fresh)
-            if all(_is_healthy(case, fresh, checks, rule) for checks in suspected):
-                evidence.conclusion = "noise"
-                return evidence
-
-        for runs in looks(FIRST_LOOK, last_look):
-            baseline, candidate = await draw_both(index, runs, sampler, evidence)
-            suspected = [
-                checks
-                for checks in suspected
-                if not _is_healthy(case, candidate, checks, rule)
-                and gap(case, baseline, candidate, checks) >= CLOSE_RATES
-            ]
-            if not suspected:
-                evidence.conclusion, evidence.p_value = (
-                    "noise",
-                    p_value(case, baseline, candidate, evidence.checks),
-                )
-                return evidence
-            evidence.checks = min(suspected, key=lambda checks: p_value(case, baseline, candidate, checks))
-            evidence.p_value = p_value(case, baseline, candidate, evidence.checks)
-            breaks_rule = not rule.passes(tally([*case.candidate, *candidate], evidence.checks))
-            if evidence.p_value <= level and breaks_rule:
-                evidence.conclusion = "proved"
-                return evidence
-        evidence.conclusion = "unproved" if is_recorded else "open"
+        test.evidence.conclusion = await test.run(min(max_runs or rule.follow_up, rule.follow_up))
     except CannotDraw as stop:
-        evidence.conclusion = stop.conclusion
-    return evidence
+        test.evidence.conclusion = stop.conclusion
+    return test.evidence
 
 
-async def draw_both(
-    index: int, runs: int, sampler: Sampler, evidence: Evidence
-) -> tuple[list[Checks], list[Checks]]:
-    """The fresh runs of the baseline and of the candidate. A record has none."""
-    if sampler.can_draw("baseline"):
-        baseline, candidate = await sampler.draw(
-            [Draw(index, "baseline", runs), Draw(index, "candidate", runs)]
-        )
-    else:
-        baseline, (candidate,) = [], await sampler.draw([Draw(index, "candidate", runs)])
-    evidence.baseline_runs, evidence.candidate_runs = len(baseline), len(candidate)
-    return baseline, candidate
+def is_critical_case_worse(case: CaseSample, evidence: Evidence | None, rule: Rule) -> bool:
+    """Whether the change is shown to be the reason why a critical case fails."""
+    if evidence and evidence.conclusion in ("proved", "noise", "unproved"):
+        return evidence.conclusion == "proved"
+    # The fresh runs were too few to settle it, so the first runs may say more.
+    for checks in ways_to_fail(case):
+        if fisher_worse(tally(case.baseline, checks), tally(case.candidate, checks)) <= rule.alpha:
+            return True
+    if evidence:
+        return False
+    # Without fresh runs the pass rule decides, and it allows a critical case no failure.
+    is_first_failure = case.candidate_failed and not case.baseline_failed and not case.is_listed
+    return is_first_failure or bool(broken_by_rule(case, rule))
 
 
-def gap(case: CaseSample, baseline: list[Checks], candidate: list[Checks], checks: Checks) -> float:
-    """How far the candidate's pass rate is under the baseline's, over the first and the fresh runs."""
-    before = tally([*case.baseline, *baseline], checks)
-    after = tally([*case.candidate, *candidate], checks)
-    return before.rate - after.rate + _ROUNDING
+class _SequentialTest:
+    """One case's follow-up."""
 
+    def __init__(self, index: int, case: CaseSample, rule: Rule, level: float, sampler: Sampler) -> None:
+        self._index, self._case, self._rule, self._sampler = index, case, rule, sampler
+        self._is_recorded = not sampler.can_draw("baseline")
+        # The ways to fail that are not cleared yet.
+        self._suspected = ways_to_fail(case) if case.critical else suspected_checks(case, rule)
+        self._suspected = self._suspected or [case.all_checks]
+        self._level = level / len(self._suspected)
+        # The fresh runs.
+        self._baseline: list[Checks] = []
+        self._candidate: list[Checks] = []
+        self.evidence = Evidence(self._suspected[0])
 
-def p_value(case: CaseSample, baseline: list[Checks], candidate: list[Checks], checks: Checks) -> float:
-    """Of the fresh runs. Where the baseline has none, its recorded runs stand in."""
-    return mid_p_worse(((tally(baseline or case.baseline, checks), tally(candidate, checks)),))
+    async def run(self, max_runs: int) -> Conclusion:
+        if self._case.critical:
+            max_runs = min(max_runs, MAX_CRITICAL_RUNS)
+        elif self._is_recorded:
+            max_runs = min(max_runs, MAX_RUNS_AGAINST_RECORD)
 
+        opening = first_draws(self._index, self._case, self._rule, self._sampler)
+        if len(opening) == 1:
+            (self._candidate,) = await self._sampler.draw(opening)
+            self.evidence.candidate_runs = len(self._candidate)
+            if all(map(self._is_healthy, self._suspected)):
+                return "noise"
 
-def _is_healthy(case: CaseSample, fresh: list[Checks], checks: Checks, rule: Rule) -> bool:
-    """Whether the candidate meets the pass rule. On few runs it must be well clear: 85% under 4 of 5."""
-    overall = tally([*case.candidate, *fresh], checks)
-    if len(fresh) >= min(RUNS_TO_TRUST, rule.follow_up):
-        return rule.passes(overall)
-    required = rule.required / rule.runs
-    return overall.rate + _ROUNDING >= required + (1 - required) / 4
+        for runs in looks(FIRST_LOOK, max_runs):
+            halfway = len(self._candidate) * 3 // 2
+            if FIRST_LOOK < halfway < runs and self._gap(self.evidence.checks) < WIDE_GAP:
+                # This look can only clear the case, so it adds no false alarms.
+                await self._look(halfway)
+            if self._suspected:
+                await self._look(runs)
+            if not self._suspected:
+                return "noise"
+            checks = self.evidence.checks
+            breaks_rule = not self._rule.passes(self._overall(checks), self._case.critical)
+            if breaks_rule and self._p_value(checks) <= self._level:
+                return "proved"
+        if self._is_recorded or self._gap(self.evidence.checks) < CLOSE_RATES:
+            return "unproved"
+        return "open"
+
+    async def _look(self, runs: int) -> None:
+        """Draws up to so many fresh runs of each version, and takes the cleared checks off the list."""
+        candidate = Draw(self._index, "candidate", runs)
+        if self._is_recorded:
+            (self._candidate,) = await self._sampler.draw([candidate])
+        else:
+            baseline = Draw(self._index, "baseline", runs)
+            self._baseline, self._candidate = await self._sampler.draw([baseline, candidate])
+        evidence = self.evidence
+        evidence.baseline_runs, evidence.candidate_runs = len(self._baseline), len(self._candidate)
+
+        self._suspected = [checks for checks in self._suspected if not self._is_cleared(checks)]
+        evidence.checks = min(self._suspected, key=self._p_value, default=evidence.checks)
+        evidence.p_value = self._p_value(evidence.checks)
+
+    def _is_cleared(self, checks: Checks) -> bool:
+        if self._case.critical:
+            # All its checks stay suspected while any is, because the first failure may be the only sign.
+            return all(self._gap(each) < CLOSE_CRITICAL_RATES for each in self._suspected)
+        return self._is_healthy(checks) or self._gap(checks) < CLOSE_RATES
+
+    def _is_healthy(self, checks: Checks) -> bool:
+        """Whether the candidate meets the pass rule. On few runs it must be well clear: 87% under 4 of 5."""
+        rule, overall = self._rule, self._overall(checks)
+        if self._case.critical:
+            return False
+        if len(self._candidate) >= min(RUNS_TO_TRUST, rule.follow_up):
+            return rule.passes(overall)
+        required = rule.required / rule.runs
+        return overall.rate + _ROUNDING >= required + (1 - required) / 3
+
+    def _overall(self, checks: Checks) -> Tally:
+        """The candidate's first and fresh runs."""
+        return tally([*self._case.candidate, *self._candidate], checks)
+
+    def _gap(self, checks: Checks) -> float:
+        """How far the candidate's pass rate is under the baseline's, over the first and the fresh runs."""
+        before = tally([*self._case.baseline, *self._baseline], checks)
+        return before.rate - self._overall(checks).rate + _ROUNDING
+
+    def _p_value(self, checks: Checks) -> float:
+        """Of the fresh runs. Where the baseline has none, its recorded runs stand in."""
+        baseline = self._baseline or self._case.baseline
+        return mid_p_worse(((tally(baseline, checks), tally(self._candidate, checks)),))

@@ -1,5 +1,6 @@
 """How many runs passed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -23,3 +24,11 @@ class Tally:
     @property
     def rate(self) -> float:
         return self.passed / self.runs if self.runs else 0.0
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    passed = runs = 0
+    for each in tallies:
+        passed += each.passed
+        runs += each.runs
+    return Tally(passed, runs)

@@ -1,9 +1,11 @@
 """Fresh runs through the real command."""
 
+import json
+
 import pytest
 
 from tests.support.model import by_rates, error, without
-from tests.support.project import NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
+from tests.support.project import JUDGE, NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
 
 
 def unlucky_start(asked):
@@ -18,23 +20,96 @@ def test_noise_is_flaky_and_does_not_block(project, model):
     assert "it failed 2 of 15 runs; passed all 15 before. That is no real fall." in ran.output
 
 
-def test_a_critical_failure_blocks_where_the_baseline_never_fails(project, model):
+def test_a_critical_failure_that_is_not_shown_to_be_a_fall_can_be_accepted(project, model):
     model.script = unlucky_start
     project.change_prompt(cases("a", "b", critical=["a"]))
     ran = project.run()
-    assert (ran.verdict, ran.outcomes["a"]) == ("blocked", "regressed")
-    assert ran.cases["a"]["follow_up"]["baseline"]["runs"] == 160
+    assert (ran.verdict, ran.outcomes["a"]) == ("needs_acceptance", "flaky")
+    assert [finding["kind"] for finding in ran.suite["findings"]] == ["critical_unproved"]
+    assert ran.cases["a"]["follow_up"]["baseline"]["runs"] == 40
+
+
+@pytest.mark.parametrize(
+    ("script", "follow_up", "verdict"),
+    [
+        (unlucky_start, 320, "pass"),
+        (by_rates({"a": (5, 4)}), 320, "blocked"),
+        (by_rates({"a": (3, 3)}), 320, "pass"),
+        (by_rates({"a": (5, 3)}), 5, "needs_acceptance"),
+        (by_rates({"a": (5, 0)}), 3, "blocked"),
+        (by_rates({"a": (5, 4)}), 0, "pass"),
+        (by_rates({"a": (5, 3)}), 0, "blocked"),
+    ],
+)
+def test_a_known_critical_failure_is_red_only_where_it_is_worse(project, model, script, follow_up, verdict):
+    model.script = script
+    suite = cases("a", "b", critical=["a"])
+    project.change_prompt(suite, known_failures=["a"], pass_rule={"follow_up": follow_up})
+    assert project.run().verdict == verdict
+
+
+def test_a_known_critical_failure_that_is_held_out_stays_withheld(project, model):
+    model.script = unlucky_start
+    project.change_prompt(cases("a", "b", critical=["a"], held_out=True), known_failures=["a"])
+    assert project.run().cases["a"]["withheld"]
+
+
+def test_a_critical_failure_without_a_baseline_is_blocked(project, model):
+    model.script = unlucky_start
+    project.commit({"README.md": ""})
+    project.write({"prompt.md": NEW_PROMPT, SUITE: suite_text(cases("a", critical=["a"]))})
+    assert project.run().verdict == "blocked"
+
+
+def test_once_a_fall_is_proved_only_the_worst_suspects_and_critical_cases_get_fresh_runs(project, model):
+    ids = [f"c{n}" for n in range(30)]
+    rates = dict.fromkeys(ids, (5, 3)) | dict.fromkeys(ids[-3:], (5, 2)) | dict.fromkeys(ids[:2], (5, 4))
+    model.script = by_rates(rates)
+    project.change_prompt(cases(*ids, critical=["c0"]))
+    ran = project.run("--no-blame")
+    assert [id for id, case in ran.cases.items() if case["follow_up"]] == ["c0", *ids[-3:]]
+    assert [ran.outcomes[id] for id in ids[:3]] == ["regressed", "unchanged_pass", "regressed"]
+    assert ran.verdict == "blocked" and "26 other cases" in ran.suite["notes"][0]
+    calls = len(model.calls)
+    assert calls <= 2.5 * 300
+    assert project.run("--no-blame").verdict == "blocked" and len(model.calls) == calls
+
+
+def test_max_calls_cannot_make_a_certain_verdict_undecided(project, model):
+    ids = [f"c{n}" for n in range(12)]
+    model.script = by_rates(dict.fromkeys(ids, (5, 2)))
+    project.change_prompt(cases(*ids))
+    assert project.run("--max-calls", 120).verdict == "needs_acceptance"
+
+
+@pytest.mark.parametrize(("judge_fails", "judge_calls"), [(False, 10), (True, 30)])
+def test_the_judge_is_asked_only_about_a_suspect_that_it_has_a_part_in(
+    project, model, judge_fails, judge_calls
+):
+    def script(asked):
+        if asked.model != JUDGE["name"]:
+            return "wrong" if "NEW" in asked.system else "ok"
+        return json.dumps(
+            {"reason": "None.", "verdict": "FAIL" if judge_fails and "wrong" in asked.input else "PASS"}
+        )
+
+    model.script = script
+    project.change_prompt(
+        cases("a"), judge=JUDGE, every_case=[{"contains": "ok"}, {"judge": "It is polite."}]
+    )
+    assert project.run().outcomes == {"a": "regressed"}
+    assert sum(call.model == JUDGE["name"] for call in model.calls) == judge_calls
 
 
 def test_a_critical_case_that_the_accepted_version_fails_too_can_be_accepted(project, model):
     def script(asked):
-        return "wrong" if "NEW" not in asked.system and asked.repeat == 70 else unlucky_start(asked)
+        return "wrong" if "NEW" not in asked.system and asked.repeat == 7 else unlucky_start(asked)
 
     model.script = script
     project.change_prompt(cases("a", "b", critical=["a"]))
     ran = project.run()
     assert (ran.verdict, ran.code) == ("needs_acceptance", 1)
-    assert "the accepted version also fails this, in 1 of 85 runs" in ran.findings[0]
+    assert "the accepted version also fails this, in 1 of 25 runs" in ran.findings[0]
 
 
 @pytest.mark.parametrize("follow_up", [{}, {"follow_up": 0}])

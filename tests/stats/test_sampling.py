@@ -6,7 +6,14 @@ import random
 import pytest
 
 from benchmarks import budgets, explanations, verdicts
-from benchmarks.simulation import SimulatedSampler, SimulatedSuite, compare, finish, read_histograms
+from benchmarks.simulation import (
+    SimulatedSampler,
+    SimulatedSuite,
+    compare,
+    draw_rates,
+    finish,
+    read_histograms,
+)
 from prompttest.stats import suspects
 from prompttest.stats.decision import SuiteDecision, decide
 from prompttest.stats.rises import measure_rise
@@ -112,7 +119,9 @@ def figure(name, histogram, trials):
     ("name", "low", "high"),
     [
         ("Harmless, 40 cases", 0, 0.02),
-        ("Harmless, five critical", 0, 0.09),
+        ("Harmless, ten critical", 0, 0.01),
+        ("The same, under `known_failures`", 0, 0.02),
+        ("A critical case falls", 0.55, 0.8),
         ("One case falls from 100% to 60%:", 0.84, 1),
         ("One case falls from 90% to 50%, and", 0.72, 1),
         ("A rule is dropped", 0.95, 1),
@@ -123,6 +132,20 @@ def figure(name, histogram, trials):
 def test_error_rates_on_made_up_pass_rates(name, low, high):
     """A short run of the benchmark, with bounds loose enough for its size."""
     assert low <= figure(name, UNSTEADY, 150)[0] <= high
+
+
+def test_a_slide_that_the_first_runs_prove_gets_few_fresh_runs():
+    red, _, added = figure("Thirty cases", UNSTEADY, 50)
+    assert red == 1 and added <= 1
+
+
+def test_a_team_is_seldom_asked_again_for_its_known_failures():
+    chance = random.Random(1)
+    for _ in range(5):
+        asked, red = verdicts.fifty_pull_requests(
+            verdicts.one_check(draw_rates(UNSTEADY, 40, chance)), chance
+        )
+        assert 1 <= asked <= 2 and red <= 0.05
 
 
 def test_cost_and_explanations_on_the_noisiest_real_pass_rates(shared):
