@@ -17,7 +17,8 @@ def test_noise_is_flaky_and_does_not_block(project, model):
     project.change_prompt(cases("a", "b"))
     ran = project.run()
     assert (ran.code, ran.outcomes["a"], ran.cases["a"]["candidate"]["passed"]) == (0, "flaky", 3)
-    assert "it failed 2 of 15 runs; passed all 15 before. That is no real fall." in ran.output
+    follow_up = ran.cases["a"]["follow_up"]
+    assert (follow_up["conclusion"], follow_up["candidate"]["runs"]) == ("noise", 10)
 
 
 def test_a_critical_failure_that_is_not_shown_to_be_a_fall_can_be_accepted(project, model):
