@@ -22,11 +22,15 @@ log = logging.getLogger(__name__)
 
 
 def run_suites(plan: Plan, settings: Settings, progress: Progress | None) -> tuple[list[SuiteResult], Usage]:
-    async def run() -> tuple[list[SuiteResult], Usage]:
-        async with open_session(plan.workspace, settings, progress) as session:
-            return await _decide_and_explain(plan, session), session.client.usage()
+    results: list[SuiteResult] = []
 
-    return asyncio.run(run())
+    # It does not return the results: asyncio.run makes a repr of what it returns, with every answer in it.
+    async def run() -> Usage:
+        async with open_session(plan.workspace, settings, progress) as session:
+            results.extend(await _decide_and_explain(plan, session))
+            return session.client.usage()
+
+    return results, asyncio.run(run())
 
 
 async def _decide_and_explain(plan: Plan, session: Session) -> list[SuiteResult]:
