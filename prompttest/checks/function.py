@@ -1,9 +1,11 @@
 """The `python` check: a function of the user's own."""
 
+import ast
+import re
 from dataclasses import dataclass
 from typing import Self
 
-from prompttest.checks.check import TEXT, CheckKind, Context, Subject, described
+from prompttest.checks.check import TEXT, CheckKind, Context, Evaluator, Subject, described
 from prompttest.core.messages import Message, without_raw_turn
 from prompttest.core.nodes import Node, as_text
 from prompttest.core.text import clip, well_formed
@@ -56,6 +58,26 @@ class PythonFunction(CheckKind):
     @property
     def identity(self) -> tuple[str, ...]:
         return (self.source,)
+
+
+def has_same_code(old: Evaluator, new: Evaluator) -> bool:
+    """Whether both call one Python function, in a file that at most gained comments and other functions."""
+    if not isinstance(old, PythonFunction) or not isinstance(new, PythonFunction):
+        return False
+    try:
+        before, after = ast.parse(old.source), ast.parse(new.source)
+    except (SyntaxError, ValueError, RecursionError):
+        # The user's Python may be newer than ours.
+        return False
+    # A function whose name the file already held may replace something.
+    after.body = [
+        each for each in after.body if not isinstance(each, ast.FunctionDef) or _names(old.source, each.name)
+    ]
+    return old.function == new.function and ast.dump(before) == ast.dump(after)
+
+
+def _names(source: str, name: str) -> bool:
+    return bool(re.search(rf"\b{name}\b", source))
 
 
 KINDS = {"python": PythonFunction}

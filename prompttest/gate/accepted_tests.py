@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from prompttest.checks.check import Check
 from prompttest.core.text import plural, some
 from prompttest.gate.case_runs import CaseRuns
-from prompttest.gate.comparison import Comparison
+from prompttest.gate.comparison import Comparison, Pair
 from prompttest.gate.edited_cases import CaseHistory
 from prompttest.gate.findings import Finding, by_severity, verdict_of
 from prompttest.gate.result import CaseResult, PoolResult, SuiteResult, VersionResult
@@ -44,7 +44,9 @@ def with_accepted_tests(comparisons: Sequence[Comparison], tested: Sequence[Test
 
 
 def _joined(comparison: Comparison, edited: Tested, accepted: Tested) -> SuiteResult:
-    result = _with_hidden_falls(edited.result, accepted.result)
+    edited_runs = {each.case.id: each for each in edited.cases}
+    differing = {each.case.id for each in accepted.cases if _differs(each, edited_runs.get(each.case.id))}
+    result = _with_hidden_falls(edited.result, accepted.result, differing) if differing else edited.result
     findings = [
         *result.findings,
         *_unfinished(edited, accepted),
@@ -71,11 +73,27 @@ def _edits(histories: Sequence[CaseHistory]) -> str:
     )
 
 
-def _with_hidden_falls(result: SuiteResult, accepted: SuiteResult) -> SuiteResult:
+def _differs(accepted: CaseRuns, edited: CaseRuns | None) -> bool:
+    """Where both forms score the same answers alike, the case is decided once, as it is now."""
+    if edited is None or _keys(accepted.pair) != _keys(edited.pair):
+        return True
+    for was, now in ((accepted.baseline, edited.baseline), (accepted.candidate, edited.candidate)):
+        for old, new in zip(was.all, now.all, strict=False) if was and now else ():
+            if old.failures.keys() != new.failures.keys():
+                return True
+    return False
+
+
+def _keys(pair: Pair) -> list[object]:
+    return [pair.key_of(request) for request in pair.requests]
+
+
+def _with_hidden_falls(result: SuiteResult, accepted: SuiteResult, differing: set[str]) -> SuiteResult:
     """Adds the falls that only the accepted tests show. Their cases are then reported as accepted."""
     red = {case.id for case in result.cases if case.is_red and case.outcome == "regressed"}
     red |= {case.id for case in result.cases if case.blocks}
-    in_cases = [each for each in accepted.findings if each.kind == "regressed" and each.case not in red]
+    hidden = differing - red
+    in_cases = [each for each in accepted.findings if each.kind == "regressed" and each.case in hidden]
     known = {(each.kind, each.checks, each.group) for each in result.findings}
     pooled = [
         each

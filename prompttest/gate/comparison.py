@@ -141,10 +141,6 @@ class Comparison:
         """With those of the accepted tests."""
         return [*self.pairs, *(self.accepted.pairs if self.accepted else ())]
 
-    @property
-    def former_critical(self) -> list[Pair]:
-        return self.all_pairs[len(self.pairs) :]
-
     def cases_by_id(self, as_accepted: Container[str] = ()) -> dict[str, Case]:
         """The suite's cases, some of them in their accepted form."""
         forms = self.accepted.suite.cases if self.accepted else ()

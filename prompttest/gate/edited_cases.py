@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from prompttest.checks.check import Check
+from prompttest.checks.function import has_same_code
 from prompttest.core.errors import InputError
 from prompttest.core.ids import short_id
 from prompttest.core.messages import without_media
@@ -18,6 +19,8 @@ from prompttest.suite.agent_mistakes import offered_tools
 from prompttest.suite.cases.columns import is_note, with_roots
 from prompttest.suite.cases.script import Script
 from prompttest.suite.types import Case, Suite
+
+_Key = Callable[[Case], Hashable]
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,8 @@ class CaseHistory:
         edited = {name for name in was.keys() & now.keys() if not _is_same_value(was[name], now[name])}
         return frozenset(edited | ((was.keys() ^ now.keys()) - with_prompt))
 
-    def is_input_edited(self, with_notes: bool = True) -> bool:
-        """Whether the case sends something else. An application is handed a column of notes too."""
+    def is_input_edited(self, in_substance: bool = False) -> bool:
+        """Whether the case sends something else. `in_substance` leaves out columns of notes."""
         if not self.new:
             return False
         if _what_it_says(self.old, self._script) != _what_it_says(self.new, self.new.script):
@@ -68,16 +71,21 @@ class CaseHistory:
         if self.changed_variables & (was.placed_variables | now.placed_variables):
             return True
         gets_all = bool(now.application) or now.prompt.reads_all_variables
-        return gets_all and bool(self._seen_unnamed(with_notes) - {"expected"})
+        return gets_all and bool(self._changed(in_substance) - {"expected"})
 
-    def is_check_edited(self, old: Check, new: Check, with_notes: bool = True) -> bool:
-        """Also by way of a variable. What a check's code imports or opens shows only when it runs."""
-        if old.id != new.id or self.changed_variables & with_roots(old.evaluator.placeholders):
+    def is_check_edited(self, old: Check, new: Check, in_substance: bool = False) -> bool:
+        """Also by way of a variable. What a check's code imports or opens shows only when it runs.
+
+        `in_substance` leaves out columns of notes, and comments and new functions in a Python file.
+        """
+        if old.id != new.id and not (in_substance and has_same_code(old.evaluator, new.evaluator)):
             return True
-        return old.evaluator.reads_any_variable and bool(self._seen_unnamed(with_notes) - {"input"})
+        if self.changed_variables & with_roots(old.evaluator.placeholders):
+            return True
+        return old.evaluator.reads_any_variable and bool(self._changed(in_substance) - {"input"})
 
-    def _seen_unnamed(self, with_notes: bool) -> set[str]:
-        return {name for name in self.changed_variables if with_notes or not is_note(name)}
+    def _changed(self, in_substance: bool) -> set[str]:
+        return {name for name in self.changed_variables if not (in_substance and is_note(name))}
 
     @cached_property
     def edited_checks(self) -> list[Check]:
@@ -173,35 +181,32 @@ def match_checks(olds: Sequence[Check], news: Sequence[Check]) -> list[tuple[Che
 def _match_cases(olds: Sequence[Case], news: Sequence[Case]) -> dict[str, Case]:
     """What each case has become, by its old id. A removed case is left out."""
     successors: dict[str, Case] = {}
-
-    def match(
-        cases: Sequence[Case], key: Callable[[Case], Hashable], new_key: Callable[[Case], Hashable]
-    ) -> None:
-        waiting = [old for old in cases if old.id not in successors]
-        if not waiting:
-            return
-        taken = {new.id for new in successors.values()}
-        free = defaultdict(list)
-        for new in reversed(news):
-            if new.id not in taken:
-                free[new_key(new)].append(new)
-        for old in waiting:
-            if alike := free.get(key(old)):
-                successors[old.id] = alike.pop()
-
-    by_id, by_content = attrgetter("id"), attrgetter("content_id")
+    written = [old for old in olds if not old.origin.has_derived_id]
     derived = [old for old in olds if old.origin.has_derived_id]
-    match([old for old in olds if not old.origin.has_derived_id], by_id, by_id)
-    # A derived id changes when the prompt starts to read another column, so the content goes first.
-    match(olds, by_content, by_content)
-    match(derived, by_id, by_id)
-    match(olds, _input_of, _input_of)
+    by_id, by_content = attrgetter("id"), attrgetter("content_id")
+    # A derived id changes when the prompt starts to read another column, so there the content goes first.
+    for cases, key in ((written, by_id), (olds, by_content), (derived, by_id), (olds, _input_of)):
+        _match(successors, cases, key, news, key)
 
     # A row without an id whose text changed in place still follows the same row.
     old_places = _places(olds, {old_id: new.id for old_id, new in successors.items()})
     new_places = _places(news, {new.id: new.id for new in successors.values()})
-    match(derived, lambda old: old_places[old.id], lambda new: new_places[new.id])
+    _match(successors, derived, lambda old: old_places[old.id], news, lambda new: new_places[new.id])
     return successors
+
+
+def _match(
+    successors: dict[str, Case], olds: Sequence[Case], old_key: _Key, news: Sequence[Case], new_key: _Key
+) -> None:
+    """Gives each old case that has no successor yet the first free new case with an equal key."""
+    taken = {new.id for new in successors.values()}
+    free = defaultdict(list)
+    for new in reversed(news):
+        if new.id not in taken:
+            free[new_key(new)].append(new)
+    for old in olds:
+        if old.id not in successors and (alike := free.get(old_key(old))):
+            successors[old.id] = alike.pop()
 
 
 def _input_of(case: Case) -> str:

@@ -4,7 +4,7 @@ Any other edit of a case or a check is judged by running its accepted form too: 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from prompttest.checks.check import Check, Limit
@@ -49,46 +49,48 @@ def _case_weakenings(history: CaseHistory) -> Iterator[str]:
     if new is None:
         yield "Critical case removed" if old.critical else "Case removed"
         return
-    if not history.may_differ and old.critical <= new.critical:
-        return
     if old.critical and not new.critical:
         yield "No longer critical"
-    if old.critical and history.is_input_edited(with_notes=False):
+    if not history.may_differ:
+        return
+    if old.critical and history.is_input_edited(in_substance=True):
         yield "Input of a critical case edited"
     if history.accepted_form is None:
         yield "The accepted form can no longer run, as the prompt cannot be filled in"
-    for check, successor in history.checks:
-        yield from _check_weakenings(check, successor, history)
-        if old.critical and successor and history.is_check_edited(check, successor, with_notes=False):
-            yield f"Check {history.name_of(check)} of a critical case edited"
+    for was, now in match_checks(_ungrouped(old.checks), _ungrouped(new.checks)):
+        name = history.name_of(was)
+        if now is None:
+            yield f"Check {name} removed"
+            continue
+        if old.critical and history.is_check_edited(was, now, in_substance=True):
+            yield f"Check {name} of a critical case edited"
+        # An accepted check that cannot read its limit cannot run either, which is reported.
+        with suppress(InputError):
+            limits = was.evaluator.limits(old.variables), now.evaluator.limits(new.variables)
+            for change in _loosenings(*limits, with_values=not history.is_held_out):
+                yield f"Check {name} {change}"
 
 
-def _check_weakenings(old: Check, new: Check | None, history: CaseHistory) -> Iterator[str]:
-    name = history.name_of(old)
-    if new is None:
-        yield f"Check {name} removed"
-        return
-    if isinstance(old.evaluator, AllOf) and isinstance(new.evaluator, AllOf):
-        for part, successor in match_checks(old.evaluator.checks, new.evaluator.checks):
-            yield from _check_weakenings(part, successor, history)
-        return
-    assert history.new
-    # An accepted check that cannot read its limit cannot run either, which is reported.
-    with suppress(InputError):
-        limits = new.evaluator.limits(history.new.variables)
-        for was in old.evaluator.limits(history.old.variables):
-            now = next((each for each in limits if each.name == was.name), None)
-            if now is None:
-                yield f"Check {name} lost its {was.name}"
-                continue
-            limits.remove(now)
-            if _is_looser(was, now):
-                values = "" if history.is_held_out else f" from {was.value:g} to {now.value:g}"
-                yield f"Check {name} has a looser {was.name}{values}"
+def _ungrouped(checks: Sequence[Check]) -> list[Check]:
+    """With the parts of each `all_of` in its place: to take one out is to remove a check."""
+    found = []
+    for check in checks:
+        found += _ungrouped(check.evaluator.checks) if isinstance(check.evaluator, AllOf) else [check]
+    return found
 
 
-def _is_looser(was: Limit, now: Limit) -> bool:
-    return now.value > was.value if was.is_looser_when_higher else now.value < was.value
+def _loosenings(accepted: list[Limit], edited: list[Limit], with_values: bool) -> Iterator[str]:
+    unmatched = list(edited)
+    for was in accepted:
+        now = next((each for each in unmatched if each.name == was.name), None)
+        if now is None:
+            yield f"lost its {was.name}"
+            continue
+        unmatched.remove(now)
+        is_looser = now.value > was.value if was.is_looser_when_higher else now.value < was.value
+        if is_looser:
+            values = f" from {was.value:g} to {now.value:g}" if with_values else ""
+            yield f"has a looser {was.name}{values}"
 
 
 def _new_known_failures(before: Suite, after: Suite, histories: list[CaseHistory]) -> Iterator[str]:

@@ -1,22 +1,36 @@
-"""Reads the checks of one suite: by name, or written out."""
+"""Reads the checks of one suite: by name, or written out. Gives each its id, and its name in reports."""
 
+import json
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from prompttest.checks.check import Check, Evaluator
-from prompttest.checks.identity import check_id, check_name, format_1_name
+from prompttest.checks.check import Check, CheckKind, Evaluator
 from prompttest.checks.kinds import BARE_KINDS, KINDS
 from prompttest.checks.within import Within
 from prompttest.core import documents, limits
 from prompttest.core.errors import InputError, suggest
-from prompttest.core.nodes import Fields, Items, Node, Text, as_flag, error_at, errors_at
+from prompttest.core.ids import short_id
+from prompttest.core.nodes import (
+    Fields,
+    Items,
+    Node,
+    Text,
+    as_flag,
+    as_typed,
+    error_at,
+    errors_at,
+    show,
+    typed,
+)
+from prompttest.core.text import clip
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.function_reader import read_function
 
 # Names may use names, which could double the work at every level.
 MAX_PARTS = 1_000
+MAX_NAME_CHARACTERS = 100
 _OPTIONS = {"within"}.union(*(kind.options for kind in KINDS.values()))
-_FLAGS = ("ignore_case", "ignore_formatting")
+_FLAG_WORDS = {"ignore_case": "any case", "ignore_formatting": "any formatting"}
 
 
 class CheckReader:
@@ -94,12 +108,12 @@ class CheckReader:
                 test.validate({})
                 # For its errors. Whether a fixed result is a mistake depends on where the check stands.
                 test.fixed_result({})
-        id = check_id(key, value, options, kind)
-        name = check_name(key, value, options, kind, id)
+        id = _check_id(key, value, options, kind)
+        name = _check_name(key, value, options, kind, id)
         # Failures are counted by name, so no two checks may share one.
         if self._ids_by_name.setdefault(name, id) != id:
             name = f"{name} ({id[:6]})"
-        former_name = format_1_name(key, value, options)
+        former_name = _format_1_name(key, value, options)
         return Check(name, id, test, key, None if former_name == name else former_name)
 
 
@@ -117,7 +131,7 @@ def _options_of(node: Fields, kind: str) -> Fields:
     """Gives the keys beside the kind's own. A flag that is off is left out, as if it were not written."""
     options = Fields(node.path, node.line)
     for key, value in node.items():
-        if key == kind or (key in _FLAGS and not as_flag(value, key)):
+        if key == kind or (key in _FLAG_WORDS and not as_flag(value, key)):
             continue
         if key != "within" and key not in KINDS[kind].options:
             takers = ", ".join(name for name in KINDS if key in KINDS[name].options)
@@ -150,3 +164,51 @@ class _Context:
     def function(self, reference: Text) -> tuple[str, str]:
         function = read_function(self.reader.files, self.reader.suite_path, reference, self.kind)
         return function.reference, function.source
+
+
+def _check_id(key: str, value: Node, options: Fields, test: CheckKind) -> str:
+    """Hashes what the check means. Records hold these ids, so an existing check's must never change."""
+    meaning = test.identity or _meaning(value)
+    functions = [reference.rpartition(":")[2] for reference in test.functions]
+    parts: list[object] = [key.removeprefix("valid_"), meaning, functions, "ignore_case" in options]
+    # Any other option is added only where it is set.
+    for name in sorted(options.keys() - {"ignore_case"}):
+        parts.append([name, True if name in _FLAG_WORDS else _meaning(options[name])])
+    return short_id(*parts)
+
+
+def _meaning(node: Node) -> str:
+    """Text checks read `5521` and "5521" alike. In what is nested, types count."""
+    return str(node) if isinstance(node, Text) else json.dumps(typed(node), sort_keys=True)
+
+
+def _check_name(key: str, value: Node, options: Fields, test: CheckKind, id: str) -> str:
+    """Names the check on one line, as in `equals: billing (any case, within: team)`."""
+    description = test.describe()
+    if description is None:
+        description = show(as_typed(value))
+    name = _one_line(f"{key}: {description}") if description else key
+    notes = [_option_note(option, options[option]) for option in sorted(options)]
+    if len(name) > MAX_NAME_CHARACTERS:
+        name = clip(name, MAX_NAME_CHARACTERS)
+        # Long checks often differ only in what is cut off.
+        notes.append(id[:6])
+    return f"{name} ({', '.join(notes)})" if notes else name
+
+
+def _option_note(option: str, node: Node) -> str:
+    if option in _FLAG_WORDS:
+        return _FLAG_WORDS[option]
+    if option == "within" and isinstance(node, Fields):
+        (node,) = node.values()
+    return clip(_one_line(f"{option}: {show(as_typed(node))}"), MAX_NAME_CHARACTERS)
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\r", "\\r").replace("\n", "\\n")
+
+
+def _format_1_name(key: str, value: Node, options: Fields) -> str:
+    """The name under which a record in format 1 lists the check's failures."""
+    name = clip(f"{key}: {show(as_typed(value))}", 100)
+    return f"{name} (any case)" if "ignore_case" in options else name

@@ -123,7 +123,8 @@ def test_a_new_tool_may_bring_its_results_and_the_baseline_runs_without_it(shop,
 def test_editing_only_an_attached_file_runs_the_suite(shop):
     shop.commit({**agent_files(cases("a", attach="a.png")), "a.png": PNG})
     shop.write({"a.png": PNG + b"!"})
-    assert shop.run().findings == ["Attached files edited: a"]
+    (note,) = shop.run().suite["notes"]
+    assert note.startswith("The edit of 1 case (a) hides no regression")
 
 
 def test_each_edit_of_the_tools_can_be_undone_alone():

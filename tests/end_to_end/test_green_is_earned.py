@@ -284,7 +284,7 @@ def test_correcting_a_held_out_critical_case_does_not_publish_it(project, model)
     project.change_prompt(suite("30"))
     project.write({SUITE: suite_text(suite("60"))})
     ran = project.run()
-    assert "critical case h passes 0/5" in ran.output and "zebra" not in ran.output + str(ran.result)
+    assert ran.outcomes["h"] == "regressed" and "zebra" not in ran.output + str(ran.result)
 
 
 def test_the_cause_counts_the_check_that_a_held_out_case_lost(project, model):

@@ -85,6 +85,7 @@ def test_a_weaker_test_needs_acceptance(project, before, after, finding):
         {"cases": cases("b", "a", critical=["a", "b"], group="sorted")},
         {"every_case": [{"contains": "ok"}, {"max_words": 9}]},
         {"checks": {"named": {"contains": "ok"}}, "every_case": ["named"]},
+        named([{"contains": "ok"}, {"max_words": 9}]),
         {"pass_rule": {"required": 5}},
         {"pass_rule": {"runs": 10}},
         {"vars": {"added": "x"}},
@@ -94,6 +95,22 @@ def test_a_weaker_test_needs_acceptance(project, before, after, finding):
 )
 def test_a_stricter_test_needs_none(project, after):
     assert changed(project, {}, after).findings == []
+
+
+@pytest.mark.parametrize(
+    ("added", "is_edit"),
+    [
+        ("# A comment.\ndef other(answer, variables):\n    return False\n", False),
+        ("def fine(answer, variables):\n    return True\n", True),
+        ("WORD = 'o'\n", True),
+    ],
+)
+def test_only_its_code_makes_an_edit_of_a_critical_cases_python_check(project, added, is_edit):
+    source = "WORD = 'ok'\ndef fine(answer, variables):\n    return WORD in answer\n"
+    project.write({"c.py": source})
+    keys = {"every_case": [{"python": "c.py:fine"}]}
+    findings = ["Check python: c.py:fine of a critical case edited: b"] if is_edit else []
+    assert changed(project, keys, keys, {"c.py": source + added}).findings == findings
 
 
 def test_another_judge_needs_acceptance(project, model):

@@ -365,7 +365,7 @@ def test_the_report_says_that_the_baseline_gets_an_edited_variable_too(project):
     project.commit({"prompt.md": "Help. {rule}", SUITE: suite_text(cases("a"), vars={"rule": "Be kind."})})
     project.write({SUITE: suite_text(cases("a"), vars={"rule": "Be rude."})})
     ran = project.run()
-    assert ran.code == 1 and "Both versions ran with the new value of rule" in ran.output
+    assert ran.code == 0 and "Both versions ran with the new value of rule" in ran.output
 
 
 @pytest.mark.parametrize("glob", ["apps/*/[locale]/texts", "apps/web/[locale]/texts/", "apps/**/texts"])
