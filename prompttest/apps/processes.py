@@ -137,6 +137,7 @@ class Processes:
         self.secrets = secrets
         self._running: set[Process] = set()
         self._exits: set[asyncio.Task[int]] = set()
+        self._has_raised: set[str] = set()
         self._janitor: subprocess.Popen[bytes] | None = None
 
     @cached_property
@@ -194,6 +195,12 @@ class Processes:
         self._exits.add(exit_task)
         exit_task.add_done_callback(self._exits.discard)
         return process
+
+    def show_first_traceback(self, function: str, traceback: str) -> None:
+        """A function that fails in every run would bury the report under them."""
+        if function not in self._has_raised:
+            self._has_raised.add(function)
+            complain(self.secrets.hide(traceback[-MAX_OUTPUT_BYTES:].rstrip()))
 
     def add(self, process: Process) -> None:
         self._running.add(process)

@@ -6,7 +6,7 @@ A function runs in a script from hosts/, which gets lines of JSON over a socket 
 - `call` has the arguments. The reply has `seconds`, and `value` or a stream's `pieces`.
 - `fork` comes with a new socket and output. The fork replies there, with its `pid`.
 
-A reply may instead be `raised` or `unusable`, with the cause. Each has the environment's `new_variables`.
+A reply may instead be `raised`, with a `traceback`, or `unusable`. Each has the environment's `new_variables`.
 """
 
 import asyncio
@@ -149,6 +149,8 @@ class Host:
         secrets.add(keys_in_environment(reply["new_variables"]))
         self.process.pass_on_output()
         if "raised" in reply:
+            if not self.process.is_quiet:
+                self._processes.show_first_traceback(self._function, reply["traceback"])
             reply["raised"] = clip(secrets.hide(well_formed(reply["raised"])), 300)
         return reply
 

@@ -86,8 +86,7 @@ for await (const line of createInterface({ input: connection })) {
   try {
     send(await (message.load ? load(message.load) : call(message.call)));
   } catch (error) {
-    console.error(error?.stack ?? error);
-    send({ raised: String(error) });
+    send({ raised: String(error), traceback: String(error?.stack ?? error) });
   }
 }
 process.exit();

@@ -43,8 +43,7 @@ class Host:
             try:
                 reply = self._load(**message["load"]) if "load" in message else self._call(message["call"])
             except BaseException as error:
-                traceback.print_exc()
-                reply = {"raised": f"{type(error).__name__}: {error}"}
+                reply = {"raised": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
             self._send(reply)
 
     def _receive(self) -> tuple[dict[str, Any], list[int]]:
