@@ -34,6 +34,8 @@ class Copy:
         # Whether anything has been written into it since `take_snapshot`, as far as we have looked.
         self.is_touched = False
         self._snapshot: Snapshot | None = None
+        # What `restore` goes back to.
+        self._kept: Snapshot = {}
         self._looks = 0
         self._looking = asyncio.Lock()
 
@@ -70,9 +72,12 @@ class Copy:
             self._guard.check()
 
     async def take_snapshot(self) -> None:
-        """What it holds by now may stay. Only the first call counts."""
-        if self._snapshot is None:
-            self._snapshot = await asyncio.to_thread(_scan, self.root)
+        """What it holds by now does not count as a write."""
+        self._snapshot = await asyncio.to_thread(_scan, self.root)
+
+    @property
+    def has_snapshot(self) -> bool:
+        return self._snapshot is not None
 
     async def look_for_writes(self) -> bool:
         """Whether anything was written between the snapshot and this call. Many callers share one look."""
@@ -88,25 +93,23 @@ class Copy:
         return self.root.with_name(f"{self.root.name}.backup")
 
     async def keep_changes(self) -> None:
-        """Makes what was written since the snapshot a part of what `restore` goes back to."""
+        """Makes what was written since `restore` a part of what that goes back to."""
 
         def keep() -> Snapshot:
-            assert self._snapshot is not None
             now = _scan(self.root)
             for path, status in now.items():
-                if status != self._snapshot.get(path) and not stat.S_ISDIR(status[0]):
+                if status != self._kept.get(path) and not stat.S_ISDIR(status[0]):
                     (self._backup / path).parent.mkdir(parents=True, exist_ok=True)
                     _copy_entry(self.root, self._backup, path)
             return now
 
-        self._snapshot = await _off_loop(keep)
+        self._snapshot = self._kept = await _off_loop(keep)
 
     async def restore(self, original: "Copy") -> None:
-        """Undoes all writes since the snapshot. `original` is the untouched copy that it was cloned from."""
+        """Undoes what was written into a clone. `original` is the untouched copy that it came from."""
 
         def undo() -> Snapshot:
-            assert self._snapshot is not None
-            before, now = self._snapshot, _scan(self.root)
+            before, now = self._kept, _scan(self.root)
             if now == before:
                 return now
             for path, status in now.items():
@@ -122,7 +125,8 @@ class Copy:
                         _copy_entry(original.root, self.root, path)
             return _scan(self.root)
 
-        self._snapshot, self.is_touched = await _off_loop(undo), False
+        self._snapshot = self._kept = await _off_loop(undo)
+        self.is_touched = False
 
 
 class Copies:
@@ -155,18 +159,25 @@ class Copies:
         """Copies the watched files and the `.env` files. Links in the dependencies, unless `has_setup`."""
         root = in_place_of.root if in_place_of else self._new_root()
 
+        def is_copied(path: str) -> bool:
+            # A name that is not UTF-8 has lost its bytes on the way from git.
+            return watches(path) and not _lies_in(path, self._shared) and "\ufffd" not in path
+
         def write() -> Copy:
             _remove(root)
             root.mkdir()
-            _write_tree(self._trees[side], self._repository, self._on_disk, root, watches, self._shared)
+            _write_tree(self._trees[side], self._repository, self._on_disk, root, is_copied)
             edited = self._changed & self._baseline.content_ids.keys()
             redirection = Redirection(self.checkout, self._paths, edited, has_setup)
             for path in self._shared:
+                is_file = (self.checkout / path).is_file()
+                if has_setup and not is_file:
+                    continue
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
-                if (self.checkout / path).is_file():
+                if is_file:
                     # Not a link, through which `setup` could overwrite the user's keys.
                     shutil.copy(self.checkout / path, root / path)
-                elif not has_setup:
+                else:
                     _link_dependencies(self.checkout, root, path)
             for path in {*self._shared, *self._trees[side].paths}:
                 if _is_env_file(path) and (root / path).is_file():
@@ -181,6 +192,7 @@ class Copies:
         assert source._redirection
         copy = self._copy_at(self._new_root(), side, source._redirection)
         await self.add_missing(source, copy)
+        copy._kept = await asyncio.to_thread(_scan, copy.root)
         return copy
 
     async def add_missing(self, source: Copy, copy: Copy) -> None:
@@ -246,23 +258,23 @@ class Copies:
 
 async def _off_loop(work: Callable[[], T]) -> T:
     """Works on files, off the event loop."""
+    task = asyncio.create_task(asyncio.to_thread(work))
     try:
-        return await asyncio.to_thread(work)
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        # It cannot be stopped, and must not write on once the copies are removed.
+        await asyncio.gather(task, return_exceptions=True)
+        raise
     except (OSError, InputError, ServiceError) as error:
         raise CodeError(f"its files cannot be copied: {error}", permanent=True) from None
 
 
 def _write_tree(
-    tree: Tree,
-    repository: Repository,
-    on_disk: WorkingTree,
-    root: Path,
-    watches: Callable[[str], bool],
-    shared: tuple[str, ...] = (),
+    tree: Tree, repository: Repository, on_disk: WorkingTree, root: Path, watches: Callable[[str], bool]
 ) -> None:
     """Takes each file from the checkout if it is the same there, so that LFS files are as it has them."""
     checkout = repository.root.resolve()
-    paths = [path for path in tree.content_ids if watches(path) and not _lies_in(path, shared)]
+    paths = [path for path in tree.content_ids if watches(path)]
     for folder in {path.rpartition("/")[0] for path in paths}:
         (root / folder).mkdir(parents=True, exist_ok=True)
     # What a sparse checkout lacks is in its last commit.

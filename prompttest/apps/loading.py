@@ -143,6 +143,15 @@ class LoadedApplication:
         # The memory that one more worker takes, where that is much.
         self.worker_bytes = 0
 
+    @property
+    def is_loaded(self) -> bool:
+        """Whether the next worker needs no loading."""
+        return self._application.provider == "command" or bool(self._first and not self._first.has_ended)
+
+    @property
+    def can_fork(self) -> bool:
+        return bool(self._first and self._first.host.can_fork)
+
     async def load(self) -> None:
         if self._application.provider != "command":
             self._first = await self._load_function()

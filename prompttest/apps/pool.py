@@ -199,15 +199,13 @@ class Pool:
 
     async def _has_worker(self, seat: Seat) -> bool:
         """Gives the seat a worker, and a clean copy if it has its own. False means to take another seat."""
-        copy = seat.loaded.copy
         if seat.worker and seat.worker.has_ended:
             seat.end_worker()
         if seat.worker:
             return True
         try:
             if seat.has_own_copy:
-                assert self._installation
-                await copy.restore(await self._installation.original())
+                await self._reset(seat.loaded)
             seat.worker = await seat.loaded.start_worker()
         except CodeError:
             if seat.has_own_copy or not self._installation:
@@ -216,6 +214,19 @@ class Pool:
             self._use_own_copies("it cannot be loaded twice in one folder")
             return False
         return True
+
+    async def _reset(self, loaded: LoadedApplication) -> None:
+        """Puts a worker's own copy back to how loading leaves it."""
+        assert self._installation
+        await loaded.copy.restore(await self._installation.original())
+        if loaded.is_loaded:
+            return
+        await loaded.load()
+        if loaded.can_fork:
+            await loaded.copy.keep_changes()
+        else:
+            # The next worker is loaded anew, and writes these files itself.
+            await loaded.copy.take_snapshot()
 
     async def _take_seat(self) -> Seat:
         """Adds seats one at a time, so an application that is slow to load gets few unless it needs them."""
@@ -244,10 +255,8 @@ class Pool:
         if self._has_own_copies:
             assert self._installation
             copy = await self._resources.copies.clone(await self._installation.original(), self.side)
-            seat = Seat(LoadedApplication(self._application, self.side, copy, self._resources), True)
-            await copy.take_snapshot()
-            await seat.loaded.load()
-            await copy.keep_changes()
+            loaded = LoadedApplication(self._application, self.side, copy, self._resources)
+            seat = Seat(loaded, has_own_copy=True)
         self._seats.append(seat)
         try:
             await self._has_worker(seat)

@@ -22,6 +22,8 @@ MAX_OUTPUT_BYTES = 1_000_000
 # A process that prints this much without answering is ended.
 FLOOD_BYTES = 100_000_000
 ERROR_TAIL_CHARACTERS = 400
+# Large copies take longer to remove. That then goes on after we have ended.
+CLEARING_SECONDS = 2
 _SCRATCH_PREFIX = "prompttest-copies-"
 # Its input ends when we do, even by a kill. It then ends the process groups that are left, and their folder.
 _JANITOR = """
@@ -143,13 +145,20 @@ class Processes:
     @cached_property
     def scratch(self) -> Path:
         _remove_abandoned_folders()
-        folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX)).resolve()
-        lock = _lock(folder)
-        (folder / "locked").touch()
+        made = Path(tempfile.mkdtemp()).resolve()
+        lock = _lock(made)
+        # Only now may another run see it, and ask whether it is abandoned.
+        folder = made.rename(made.with_name(_SCRATCH_PREFIX + made.name))
         # The janitor holds the lock from here on. It starts at once, so that no signal can come before it.
         command = [sys.executable, "-I", "-S", "-c", _JANITOR, str(folder)]
         self._janitor = subprocess.Popen(
-            command, stdin=subprocess.PIPE, bufsize=0, pass_fds=[lock], start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            pass_fds=[lock],
+            start_new_session=True,
         )
         os.close(lock)
         return folder
@@ -219,7 +228,8 @@ class Processes:
             process.end()
         await asyncio.gather(*self._exits, return_exceptions=True)
         if self._janitor:
-            self._janitor.communicate()
+            with suppress(subprocess.TimeoutExpired):
+                self._janitor.communicate(timeout=CLEARING_SECONDS)
 
     def _tell_janitor(self, pid: int) -> None:
         """The first mention of a process adds it, and the second takes it away."""
@@ -243,8 +253,7 @@ def _lock(folder: Path) -> int:
 
 def _remove_abandoned_folders() -> None:
     """Removes what is left where the janitor was killed too."""
-    # A folder without this mark is being made right now.
-    for mark in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*/locked"):
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*"):
         with suppress(OSError):
-            os.close(_lock(mark.parent))
-            shutil.rmtree(mark.parent, ignore_errors=True)
+            os.close(_lock(folder))
+            shutil.rmtree(folder, ignore_errors=True)

@@ -3,9 +3,9 @@
 import asyncio
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from prompttest.apps.copies import Copies, Copy
@@ -21,7 +21,7 @@ from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
 from prompttest.models.client import Client
 from prompttest.models.settings import Settings
 from prompttest.repo.git import Repository
-from prompttest.repo.trees import Tree
+from prompttest.repo.trees import CommitTree, Tree, WorkingTree
 from prompttest.suite.application import Application, ApplicationRequest
 from prompttest.suite.types import Case
 
@@ -37,7 +37,6 @@ class _Version:
     runner: Pool | Deployment
     hangs: int = 0
     has_ended_in_time: bool = False
-    last_hang: str = ""
 
 
 class UserCode:
@@ -51,7 +50,9 @@ class UserCode:
         in_place: bool,
     ) -> None:
         """With `in_place`, the candidate runs in the working tree."""
-        self._settings, self._secrets, self._client, self._in_place = settings, secrets, client, in_place
+        self._settings, self._secrets, self._client = settings, secrets, client
+        # Outside a repository, nothing says which files a copy should have.
+        self._in_place = in_place or not isinstance(trees["candidate"], WorkingTree | CommitTree)
         self._loop = asyncio.get_running_loop()
         self._processes = Processes(secrets)
         self._copies = Copies(repository, trees, settings.env, self._processes)
@@ -63,7 +64,10 @@ class UserCode:
         self._loading = {"candidate": asyncio.Lock(), "baseline": asyncio.Lock()}
         self._places = asyncio.Semaphore(settings.concurrency)
         self._idle_workers: list[Seat] = []
-        self._checks = {side: _Checks(side, self) for side in trees}
+        self._checks = {
+            side: _Checks(partial(self._copy_for_checks, side), self._processes, settings.timeout_seconds)
+            for side in trees
+        }
         self._is_closed = False
 
     def require_permission(self, code: str) -> None:
@@ -87,14 +91,13 @@ class UserCode:
                 await self._load("candidate")
                 await self._load(side)
             if version.hangs >= MAX_HANGS and not version.has_ended_in_time:
-                raise MissingAnswerError(
-                    Missing(f"no run has ended in time: {version.last_hang}", permanent=True)
-                )
+                seconds = self._settings.timeout_seconds
+                reason = f"no run of {request.model} has ended within {seconds:g} seconds, so it was stopped"
+                raise MissingAnswerError(Missing(reason, permanent=True))
             outcome = await version.runner.run(case, request, repeat_id, read_cache)
         *earlier, last = outcome.replies
         if outcome.hung:
             version.hangs += 1
-            version.last_hang = "" if case.held_out else last.answer.defect or ""
         else:
             version.has_ended_in_time = True
         return [*earlier, replace(last, application=outcome.trace)]
@@ -107,14 +110,14 @@ class UserCode:
         Gives its value and the seconds that it took, start-up aside. With `held_out`, its output is dropped.
         """
         self.require_permission(function)
+        if self._is_closed:
+            raise CodeError("the run was stopped")
         return await self._checks[side].call(function, arguments, held_out)
 
     def call_check(
         self, function: str, *arguments: Any, side: Side = "candidate", held_out: bool = False
     ) -> tuple[Any, float]:
         """Like `check`, for code that runs off the event loop."""
-        if self._is_closed:
-            raise CodeError("the run was stopped")
         call = self.check(function, *arguments, side=side, held_out=held_out)
         return asyncio.run_coroutine_threadsafe(call, self._loop).result()
 
@@ -139,8 +142,10 @@ class UserCode:
 
     def _version(self, application: Application, side: Side) -> _Version:
         """Suites that name the same function or command share its workers, whatever their `params`."""
-        key: tuple[object, ...] = (side, application.id, application.code) if application.is_endpoint else ()
-        if not application.is_endpoint:
+        key: tuple[object, ...]
+        if application.is_endpoint:
+            key = (side, application.id, application.code)
+        else:
             what = (application.provider, application.name, application.record)
             folder = application.folder if application.provider == "command" else None
             key = (*Installation.key(application, side), *what, folder)
@@ -184,7 +189,8 @@ class UserCode:
                     await pool.load()
                     self._to_load.remove(pool)
                 for installation in self._installations_of(side):
-                    await installation.copy.take_snapshot()
+                    if not installation.copy.has_snapshot:
+                        await installation.copy.take_snapshot()
 
     def _installations_of(self, side: Side) -> list[Installation]:
         return [each for each in self._installations.values() if each.side == side and each.is_usable]
@@ -204,8 +210,10 @@ class UserCode:
 class _Checks:
     """One version's checks in code. Each function has a process, and gets one call at a time."""
 
-    def __init__(self, side: Side, code: UserCode) -> None:
-        self._side, self._code = side, code
+    def __init__(
+        self, make_copy: Callable[[], Awaitable[Copy]], processes: Processes, timeout_seconds: float
+    ) -> None:
+        self._make_copy, self._processes, self._timeout_seconds = make_copy, processes, timeout_seconds
         self._copy: Copy | None = None
         self._hosts: dict[str, Host] = {}
         self._hangs: Counter[str] = Counter()
@@ -229,7 +237,7 @@ class _Checks:
             host.end()
 
     async def _call(self, function: str, arguments: tuple[Any, ...], is_quiet: bool) -> tuple[Any, float]:
-        seconds = self._code._settings.timeout_seconds
+        seconds = self._timeout_seconds
         async with self._turn:
             host = await self._host(function)
             host.process.pass_on_output()
@@ -255,10 +263,10 @@ class _Checks:
             return self._hosts[function]
         if function in self._hosts:
             self._hosts[function].end()
-        seconds = max(LOADING_SECONDS, self._code._settings.timeout_seconds)
+        seconds = max(LOADING_SECONDS, self._timeout_seconds)
         try:
-            self._copy = self._copy or await self._code._copy_for_checks(self._side)
-            host = self._hosts[function] = await Host.start(function, self._copy, {}, self._code._processes)
+            self._copy = self._copy or await self._make_copy()
+            host = self._hosts[function] = await Host.start(function, self._copy, {}, self._processes)
             await asyncio.wait_for(host.load(self._copy), seconds)
         except TimeoutError:
             self._failures[function] = f"{function} did not load within {seconds:g} seconds{host.end()}"

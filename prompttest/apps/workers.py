@@ -6,7 +6,8 @@ A function runs in a script from hosts/, which gets lines of JSON over a socket 
 - `call` has the arguments. The reply has `seconds`, and `value` or a stream's `pieces`.
 - `fork` comes with a new socket and output. The fork replies there, with its `pid`.
 
-A reply may instead be `raised`, with a `traceback`, or `unusable`. Each has the environment's `new_variables`.
+A reply may instead be `raised`, with a `traceback`, or `unusable`. Each has `new_variables`, which
+the code has added to its environment.
 """
 
 import asyncio

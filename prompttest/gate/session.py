@@ -92,7 +92,7 @@ async def open_session(
     workspace: Workspace, settings: Settings, progress: Progress | None = None, in_place: bool = False
 ) -> AsyncIterator[Session]:
     """An exception in any of its tasks ends the session. `in_place` runs the user's code without a copy."""
-    require_address_space(threads=settings.concurrency)
+    require_address_space()
     group = asyncio.TaskGroup()
     session = Session(workspace, settings, progress or Progress(), group, in_place)
     try:

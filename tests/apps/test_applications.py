@@ -115,7 +115,11 @@ def test_an_application_that_always_hangs_is_not_called_for_every_case(project, 
     asked = change(lambda rules, question: "hang", cases=numbered(50))
     project.commit({})
     ran = project.run("--all", "--timeout-seconds", 0.3, "--concurrency", 5)
-    assert (ran.code, "no run has ended in time" in ran.output, asked["candidate"] < 10) == (3, True, True)
+    assert (ran.code, "has ended within 0.3 seconds" in ran.output, asked["candidate"] < 10) == (
+        3,
+        True,
+        True,
+    )
 
 
 def test_each_turn_gets_what_the_user_saw_and_a_failure_ends_the_run(project, change):

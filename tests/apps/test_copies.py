@@ -124,6 +124,15 @@ def test_an_application_that_locks_a_file_is_loaded_in_several_copies(project):
     assert [each["text"] for each in answers(project.run("--all"))] == ["ok"] * 3
 
 
+def test_a_database_that_loading_fills_is_the_same_in_every_run(project):
+    top = "import sqlite3\ndb = sqlite3.connect('shop.db')\ndb.execute('create table orders (id)')"
+    lines = ["db.execute('insert into orders values (?)', [q])", "db.commit()"]
+    source = python_app(*lines, "return f'ok {db.execute(\"select * from orders\").fetchall()}'", top=top)
+    commit_app(project, {"app.py": source}, "abc")
+    ran = project.run("--all", "--concurrency", 1)
+    assert [each["text"] for each in answers(ran)] == [f"ok [('{id}',)]" for id in "abc"]
+
+
 def test_try_keeps_to_the_working_tree(project):
     commit_app(project, {"app.py": python_app("return 'ok in ' + os.getcwd()")}, setup="exit 1")
     assert f"ok in {project.root.resolve()}" in "".join(project.cli("try", "support").output.splitlines())
@@ -132,7 +141,7 @@ def test_try_keeps_to_the_working_tree(project):
 def test_copies_go_at_the_end_and_so_do_those_that_a_kill_left(project):
     temporary = project.scratch / "tmp"
     (temporary / "prompttest-copies-old").mkdir(parents=True)
-    (temporary / "prompttest-copies-old/locked").touch()
+    (temporary / "prompttest-copies-old/.env").touch()
     project.env["TMPDIR"] = str(temporary)
     commit_app(project, {}, **command("echo ok $PWD"))
     ran = project.run("--all", own_process=True)

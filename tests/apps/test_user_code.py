@@ -269,7 +269,8 @@ def test_a_python_check_that_hangs_is_given_up(project, model):
     log = project.scratch / "attempts"
     check_with(project, f"open({str(log)!r}, 'a').write('x'); time.sleep(600)", count=10)
     ran = project.run("--timeout-seconds", 0.5)
-    assert (ran.code, log.read_text()) == (3, "xx")
+    # Twice from the files of each version.
+    assert (ran.code, log.read_text()) == (3, "xxxx")
 
 
 @pytest.mark.parametrize(
