@@ -1,5 +1,7 @@
 """A prompt, and how a case's values turn it into messages."""
 
+import json
+import re
 import threading
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -55,6 +57,8 @@ class Part:
     line: int = 1
     # The variable whose value it is, if any.
     variable: str | None = None
+    # Where the suite lists several parts, the engine of this one's own file.
+    engine: str | None = None
 
 
 class _RenderCache:
@@ -83,6 +87,11 @@ class _RenderCache:
 
 def _length(messages: list[Message]) -> int:
     return sum(len(message["content"]) for message in messages)
+
+
+def _unformatted(expression: str) -> str:
+    """Leaves out what a formatter may change, so that an expression keeps its variable."""
+    return re.sub(r"[\s\"',]", "", expression)
 
 
 def _variables_of(template: Template) -> frozenset[str]:
@@ -116,13 +125,23 @@ class Prompt:
     tools: tuple[Tool, ...] = ()
     # By a tool's name: the file and the line where it is declared.
     tool_places: Mapping[str, tuple[str, int]] = field(default_factory=dict, compare=False)
-    # Where the suite lists several parts: the references of those after the first.
-    later_references: tuple[str, ...] = ()
+    # Where the suite lists several parts under `prompt`: each as it was read.
+    joined_from: tuple["Prompt", ...] = field(default=(), compare=False)
+    # The source text of each expression that only the application can compute, by its placeholder's name.
+    expressions: Mapping[str, str] = field(default_factory=dict)
+    # The path and the name of each constant in source code that it is built from.
+    constants: frozenset[tuple[str, str]] = frozenset()
+    # The suite's `ignore`: the paths and names of other texts in its files, which need no test.
+    ignore: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def as_listed(self) -> tuple["Prompt", ...]:
+        """A prompt for each entry under the suite's `prompt`."""
+        return self.joined_from or (self,)
 
     @property
     def references(self) -> tuple[str, ...]:
-        """Those of all that the suite lists under `prompt`."""
-        return (self.reference, *self.later_references) if self.reference else ()
+        return tuple(prompt.reference for prompt in self.as_listed if prompt.reference)
 
     @cached_property
     def content_id(self) -> str:
@@ -132,7 +151,11 @@ class Prompt:
         parts = [(part.role, self.front_matter + part.text) for part in self.parts]
         others = [(part.role, part.text) for part in (*self.includes, *self.variable_files)]
         tools = [tool.identity() for tool in self.tools]
-        return short_id(engine, [parts, others], sorted(self.defaults.items()), *tools)
+        engines = [part.engine for part in self.parts if part.engine]
+        return short_id(engine, [parts, others], sorted(self.defaults.items()), *tools, *engines)
+
+    def engine_of(self, part: Part) -> str:
+        return part.engine or self.engine
 
     @property
     def paths(self) -> set[str]:
@@ -145,7 +168,7 @@ class Prompt:
         """One for each of `parts`. Raises InputError."""
         includes = {part.role: part.text for part in self.includes}
         return [
-            compile_template(self.engine, part.text, includes, part.path, part.line, self.trusted)
+            compile_template(self.engine_of(part), part.text, includes, part.path, part.line, self.trusted)
             for part in self.parts
         ]
 
@@ -156,12 +179,14 @@ class Prompt:
     @cached_property
     def variables(self) -> frozenset[str]:
         """Every top-level name that the prompt may read. For `{user.name}` that is `user.name` too."""
-        return frozenset().union(*map(_variables_of, self.templates))
+        names = frozenset().union(*map(_variables_of, self.templates))
+        return frozenset(self.expressions.get(name, name) for name in names)
 
     @cached_property
     def value_paths(self) -> frozenset[ValuePath]:
         """The variables that the prompt places, with the keys and list items that it reads in them."""
-        return frozenset().union(*(template.paths for template in self.templates))
+        paths = frozenset().union(*(template.paths for template in self.templates))
+        return frozenset((self.expressions.get(name, name), *keys) for name, *keys in paths)
 
     @cached_property
     def places_input(self) -> bool:
@@ -180,7 +205,10 @@ class Prompt:
             heading = "" if part.role == TEXT else f"[{part.role}]\n"
             blocks.append(f"{heading}{part.text}".removesuffix("\n"))
         blocks += [f"[tool {tool.name}]\n{tool.text}".removesuffix("\n") for tool in self.tools]
-        return "\n".join(blocks)
+        text = "\n".join(blocks)
+        for name, source in self.expressions.items():
+            text = text.replace(name, source)
+        return text
 
     def with_variable_files(self, files: tuple[Part, ...]) -> "Prompt":
         sources = {**{part.path: part.text for part in files}, **self.sources}
@@ -200,19 +228,29 @@ class Prompt:
         Raises InputError, which is a MissingVariableError where that is the cause.
         """
         values = {**self.defaults, **self.with_own_files(variables)}
+        values |= self.expression_values(values)
         files = []
         has_only_files = len(turns) == 1 and "media" in turns[0] and not turns[0]["content"]
         if has_only_files or (self.places_input and "input" in variables):
             files, turns = media_in(turns), ()
-        role_of_text = "system" if turns else "user"
+        has_question = turns or any(part.role == "user" for part in self.parts)
+        role_of_text = "system" if has_question else "user"
         messages: list[Message] = []
+        follows_text = False
         for part, template in zip(self.parts, self.templates, strict=True):
             try:
-                messages += self._fill(template, values, role_of_text if part.role == TEXT else part.role)
+                filled = self._fill(template, values, role_of_text if part.role == TEXT else part.role)
             except MissingVariable as missing:
                 remedy = suggest(missing.name, values, "add it under vars, for the suite or for the case")
-                problem = Problem(f'{self.path} needs the variable "{missing.name}"', remedy)
+                path = part.path if self.joined_from else self.path
+                problem = Problem(f'{path} needs the variable "{missing.name}"', remedy)
                 raise MissingVariableError(missing.name, problem) from None
+            is_text = part.role == TEXT and self.engine_of(part) not in ("prompty", "dotprompt")
+            if is_text and follows_text:
+                first, second = messages.pop()["content"].rstrip("\n"), filled[0]["content"].lstrip("\n")
+                filled[0]["content"] = f"{first}\n\n{second}"
+            messages += filled
+            follows_text = is_text
             if _length(messages) > limits.TEMPLATE_CHARACTERS:
                 raise too_long()
         if files:
@@ -221,6 +259,22 @@ class Prompt:
                 messages.append({"role": "user", "content": ""})
             messages[-1]["media"] = files
         return [*messages, *turns]
+
+    def expression_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives each expression's placeholder its variable's value. Raises MissingVariableError."""
+        if not self.expressions:
+            return {}
+        by_code = {_unformatted(name): value for name, value in values.items()}
+        missing = [name for name in self.expressions.values() if _unformatted(name) not in by_code]
+        if missing:
+            entries = ", ".join(f"{json.dumps(name, ensure_ascii=False)}: VALUE" for name in missing)
+            remedy = f"only your code can compute it, so give it a value, as in vars: {{{entries}}}"
+            problem = Problem(f'{self.path} needs the variable "{missing[0]}"', remedy)
+            raise MissingVariableError(missing[0], problem)
+        return {
+            name: values.get(source, by_code[_unformatted(source)])
+            for name, source in self.expressions.items()
+        }
 
     def _fill(self, template: Template, values: dict[str, Any], role: str) -> list[Message]:
         if self.trusted:

@@ -50,6 +50,11 @@ def relative_to(origin: str, path: str) -> str:
     return joined
 
 
+def as_named_in(origin: str, path: str) -> str:
+    """How the file `origin` would name `path`. Both run from the root."""
+    return posixpath.relpath(f"/{path}", f"/{posixpath.dirname(origin)}")
+
+
 @dataclass
 class Reads:
     """All that could change a suite: also the links on the way, and files that were looked for in vain."""
@@ -100,12 +105,14 @@ class Files:
 
     def bytes(self, path: str) -> bytes:
         if not self.exists(path):
-            folder = posixpath.dirname(path)
+            folder, name = posixpath.split(path)
             nearby = self.tree.starting_with(folder and f"{folder}/")[:1000]
             others = [other for other in nearby if other != path]
-            raise input_error(
-                f"{path} does not exist", suggest(path, others, "paths run from the suite's folder")
-            )
+            remedy = "paths run from the suite's folder"
+            namesakes = [other for other in self.tree.paths if posixpath.basename(other) == name]
+            if len(namesakes) == 1 and namesakes != [path]:
+                raise input_error(f"{path} does not exist", f"there is {namesakes[0]}; {remedy}")
+            raise input_error(f"{path} does not exist", suggest(path, others, remedy))
         content = self.tree.read(self.resolve(path))
         if content.startswith(_LFS_POINTER):
             raise input_error(f"{path} is a Git LFS pointer", "commit the file itself, outside LFS")

@@ -3,7 +3,6 @@
 Only a candidate is refused for it. A baseline is spared, so that its repair can be compared with it.
 """
 
-import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -13,10 +12,11 @@ from prompttest.core.errors import Problem
 from prompttest.core.text import clip
 from prompttest.prompts.formats import interpolation, split_reference
 from prompttest.prompts.formats.source_files import whole_source_file
-from prompttest.prompts.prompt import Part
+from prompttest.prompts.prompt import Part, Prompt
 from prompttest.prompts.templates import substitution
 from prompttest.prompts.templates.foreign_syntax import CodeSpans, ForeignTag, foreign_tags
 from prompttest.prompts.templates.template import line_at
+from prompttest.repo.files import as_named_in
 from prompttest.suite.types import Suite
 
 _AMOUNT = re.compile(r"\s*-?[\d.,]+\s*\w{0,8}\s*|")
@@ -25,24 +25,26 @@ _IF_TEXT = "if it is meant as text, put it between backticks"
 
 def find_prompt_mistakes(suite: Suite) -> list[Problem]:
     """Gives at most one mistake, as its remedy changes how all the rest is read."""
-    return list(islice(_PromptChecker(suite).mistakes(), 1))
+    prompt = suite.configuration.prompt
+    mistakes = (each for listed in prompt.as_listed for each in _PromptChecker(suite, listed).mistakes())
+    return list(islice(mistakes, 1))
 
 
 class _PromptChecker:
-    def __init__(self, suite: Suite) -> None:
-        self._suite, self._prompt = suite, suite.configuration.prompt
+    def __init__(self, suite: Suite, prompt: Prompt) -> None:
+        self._suite, self._prompt = suite, prompt
         self._values: list[Mapping[str, Any]] = [case.variables for case in suite.cases]
         checked = {
             name for case in suite.cases for check in case.checks for name in check.evaluator.variables
         }
         self._given = {name for values in self._values for name in values} - {"expected"}
-        self._unused = self._given - checked - self._prompt.variables
+        self._unused = self._given - checked - suite.configuration.prompt.variables
         # With `template: default`, the user has said that other engines' tags are text.
         self._expects_tags = self._prompt.engine == "default" and self._prompt.engine_is_named
 
     def mistakes(self) -> Iterator[Problem]:
         prompt, suite = self._prompt, self._suite
-        written = posixpath.relpath(f"/{prompt.path}", f"/{posixpath.dirname(suite.path)}")
+        written = as_named_in(suite.path, prompt.path)
         if source_file := whole_source_file(prompt, written):
             yield Problem(*source_file, suite.path, suite.lines.get("prompt", 1))
         if prompt.engine == "none":

@@ -1,13 +1,25 @@
-"""Reads a suite's `prompt` and `template`, and the files behind its `vars`."""
+"""Reads a suite's `prompt`, `template` and `ignore`, and the files behind its `vars`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from prompttest.core.errors import InputError
-from prompttest.core.nodes import Fields, Items, Node, Text, as_choice, as_text, error_at, errors_at, require
+from prompttest.core.nodes import (
+    Fields,
+    Items,
+    Node,
+    Text,
+    as_choice,
+    as_list,
+    as_text,
+    error_at,
+    errors_at,
+    require,
+)
 from prompttest.prompts import templates
-from prompttest.prompts.formats import read_prompt
+from prompttest.prompts.formats import join_prompts, read_prompt
 from prompttest.prompts.prompt import FileText, Part, Prompt
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.application_reader import tests_an_application
@@ -21,12 +33,33 @@ def read_suite_prompt(fields: Fields, files: Files, trusted: bool) -> Prompt:
     """Reads the prompt and compiles its templates. An application may go without one."""
     if "prompt" not in fields and tests_an_application(fields):
         return Prompt("", "", ())
-    reference = as_text(require(fields, "prompt", "the suite", "support-reply.md"), "the prompt's path")
+    listed = require(fields, "prompt", "the suite", "support-reply.md")
     engine = None
     if "template" in fields:
         engine = as_choice(fields["template"], "template", templates.CHOICES)
-    with errors_at(reference):
-        return read_prompt(files, fields.path, reference, engine, trusted)
+    prompts = []
+    for node in as_list(listed):
+        with errors_at(node):
+            prompts.append(
+                read_prompt(files, fields.path, as_text(node, "the prompt's path"), engine, trusted)
+            )
+    if not prompts:
+        raise error_at(listed, "prompt lists no part", "name a file, as in prompt: support-reply.md")
+    with errors_at(listed):
+        prompt = join_prompts(prompts)
+    # An application's `ignore` lists files, and is read with the application.
+    if "ignore" not in fields or tests_an_application(fields):
+        return prompt
+    return replace(prompt, ignore=tuple(_ignored_text(node, files) for node in as_list(fields["ignore"])))
+
+
+def _ignored_text(node: Node, files: Files) -> tuple[str, str]:
+    path, _, name = as_text(node, "an entry of ignore").partition(":")
+    if not name.strip():
+        remedy = f'write "{path}:NAME" for one of the file\'s other texts, or "{path}:*" for all'
+        raise error_at(node, "in a prompt's suite, ignore names texts and not files", remedy)
+    with errors_at(node):
+        return files.resolve(relative_to(node.path, path)), name.strip()
 
 
 def read_suite_variables(

@@ -62,10 +62,10 @@ def test_a_prompt_is_read_in_place(reference, text):
         ("p.go", "const P = `Be kind.`", "p.go would be sent whole"),
         (
             "p.ts:P",
-            "\nconst P = `Be ${f(1)}.`;",
+            "\nconst P = f(1);",
             "p.ts:2: P cannot be read without running the file, because of f(1)",
         ),
-        ("p.ts:P", "let P = 'a';\nif (x) P += 'b';", "is changed after it is declared"),
+        ("p.ts:P", "let P = 'a';\nif (x) P += 'b';", "this line may change P"),
         ("p.ts:P", "const P = (a) => { if (a) return 'x'; return 'y'; };", "cannot be read without running"),
         ("p.ts:P", "const P = (a) => `${a + 1}`;", "cannot be read without running"),
         ("p.ts:P", "const P = Q, Q = P;", "cannot be read without running"),

@@ -1,6 +1,7 @@
 """Prompts are read in place, in the form in which people keep them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from prompttest.core import documents
@@ -8,13 +9,16 @@ from prompttest.core.errors import input_error
 from prompttest.core.nodes import Fields
 from prompttest.models.types import Model
 from prompttest.prompts.formats import dotprompt, github, interpolation, prompty, structured
+from prompttest.prompts.formats.constants import JAVASCRIPT_ENDINGS, Computed, is_code, is_python, unreadable
 from prompttest.prompts.formats.includes import read_includes
 from prompttest.prompts.formats.prompt_file import PromptFile
+from prompttest.prompts.formats.source_files import constants_in
 from prompttest.prompts.formats.wire import is_reserved
 from prompttest.prompts.prompt import TEXT, Part, Prompt
 from prompttest.repo.files import Files, relative_to
 
-JAVASCRIPT_ENDINGS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+__all__ = ["JAVASCRIPT_ENDINGS", "join_prompts", "read_prompt", "read_prompt_file", "split_reference"]
+
 _WITH_KEY = re.compile(r"(.+?\.(?:py|ya?ml|json|toml|[cm]?[jt]sx?)):(.+)", re.IGNORECASE)
 _JINJA_ENDING = re.compile(r"\.(j2|jinja2?|njk)(\.\w+)?$", re.IGNORECASE)
 _MARKDOWN_ENDINGS = (".md", ".mdx", ".mdc", ".markdown")
@@ -103,24 +107,62 @@ def _with_text(prompt: Prompt, files: Files, written: str, key: str | None) -> P
     """Takes the prompt's parts from a file that holds no model: source code, data or plain text."""
     ((path, source),) = prompt.sources.items()
     name = written.lower()
-    if name.endswith(".py"):
-        from prompttest.prompts.formats import python_constant
-
-        if key is None:
-            example = structured.likeliest_key(python_constant.constants_in(source, path)) or "PROMPT"
-            remedy = f"name it, as in {written}:{example}"
-            raise input_error(f"which constant in {path} is the prompt?", remedy)
-        parts = structured.parts_of(python_constant.read_constant(source, path, key), written, key)
-        return interpolation.with_parts(prompt, parts, "format")
-    if name.endswith(JAVASCRIPT_ENDINGS) and key:
-        from prompttest.prompts.formats import javascript_constant
-
-        parts = structured.parts_of(javascript_constant.read_constant(files, path, key), written, key)
-        return interpolation.with_parts(prompt, parts, "javascript")
+    if is_python(name) or (is_code(name) and key):
+        return _with_constant(prompt, files, written, key)
     if name.endswith((".yaml", ".yml", ".json")) or (name.endswith(".toml") and key):
         return replace(prompt, parts=structured.read_parts(source, path, written, key))
-    front_matter = _FRONT_MATTER.match(source) if name.endswith(_MARKDOWN_ENDINGS) else None
-    if front_matter:
-        body = Part(TEXT, source[front_matter.end() :], path, front_matter[0].count("\n") + 1)
-        return replace(prompt, parts=(body,), front_matter=front_matter[0])
-    return replace(prompt, parts=(Part(TEXT, source, path),))
+    front_matter = front_matter_of(source, name)
+    body = Part(TEXT, source[len(front_matter) :], path, front_matter.count("\n") + 1)
+    return replace(prompt, parts=(body,), front_matter=front_matter)
+
+
+def front_matter_of(source: str, path: str) -> str:
+    """Gives what stands above the text of a markdown file, and is not sent."""
+    match = _FRONT_MATTER.match(source) if path.lower().endswith(_MARKDOWN_ENDINGS) else None
+    return match[0] if match else ""
+
+
+def _with_constant(prompt: Prompt, files: Files, written: str, key: str | None) -> Prompt:
+    (path,) = prompt.sources
+    if key is None:
+        example = structured.likeliest_key(constants_in(files, path)) or "PROMPT"
+        raise input_error(f"which constant in {path} is the prompt?", f"name it, as in {written}:{example}")
+    # The parsers are imported late, as most prompts are not in code.
+    if is_python(written):
+        from prompttest.prompts.formats.python_constant import read_constant
+    else:
+        from prompttest.prompts.formats.javascript_constant import read_constant
+    value, constants = read_constant(files, path, key)
+    parts = structured.parts_of(value, written, key)
+    # A constant that the file only imports stands in another file.
+    sources = {**{part.path: files.text(part.path) for part in parts}, **prompt.sources}
+    prompt = replace(prompt, sources=sources, constants=frozenset(constants))
+    prompt = interpolation.with_parts(prompt, parts, "format" if is_python(written) else "javascript")
+    if prompt.expressions and not any(
+        interpolation.INTERPOLATED.sub("", part.text).strip() for part in parts
+    ):
+        # All of it is computed, so a suite would test only its own values.
+        raise unreadable(key, Computed(value.path, value.line))
+    return prompt
+
+
+def join_prompts(prompts: Sequence[Prompt]) -> Prompt:
+    """Makes one prompt of the parts that a suite lists. Each is still filled in by its own engine."""
+    first, *later = prompts
+    if not later:
+        return first
+    includes = {(part.role, part.path): part for prompt in prompts for part in prompt.includes}
+    if len({name for name, _ in includes}) < len(includes):
+        raise input_error("two parts include different files under one name", "rename one of the files")
+    return replace(
+        first,
+        joined_from=tuple(prompts),
+        parts=tuple(replace(part, engine=prompt.engine) for prompt in prompts for part in prompt.parts),
+        includes=tuple(includes.values()),
+        defaults={name: value for prompt in prompts for name, value in prompt.defaults.items()},
+        model=next((prompt.model for prompt in prompts if prompt.model), None),
+        sources={path: source for prompt in prompts for path, source in prompt.sources.items()},
+        expressions={name: source for prompt in prompts for name, source in prompt.expressions.items()},
+        constants=frozenset().union(*(prompt.constants for prompt in prompts)),
+        front_matter="",
+    )

@@ -1,7 +1,8 @@
-"""Parses TypeScript and JavaScript, and finds what a file declares."""
+"""Parses TypeScript and JavaScript, and finds what a file declares, imports and changes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import TypeAlias
 
 import tree_sitter_typescript
@@ -9,6 +10,7 @@ from tree_sitter import Language, Node, Parser
 
 from prompttest.core import limits
 from prompttest.core.errors import input_error
+from prompttest.prompts.formats.constants import Change, Import, Keys
 
 Syntax: TypeAlias = Node
 FUNCTIONS = ("arrow_function", "function_declaration", "function_expression", "method_definition")
@@ -20,6 +22,14 @@ _WRAPPERS = (
     "non_null_expression",
     "type_assertion",
 )
+_BLOCKS = ("statement_block", "switch_body", "for_statement", "for_in_statement", "catch_clause")
+_MUTATING_METHODS = {"push", "unshift", "splice", "pop", "shift", "sort", "reverse", "fill", "copyWithin"}
+# What formatters add and take away.
+_PUNCTUATION = (",", ";", "(", ")", "'", '"', "`", "comment")
+# The variable that `exports` and `module.exports` stand for.
+EXPORTS = "module.exports"
+# The key under which a class holds the members of its instances.
+INSTANCE = "prototype"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 
 
@@ -45,10 +55,6 @@ def position_of(node: Syntax) -> tuple[int, int]:
     return line_of(node), node.start_point[1]
 
 
-def end_of(node: Syntax) -> tuple[int, int]:
-    return node.end_point[0] + 1, node.end_point[1]
-
-
 def field(node: Syntax, name: str) -> Syntax:
     """Gives a child by its name in the grammar. Raises LookupError."""
     child = node.child_by_field_name(name)
@@ -70,10 +76,31 @@ def descendants(node: Syntax, *types: str) -> Iterator[Syntax]:
         waiting += node.named_children
 
 
-def unescape(sequence: str) -> str:
-    """Gives the character of an escape sequence, such as `\\n` or `\\u{1F600}`."""
-    code = re.fullmatch(r"\\[ux]\{?([0-9a-fA-F]+)\}?", sequence)
-    return chr(int(code[1], 16)) if code else _ESCAPES.get(sequence[1:], sequence[1:])
+def plain_text(piece: Syntax) -> str:
+    """Gives the text of a stretch of a string, or of an escape sequence such as `\\n` or `\\u{1F600}`."""
+    text = text_of(piece)
+    if piece.type != "escape_sequence":
+        return text
+    code = re.fullmatch(r"\\[ux]\{?([0-9a-fA-F]+)\}?", text)
+    return chr(int(code[1], 16)) if code else _ESCAPES.get(text[1:], text[1:])
+
+
+def code_of(node: Syntax, without: Collection[str] = ()) -> str:
+    """Gives the node's code without its formatting, and without the nodes of these types in it."""
+    tokens, waiting = [], [node]
+    while waiting:
+        node = waiting.pop()
+        if node.type in _PUNCTUATION or node.type in without:
+            continue
+        if node.children:
+            waiting += reversed(node.children)
+        else:
+            tokens.append(plain_text(node))
+    return " ".join(tokens)
+
+
+def is_sum(node: Syntax) -> bool:
+    return node.type == "binary_expression" and text_of(field(node, "operator")) == "+"
 
 
 def name_of(node: Syntax) -> str:
@@ -99,18 +126,22 @@ def declarations(statements: list[Syntax]) -> Iterator[tuple[str, Syntax]]:
                 yield export[1] or "default", field(statement, "right")
 
 
-def imports(statements: list[Syntax]) -> Iterator[tuple[str, str, str]]:
-    """Yields each imported name, with its module and its name there."""
-    for statement in statements:
-        if statement.type != "import_statement" or not statement.child_by_field_name("source"):
-            continue
-        module = name_of(field(statement, "source"))
-        for specifier in descendants(statement, "import_specifier"):
-            names = children(specifier)
-            yield text_of(names[-1]), module, text_of(names[0])
-        for clause in descendants(statement, "import_clause"):
-            if children(clause)[0].type == "identifier":
-                yield text_of(children(clause)[0]), module, "default"
+def imports_of(statement: Syntax) -> Iterator[Import]:
+    """Yields what an `import` or an `export ... from` takes from its module."""
+    source = statement.child_by_field_name("source")
+    if not source or statement.type not in ("import_statement", "export_statement"):
+        return
+    module = name_of(source)
+    for specifier in descendants(statement, "import_specifier", "export_specifier"):
+        names = children(specifier)
+        yield Import(module, text_of(names[0]), text_of(names[-1]))
+    for clause in descendants(statement, "import_clause"):
+        if children(clause)[0].type == "identifier":
+            yield Import(module, "default", text_of(children(clause)[0]))
+    for namespace in descendants(statement, "namespace_import", "namespace_export"):
+        yield Import(module, "", text_of(children(namespace)[0]))
+    if any(child.type == "*" for child in statement.children):
+        yield Import(module, "*", "*")
 
 
 def declared_in(block: Syntax) -> dict[str, Syntax]:
@@ -194,23 +225,15 @@ def targets(pattern: Syntax) -> Iterator[Syntax]:
             yield node
 
 
-def key_in_pattern(target: Syntax) -> str | None:
-    """Gives the key that `{ name }` takes. None stands for any, in other patterns."""
-    return text_of(target) if target.type == "shorthand_property_identifier_pattern" else None
-
-
 def key_of(member: Syntax) -> str | None:
     """Gives the key in `a.key`, `a["key"]` or `a[0]`. None is one that is computed."""
     if member.type == "member_expression":
         return text_of(field(member, "property"))
-    return key_in(field(member, "object"), field(member, "index"))
+    return _literal_key(field(member, "index"))
 
 
-def key_in(owner: Syntax, index: Syntax) -> str | None:
-    """Gives the key that an index stands for. That of the last item is "-1"."""
-    if index.type in ("string", "number"):
-        return name_of(index)
-    return "-1" if text_of(index).replace(" ", "") in ("-1", f"{text_of(owner)}.length-1") else None
+def _literal_key(index: Syntax) -> str | None:
+    return name_of(index) if index.type in ("string", "number") else None
 
 
 def keys_of(expression: Syntax) -> list[str | None]:
@@ -251,7 +274,7 @@ def returned_by(function: Syntax) -> Syntax | None:
     body = field(function, "body")
     if body.type != "statement_block":
         return body
-    returns = list(descendants(body, "return_statement"))
+    returns = [each for each in descendants(body, "return_statement") if _function_around(each) == function]
     if returns and returns == children(body)[-1:]:
         return next(iter(children(returns[0])), None)
     return None
@@ -286,3 +309,96 @@ def members(expression: Syntax) -> dict[str, Syntax]:
         elif entry.type == "method_definition":
             found[text_of(field(entry, "name"))] = entry
     return found
+
+
+def _function_around(node: Syntax) -> Syntax | None:
+    parent = node.parent
+    while parent and parent.type not in ALL_FUNCTIONS:
+        parent = parent.parent
+    return parent
+
+
+def block_declaring(name: Syntax) -> Syntax:
+    """Gives the block, or the function's body, whose variable a name stands for where it is written."""
+    node = name
+    while node.parent:
+        node = node.parent
+        if node.type in ALL_FUNCTIONS and text_of(name) in declared_in_function(node):
+            return field(node, "body")
+        if node.type in _BLOCKS and text_of(name) in declared_in(node):
+            return node
+    return node
+
+
+def find_changes(program: Syntax) -> list[Change]:
+    """Lists what the file assigns again or changes in place."""
+    changes: list[Change] = []
+    waiting = [program]
+    while waiting:
+        node = waiting.pop()
+        waiting += node.named_children
+        # A node without the part that is looked for changes nothing.
+        with suppress(LookupError):
+            for target, keys in _assigned_by(node):
+                changes += _changes_of(target, keys)
+    return changes
+
+
+def _assigned_by(node: Syntax) -> Iterator[tuple[Syntax, Keys]]:
+    """Yields each name or member that the node changes, with the keys that it sets in it."""
+    match node.type:
+        case "assignment_expression" | "augmented_assignment_expression":
+            yield from ((target, ()) for target in targets(field(node, "left")))
+        case "for_in_statement" if keyword_of(node) not in ("let", "const"):
+            yield from ((target, ()) for target in targets(field(node, "left")))
+        case "update_expression":
+            yield field(node, "argument"), ()
+        case "unary_expression" if text_of(field(node, "operator")) == "delete":
+            yield field(node, "argument"), ()
+        case "variable_declarator" if node.parent and node.parent.type == "variable_declaration":
+            # `var` may declare a name again.
+            for target in targets(field(node, "name")):
+                if declared_in(block_declaring(target)).get(text_of(target), node) != node:
+                    yield target, ()
+        case "call_expression":
+            function, arguments = field(node, "function"), children(field(node, "arguments"))
+            if text_of(function) == "Object.assign":
+                yield from ((arguments[0], (key,)) for source in arguments[1:] for key in keys_of(source))
+            elif text_of(function) in ("Object.defineProperty", "Reflect.set"):
+                yield arguments[0], (_literal_key(arguments[1]),)
+            elif text_of(field(function, "property")) in _MUTATING_METHODS:
+                yield field(function, "object"), (None,)
+
+
+def _changes_of(target: Syntax, keys: Keys) -> Iterator[Change]:
+    """Yields the change, if the target is a variable or something in one."""
+    root = unwrapped(target)
+    while root.type in ("member_expression", "subscript_expression") and text_of(root) != EXPORTS:
+        root, keys = unwrapped(field(root, "object")), (key_of(root), *keys)
+    position, in_function = position_of(target), _function_around(target) is not None
+    if text_of(root) in ("exports", EXPORTS):
+        yield Change(EXPORTS, keys, position, in_function)
+    elif root.type == "this":
+        owner = root
+        while owner.parent and owner.type != "class_declaration" and not _is_named_object(owner):
+            keys = (INSTANCE, *keys) if is_instance_member(owner) else keys
+            owner = owner.parent
+        yield from _changes_of(field(owner, "name"), keys)
+    elif "identifier" in root.type:
+        yield Change(block_declaring(root).id, (text_of(root), *keys), position, in_function)
+
+
+def _is_named_object(node: Syntax) -> bool:
+    return node.type == "variable_declarator" and unwrapped(field(node, "value")).type == "object"
+
+
+def renamed_exports(program: Syntax) -> Iterator[tuple[str, Syntax]]:
+    """Yields the names under which the file exports something else than its variable of that name."""
+    for statement in children(program):
+        for specifier in descendants(statement, "export_specifier"):
+            names = [text_of(each) for each in children(specifier)]
+            if names[0] != names[-1] or statement.child_by_field_name("source"):
+                yield names[-1], specifier
+        export = re.fullmatch(r"(?:module\.)?exports\.([\w$]+) *= *([^\W\d][\w$]*);?", text_of(statement))
+        if export and export[1] != export[2]:
+            yield export[1], statement

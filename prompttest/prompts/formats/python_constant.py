@@ -3,30 +3,36 @@
 import ast
 import inspect
 import re
+import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from prompttest.core import limits
-from prompttest.core.errors import input_error, suggest
+from prompttest.core.errors import InputError, input_error, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text
-from prompttest.core.text import well_formed
-from prompttest.prompts.formats.changes import Changes, has_words
+from prompttest.core.text import clip, well_formed
+from prompttest.prompts.formats import python_syntax as py
 from prompttest.prompts.formats.code_usage import engine_of_function
-from prompttest.prompts.formats.interpolation import interpolated
-from prompttest.prompts.formats.python_changes import GLOBALS, find_changes
-from prompttest.prompts.formats.python_syntax import (
-    EVERY_NAME,
-    Function,
-    name_bound_by,
-    nodes_in_scope,
-    parameters_of,
-    parse_module,
+from prompttest.prompts.formats.constants import (
+    Change,
+    Changed,
+    Computed,
+    Constant,
+    Import,
+    Position,
+    find_module,
+    first_change,
+    has_words,
+    unreadable,
 )
+from prompttest.prompts.formats.interpolation import interpolated, interpolated_expression
+from prompttest.prompts.formats.python_syntax import Function
 from prompttest.prompts.formats.structured import descend
-from prompttest.prompts.formats.versions import Position
 from prompttest.prompts.templates import too_long
+from prompttest.repo.files import Files
 
 _TIDIERS: dict[str, Callable[[str], str]] = {
     "strip": str.strip,
@@ -37,129 +43,120 @@ _TIDIERS: dict[str, Callable[[str], str]] = {
 }
 
 
-class _Computed(Exception):
-    """Only running the file could tell the value, because of this line."""
+def read_constant(files: Files, path: str, name: str) -> tuple[Node, set[Constant]]:
+    """Reads a text or a list of messages, and names the constants that it is built from.
 
-    def __init__(self, line: int, changed_name: str | None = None) -> None:
-        # `changed_name` is set where the line changes a constant that held words of the prompt.
-        self.line, self.changed_name = line, changed_name
-
-
-@dataclass(frozen=True)
-class _Binding:
-    value: "Node | Function | _Scope | _Computed"
-    # Where the statement that gave the value ends.
-    since: Position
-
-
-def read_constant(source: str, path: str, name: str) -> Node:
-    """Reads a text or a list of messages. `name` may be `Class.NAME`, and go on with a dict's keys."""
-    module = _read_module(source, path)
-    names = list(module.names())
-    if not any(f"{name}.".startswith(f"{known}.") for known in names):
-        raise input_error(
-            f'{path} has no constant "{name}"', suggest(name, names, "assign it at the top level")
-        )
-    first, *keys = re.findall(r"[^.\[\]]+", name)
+    `name` may be `Class.NAME`, and go on with a dict's keys.
+    """
+    modules = _Modules(files)
+    first, *keys = re.findall(r"[^.\[\]]+", name) or [name]
     try:
-        return module.value_of(first, keys)
-    except _Computed as computed:
-        message, remedy = (
-            f"{name} cannot be read without running the file",
-            "make it a plain string with {placeholders}",
-        )
-        if computed.changed_name:
-            message += f", because this line may change {computed.changed_name}"
-            remedy = "assign it only once, name the file that has its final text"
-        remedy += ", or test the code itself with provider: python"
-        raise input_error(message, remedy, path, computed.line) from None
+        module = modules.scope(path)
+        names = list(module.names())
+        if not any(f"{name}.".startswith((f"{known}.", f"{known}[")) for known in names):
+            remedy = suggest(name, names, "assign it at the top level")
+            raise input_error(f'{path} has no constant "{name}"', remedy)
+        return module.value_of(first, keys), modules.used
+    except (Computed, Changed) as cause:
+        raise unreadable(name, cause) from None
+    except RecursionError:
+        raise unreadable(name, Computed(path, 1)) from None
 
 
-def constants_in(source: str, path: str) -> Fields:
-    """Gives the file's constants that can be read, by name."""
-    module, found = _read_module(source, path), Fields(path, 1)
-    for name in module.names():
+def constants_in(files: Files, path: str) -> Fields:
+    """Gives the file's own constants that can be read, by name."""
+    module, found = _Modules(files).scope(path), Fields(path, 1)
+    for name in module.names(with_imports=False):
         first, *keys = name.split(".")
-        with suppress(_Computed):
+        with suppress(Computed, Changed, RecursionError):
             found[name] = module.value_of(first, keys)
     return found
 
 
-def _read_module(source: str, path: str) -> "_Scope":
-    module = parse_module(source, path)
-    try:
-        scope = _Scope(module, path, find_changes(module))
-        scope.follow(module.body)
-    except RecursionError:
-        raise input_error(
-            "the code is nested too deeply", "move the prompt to a file of its own", path
-        ) from None
-    return scope
+class _Modules:
+    """Reads each file once. Those that the prompt's constants come from are thereby watched."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._scopes: dict[str, _Scope] = {}
+        self.used: set[Constant] = set()
+
+    def scope(self, path: str) -> "_Scope":
+        if path not in self._scopes:
+            module = py.parse_module(self._files.text(path), path)
+            self._scopes[path] = _Scope(module, path, self, py.find_changes(module))
+        return self._scopes[path]
+
+    def imported_value(self, imported: Import, keys: Sequence[str], importer: str) -> Node | None:
+        """Reads what the keys lead to in an import. Gives None for what is no constant of the repository."""
+        module, keys = imported.module, [*filter(None, [imported.name]), *keys]
+        if module.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        while keys:
+            path = find_module(self._files, importer, module)
+            with suppress(Computed, Changed, InputError):
+                if path and path != importer:
+                    return self.scope(path).value_of(keys[0], keys[1:])
+            module = py.submodule(module, keys.pop(0))
+        return None
+
+
+@dataclass
+class _Binding:
+    # None where only running the file could tell.
+    source: "ast.expr | Function | _Scope | Import | None"
+    line: int
+    # Where the statement that gave the value ends.
+    since: Position
+    # The value of an expression, once it has been asked for.
+    value: Node | Computed | Changed | None = None
 
 
 class _Scope:
-    """The names of a module, class or function, as its statements bind them one after another."""
+    """The names of a module, class or function, each with the values that its statements give it in turn."""
 
     def __init__(
         self,
         node: ast.Module | ast.ClassDef | Function,
         path: str,
-        changes: Changes,
-        module: "_Scope | None" = None,
+        modules: _Modules,
+        changes: list[Change],
+        outer: "_Scope | None" = None,
     ) -> None:
         self.path, self.is_function = path, isinstance(node, Function)
-        self._node, self._changes, self._module = node, changes, module or self
-        self._bindings: dict[str, _Binding] = {}
+        self._node, self._modules, self._changes = node, modules, changes
+        self._module: _Scope = outer._module if outer else self
+        self._prefix: str = f"{outer._prefix}{getattr(node, 'name', '')}." if outer else ""
+        self._bindings: dict[str, list[_Binding]] = defaultdict(list)
+        self._star_imports: list[Import] = []
+        for parameter in py.parameters_of(node) if isinstance(node, Function) else ():
+            self._bindings[parameter].append(_Binding(None, getattr(node, "lineno", 1), (0, 0)))
+        for statement in node.body:
+            self._bind(statement)
 
-    def names(self) -> Iterator[str]:
-        """Yields its names, and for a class in it those of its members, as `Class.NAME`."""
-        for name, binding in self._bindings.items():
-            if isinstance(binding.value, _Scope):
-                yield from (f"{name}.{member}" for member in binding.value.names())
-            else:
-                yield name
+    def _bind(self, statement: ast.stmt) -> None:
+        known = self._assigned_by(statement)
+        bound = set(filter(None, map(py.name_bound_by, py.nodes_in_scope([statement]))))
+        if py.EVERY_NAME in bound:
+            bound = {*bound, *self._bindings} - {py.EVERY_NAME}
+            self._star_imports += py.imports_of(statement)
+        for name in sorted(bound):
+            self._bindings[name].append(_Binding(known.get(name), statement.lineno, py.end_of(statement)))
 
-    def follow(self, statements: Sequence[ast.stmt]) -> None:
-        for statement in statements:
-            known = self._assigned_by(statement)
-            end = (statement.end_lineno or 0, (statement.end_col_offset or 0) - 1)
-            for node in nodes_in_scope([statement]):
-                name = name_bound_by(node)
-                for each in list(self._bindings) if name == EVERY_NAME else filter(None, [name]):
-                    if each not in known:
-                        self._forget(each, getattr(node, "lineno", statement.lineno), end)
-            for name, value in known.items():
-                if isinstance(value, _Computed) and not value.changed_name:
-                    self._forget(name, value.line, end)
-                else:
-                    self._bindings[name] = _Binding(value, end)
-
-    def _forget(self, name: str, line: int, since: Position) -> None:
-        """Gives the name a value that only running the file could tell."""
-        self._bindings[name] = _Binding(_Computed(line, name if self._had_words(name) else None), since)
-
-    def _had_words(self, name: str) -> bool:
-        """Tells whether it has held a piece of the prompt. A function's own name is a variable instead."""
-        if name not in self._bindings or self.is_function:
-            return False
-        value = self._bindings[name].value
-        if isinstance(value, _Computed):
-            return value.changed_name is not None
-        return isinstance(value, Text | Items | Fields) and has_words(value)
-
-    def _assigned_by(self, statement: ast.stmt) -> "dict[str, Node | Function | _Scope | _Computed]":
-        """Gives the values of the names that a plain assignment or a definition binds."""
+    def _assigned_by(self, statement: ast.stmt) -> "dict[str, ast.expr | Function | _Scope | Import]":
+        """Gives the sources of the names that a plain assignment, a definition or an import binds."""
         match statement:
-            case ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef() if self._is_wrapped(
-                statement
-            ) or self._had_words(statement.name):
+            case ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef() if self._is_wrapped(statement):
                 return {}
             case ast.ClassDef():
-                members = _Scope(statement, self.path, self._changes, self._module)
-                members.follow(statement.body)
-                return {statement.name: members}
+                return {statement.name: self._inside(statement)}
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 return {statement.name: statement}
+            case ast.Import() | ast.ImportFrom():
+                # `import a.b` binds only `a`.
+                packages = (each.local_name.partition(".")[0] for each in py.imports_of(statement))
+                imports = [*(Import(name, "", name) for name in packages), *py.imports_of(statement)]
+                return {each.local_name: each for each in imports}
             case ast.Assign():
                 targets, expression = statement.targets, statement.value
             case ast.AnnAssign(value=ast.expr() as expression):
@@ -169,14 +166,10 @@ class _Scope:
                 expression = ast.copy_location(ast.BinOp(targets[0], ast.Add(), statement.value), statement)
             case _:
                 return {}
-        value: Node | _Computed
-        try:
-            value = _evaluate(expression, self)
-        except _Computed as computed:
-            value = computed if computed.changed_name else _Computed(statement.lineno)
-        except RecursionError:
-            value = _Computed(statement.lineno)
-        return {target.id: value for target in targets if isinstance(target, ast.Name)}
+        return {target.id: expression for target in targets if isinstance(target, ast.Name)}
+
+    def _inside(self, definition: ast.ClassDef | Function) -> "_Scope":
+        return _Scope(definition, self.path, self._modules, self._changes, self)
 
     def _is_wrapped(self, definition: ast.ClassDef | Function) -> bool:
         """A library's decorator registers or caches a function. One of the file's own may replace it."""
@@ -185,132 +178,220 @@ class _Scope:
 
     def defines(self, function: ast.expr) -> bool:
         """Tells whether it is the name of a function that this file defines."""
-        binding = self._module._bindings.get(function.id) if isinstance(function, ast.Name) else None
-        return binding is not None and isinstance(binding.value, Function)
+        bindings = self._module._bindings.get(function.id) if isinstance(function, ast.Name) else None
+        return bool(bindings and isinstance(bindings[-1].source, Function))
+
+    def names(self, with_imports: bool = True) -> Iterator[str]:
+        """Yields its names, and for a class in it those of its members, as `Class.NAME`."""
+        for name, (*earlier, last) in self._bindings.items():
+            if isinstance(last.source, _Scope) and not earlier:
+                yield from (f"{name}.{member}" for member in last.source.names())
+            elif with_imports or not isinstance(last.source, Import):
+                yield name
+
+    def _bound_before(self, name: str, at: Position | None) -> list[_Binding]:
+        return [each for each in self._bindings.get(name, []) if at is None or each.since <= at]
+
+    def load(self, name: ast.Name, keys: Sequence[str]) -> Node:
+        """Gives the value of a name in an expression. Raises Computed and Changed."""
+        at = py.start_of(name)
+        if self._bound_before(name.id, at):
+            return self.value_of(name.id, keys, at)
+        # A function runs when the whole file has.
+        return self._module.value_of(name.id, keys, None if self.is_function else at)
 
     def value_of(self, name: str, keys: Sequence[str] = (), at: Position | None = None) -> Node:
-        """Gives the value of one of its names, when the file has run or `at` a place. Raises _Computed."""
-        binding = self._bindings[name]
-        if isinstance(binding.value, _Computed):
-            raise _Computed(binding.value.line, binding.value.changed_name)
-        if isinstance(binding.value, _Scope):
-            value = binding.value.value_of(keys[0], keys[1:])
-        else:
-            whole = self._returned(binding.value) if isinstance(binding.value, Function) else binding.value
-            if keys:
-                # The key may be one that a later statement adds.
-                self._require_unchanged(name, keys, None, at)
-            value = descend(whole, "".join(f".{key}" for key in keys))
-        self._require_unchanged(name, keys, value, at)
+        """Gives the value of one of its names, when the file has run or `at` a place."""
+        bindings = self._bound_before(name, at)
+        if not bindings:
+            return self._star_imported(name, keys)
+        # A function's own name is a variable of the prompt, however often it is assigned.
+        had_words = False
+        for binding in bindings:
+            self._compute(binding, name, had_words)
+            has_text = isinstance(binding.value, Text | Items | Fields) and has_words(binding.value)
+            had_words = had_words or (has_text and not self.is_function)
+        if keys:
+            # The key may be one that a later statement adds.
+            self._require_unchanged([name, *keys], None, bindings[-1], at)
+        value = self._value(bindings[-1], keys)
+        self._require_unchanged([name, *keys], value, bindings[-1], at)
+        self._modules.used.add(Constant(self.path, ".".join([self._prefix + name, *keys])))
         return value
 
-    def _require_unchanged(
-        self, name: str, keys: Sequence[str], value: Node | None, at: Position | None
-    ) -> None:
-        since = self._bindings[name].since
-        found = self._changes.find((self._node, name), keys, value, since)
-        if not found and self is self._module:
-            found = self._changes.find(GLOBALS, [name, *keys], value, since)
-        # A text that was used before the change stays as it was. A list is still the same list.
-        if found and not (at and isinstance(value, Text) and found > at):
-            is_prompt_text = not self.is_function and (value is None or has_words(value))
-            raise _Computed(found[0], name if is_prompt_text else None)
+    def _star_imported(self, name: str, keys: Sequence[str]) -> Node:
+        for each in reversed(self._star_imports):
+            value = self._modules.imported_value(each._replace(name=name), keys, self.path)
+            if value is not None:
+                return value
+        raise Computed(self.path, 1)
 
-    def load(self, name: ast.Name) -> Node:
-        """Gives the value of a name in an expression. Raises _Computed."""
-        owner = self if name.id in self._bindings else self._module
-        binding = owner._bindings.get(name.id)
-        if binding is None or isinstance(binding.value, _Scope | Function):
-            raise _Computed(name.lineno)
-        return owner.value_of(name.id, at=None if self.is_function else (name.lineno, name.col_offset))
+    def _compute(self, binding: _Binding, name: str, had_words: bool) -> None:
+        """Sets the binding's value. Once a name has held words, only more known words may replace them."""
+        if binding.value is not None:
+            return
+        if isinstance(binding.source, ast.expr):
+            # Stands while it is computed, in case files import each other.
+            binding.value = Computed(self.path, binding.line)
+            try:
+                binding.value = _evaluate(binding.source, self, is_strict=had_words)
+            except (Computed, Changed) as cause:
+                binding.value = cause
+        elif binding.source is None or had_words:
+            binding.value = Computed(self.path, binding.line)
+        if had_words and isinstance(binding.value, Computed):
+            binding.value = Changed(self.path, binding.line, name)
+
+    def _value(self, binding: _Binding, keys: Sequence[str]) -> Node:
+        source, value = binding.source, binding.value
+        if isinstance(value, Computed | Changed):
+            raise value
+        if isinstance(source, _Scope) and keys:
+            return source.value_of(keys[0], keys[1:])
+        if isinstance(source, Import):
+            value, keys = self._modules.imported_value(source, keys, self.path), ()
+        elif isinstance(source, Function):
+            value = self._returned(source)
+        if value is None:
+            raise Computed(self.path, binding.line)
+        return descend(value, "".join(f".{key}" for key in keys))
+
+    def _require_unchanged(
+        self, keys: Sequence[str], value: Node | None, binding: _Binding, at: Position | None
+    ) -> None:
+        found = first_change(self._changes, self._node, keys, value, binding.since)
+        # A text that was used before the change stays as it was. A list is still the same list.
+        if not found or (at and isinstance(value, Text) and found > at):
+            return
+        if not self.is_function and (has_words(value) or (value is None and not at)):
+            raise Changed(self.path, found[0], keys[0])
+        raise Computed(self.path, found[0])
 
     def _returned(self, function: Function) -> Node:
         """Reads a function that always returns the same expression. Its parameters become variables."""
-        *statements, last = function.body
-        returns = [node for node in ast.walk(function) if isinstance(node, ast.Return)]
-        if returns != [last] or returns[0].value is None:
-            raise _Computed(function.lineno)
-        scope = _Scope(function, self.path, self._changes, self._module)
-        for parameter in parameters_of(function):
-            scope._forget(parameter, function.lineno, (0, 0))
-        scope.follow(statements)
+        returns = [node for node in py.nodes_in_scope(function.body) if isinstance(node, ast.Return)]
+        if returns != function.body[-1:] or returns[0].value is None:
+            raise Computed(self.path, function.lineno)
+        return _evaluate(returns[0].value, self._inside(function))
+
+
+def _evaluate(expression: ast.expr, scope: _Scope, is_strict: bool = False) -> Node:
+    """Raises Computed and Changed. Unless `is_strict`, a computed term of a sum becomes a variable."""
+    path, line = scope.path, expression.lineno
+    match expression:
+        case ast.Constant(value=str(constant)):
+            return Text(well_formed(constant), path, line)
+        case ast.Constant(value=int(number) | float(number)) if not isinstance(number, bool):
+            return Text(str(number), path, line, plain=True)
+        case ast.Name() | ast.Attribute() | ast.Subscript():
+            root, keys = py.split_keys(expression)
+            # A key that is not there is an InputError. It may be an attribute, such as `__doc__`.
+            with suppress(Computed, *([InputError] if keys else [])):
+                if isinstance(root, ast.Name) and None not in keys:
+                    return scope.load(root, list(map(str, keys)))
+        case ast.BinOp(op=ast.Add()):
+            return _sum(expression, scope, is_strict)
+        case ast.JoinedStr(values=parts):
+            return _joined([_piece(part, scope) for part in parts], path, line)
+        case ast.Call():
+            return _call(expression, scope)
+        case ast.List(elts=elements) | ast.Tuple(elts=elements):
+            items = Items(path, line)
+            items.extend(_evaluate(element, scope) for element in elements)
+            return items
+        case ast.Dict(keys=names, values=entries) if all(names):
+            fields = Fields(path, line)
+            pairs = zip(filter(None, names), entries, strict=True)
+            fields.update((_text(name, scope), _evaluate(entry, scope)) for name, entry in pairs)
+            return fields
+    raise _computed(expression, scope)
+
+
+def _computed(expression: ast.expr, scope: _Scope) -> Computed:
+    return Computed(scope.path, expression.lineno, clip(" ".join(ast.unparse(expression).split()), 60))
+
+
+def _text(expression: ast.expr, scope: _Scope) -> Text:
+    value = _evaluate(expression, scope)
+    if not isinstance(value, Text):
+        raise _computed(expression, scope)
+    return value
+
+
+def _joined(texts: Sequence[str], path: str, line: int, separator: str = "") -> Text:
+    if sum(len(text) + len(separator) for text in texts) > limits.TEMPLATE_CHARACTERS:
+        raise too_long()
+    # A text that is built from other constants starts where the first of them does.
+    lines = [text.line for text in texts if isinstance(text, Text) and text.path == path]
+    return Text(separator.join(texts), path, min([line, *lines]))
+
+
+def _piece(part: ast.expr, scope: _Scope) -> str:
+    """Gives the text of one part of an f-string."""
+    if not isinstance(part, ast.FormattedValue):
+        return _text(part, scope)
+    with suppress(Computed):
+        value = _text(part.value, scope)
+        # Suites give values to the numbers in a function's text, and their stored ids rest on that.
+        if part.conversion == -1 and not part.format_spec and not (value.plain and scope.is_function):
+            return value
+    style = "" if part.conversion == -1 else f"!{chr(part.conversion)}"
+    if part.format_spec:
+        style += ":" + ast.unparse(part.format_spec)[2:-1]
+    return _variable(part.value, style)
+
+
+def _variable(expression: ast.expr, style: str = "") -> str:
+    """Gives a placeholder for what only the application can compute. `style` is as in `{price:.2f}`."""
+    source = ast.unparse(expression)
+    name = re.sub(r"\['(\w+)'\]", r"[\1]", source)
+    # A date's format and a computed width could not be applied to the value that a suite gives.
+    if re.fullmatch(r"[^\W\d]\w*(\.\w+|\[\w+\])*", name) and not re.search(r"%\w|\{", style):
+        return interpolated(name + style)
+    return interpolated_expression(source, source + style)
+
+
+def _sum(expression: ast.expr, scope: _Scope, is_strict: bool) -> Text:
+    """Joins `a + b + c`. Without a text among them, it may be a sum of numbers or of lists."""
+    terms, rest = [], expression
+    while isinstance(rest, ast.BinOp) and isinstance(rest.op, ast.Add):
+        terms.append(rest.right)
+        rest = rest.left
+    texts: list[str] = []
+    for term in (rest, *reversed(terms)):
         try:
-            return _evaluate(returns[0].value, scope)
-        except RecursionError:
-            raise _Computed(last.lineno) from None
+            texts.append(_text(term, scope))
+        except Computed:
+            if is_strict:
+                raise
+            texts.append(_variable(term))
+    if not any(isinstance(text, Text) and not text.plain for text in texts):
+        raise _computed(expression, scope)
+    return _joined(texts, scope.path, expression.lineno)
 
 
-def _variable(field: ast.FormattedValue, scope: _Scope) -> str | None:
-    """Gives an f-string's field as str.format would write it, if only a function's caller knows its value."""
-    written = re.sub(r"\['(\w+)'\]", r"[\1]", ast.unparse(field.value))
-    name = re.fullmatch(r"([^\W\d]\w*)(\.\w+|\[\w+\])*", written)
-    if not scope.is_function or not name:
-        return None
-    try:
-        scope.load(ast.copy_location(ast.Name(name[1]), field))
-        return None
-    except _Computed as computed:
-        if computed.changed_name:
-            raise
-    if field.conversion != -1:
-        written += f"!{chr(field.conversion)}"
-    match field.format_spec:
-        case None:
-            return written
-        case ast.JoinedStr(values=[ast.Constant(value=str(specification))]):
-            return f"{written}:{specification}"
-    return None
+def _call(call: ast.Call, scope: _Scope) -> Node:
+    match call:
+        case (
+            ast.Call(func=ast.Attribute(attr=("strip" | "lstrip" | "rstrip") as tidy, value=inner), args=[])
+            | ast.Call(func=ast.Attribute(attr=("dedent" | "cleandoc") as tidy), args=[inner])
+            | ast.Call(func=ast.Name(id=("dedent" | "cleandoc") as tidy), args=[inner])
+        ) if not scope.defines(call.func):
+            untidy = _text(inner, scope)
+            return Text(_TIDIERS[tidy](untidy), untidy.path, untidy.line)
+        case ast.Call(func=ast.Attribute(attr="join", value=separator), args=[argument]):
+            lines = _evaluate(argument, scope)
+            texts = [line for line in lines if isinstance(line, Text)]
+            if isinstance(lines, Items) and has_words(lines) and len(texts) == len(lines):
+                return _joined(texts, scope.path, call.lineno, _text(separator, scope))
+        case ast.Call(func=function, args=arguments, keywords=keywords) if _takes_template(function):
+            named = [keyword.value for keyword in keywords if keyword.arg in ("template", "messages")]
+            if arguments or named:
+                return _evaluate([*arguments, *named][0], scope)
+    raise _computed(call, scope)
 
 
 def _takes_template(function: ast.expr) -> bool:
     """Tells whether it only wraps a text, as LangChain's `PromptTemplate.from_template` does."""
     name = ast.unparse(function)
     return name == "Template" or bool(engine_of_function(name))
-
-
-def _evaluate(expression: ast.expr, scope: _Scope) -> Node:
-    path = scope.path
-
-    def text(part: ast.expr) -> Text:
-        if not isinstance(value := _evaluate(part, scope), Text):
-            raise _Computed(expression.lineno)
-        return value
-
-    def joined(parts: list[Text]) -> Text:
-        if sum(map(len, parts)) > limits.TEMPLATE_CHARACTERS:
-            raise too_long()
-        return Text("".join(parts), path, min((part.line for part in parts), default=1))
-
-    match expression:
-        case ast.Constant(value=str(constant)):
-            return Text(well_formed(constant), path, expression.lineno)
-        case ast.Name():
-            return scope.load(expression)
-        case ast.BinOp(left=left, op=ast.Add(), right=right):
-            return joined([text(left), text(right)])
-        case ast.JoinedStr(values=parts):
-            return joined([text(part) for part in parts])
-        case ast.FormattedValue() if variable := _variable(expression, scope):
-            return Text(interpolated(variable), path, expression.lineno)
-        case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
-            return text(inner)
-        case (
-            ast.Call(func=ast.Attribute(attr=("strip" | "lstrip" | "rstrip") as tidy, value=inner), args=[])
-            | ast.Call(func=ast.Attribute(attr=("dedent" | "cleandoc") as tidy), args=[inner])
-            | ast.Call(func=ast.Name(id=("dedent" | "cleandoc") as tidy), args=[inner])
-        ) if not scope.defines(expression.func):
-            untidy = text(inner)
-            return Text(_TIDIERS[tidy](untidy), path, untidy.line)
-        case ast.Call(func=function, args=arguments, keywords=keywords) if _takes_template(function):
-            named = [keyword.value for keyword in keywords if keyword.arg in ("template", "messages")]
-            if arguments or named:
-                return _evaluate([*arguments, *named][0], scope)
-        case ast.List(elts=elements) | ast.Tuple(elts=elements):
-            items = Items(path, expression.lineno)
-            items.extend(_evaluate(element, scope) for element in elements)
-            return items
-        case ast.Dict(keys=keys, values=entries) if all(keys):
-            fields = Fields(path, expression.lineno)
-            fields.update((text(k), _evaluate(v, scope)) for k, v in zip(keys, entries, strict=True) if k)
-            return fields
-    raise _Computed(expression.lineno)

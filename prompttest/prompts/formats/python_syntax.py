@@ -1,16 +1,19 @@
-"""Parses Python, and finds the names that a statement binds."""
+"""Parses Python, and finds what its statements bind, import and change."""
 
 import ast
 import warnings
 from collections.abc import Iterable, Iterator
 
 from prompttest.core.errors import input_error
-from prompttest.prompts.formats.versions import Position
+from prompttest.prompts.formats.constants import Change, Import, Keys, Position
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # What `from module import *` binds.
 EVERY_NAME = "*"
+_MUTATING_METHODS = {
+    *("append", "extend", "insert", "remove", "pop", "clear", "sort", "reverse"),
+    *("update", "setdefault", "popitem"),
+}
 
 
 def parse_module(source: str, path: str) -> ast.Module:
@@ -72,48 +75,128 @@ def end_of(statement: ast.stmt) -> Position:
     return statement.end_lineno or 0, statement.end_col_offset or 0
 
 
-def end_of_block(block: list[ast.stmt]) -> Position:
-    """Gives a position just after the block. Of two that end together, the inner one ends first."""
-    return end_of(block[-1])[0] + 1, -block[0].col_offset
-
-
-def statements_in(nodes: Iterable[ast.AST]) -> list[tuple[ast.stmt, Position]]:
-    """Lists the statements of the nodes' blocks in the file's order, each with the end of its block."""
-    blocks = (getattr(node, name, None) for node in nodes for name in ("body", "orelse", "finalbody"))
-    found = [(each, end_of_block(block)) for block in blocks if isinstance(block, list) for each in block]
-    return sorted(found, key=lambda pair: start_of(pair[0]))
-
-
-def names_in(node: ast.AST) -> list[ast.Name]:
-    return [each for each in ast.walk(node) if isinstance(each, ast.Name)]
-
-
-def names_of_comprehension(node: Comprehension) -> list[ast.Name]:
-    """Lists where its own variables are written. The first iterable is evaluated outside it."""
-    own = {name.id for generator in node.generators for name in names_in(generator.target)}
-    outside = set(names_in(node.generators[0].iter))
-    return [name for name in names_in(node) if name.id in own and name not in outside]
-
-
-def key_of(subscript: ast.Subscript) -> str | None:
-    """Gives the key in `a["key"]`, `a[-1]` or `a[len(a) - 1]`. None is one that is computed."""
-    match subscript.slice:
-        case ast.BinOp(ast.Call(ast.Name("len"), [measured]), ast.Sub(), ast.Constant(1)):
-            return "-1" if ast.dump(measured) == ast.dump(subscript.value) else None
-    return literal_key(subscript.slice)
-
-
 def literal_key(expression: ast.expr | None) -> str | None:
-    match expression:
-        case ast.Constant(value=key):
-            return str(key)
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(index))):
-            return str(-index)
-    return None
+    return str(expression.value) if isinstance(expression, ast.Constant) else None
 
 
 def parameters_of(function: Function | ast.Lambda) -> list[str]:
-    """Lists the parameters' names, with those that take a positional argument first."""
     given = function.args
     parameters = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
     return [parameter.arg for parameter in parameters if parameter]
+
+
+def imports_of(statement: ast.AST) -> list[Import]:
+    if isinstance(statement, ast.ImportFrom):
+        module = "." * statement.level + (statement.module or "")
+        return [Import(module, alias.name, alias.asname or alias.name) for alias in statement.names]
+    if isinstance(statement, ast.Import):
+        return [Import(alias.name, "", alias.asname or alias.name) for alias in statement.names]
+    return []
+
+
+def submodule(module: str, name: str) -> str:
+    return module + name if module.endswith(".") else f"{module}.{name}"
+
+
+def split_keys(expression: ast.expr) -> tuple[ast.expr, Keys]:
+    """Splits `a.b["c"]` into `a` and the keys after it."""
+    keys: Keys = ()
+    while isinstance(expression, ast.Attribute | ast.Subscript):
+        key = expression.attr if isinstance(expression, ast.Attribute) else literal_key(expression.slice)
+        expression, keys = expression.value, (key, *keys)
+    return expression, keys
+
+
+class Namespace:
+    """A module, class or function, and the names that are its own."""
+
+    def __init__(self, node: ast.Module | ast.ClassDef | Function | ast.Lambda, parent: "Namespace | None"):
+        self.node, self.parent = node, parent
+        self.nodes = list(nodes_in_scope(body_of(node)))
+        self.module: Namespace = parent.module if parent else self
+        is_function = isinstance(node, Function | ast.Lambda)
+        self.in_function: bool = is_function or bool(parent and parent.in_function)
+        self._globals = {name for each in self.nodes if isinstance(each, ast.Global) for name in each.names}
+        nonlocals = {name for each in self.nodes if isinstance(each, ast.Nonlocal) for name in each.names}
+        self._own = set(map(name_bound_by, self.nodes)) - self._globals - nonlocals
+        if isinstance(node, Function | ast.Lambda):
+            self._own.update(parameters_of(node))
+
+    def owner(self, name: str) -> "Namespace":
+        """Gives the namespace whose variable the name stands for here."""
+        scope = self
+        while scope.parent and name not in scope._globals:
+            # A method does not see its class's names.
+            if name in scope._own and (scope is self or not isinstance(scope.node, ast.ClassDef)):
+                return scope
+            scope = scope.parent
+        return self.module
+
+
+def namespaces_in(module: ast.Module) -> Iterator[Namespace]:
+    waiting = [Namespace(module, None)]
+    while waiting:
+        scope = waiting.pop()
+        yield scope
+        inner = (node for node in scope.nodes if isinstance(node, ast.ClassDef | Function | ast.Lambda))
+        waiting += (Namespace(node, scope) for node in inner)
+
+
+def find_changes(module: ast.Module) -> list[Change]:
+    """Lists what the file changes in place, and the outer names that its functions and classes assign."""
+    changes = []
+    for scope in namespaces_in(module):
+        for node in scope.nodes:
+            targets = [_variable(scope, root, keys) for root, keys in _assigned_in_place(node)]
+            name = name_bound_by(node)
+            if name and scope.owner(name) is not scope:
+                targets.append((scope.owner(name), (name,)))
+            for owner, keys in targets:
+                changes.append(Change(owner.node, keys, start_of(node), scope.in_function))
+    return changes
+
+
+def _assigned_in_place(node: ast.AST) -> Iterator[tuple[ast.expr, Keys]]:
+    """Yields each object that the node changes, with the keys that it assigns or deletes in it."""
+    changed: Iterable[str | None] = [None]
+    match node:
+        case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
+            yield split_keys(node)
+            return
+        case ast.AugAssign(target=owner):
+            pass
+        case ast.Call(func=ast.Attribute(value=owner, attr=method)) if method in _MUTATING_METHODS:
+            changed = _keys_changed_by(method, node)
+        case ast.Call(func=ast.Name(id="setattr" | "delattr"), args=[owner, attribute, *_]):
+            changed = [literal_key(attribute)]
+        case ast.Call(func=ast.Name(id="exec"), args=[_]):
+            owner = ast.Call(ast.Name("locals"), [], [])
+        case _:
+            return
+    root, keys = split_keys(owner)
+    yield from ((root, (*keys, key)) for key in changed)
+
+
+def _keys_changed_by(method: str, call: ast.Call) -> list[str | None]:
+    match method, call.args:
+        case "pop" | "setdefault", [ast.Constant(value=str(key)), *_]:
+            return [key]
+        case "update", []:
+            return [keyword.arg for keyword in call.keywords]
+        case "update", [ast.Dict(keys=keys)]:
+            return [*map(literal_key, keys), *(keyword.arg for keyword in call.keywords)]
+    return [None]
+
+
+def _variable(scope: Namespace, root: ast.expr, keys: Keys) -> tuple[Namespace, Keys]:
+    """Gives the namespace that a changed object belongs to, and the keys that lead from there."""
+    name = root.id if isinstance(root, ast.Name) else ast.unparse(root)
+    if name in ("globals()", "locals()"):
+        return (scope.module if name == "globals()" else scope), keys
+    if name == "sys" and keys[:2] == ("modules", None):
+        return scope.module, keys[2:]
+    # `self.P = x` only hides the class's P from one instance, but `self.P.append(x)` changes it.
+    is_class = name in ("cls", "type(self)") or (name == "self" and len(keys) > 1)
+    if is_class and scope.parent and isinstance(scope.parent.node, ast.ClassDef):
+        return scope.parent, keys
+    return scope.owner(name), (name, *keys)

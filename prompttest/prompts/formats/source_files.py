@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import Node
-from prompttest.prompts.formats import JAVASCRIPT_ENDINGS, structured
+from prompttest.prompts.formats import structured
+from prompttest.prompts.formats.constants import JAVASCRIPT_ENDINGS
 from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files
 from prompttest.repo.one_file_tree import OneFileTree
@@ -21,7 +22,7 @@ def constants_in(files: Files, path: str) -> Node:
     if path.lower().endswith(".py"):
         from prompttest.prompts.formats import python_constant
 
-        return python_constant.constants_in(files.text(path), path)
+        return python_constant.constants_in(files, path)
     if path.lower().endswith(JAVASCRIPT_ENDINGS):
         from prompttest.prompts.formats import javascript_constant
 

@@ -58,15 +58,18 @@ def read_parts(source: str, path: str, written: str, key: str | None) -> tuple[P
     """Reads the prompt under `key`. `written` is the file's name as the user gave it."""
     node = parse(source, path)
     parts = parts_of(descend(node, key) if key else node, written, key)
+    return tuple(replace(part, line=line_of(part.text, part.line, source, path)) for part in parts)
+
+
+def line_of(text: str, parsed_line: int, source: str, path: str) -> int:
+    """Gives the line where a text starts. In TOML it has to be searched for."""
     if not path.lower().endswith(".toml"):
-        return parts
-    return tuple(replace(part, line=_line_of(part.text, source)) for part in parts)
-
-
-def _line_of(text: str, source: str) -> int:
+        return parsed_line
     # Up to the first character that the file may have escaped.
-    opening = re.split(r'["\\\n]', text.lstrip()[:80])[0]
-    return line_at(source, max(source.find(opening), 0))
+    opening = re.split(r'["\\]', text.lstrip())[0]
+    position = max(source.find(opening), source.find(opening.partition("\n")[0]), 0)
+    empty_lines = text[: len(text) - len(text.lstrip())].count("\n")
+    return max(line_at(source, position) - empty_lines, 1)
 
 
 def descend(node: Node, key: str) -> Node:
