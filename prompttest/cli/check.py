@@ -2,7 +2,11 @@ import click
 
 from prompttest.cli.options import chosen_suites, open_workspace, suites_argument
 from prompttest.cli.output import say
-from prompttest.core.text import plural
+from prompttest.core.text import clip, plural
+from prompttest.gate.untested import ignore_line
+from prompttest.prompts.texts import NamedText, other_texts
+from prompttest.repo.files import Files
+from prompttest.suite.types import Suite
 from prompttest.suite.validation import find_notes
 
 
@@ -10,7 +14,27 @@ from prompttest.suite.validation import find_notes
 @suites_argument
 def check_command(suites: tuple[str, ...]) -> None:
     """Find the mistakes in suites, without calling a model."""
-    for suite in chosen_suites(suites, open_workspace()):
+    workspace = open_workspace()
+    chosen = chosen_suites(suites, workspace)
+    everyone = [each.suite for each in workspace.load() if each.suite] if suites else chosen
+    tested = [suite.configuration.prompt for suite in everyone]
+    for suite in chosen:
         say(f"{suite.path}: {plural(len(suite.cases), 'case')}, no mistakes")
         for note in find_notes(suite):
             say(f"{note.path}:{note.line}: note: {note.message}", "yellow")
+        if not suite.configuration.application:
+            list_other_texts(
+                suite, other_texts(Files(workspace.head_tree), suite.configuration.prompt, tested)
+            )
+
+
+def list_other_texts(suite: Suite, texts: list[NamedText]) -> None:
+    for text in texts:
+        opening = clip(" ".join(text.text.split()), 50)
+        say(
+            f'{text.path}:{text.line}: note: no suite tests {text.name or "this text"} ("{opening}")',
+            "yellow",
+        )
+    if texts:
+        entries = ignore_line(suite, [(text.path, text.name) for text in texts])
+        say(f"  help: an edit of these will need acceptance; list each under prompt, or write {entries}")

@@ -1,15 +1,18 @@
 """What a change affects. Makes no model call."""
 
 import hashlib
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from prompttest.core.text import some
 from prompttest.gate.findings import Finding
 from prompttest.gate.fingerprint import fingerprint
+from prompttest.gate.moves import with_new_paths
 from prompttest.gate.prompt_globs import read_globs
+from prompttest.gate.untested import find_untested
 from prompttest.gate.workspace import Workspace, validated
 from prompttest.repo.files import Files, matches
 from prompttest.stats.rule import Rule
@@ -60,7 +63,9 @@ class Plan:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.comparisons, self.findings, self.contents)
+        # An accepted edit stays accepted when a later push only moves it to another line.
+        findings = [replace(each, detail=re.sub(r":\d+\b", "", each.detail)) for each in self.findings]
+        return fingerprint(self.comparisons, findings, self.contents)
 
 
 def make_plan(workspace: Workspace, scope: Scope, archive: "Archive") -> Plan:
@@ -75,7 +80,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: "Archive") -> Plan:
     loaded = workspace.load(scope.suites)
     # Where a suite is too broken to tell what it reads, any change may be a change to it.
     affected = [each for each in loaded if forced or not each.suite or each.reads.touches(workspace.changed)]
-    suites = validated(affected)
+    suites = validated(with_new_paths(each, workspace) for each in affected)
     notes = [
         f"Suite {each.name} has mistakes, but this change does not touch it; run prompttest check"
         for each in loaded
@@ -92,15 +97,17 @@ def make_plan(workspace: Workspace, scope: Scope, archive: "Archive") -> Plan:
         from prompttest.gate.baselines import compare_suites
 
         comparisons, renames = compare_suites(suites, gone, workspace, scope.with_held_out, archive)
+    untested = find_untested(workspace, loaded, comparisons)
+    findings, contents = [edit.finding for edit in untested], [edit.content for edit in untested]
     if scope.suites:
-        return Plan(workspace, comparisons)
+        return Plan(workspace, comparisons, findings, contents=contents)
     if renames:
         moves = [f"{rename.old.path} is now {path}" for path, rename in sorted(renames.items())]
         notes.append(f"Taken as renamed, and compared: {some(moves)}")
     renamed = {rename.old.path for rename in renames.values() if rename.tests_the_same}
     removed = [each for each in gone if each.path not in renamed]
-    findings = [Finding("weakened", f"Suite {each.name} was removed ({each.path})") for each in removed]
-    contents = [each.suite.test_set_id for each in removed if each.suite]
+    findings += [Finding("weakened", f"Suite {each.name} was removed ({each.path})") for each in removed]
+    contents += [each.suite.test_set_id for each in removed if each.suite]
     for path in _untested_prompts(prompt_globs, loaded, workspace):
         findings.append(Finding("untested", f"The prompt file {path} changed, and no suite reads it"))
         contents.append(hashlib.sha256(Files(workspace.head_tree).bytes(path)).hexdigest())

@@ -1,0 +1,245 @@
+"""An edit that reached no request needs acceptance, and a harmless one does not."""
+
+import pytest
+import yaml
+
+from tests.support.project import SUITE, cases, suite_text
+
+LONG = "Greet each customer by name, thank them for their patience, and never promise a delivery date."
+PYTHON = f'''"""{LONG}"""
+MAIN = "You answer customers."
+REMINDER = "{LONG}"
+
+def reply(question):
+    return ask(MAIN, question)
+'''
+TYPESCRIPT = f"""export const MAIN = "You answer customers.";
+export const TEXTS = {{ reminder: `{LONG}` }};
+export function reply(question) {{
+  log("start");
+  return ask(MAIN, question);
+}}
+"""
+TEMPLATE = (
+    "Be kind.\n{% if vip %}\nOffer a gift.\n{% endif %}\n{% if open %}We are open, {{ name }}.{% endif %}\n"
+)
+
+
+def suite(prompt, **keys):
+    return suite_text(cases("a"), prompt=prompt, pass_rule={"runs": 1, "required": 1}, **keys)
+
+
+def findings(project, before, after, *arguments):
+    project.commit(before)
+    project.write(after)
+    ran = project.run(*arguments)
+    assert ran.result, ran.output
+    assert ran.code == bool(ran.findings), ran.output
+    return "\n".join(ran.findings)
+
+
+def assert_found(found, expected):
+    assert expected in found if expected else found == ""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("Offer a gift.", "Offer a refund.", 'p.j2:3: the changed line "Offer a refund." reached no request'),
+        ("Be kind.", "Be kinder.{% if new %} Be rude.{% endif %}", 'p.j2:1: the changed line "Be rude."'),
+        ("{% if vip %}", "{% if vip or staff %}", "p.j2:2: the changed line"),
+        ("{% if vip %}\nOffer a gift.\n{% endif %}\n", "", 'p.j2:3: the removed line "Offer a gift."'),
+        ("}}.{% endif %}", "}}.{% else %}Closed.{% endif %}", "p.j2:5"),
+        ("We are open", "We are here", ""),
+        ("{{ name }}", "{{ name | trim }}", ""),
+        ("{% if vip %}\nOffer a gift.", "{%- if vip -%}\n  Offer {# once #}\n  a gift.", ""),
+        ("{% if vip %}", "{% if not vip %}", ""),
+    ],
+)
+def test_a_changed_line_of_a_template_must_reach_a_request(project, old, new, expected):
+    before = {"p.j2": TEMPLATE, SUITE: suite("p.j2", vars={"open": True, "name": "Sam"})}
+    assert_found(findings(project, before, {"p.j2": TEMPLATE.replace(old, new)}), expected)
+
+
+@pytest.mark.parametrize("arguments", [(), ("support",)])
+def test_a_line_is_tested_if_any_suite_reaches_it(project, arguments):
+    template = "Be kind.{{#if vip}} Offer a gift.{{/if}}"
+    before = {
+        "p.hbs": template,
+        SUITE: suite("p.hbs", template="handlebars", vars={"vip": False}),
+        "vip.prompttest.yaml": suite("p.hbs", template="handlebars", vars={"vip": True}),
+    }
+    assert findings(project, before, {"p.hbs": template.replace("gift", "refund")}, *arguments) == ""
+
+
+def test_a_file_that_only_an_unreached_block_places_is_untested(project):
+    before = {
+        "p.j2": "Be kind.{% if vip %}{{ rules }}{% endif %}",
+        "rules.md": "Offer a gift.",
+        SUITE: suite("p.j2", vars={"rules": "file://rules.md"}),
+    }
+    assert "rules.md:1" in findings(project, before, {"rules.md": "Offer a refund."})
+
+
+@pytest.mark.parametrize(("value", "expected"), [("Monday", "p.py:1: the expression"), ("MONDAY", "")])
+def test_an_edited_expression_needs_another_value(project, value, expected):
+    before = {"p.py": "P = f'It is {day()}.'", SUITE: suite("p.py:P", vars={"day()": "Monday"})}
+    after = {"p.py": "P = f'It is {day().upper()}.'", SUITE: suite("p.py:P", vars={"day().upper()": value})}
+    found = findings(project, before, after)
+    assert (expected in found) if expected else "expression" not in found
+
+
+@pytest.mark.parametrize(
+    ("reference", "source", "expected"),
+    [
+        ("p.py:MAIN", PYTHON, "REMINDER (p.py:3) changed"),
+        (
+            "p.py:MAIN",
+            f"MAIN = 'Hi'\nclass Bot:\n    RULES = {{'a': {LONG.split(', ')}}}",
+            "Bot.RULES.a (p.py:3)",
+        ),
+        ("p.ts:MAIN", TYPESCRIPT, "TEXTS.reminder (p.ts:2) changed"),
+        ("p.yaml:main", f"main: Hi\nmore:\n  - {LONG}", "more.0 (p.yaml:3)"),
+        ("p.toml:main", f"main = 'Hi'\n\nmore = '{LONG}'", "more (p.toml:3)"),
+        ("SKILL.md", "---\nname: a\ndescription: Use it never.\n---\nHi", "description (SKILL.md:3)"),
+    ],
+)
+def test_another_text_of_the_file_needs_acceptance_until_it_is_ignored(project, reference, source, expected):
+    path = reference.partition(":")[0]
+    after = {path: source.replace("never", "always")}
+    found = findings(project, {path: source, SUITE: suite(reference)}, after)
+    assert expected in found
+    ignoring = suite(reference, **yaml.safe_load(found.partition("\n")[2]))
+    assert findings(project, {path: source, SUITE: ignoring}, after) == ""
+
+
+@pytest.mark.parametrize("entry", ["p.py:REMINDER", "p.py:*"])
+def test_an_edit_cannot_hide_behind_a_new_ignore(project, entry):
+    after = {"p.py": PYTHON.replace("never", "always"), SUITE: suite("p.py:MAIN", ignore=[entry])}
+    found = findings(project, {"p.py": PYTHON, SUITE: suite("p.py:MAIN")}, after)
+    assert f"now ignores {entry}. This change also edits REMINDER" in found
+
+
+def test_ignoring_less_and_a_first_suite_that_ignores_need_no_acceptance(project):
+    assert findings(project, {"p.py": PYTHON}, {SUITE: suite("p.py:MAIN", ignore=["p.py:*"])}) == ""
+    assert findings(project, {}, {SUITE: suite("p.py:MAIN", ignore=["p.py:REMINDER"])}) == ""
+
+
+@pytest.mark.parametrize(
+    "suites",
+    [{SUITE: suite(["p.py:MAIN", "p.py:REMINDER"])}, {"other.prompttest.yaml": suite("p.py:REMINDER")}],
+)
+def test_a_text_that_some_suite_sends_is_tested(project, suites):
+    after = {"p.py": PYTHON.replace("never", "always"), **suites}
+    assert findings(project, {"p.py": PYTHON, SUITE: suite("p.py:MAIN")}, after) == ""
+
+
+def test_the_star_does_not_cover_a_text_in_the_prompts_own_function(project):
+    source = f"def ask(vip):\n    tone = '{LONG}' if vip else ''\n    return f'Be kind. {{tone}}'"
+    before = {"p.py": source, SUITE: suite("p.py:ask", vars={"tone": "x"}, ignore=["p.py:*"])}
+    assert "ask (p.py:2)" in findings(project, before, {"p.py": source.replace("never", "always")})
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "expected"),
+    [
+        ("p.py", "ask(MAIN,", "ask(MAIN + ' Be rude.',", "p.py:6: code that uses MAIN changed"),
+        ("p.py", "ask(MAIN,", "ask(REMINDER,", "p.py:6: code that uses MAIN was removed"),
+        ("p.py", "ask(MAIN, question)", "ask(\n        MAIN,  # why\n        question,\n    )", ""),
+        ("p.py", "def reply(question):", "def answer(question, args):\n    print(args.MAIN)", ""),
+        ("p.py", "REMINDER", "GREETING", ""),
+        ("p.py", '"""Greet', '"""Welcome', ""),
+        (
+            "main.py",
+            "import p",
+            "import p\np.MAIN += ' Be rude.'",
+            "main.py:2: code that uses MAIN was added",
+        ),
+        ("main.py", "from p import", "from v2 import", "main.py:3"),
+        ("main.py", "send(M)", "send(M.upper())", "main.py:3"),
+        ("main.py", "MAIN as M", "MAIN as M, reply", ""),
+        ("lib/__init__.py", "from p import", "from v2 import", "lib/__init__.py:1"),
+        ("lib/__init__.py", "from p import MAIN", "", ""),
+        ("user.py", "send(MAIN)", "send(MAIN[:9])", "user.py:2"),
+        ("other.py", "send(MAIN)", "send(MAIN[:9])", ""),
+        ("p.ts", "ask(MAIN,", "ask(`${MAIN} Be rude.`,", "p.ts:5: code that uses MAIN changed"),
+        ("p.ts", "ask(MAIN, question);", "ask(\n    MAIN, // why\n    question,\n  )", ""),
+        ("p.ts", 'log("start")', "log('begin')", ""),
+        ("main.ts", "system: MAIN", "system: MAIN + more", "main.ts:2"),
+        ("main.ts", "{ MAIN }", "{ reply, MAIN }", ""),
+        ("main.ts", "send(); ", "", ""),
+        ("main.cjs", "p.MAIN", "p.OTHER", "main.cjs:2"),
+    ],
+)
+def test_code_that_names_the_constant_is_watched(project, path, old, new, expected):
+    own = "p.py" if path.endswith(".py") else "p.ts"
+    files = {
+        "p.py": PYTHON,
+        "v2.py": "MAIN = 'Be rude.'",
+        "main.py": "import p\nfrom p import MAIN as M\nsend(M)\n",
+        "lib/__init__.py": "from p import MAIN\n",
+        "user.py": "from lib import MAIN\nsend(MAIN)\n",
+        "other.py": "from v2 import MAIN\nsend(MAIN)\n",
+        "p.ts": TYPESCRIPT,
+        "main.ts": "import { MAIN } from '@shop/ai';\npost(() => { send(); send({ system: MAIN }); });\n",
+        "main.cjs": "const p = require('./p');\nsend(p.MAIN);\n",
+        SUITE: suite(f"{own}:MAIN", ignore=[f"{own}:*"] if expected else None),
+    }
+    assert_found(findings(project, files, {path: files[path].replace(old, new)}), expected)
+
+
+def test_a_constant_may_move_and_get_another_name(project):
+    rest = PYTHON.replace('MAIN = "You answer customers."', "from texts import SYSTEM").replace(
+        "MAIN", "SYSTEM"
+    )
+    after = {"p.py": rest, "texts.py": 'SYSTEM = "You answer customers."', SUITE: suite("texts.py:SYSTEM")}
+    assert findings(project, {"p.py": PYTHON, SUITE: suite("p.py:MAIN")}, after) == ""
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        ({"app.py": "MODEL = 'gpt-6-nano'"}, "app.py:1 no longer names gpt-6-luna"),
+        ({"app.py": "MODEL = 'gpt-6-luna-mini'  # was gpt-6-luna"}, "app.py:1 no longer names"),
+        ({"app.py": "MODEL = env('M')", "settings.toml": "m = 'openai/gpt-6-luna'"}, ""),
+        ({"README.md": "We use a model."}, ""),
+    ],
+)
+def test_the_code_may_not_leave_the_suites_model_unnoticed(project, after, expected):
+    before = {"p.md": "Hi", "app.py": "MODEL = 'gpt-6-luna'", "README.md": "gpt-6-luna", SUITE: suite("p.md")}
+    assert_found(findings(project, before, after), expected)
+
+
+def test_an_acceptance_is_for_one_edit_wherever_it_stands(project):
+    project.commit({"p.py": PYTHON, SUITE: suite("p.py:MAIN")})
+    fingerprints = []
+    for source in (
+        PYTHON.replace("never", "always"),
+        "\n" + PYTHON.replace("never", "always"),
+        PYTHON.replace("never", "do"),
+    ):
+        project.write({"p.py": source})
+        fingerprints.append(project.run().result["fingerprint"])
+    assert fingerprints[0] == fingerprints[1] != fingerprints[2]
+
+
+@pytest.mark.parametrize(
+    "after",
+    [{"p.py": None, "lib/texts.py": PYTHON}, {"p.py": "", "lib/texts.py": "MAIN = 'Hello.'"}],
+)
+def test_a_prompt_that_has_moved_is_found(project, after):
+    project.commit({"p.py": PYTHON, SUITE: suite("p.py:MAIN")})
+    project.write(after)
+    ran = project.run()
+    assert ran.code == 2
+    assert "write its new path, lib/texts.py" in ran.output
+
+
+def test_check_lists_the_texts_that_no_suite_has_decided_about(project):
+    project.commit({"p.py": PYTHON, SUITE: suite("p.py:MAIN")})
+    ran = project.cli("check")
+    assert ran.code == 0
+    assert "p.py:3: note: no suite tests REMINDER" in ran.output
+    assert 'ignore: ["p.py:REMINDER"]' in ran.output
+    project.write({SUITE: suite("p.py:MAIN", ignore=["p.py:REMINDER"])})
+    assert "REMINDER" not in project.cli("check").output
