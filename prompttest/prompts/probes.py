@@ -58,11 +58,13 @@ class _Token:
         return "value" if self.is_tag else "text"
 
 
-def _tokens(prompt: Prompt) -> Iterator[_Token]:
+def _tokens(prompt: Prompt, other_engine: str) -> Iterator[_Token]:
     for listed in prompt.as_listed:
-        if listed.engine not in _SYNTAX:
+        # A change that only names the right engine edits no line.
+        syntax = _SYNTAX.get(listed.engine) or _SYNTAX.get(other_engine)
+        if not syntax:
             continue
-        comment, tag = _SYNTAX[listed.engine]
+        comment, tag = syntax
         for part in (*listed.parts, *listed.includes):
             text = re.sub(comment, lambda match: re.sub(r".", " ", match[0]), part.text, flags=re.DOTALL)
             start = 0
@@ -75,7 +77,7 @@ def _tokens(prompt: Prompt) -> Iterator[_Token]:
 
 def probes_of_changes(old: Prompt, new: Prompt) -> tuple[list[Probe], list[Probe]]:
     """Gives probes of the old prompt for what was removed, and of the new one for what came or changed."""
-    before, after = list(_tokens(old)), list(_tokens(new))
+    before, after = list(_tokens(old, new.engine)), list(_tokens(new, old.engine))
     matcher = SequenceMatcher(
         None, [each.content for each in before], [each.content for each in after], autojunk=False
     )
