@@ -46,7 +46,7 @@ WORKLOADS = {
     "smoke": Workload("2 cases, to see that every client works", 2, SLOW, None, 10),
     "default": Workload("40 cases, 500 ms answers, default settings", 40, SLOW, None, 1.5),
     "wide": Workload("The same, concurrency 64", 40, SLOW, 64, 1.15),
-    "cpu": Workload("400 cases, instant answers, CPU time", 400, Behaviour(), 64, 2, by_cpu=True),
+    "cpu": Workload("400 cases, instant answers, CPU time", 400, Behaviour(), 64, 1.2, by_cpu=True),
     "wall": Workload("40 cases, ceiling 64, server allows 16", 40, Behaviour(0.5, most_at_once=16), 64, 1.15),
     "faults": Workload("40 cases, 10% of calls give 500", 40, Behaviour(0.5, failing_share=0.1), 64, 1.55),
 }
@@ -148,7 +148,7 @@ class Bench:
             [
                 "4,000 cases, peak memory",
                 f"{large.megabytes:.0f} MB",
-                f"400 MB, {self._holds(large.megabytes < 400)}",
+                f"170 MB, {self._holds(large.megabytes < 170)}",
             ],
         ]
 

@@ -100,7 +100,9 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
     if status == 403 and _NO_PERMISSION.search(details):
         return Fault(FaultKind.FATAL, f"the role lacks a permission; allow it bedrock:InvokeModel ({said})")
     if status in (401, 403) and _EXPIRED.search(details):
-        return Fault(FaultKind.FATAL, f"the credentials have expired; renew {key_variable} ({said})")
+        return Fault(
+            FaultKind.FATAL, f"the credentials in {key_variable} have expired; sign in again ({said})"
+        )
     if status in (401, 403) or _BAD_KEY.search(details):
         return Fault(FaultKind.FATAL, f"the key was refused; check {key_variable} ({said})")
     if 300 <= status < 400:

@@ -5,9 +5,10 @@ import json
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -22,12 +23,12 @@ from prompttest import __version__
 from prompttest.core import limits
 from prompttest.core.answer import Answer
 from prompttest.core.errors import input_error
+from prompttest.core.media import Encoded
 from prompttest.core.messages import media_in
 from prompttest.models.faults import Fault, FaultKind, classify
 from prompttest.models.providers import ModelAccess
 from prompttest.models.providers.dialect import joined
 from prompttest.models.providers.environment import first_set
-from prompttest.models.providers.payload import Payload
 from prompttest.models.settings import Settings
 from prompttest.models.transport import cleaned
 from prompttest.models.types import Request
@@ -36,6 +37,7 @@ CONNECT_SECONDS = 10
 # Gateways drop a connection that is silent for minutes, as it is while a model thinks.
 KEEP_ALIVE_SECONDS = 60
 MAX_HEADER_BYTES = 65_536
+CHUNK_CHARACTERS = 65_536
 # An answer that is still unfinished after this many parts counts as cut off.
 MAX_PARTS = 8
 # These take the place of the public authorities, as they do for `requests` and curl.
@@ -61,6 +63,50 @@ class HttpReply:
     @cached_property
     def text(self) -> str:
         return self.content.decode("utf-8-sig", errors="replace")
+
+
+class Payload:
+    """Gives the bytes of `json.dumps(body)` in chunks, so that calls in flight share one copy of a file."""
+
+    def __init__(self, body: dict[str, Any]) -> None:
+        self._texts: list[str] = []
+        for is_file, texts in groupby(_as_json(body), key=lambda text: isinstance(text, Encoded)):
+            if is_file:
+                self._texts += texts
+            else:
+                self._texts.append("".join(texts))
+
+    def __len__(self) -> int:
+        # All of it is ASCII, so characters are bytes.
+        return sum(map(len, self._texts))
+
+    def __iter__(self) -> Iterator[bytes]:
+        for text in self._texts:
+            for start in range(0, len(text), CHUNK_CHARACTERS):
+                yield text[start : start + CHUNK_CHARACTERS].encode()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk
+
+
+def _as_json(value: Any) -> Iterator[str]:
+    if isinstance(value, Encoded):
+        yield from ('"', value, '"')
+    elif isinstance(value, dict):
+        yield "{"
+        for index, (key, item) in enumerate(value.items()):
+            yield f"{', ' if index else ''}{json.dumps(str(key))}: "
+            yield from _as_json(item)
+        yield "}"
+    elif isinstance(value, list):
+        yield "["
+        for index, item in enumerate(value):
+            yield ", " if index else ""
+            yield from _as_json(item)
+        yield "]"
+    else:
+        yield json.dumps(value)
 
 
 def host_of(url: str) -> str:
@@ -235,6 +281,8 @@ def _proxy_login_fault(host: str) -> Fault:
 
 
 class HttpTransport:
+    """Carries a request to its model's provider, in that provider's format."""
+
     def __init__(self, access: ModelAccess, settings: Settings, http: HttpClient) -> None:
         self.address = self.server = access.address
         self.capacity = access.capacity

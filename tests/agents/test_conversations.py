@@ -4,7 +4,7 @@ import base64
 import json
 
 from prompttest.core.media import MediaStore
-from prompttest.models.providers.payload import Payload
+from prompttest.models.http import Payload
 from tests.support.agents import LOOK_UP, PDF, PNG, agent_files, change_agent, in_steps
 from tests.support.project import JUDGE, SUITE, cases, suite_text
 from tests.support.providers_fake import Turn

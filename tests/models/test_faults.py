@@ -48,7 +48,10 @@ FATAL = {
         Reply(403, {"Message": "The security token in the request is expired"}),
         "403: The security",
     ),
-    "azure token": (error(401, "Access token is missing, invalid, or have expired."), "have expired; renew"),
+    "azure token": (
+        error(401, "Access token is missing, invalid, or have expired."),
+        "expired; sign in again",
+    ),
     "aws role": (
         Reply(403, {"message": "ci is not authorized to perform: bedrock:InvokeModel"}),
         "permission",
