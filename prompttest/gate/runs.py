@@ -31,7 +31,7 @@ class Run:
     permanent: bool = False
     # The answer arrived, and the error is that of a check's own code.
     check_crashed: bool = False
-    # The defect is that the answer was empty, twice. Unlike the other defects, that may be an outage.
+    # The defect is that the answer was empty. Unlike the other defects, that may be an outage.
     empty: bool = False
     # Of the target's calls, not the judge's. None where unknown. A cached answer counts as it first did.
     input_tokens: int | None = None
