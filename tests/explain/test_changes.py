@@ -341,3 +341,38 @@ def test_nothing_is_imported_where_the_versions_share_their_answers():
 known = set(sys.modules)
 print(find_changes(result_of([(text, runs, runs) for text, runs in pools])), set(sys.modules) - known)"""
     assert in_new_process(script).strip() == "[] set()"
+
+
+def test_a_lost_english_sentence_among_many_languages_is_named_and_no_language_is_asked_for(project, model):
+    texts = {
+        "Wo ist mein Paket": "Das Paket ist auf dem Weg.",
+        "Où est mon colis": "Votre colis est en route.",
+        "Dónde está mi paquete": "Su paquete está en camino.",
+        "Dov'è il mio pacco": "Il suo pacco è in viaggio.",
+        "Where is my parcel": "It left us yesterday.",
+    }
+    listed = [{"id": f"{text}{n}", "input": f"{text}? {n}"} for text in texts for n in range(8)]
+    sentence = "Please keep the receipt until you have heard from one of our people in the shop"
+
+    def answer(asked):
+        return texts[asked.input.partition("?")[0]]
+
+    ran = compare(project, model, lambda asked: f"{answer(asked)} {sentence}.", answer, listed)
+    (phrase,) = [change for change in ran.suite["changes"] if "on average" not in change["description"]]
+    assert "keep the receipt" in phrase["description"]
+    assert "language" not in phrase["check"]
+
+
+def test_no_language_is_asked_for_where_inputs_are_in_another(project, model):
+    listed = [{"id": f"c{n}", "input": f"Wo ist mein Paket mit der Nummer {n}?"} for n in range(9)]
+    first = compare(project, model, chatter, lambda asked: chatter(asked, GERMAN), listed).suite["changes"][0]
+    assert first["description"].startswith("Answers now use German")
+    assert first["check"] is None
+
+
+def test_no_check_is_offered_that_one_accepted_answer_would_fail(project, model):
+    def before(asked):
+        return chatter(asked) + ("" if "B-4100" in asked.input else " 🎉")
+
+    (change,) = compare(project, model, before, chatter, orders(20)).suite["changes"]
+    assert (change["baseline"], change["check"]) == (38, None)

@@ -1,7 +1,7 @@
 """What else changed: differences between the versions' answers that no check covers.
 
-`cases` pairs the answers. The kinds of `Trait` say what an answer can have, `swaps` tests which traits
-differ, `merging` and `mirrors` keep one for each change, and `search` runs these steps.
+`answers` pairs the answers. `traits`, `content` and `structure` say what an answer can have, `significance`
+tests which traits differ, `merging` keeps one for each change, and `search` runs these steps.
 benchmarks/changes.md has the method and its figures.
 """
 

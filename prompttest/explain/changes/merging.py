@@ -2,32 +2,30 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 import numpy as np
 
-from prompttest.explain.changes.cases import Answer
-from prompttest.explain.changes.echoes import Variable
-from prompttest.explain.changes.evidence import Difference
-from prompttest.explain.changes.groups import Group
-from prompttest.explain.changes.phrases import Phrase
-from prompttest.explain.changes.shapes import SHAPES
+from prompttest.explain.changes.answers import Answer, lower
+from prompttest.explain.changes.content import Phrase, Variable
+from prompttest.explain.changes.significance import Difference
 from prompttest.explain.changes.structure import Argument, AtPath, Field, FieldType, Tool
-from prompttest.explain.changes.trait import Topic, Trait
-from prompttest.explain.changes.words import SENTENCE_END
+from prompttest.explain.changes.traits import SHAPES, Topic, Trait
+from prompttest.explain.changes.words import SENTENCE_END, TOKEN, terms_in
+
+MAX_COMPANIONS = 2
+# Only so many of a group's parts are candidates for a mention.
+MAX_CONSIDERED = 20
 
 # Of each topic, the clearest.
 MAX_DIFFERENCES = 120
 # One trait can stand for another if this share of the other's move lies in the units where it moved itself.
 MIN_OVERLAP = 0.6
-# Where length changes by this factor, words come and go for that reason alone.
-SWEEPING_RATIO = 3
-
-SentenceOf = Callable[[Trait, Answer], int | None]
 
 _WORDING = {Topic.PHRASE, Topic.LABEL, Topic.LENGTH}
-_CONTENT = {*_WORDING, Topic.PUNCTUATION, Topic.MARKDOWN, Topic.DETAIL, Topic.COMMONPLACE, Topic.ECHO}
+_IN_A_SENTENCE = {Topic.PHRASE, Topic.PUNCTUATION, Topic.DETAIL, Topic.COMMONPLACE, Topic.REPEATED_VALUE}
+_CONTENT = {*_WORDING, *_IN_A_SENTENCE, Topic.MARKDOWN}
 _FIELDS = {Topic.FIELD, Topic.FIELD_TYPE}
 # What follows from a change of each topic as a matter of course.
 _CONSEQUENCES = {
@@ -35,31 +33,67 @@ _CONSEQUENCES = {
     Topic.CUT_OFF: set(Topic),
     Topic.LANGUAGE: {Topic.LANGUAGE, *_WORDING},
     Topic.JSON: {Topic.COMMONPLACE, *_WORDING, *_FIELDS},
-    Topic.TOOL: {Topic.NO_TEXT},
     Topic.NO_TEXT: _CONTENT | _FIELDS,
     Topic.LABEL: {Topic.LABEL},
 }
-# Traits of these topics that move together make one finding, wherever they stand in the answer.
-_LISTED_TOGETHER = {Topic.MARKDOWN, Topic.FIELD, Topic.ARGUMENT}
+# Traits of one of these topics that move in the same units make one finding, wherever they stand.
+_LISTED_TOGETHER = {Topic.MARKDOWN, Topic.FIELD, Topic.ARGUMENT, Topic.PHRASE}
 
 
-def merge(differences: list[Difference], is_confirmed: Callable[[Difference], bool]) -> list[Group]:
-    """Groups the differences. `is_confirmed` tests a guessed language before it may explain anything."""
+@dataclass
+class Group:
+    leader: Difference
+    # Other parts of the change, such as the rest of a passage.
+    parts: list[Difference] = field(default_factory=list)
+
+    def headline(self) -> tuple[Difference, list[str]]:
+        """Gives the difference to report, and the names of the parts that say something more."""
+        members = [_with_whole_phrase(each) for each in [self.leader, *self.parts[:MAX_CONSIDERED]]]
+        headline = members[0]
+        if headline.trait.topic == Topic.PHRASE:
+            # Of equally clear phrases, the longest says most.
+            phrases = [each for each in members if each.trait.topic == Topic.PHRASE]
+            headline = max(phrases, key=lambda each: (round(each.score, 1), len(each.trait.name)))
+        companions: list[str] = []
+        for member in members:
+            if len(companions) < MAX_COMPANIONS and _adds_something(member.trait, headline.trait, companions):
+                companions.append(member.trait.name)
+        return headline, companions
+
+
+def _adds_something(trait: Trait, headline: Trait, companions: list[str]) -> bool:
+    named = lower(" ".join([headline.name, *companions]))
+    if isinstance(trait, Phrase):
+        # A word or two beside an order number or a date only introduce it.
+        if headline.topic != Topic.PHRASE and len(TOKEN.findall(trait.text)) <= 2:
+            return False
+        return terms_in(trait.text).isdisjoint(terms_in(named))
+    if trait.topic in (Topic.COMMONPLACE, Topic.PUNCTUATION) or headline.topic == Topic.REPEATED_VALUE:
+        return False
+    return lower(trait.name) not in named
+
+
+def _with_whole_phrase(difference: Difference) -> Difference:
+    if not isinstance(difference.trait, Phrase):
+        return difference
+    return replace(difference, trait=difference.trait.grown([having for having, _ in difference.examples]))
+
+
+def merge(differences: list[Difference]) -> list[Group]:
+    """Drops what follows from a larger change, and joins the parts of one change."""
     groups: list[Group] = []
-    sentence_of = cache(_sentence_of)
-    length = next((each for each in differences if each.trait.topic == Topic.LENGTH), None)
+    # Silence explains why words are missing, even where it only follows from a tool call itself.
+    silences = [each for each in differences if each.trait.topic == Topic.NO_TEXT]
     for difference in _leaders_first(differences):
-        if not difference.examples or _is_noise(difference, length):
-            continue
         overlapping = [group for group in groups if _overlaps(difference, group.leader)]
-        if cause := next((group for group in overlapping if _is_consequence(difference, group)), None):
-            cause.consequences.append(difference)
+        causes = [group.leader for group in overlapping]
+        causes += [each for each in silences if _overlaps(difference, each)]
+        if not difference.examples or any(_follows_from(difference, cause) for cause in causes):
             continue
-        alike = (group for group in overlapping if group.leader.rose == difference.rose)
-        home = next((each for each in alike if _belongs(difference, each, length, sentence_of)), None)
+        home = next((group for group in overlapping if _is_part_of(difference, group.leader)), None)
         if home:
             home.parts.append(difference)
-        elif difference.trait.topic != Topic.LANGUAGE or is_confirmed(difference):
+        else:
             groups.append(Group(difference))
     return groups
 
@@ -86,80 +120,52 @@ def _rank(difference: Difference) -> tuple[float, ...]:
     return -round(difference.score, 1), is_pair, not isinstance(trait, Variable)
 
 
-def _is_noise(difference: Difference, length: Difference | None) -> bool:
-    """Whether a phrase only seems to come or go, since there are more or fewer words of every kind."""
-    trait = difference.trait
-    if not isinstance(trait, Phrase):
-        return False
-    low, high = difference.low_share, difference.high_share
-    # A short word that both versions use is the filler of a language for which there is no list.
-    if len(trait.text) <= 3 and trait.text.islower() and low > 0.15 * high:
-        return True
-    if length is None or length.rose != difference.rose:
-        return False
-    # The share of the shorter answers that would hold it, were they made of the same words.
-    expected = 1 - math.pow(1 - min(high, 0.99), 1 / _ratio(length))
-    return low > expected / 2
-
-
-def _ratio(length: Difference) -> float:
-    return math.exp(float(length.moves.mean()))
-
-
 def _overlaps(difference: Difference, leader: Difference) -> bool:
     # The amounts move a little in every unit, so only their large moves count.
     moved = np.abs(leader.by_unit) > 0.1 * np.abs(leader.by_unit).max()
     return bool(difference.moves[moved].sum() >= MIN_OVERLAP * difference.moves.sum())
 
 
-def _is_consequence(difference: Difference, group: Group) -> bool:
-    causes = [group.leader, *(each for each in group.consequences if each.trait.topic == Topic.NO_TEXT)]
-    return any(_follows_from(difference, cause) for cause in causes)
-
-
 def _follows_from(difference: Difference, cause: Difference) -> bool:
     trait, reason, is_alike = difference.trait, cause.trait, difference.rose == cause.rose
     if isinstance(reason, Tool):
-        if isinstance(trait, Argument):
-            return is_alike and trait.tool == reason.tool
-        if trait.topic == Topic.TOOL_CALLS:
-            return is_alike
+        is_its_argument = isinstance(trait, Argument) and trait.tool == reason.tool
+        return is_alike and (is_its_argument or trait.topic in (Topic.TOOL_CALLS, Topic.NO_TEXT))
     if isinstance(reason, AtPath):
         if isinstance(trait, AtPath):
             return trait.path[: len(reason.path)] == reason.path
-        if trait.topic == Topic.LENGTH:
-            return is_alike and isinstance(reason, Field) and _ratio(difference) < SWEEPING_RATIO
-        inside = [trait.value(reason.content(having)) > 0 for having, _ in difference.examples[:8]]
-        # One label takes another's place, so a label explains words that move either way.
-        is_related = is_alike or reason.topic == Topic.LABEL
-        return is_related and trait.topic in _CONTENT and fmean(inside) >= MIN_OVERLAP
+        is_inside = _holds_in_most(difference, lambda answer: trait.value(reason.content(answer)) > 0)
+        return trait.topic in _CONTENT and is_inside
     if reason.topic == Topic.LENGTH and trait.topic == Topic.COMMONPLACE:
-        return is_alike and _ratio(cause) >= SWEEPING_RATIO
+        return is_alike
+    if reason.topic == Topic.LENGTH and trait.topic == Topic.PHRASE:
+        # Longer answers hold more words of every kind. Only one that the shorter ones all but lack is news.
+        length_ratio = math.exp(float(cause.moves.mean()))
+        return is_alike and difference.high_share <= 2 * length_ratio * difference.low_share
     return trait.topic in _CONSEQUENCES.get(reason.topic, ())
 
 
-def _belongs(
-    difference: Difference, group: Group, length: Difference | None, sentence_of: SentenceOf
-) -> bool:
-    """Whether it is another part of the group's change."""
-    topic, leading_topic = difference.trait.topic, group.leader.trait.topic
-    if leading_topic in _LISTED_TOGETHER:
-        return topic == leading_topic or (topic, leading_topic) == (Topic.COMMONPLACE, Topic.MARKDOWN)
-    are_phrases = topic == leading_topic == Topic.PHRASE
-    is_sweeping = length is not None and length.rose == difference.rose and _ratio(length) >= SWEEPING_RATIO
-    if topic == Topic.PHRASE and is_sweeping:
-        return are_phrases
-    if topic not in (Topic.ECHO, Topic.DETAIL, Topic.COMMONPLACE, Topic.PHRASE, Topic.PUNCTUATION):
+def _is_part_of(difference: Difference, leader: Difference) -> bool:
+    trait = difference.trait
+    if difference.rose != leader.rose:
         return False
-    # A passage of several sentences is one change too.
-    reach = 1 if are_phrases else 0
-    members = [group.leader, *group.parts] if leading_topic == Topic.PHRASE else [group.leader]
-    near = []
-    for answer, _ in difference.examples[:8]:
-        own = sentence_of(difference.trait, answer)
-        places = (sentence_of(member.trait, answer) for member in members)
-        near.append(own is not None and any(each is not None and abs(each - own) <= reach for each in places))
-    return fmean(near) >= MIN_OVERLAP
+    if (
+        trait.topic == leader.trait.topic
+        and trait.topic in _LISTED_TOGETHER
+        and _overlaps(leader, difference)
+    ):
+        return True
+
+    def share_a_sentence(answer: Answer) -> bool:
+        own = _sentence_of(trait, answer)
+        return own is not None and own == _sentence_of(leader.trait, answer)
+
+    return trait.topic in _IN_A_SENTENCE and _holds_in_most(difference, share_a_sentence)
+
+
+def _holds_in_most(difference: Difference, holds: Callable[[Answer], bool]) -> bool:
+    """Tries the clearest of the answers that have the trait."""
+    return fmean(holds(having) for having, _ in difference.examples[:8]) >= MIN_OVERLAP
 
 
 def _sentence_of(trait: Trait, answer: Answer) -> int | None:

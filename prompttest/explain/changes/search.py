@@ -1,14 +1,17 @@
-"""From a suite's result to its changes: find them in a sample, then count them in all answers."""
+"""From a suite's result to its changes: find them in a sample, count them in all answers, and word them."""
 
-from prompttest.explain.changes.amounts import Amount
-from prompttest.explain.changes.cases import Answers, pair_answers, sample_units
-from prompttest.explain.changes.describe import describe
-from prompttest.explain.changes.evidence import Difference, find_differences
-from prompttest.explain.changes.groups import Group
-from prompttest.explain.changes.merging import merge
-from prompttest.explain.changes.mirrors import fallen_checks, mirrors_a_check
-from prompttest.explain.changes.trait import Shift, Topic, Trait
-from prompttest.gate.result import Change, SuiteResult
+import re
+from contextlib import suppress
+
+import re2
+
+from prompttest.core.text import clip, well_formed
+from prompttest.explain.changes.answers import Answer, Answers, pair_answers, sample_units
+from prompttest.explain.changes.merging import Group, merge
+from prompttest.explain.changes.significance import Difference, find_differences
+from prompttest.explain.changes.traits import Amount, Shift, Topic, Trait
+from prompttest.explain.changes.words import position_of
+from prompttest.gate.result import Change, Example, SuiteResult
 
 MAX_CHANGES = 5
 
@@ -22,7 +25,7 @@ _WEIGHTS = {
     Topic.FIELD: 7,
     Topic.FIELD_TYPE: 7,
     Topic.ARGUMENT: 6,
-    Topic.ECHO: 6,
+    Topic.REPEATED_VALUE: 6,
     Topic.NO_TEXT: 5,
     Topic.LABEL: 5,
     Topic.TOOL_CALLS: 5,
@@ -34,28 +37,25 @@ _WEIGHTS = {
     Topic.COMMONPLACE: 2,
 }
 
+MAX_EXAMPLE_CHARACTERS = 240
+_ABOUT_TOOLS = (Topic.TOOL, Topic.ARGUMENT, Topic.TOOL_CALLS)
+
+# A check is about a trait if its failures name it in this share of the examples.
+MIN_AGREEMENT = 0.8
+_QUOTED = re.compile(r'"(.+?)"(?!\w)')
+
 
 def search(result: SuiteResult) -> list[Change]:
     answers = pair_answers(result)
     differences = find_differences(sample_units(answers, result))
-    if not differences:
-        return []
-    shifts: dict[Trait, Shift | None] = {}
-
-    def shift_of(difference: Difference) -> Shift | None:
-        if difference.trait not in shifts:
-            shifts[difference.trait] = _count(difference, answers)
-        return shifts[difference.trait]
-
-    groups = merge(differences, is_confirmed=lambda difference: shift_of(difference) is not None)
-    fallen = fallen_checks(result)
+    fallen = _fallen_checks(result)
     changes = []
-    for group in sorted(groups, key=_importance, reverse=True):
+    for group in sorted(merge(differences), key=_importance, reverse=True):
         headline, companions = group.headline()
-        if fallen and mirrors_a_check(headline, fallen):
+        if fallen and _repeats_a_check(headline, fallen):
             continue
-        if shift := shift_of(headline):
-            changes.append(describe(headline.trait, companions, shift))
+        if shift := _count(headline, answers):
+            changes.append(_describe(headline.trait, companions, shift))
         if len(changes) == MAX_CHANGES:
             break
     return changes
@@ -92,3 +92,104 @@ def _importance(group: Group) -> float:
     # What was lost is more often an accident than what was added.
     direction = 0.8 if difference.rose else 1.0
     return float(weight * direction * starkness * reach**0.25)
+
+
+def _describe(trait: Trait, companions: list[str], shift: Shift) -> Change:
+    check, example = trait.check(shift), _example(trait, shift)
+    if isinstance(trait, Amount):
+        before, after = round(shift.baseline / shift.total, 2), round(shift.candidate / shift.total, 2)
+        unit = trait.unit if _mean(before) == "1" else f"{trait.unit}s"
+        figures = f"{_mean(before)} {unit} on average before, {_mean(after)} now"
+        return Change(f"Answers {trait.predicate(shift)}: {figures}", before, after, check, example)
+    sentence = f"{_opening(shift)} {trait.predicate(shift)}"
+    if companions:
+        sentence += f" (along with {' and '.join(companions)})"
+    return Change(f"{sentence}: {_counts(shift)}", shift.baseline, shift.candidate, check, example)
+
+
+def _opening(shift: Shift) -> str:
+    if shift.candidate == 0:
+        return "Answers no longer"
+    if not shift.rose:
+        return "Fewer answers"
+    if shift.baseline:
+        return "More answers"
+    return "Answers now" if shift.candidate >= shift.total / 2 else "Some answers now"
+
+
+def _counts(shift: Shift) -> str:
+    def count(number: int) -> str:
+        return f"{number:,}" if number else "none"
+
+    return f"{count(shift.baseline)} of {shift.total:,} before, {count(shift.candidate)} now"
+
+
+def _mean(mean: float) -> str:
+    return f"{mean:,.0f}" if mean >= 10 else f"{round(mean, 1):g}"
+
+
+def _example(trait: Trait, shift: Shift) -> Example:
+    position = max(trait.position(shift.having), 0)
+    having, lacking = _excerpt(trait, shift.having, position), _excerpt(trait, shift.lacking, position)
+    if shift.rose:
+        return Example(shift.having.case.id, lacking, having)
+    return Example(shift.having.case.id, having, lacking)
+
+
+def _excerpt(trait: Trait, answer: Answer, position: int) -> str:
+    """Cuts out the part around the position, or as near to it as this answer reaches."""
+    calls = answer.run.tool_calls
+    text = answer.text
+    if calls and (trait.topic in _ABOUT_TOOLS or not text.strip()):
+        shown = trait.topic == Topic.ARGUMENT or len(calls) == 1
+        text = ", ".join(f"{call.name}({call.arguments if shown else '…'})" for call in calls)
+    if len(text) > MAX_EXAMPLE_CHARACTERS and (answer.json is not None or calls):
+        # A position counts in the prose, which leaves out the names of fields and tools.
+        position = max([text.find(clue) for clue in trait.clues(answer)], default=0)
+    start = max(0, min(position - MAX_EXAMPLE_CHARACTERS // 3, len(text) - MAX_EXAMPLE_CHARACTERS + 1))
+    if start:
+        space = text.find(" ", start, start + 20)
+        text = "…" + text[max(start, space + 1) :]
+    return well_formed(clip(text or answer.run.defect or "", MAX_EXAMPLE_CHARACTERS))
+
+
+def _fallen_checks(result: SuiteResult) -> set[str]:
+    """Gives the names of the checks whose fall the report shows."""
+    names = {check.name for check in result.checks if check.worse}
+    pools = [*result.check_kinds, *result.groups, result.overall]
+    is_broadly_worse = any(pool and pool.worse for pool in pools)
+    for case in result.cases:
+        if case.baseline and (is_broadly_worse or case.outcome == "regressed"):
+            before = [name for run in case.baseline.answers for name in run.failures]
+            after = [name for run in case.candidate.answers for name in run.failures]
+            names.update(name for name in after if after.count(name) > before.count(name))
+    return names
+
+
+def _repeats_a_check(difference: Difference, fallen: set[str]) -> bool:
+    """Whether the answers that changed fail a check that fell, and that check is about this trait."""
+    about_it = 0
+    for having, lacking in difference.examples:
+        changed = having if difference.rose else lacking
+        failures = [f"{name} {reason}" for name, reason in changed.run.failures.items() if name in fallen]
+        clues = [clue for clue in difference.trait.clues(having) if clue]
+        about_it += any(_is_about(failure, clues) for failure in failures)
+    return about_it >= MIN_AGREEMENT * len(difference.examples)
+
+
+def _is_about(failure: str, clues: list[str]) -> bool:
+    """Whether it names a clue, or quotes a pattern that matches one."""
+    spelled_out = failure.lower().replace("_", " ")
+    for clue in clues:
+        if len(clue) > 1 and position_of(clue.lower().replace("_", " "), spelled_out) >= 0:
+            return True
+    options = re2.Options()
+    options.log_errors = False
+    for quoted in _QUOTED.findall(failure):
+        with suppress(re2.error):
+            pattern = re2.compile(quoted, options)
+            for clue in clues:
+                match = pattern.search(clue)
+                if match and len(match[0]) >= len(clue) / 2:
+                    return True
+    return False

@@ -9,9 +9,9 @@ from typing import Any
 from prompttest.checks.json_answer import parse_strictly
 from prompttest.core.answer import ToolCall
 from prompttest.core.text import well_formed
-from prompttest.explain.changes.cases import Answer, strings_in
-from prompttest.explain.changes.phrases import MAX_LABEL_CHARACTERS
-from prompttest.explain.changes.trait import Check, Shift, Topic, Trait, quote
+from prompttest.explain.changes.answers import Answer, strings_in
+from prompttest.explain.changes.content import MAX_LABEL_CHARACTERS
+from prompttest.explain.changes.traits import Check, Shift, Topic, Trait, quote
 
 MAX_DEPTH = 5
 MAX_FIELDS = 200

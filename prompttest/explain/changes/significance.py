@@ -1,4 +1,8 @@
-"""Reads the traits off the sampled answers, and keeps those that differ between the versions."""
+"""Reads the traits off the sampled answers, and keeps those that differ by more than chance.
+
+If both versions answer alike, swapping them within any unit changes nothing. So a trait counts if it stands
+out further than the best trait of nearly all swaps does (Westfall and Young's step-down max-T).
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -7,16 +11,18 @@ from functools import cached_property
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
-from prompttest.explain.changes import swaps
-from prompttest.explain.changes.amounts import Amount, amounts_for
-from prompttest.explain.changes.cases import Answer, Paired
-from prompttest.explain.changes.echoes import echoes_of
-from prompttest.explain.changes.language import can_tell_language, languages_of
-from prompttest.explain.changes.phrases import Phrase, labels_of
-from prompttest.explain.changes.shapes import shapes_of
+from prompttest.explain.changes.answers import Answer, Paired
+from prompttest.explain.changes.content import (
+    Phrase,
+    labels_of,
+    languages_of,
+    may_differ_in_language,
+    repeated_values_of,
+)
 from prompttest.explain.changes.structure import structure_of
-from prompttest.explain.changes.trait import Trait
+from prompttest.explain.changes.traits import Amount, Trait, amounts_for, shapes_of
 from prompttest.explain.changes.words import terms_in
 
 MAX_TRAITS = 2_500
@@ -29,6 +35,13 @@ MAX_EXAMPLES = 24
 # Phrases are so many that they stay plain text until one is found to differ.
 Key = Trait | str
 
+Floats = NDArray[np.float32]
+
+# Well under the promised 5%, and just enough for six units that all move one way (1 in 32).
+ALPHA = 0.032
+MIN_UNITS = 6
+SWAPS = 1_024
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -38,7 +51,7 @@ class Difference:
     score: float
     units: list[Paired]
     # For each unit, the candidate's share of answers with the trait, less the baseline's.
-    by_unit: swaps.Floats
+    by_unit: Floats
     # The share of answers with the trait on the version where it is rarer, and on the other. 0 for an amount.
     low_share: float
     high_share: float
@@ -48,7 +61,7 @@ class Difference:
         return bool(self.by_unit.sum() > 0)
 
     @cached_property
-    def moves(self) -> swaps.Floats:
+    def moves(self) -> Floats:
         """How far each unit moved in the direction of the whole."""
         return self.by_unit if self.rose else -self.by_unit
 
@@ -67,7 +80,7 @@ class Difference:
 
 def find_differences(units: list[Paired]) -> list[Difference]:
     """Gives the clearest first."""
-    if len(units) < swaps.MIN_UNITS:
+    if len(units) < MIN_UNITS:
         return []
     counts = [_count(unit) for unit in units]
     keys = _worth_testing(counts)
@@ -84,8 +97,8 @@ def find_differences(units: list[Paired]) -> list[Difference]:
     differences = np.hstack([after - before, growth]).astype(np.float32)
     min_gaps = np.append(min_gaps, [len(units) * math.log(MIN_AMOUNT_RATIO)] * len(amounts))
 
-    (varied,) = np.nonzero(np.count_nonzero(differences, axis=0) >= swaps.MIN_UNITS)
-    scores = swaps.significant(differences[:, varied], min_gaps[varied].astype(np.float32))
+    (varied,) = np.nonzero(np.count_nonzero(differences, axis=0) >= MIN_UNITS)
+    scores = _significant(differences[:, varied], min_gaps[varied].astype(np.float32))
     shares = np.pad([before.mean(axis=0), after.mean(axis=0)], [(0, 0), (0, len(amounts))])
     found = []
     for index, score in scores.items():
@@ -97,8 +110,8 @@ def find_differences(units: list[Paired]) -> list[Difference]:
 
 def _count(unit: Paired) -> tuple[Counter[Key], Counter[Key]]:
     """Counts the answers that have each trait, for the baseline and for the candidate."""
-    readers = [shapes_of, structure_of, echoes_of, labels_of]
-    if can_tell_language(unit):
+    readers = [shapes_of, structure_of, repeated_values_of, labels_of]
+    if may_differ_in_language(unit):
         readers.append(languages_of)
     counts: tuple[Counter[Key], Counter[Key]] = (Counter(), Counter())
     for count, answers in zip(counts, (unit.baseline, unit.candidate), strict=True):
@@ -115,7 +128,7 @@ def _worth_testing(counts: list[tuple[Counter[Key], Counter[Key]]]) -> list[Key]
         varied.update({key for key, _ in before.items() ^ after.items()})
     by_kind = defaultdict(list)
     for key, units in varied.items():
-        if units >= swaps.MIN_UNITS:
+        if units >= MIN_UNITS:
             by_kind[isinstance(key, str)].append(key)
     keys: list[Key] = []
     for is_phrase in (False, True):
@@ -123,7 +136,7 @@ def _worth_testing(counts: list[tuple[Counter[Key], Counter[Key]]]) -> list[Key]
     return keys
 
 
-def _shares(counts: list[Counter[Key]], keys: list[Key], units: list[Paired]) -> swaps.Floats:
+def _shares(counts: list[Counter[Key]], keys: list[Key], units: list[Paired]) -> Floats:
     columns = {key: column for column, key in enumerate(keys)}
     shares = np.zeros((len(units), len(keys)), np.float32)
     for row, count, unit in zip(shares, counts, units, strict=True):
@@ -137,3 +150,34 @@ def _growth(amount: Amount, unit: Paired) -> float:
     before = fmean([math.log1p(amount.value(answer)) for answer in unit.baseline])
     after = fmean([math.log1p(amount.value(answer)) for answer in unit.candidate])
     return after - before
+
+
+def _significant(differences: Floats, min_gaps: Floats) -> dict[int, float]:
+    """Gives the score of each trait that differs, by its column, best first.
+
+    `differences` has a row for each unit. A trait whose column sums to less than its `min_gaps` scores
+    nothing, in the swaps as well, so that trifles do not raise the bar for the others.
+    """
+    gaps = np.abs(_signs(len(differences)) @ differences)
+    scores = np.where(gaps >= min_gaps, gaps / np.linalg.norm(differences, axis=0), 0)
+    order = np.argsort(-scores[0].round(4), kind="stable")
+    scores = scores[:, order]
+    # For each swap and trait: the best score among that trait and those that rank below it.
+    best = np.maximum.accumulate(scores[:, ::-1], axis=1)[:, ::-1]
+    # Ties count against the finding, whatever the rounding.
+    p_values = np.maximum.accumulate((best >= scores[0] - 1e-4).mean(axis=0))
+    return {int(order[rank]): round(float(scores[0, rank]), 3) for rank in np.flatnonzero(p_values <= ALPHA)}
+
+
+def _signs(units: int) -> Floats:
+    """Gives a row of 1 and -1 for each swap. The first row swaps nothing."""
+    if 2 ** (units - 1) <= SWAPS:
+        # All of them, but for mirror images.
+        bits = np.arange(2 ** (units - 1))[:, None] >> np.arange(units) & 1
+        return (1 - 2 * bits).astype(np.float32)
+    # Row by row: all at once would take five times the memory of the result.
+    signs, random = np.empty((SWAPS, units), np.float32), np.random.default_rng(0)
+    for row in signs:
+        row[:] = 1 - 2 * random.integers(2, size=units)
+    signs[0] = 1
+    return signs
