@@ -98,9 +98,8 @@ def cases_to_show(suite: SuiteResult) -> list[CaseResult]:
         # A rule that slipped a little everywhere regresses no case, and still needs its examples.
         in_pool = [case for case in ordered if pools[0].group in (None, case.group)]
         fell = [case for case in in_pool if case.baseline and case.candidate.passed < case.baseline.passed]
-        cases = fell[:3]
-    shown = {case.id for case in cases}
-    return cases + [case for case in suite.former_critical if case.blocks and case.id not in shown]
+        return fell[:3]
+    return cases
 
 
 def runs_text(now: Tally, before: Tally | None, noun: str = "run") -> str:
@@ -133,6 +132,8 @@ def remarks(case: CaseResult) -> str:
     found.append(_conclusion(case))
     if case.watch and not case.follow_up:
         found.append("It has no run to spare.")
+    if case.as_accepted:
+        found.append("This is the case as it was accepted: only that form regressed.")
     if case.held_out:
         found.append("Held out.")
     return " ".join(filter(None, found))

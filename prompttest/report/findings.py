@@ -30,6 +30,7 @@ def describe(finding: Finding) -> str:
     checks = f" ({', '.join(finding.checks)})" if finding.checks else ""
     fresh_runs = _FRESH_RUNS.get(finding.conclusion or "", "")
     if finding.kind == "weakened":
+        # Only the results of earlier releases have counts here.
         return f"As it was before, critical case {case} passes {after} runs now"
     if finding.kind == "new_failure":
         return f"New case {case} fails: {after} runs pass{checks}"

@@ -79,9 +79,9 @@ def _leads_with_groups(suite: SuiteResult) -> bool:
     return len(suite.cases) > MAX_SMALL_SUITE_CASES or not any(case.is_red for case in suite.cases)
 
 
-def case_address(suite: SuiteResult, case_id: str, is_former: bool = False) -> str:
-    """Gives what follows the # in a link to a case. A former critical case may share its id."""
-    return urlencode({"suite": suite.name, "former" if is_former else "case": case_id})
+def case_address(suite: SuiteResult, case_id: str) -> str:
+    """Gives what follows the # in a link to a case."""
+    return urlencode({"suite": suite.name, "case": case_id})
 
 
 def filter_address(suite: SuiteResult, **filters: str) -> str:
@@ -122,10 +122,7 @@ def _prompt_diff(suite: SuiteResult) -> Section:
 
 def reasons(findings: list[Finding], suite: SuiteResult | None = None) -> Reasons:
     """Gives the findings that the rows of the cases do not show."""
-    addresses = {}
-    if suite:
-        addresses = {case.id: case_address(suite, case.id) for case in suite.cases}
-        addresses |= {case.id: case_address(suite, case.id, is_former=True) for case in suite.former_critical}
+    addresses = {case.id: case_address(suite, case.id) for case in suite.cases} if suite else {}
     items = []
     for finding in findings:
         if finding.kind not in ABOUT_ONE_CASE:
@@ -177,11 +174,8 @@ def _examples(suite: SuiteResult) -> tuple[Section, Section]:
     red = [case for case in cases.cases_to_show(suite) if answers.failing_example(case)]
     still_failing = [case for case in suite.cases if case.outcome == "still_failing" and not case.is_red]
     others = red[1:] + [case for case in still_failing if answers.failing_example(case) and case not in red]
-    if not red:
-        return Section([]), Section([MoreExamples(others)], "The answers of the failing cases", "folded")
-    is_former = any(red[0] is case for case in suite.former_critical)
-    first = Section([Example(red[0], case_address(suite, red[0].id, is_former))])
-    return first, Section([MoreExamples(others)], "The answers of the other failing cases", "folded")
+    more = Section([MoreExamples(others)], "Failing cases, with their answers", "folded")
+    return Section([Example(case, case_address(suite, case.id)) for case in red[:1]]), more
 
 
 def _figures(suite: SuiteResult) -> Section:
@@ -232,7 +226,7 @@ def _cases(suite: SuiteResult) -> list[Section]:
     ordered = cases.worst_first(suite.cases)
     notable = [case for case in ordered if cases.is_notable(case)]
     calm = [case for case in ordered if not cases.is_notable(case)]
-    first = Section([Cases(notable)])
+    first = Section([Cases(notable)], "Cases")
     if len(notable) > OPEN_ROWS and not any(case.is_red for case in notable):
         # Where no single case decides, a long list of them says less than the groups do.
         first = Section([Cases(notable)], f"Single cases: {cases.outcome_counts(notable)}", "folded")

@@ -64,10 +64,10 @@ def _suite(suite: SuiteResult) -> Iterator[Styled]:
     for section in reversed(outline.outline(suite)):
         if section.shown == "small_print":
             continue
-        lines = [line for block in section.blocks for line in _block(block)]
-        if lines and section.title:
+        drawn = [lines for block in section.blocks if (lines := list(_block(block)))]
+        if drawn and section.title:
             yield section.title, "cyan"
-        if lines:
+        for lines in drawn:
             yield from [*lines, ("", None)]
 
 
@@ -78,7 +78,7 @@ def _block(block: blocks.Block) -> Iterator[Styled]:
         case blocks.Bullets(items):
             yield from ((f"  - {blocks.plain(item)}", None) for item in items)
         case blocks.Figures(values):
-            yield from _table([name for name, _ in values], [[value for _, value in values]])
+            yield grid([name for name, _ in values], [[value for _, value in values]]), None
         case blocks.Table(header, rows):
             yield from _table(header, [[blocks.plain([cell]) for cell in row] for row in rows])
         case blocks.Cases(listed):
@@ -88,9 +88,11 @@ def _block(block: blocks.Block) -> Iterator[Styled]:
         case blocks.Example(case):
             yield from _example(case)
         case blocks.MoreExamples(listed):
-            yield from (line for case in listed[:MAX_MORE_EXAMPLES] for line in _example(case))
+            for case in listed[:MAX_MORE_EXAMPLES]:
+                yield from _example(case)
         case blocks.Changes(changes):
-            yield from (line for change in changes for line in _change(change))
+            for change in changes:
+                yield from _change(change)
         case blocks.Reasons() | blocks.Matrices():
             # The reasons of all suites stand under the verdict, and a matrix does not fit.
             pass

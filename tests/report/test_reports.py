@@ -6,16 +6,22 @@ import random
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
+from typing import get_args
 from xml.etree import ElementTree
 
 import cmarkgfm
 import pytest
 
-from prompttest.report import gfm
+from prompttest.core.answer import ToolCall
+from prompttest.gate.findings import Finding, FindingKind
+from prompttest.gate.runs import Run
+from prompttest.report import gfm, wording
+from prompttest.report.html import render_html
 from prompttest.report.markdown import render_markdown
+from prompttest.report.terminal import render_terminal
 from prompttest.stored.result import read_result
 from tests.conftest import assert_current
-from tests.support.model import by_rates, completion
+from tests.support.model import by_rates, completion, error
 from tests.support.project import ROOT, SUITE, cases, suite_text
 
 HOSTILE = (
@@ -233,6 +239,8 @@ def test_a_green_comment_says_why_failing_cases_do_not_block(project, model):
     comment = (project.scratch / "comment.md").read_text(encoding="utf-8")
     assert "1 flaky case failed at first, but fresh runs showed no real fall" in comment
     assert "1 case failed before this change too" in comment and "❌" not in comment
+    assert "| 2 → 2 |" in comment
+    assert "It passed all 10 fresh runs" in comment
 
 
 def test_a_green_comment_calls_no_case_regressed(project, model):
@@ -292,3 +300,80 @@ def test_plan_adds_the_suites_up(project, count, is_in_full):
     output = project.cli("plan").output
     assert f"The first runs of all {count} suites\nModel: {10 * count} calls" in output
     assert ("blame may add" in output) == is_in_full
+
+
+@pytest.fixture
+def stored():
+    return read_result(ROOT / "tests/stored/result-2.json")
+
+
+def with_findings(result, *findings):
+    return replace(result, suites=[replace(result.suites[0], findings=list(findings))], findings=[])
+
+
+def test_a_line_to_paste_is_whole_and_set_apart_in_every_report(stored):
+    line = f"known_failures: [{', '.join(f'long-case-{n}' for n in range(300))}]"
+    prose = "They fail on both versions. " * 30 + "Write this:"
+    result = with_findings(stored, Finding("failing_on_both", f"{prose}\n{line}"))
+    comment = to_html(render_markdown(result))
+    assert prose in comment
+    assert f"<code>{line}\n</code></pre>" in comment
+    assert f"<pre>{line}</pre>" in render_html(result)
+    assert f"{prose}\n\n{line}\n" in "\n".join(text for text, _ in render_terminal(result))
+
+
+@pytest.mark.parametrize("kind", get_args(FindingKind))
+def test_no_finding_leaves_a_green_headline(stored, kind):
+    assert wording.main_reason(with_findings(stored, Finding(kind))) != wording.main_reason(
+        with_findings(stored)
+    )
+
+
+def test_what_blocks_a_change_does_not_hide_its_regressions(stored):
+    result = with_findings(stored, Finding("critical"), Finding("version"), Finding("regressed"))
+    assert "1 other case regressed" in wording.headline(result)
+
+
+def test_an_undecided_row_says_why_it_has_no_count(project, model, no_waiting):
+    model.script = lambda asked: error(400) if "NEW" in asked.system and asked.input == "a" else "ok"
+    project.change_prompt(cases("a", "b"))
+    assert re.search(r"a +5/5 +– +undecided +5 runs gave no result", project.run().output)
+
+
+def test_the_same_call_a_turn_early_is_where_the_runs_part(stored):
+    asks = {"role": "assistant", "content": "Are you sure?"}
+    agrees = {"role": "user", "content": "Yes."}
+    calls = {
+        "role": "assistant",
+        "content": "",
+        "tool_calls": [{"id": "1", "name": "refund", "arguments": "{}"}],
+    }
+
+    def side(old, passed, *messages):
+        run = Run(passed, "Done.", tool_calls=(ToolCall("refund", "{}"),), messages=messages)
+        return replace(old, answers=[run])
+
+    case = next(case for case in stored.suites[0].cases if case.is_red)
+    before, after = (
+        side(case.baseline, True, asks, agrees, calls),
+        side(case.candidate, False, calls, asks, agrees),
+    )
+    suite = replace(
+        stored.suites[0], cases=[replace(case, baseline=before, candidate=after, lost_check=None)]
+    )
+    comment = render_markdown(replace(stored, suites=[suite]))
+    assert "| **1: they part here** | `turn 2: refund()` | `turn 1: refund()` |" in comment
+
+
+def test_the_diff_names_each_file_and_line(project):
+    rules = [f"Rule {n}." for n in range(1, 10)]
+    files = {"prompt.md": "Be kind.\n{policy}\n", "policy.md": "\n".join(rules)}
+    project.commit({**files, SUITE: suite_text(cases("a"), vars={"policy": "file://policy.md"})})
+    project.write({"prompt.md": "Be nice.\n{policy}\n", "policy.md": "\n".join(rules[:-1])})
+    ran = project.run("--html", project.scratch / "page.html")
+    assert ran.suite["prompt_diff"].split("\n") == [
+        *["@@ prompt.md:1 @@", "-Be kind.", "+Be nice.", " {policy}"],
+        *["@@ policy.md:7 @@", " Rule 7.", " Rule 8.", "-Rule 9."],
+    ]
+    page = (project.scratch / "page.html").read_text(encoding="utf-8")
+    assert re.findall(r'data-number="(\d+)"', page) == ["1", "2", "7", "8"]

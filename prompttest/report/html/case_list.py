@@ -42,7 +42,7 @@ def label_pairs(case: CaseResult, suite: SuiteResult) -> list[str]:
 
 def menus(suites: list[SuiteResult]) -> list[tuple[str, str, list[tuple[str, int]]]]:
     """Gives each filter's label, its name in the URL, and its choices with their numbers of cases."""
-    listed = [(case, suite) for suite in suites for case in (*suite.former_critical, *suite.cases)]
+    listed = [(case, suite) for suite in suites for case in suite.cases]
     outcomes = Counter(map(cases.outcome_word, cases.worst_first([case for case, _ in listed])))
     groups = Counter(case.group or "" for case, _ in listed)
     labels = Counter(pair for case, suite in listed for pair in label_pairs(case, suite))
@@ -97,7 +97,7 @@ def _image_url(encoded: str) -> str | None:
 
 
 def _shown_messages(suite: SuiteResult) -> Iterator[Message]:
-    for case in (*suite.cases, *suite.former_critical):
+    for case in suite.cases:
         yield from case.turns
         sides = [case.baseline, case.candidate]
         if case.follow_up:

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -60,7 +61,9 @@ def page(visit, shop):
 def run(project, visit):
     def run(*arguments, command="run"):
         path = project.scratch / "report.html"
-        project.run("--html", path, *arguments, command=command)
+        # Playwright keeps an event loop running on this thread, and the gate starts its own.
+        with ThreadPoolExecutor() as pool:
+            pool.submit(project.run, "--html", path, *arguments, command=command).result()
         return visit(path)
 
     return run
@@ -85,7 +88,7 @@ def shown_ids(page):
 def test_the_verdict_and_the_cause_lead_to_one_answer(page):
     assert texts(page, "h1") == ["Blocked: 1 critical case fails, and 3 other cases regressed"]
     assert shown_ids(page) == [*REGRESSED, "RET-013", "GEN-001", "DEL-005"]
-    assert texts(page.get_by_label("Cause"), ".removed .text") == ["Always give the order number."]
+    assert texts(page.get_by_label("Cause"), ".removed .text") == [" Always give the order number."]
     assert texts(page, ".example .answer") == list(SHOP["CMP-002"][2:])
     assert page.locator(".case[open]").count() == 0
     expect(page.get_by_text("openai/gpt-6-luna", exact=True)).to_be_hidden()
@@ -163,8 +166,8 @@ def test_an_agents_whole_run_its_parting_step_and_its_pictures(visit, render, sa
     case = open_case(page, "CMP-002")
     assert texts(case, ".parting > *") == [
         "2: they part here",
-        'look_up_order(id="5521")',
-        'issue_refund(id="5521")',
+        'turn 2: look_up_order(id="5521")',
+        'turn 2: issue_refund(id="5521")',
     ]
     steps = list(zip(texts(case, ".now .steps .quiet"), texts(case, ".now .steps .text"), strict=True))
     assert steps[:2] == [("Assistant", "Which order?"), ("User", "It was 5521.")]
@@ -173,7 +176,7 @@ def test_an_agents_whole_run_its_parting_step_and_its_pictures(visit, render, sa
     expect(case.locator("img")).to_have_js_property("naturalWidth", 400)
     # The sample's fresh runs made no call.
     case.locator(".now").get_by_label("Fresh run 1 fails").check()
-    assert texts(case, ".parting > *") == ["1: they part here", "find_customer(a=1, b=2)", "no call"]
+    assert texts(case, ".parting > *") == ["1: they part here", "turn 2: find_customer(a=1, b=2)", "no call"]
     page.get_by_role("searchbox").fill("shipped")
     assert shown_ids(page) == ["CMP-002"]
 
@@ -223,15 +226,6 @@ def test_the_script_keeps_markup_and_controls_as_text(visit, render, saved):
     assert "It was 5521." + spoilt in texts(open_case(page, "CMP-002" + spoilt), ".steps .text")
     assert page.locator("img[onerror], #made").count() == 0
     assert not set("\x1b\x00\u202e") & set(page.locator("main").text_content())
-
-
-def test_a_removed_critical_case_is_still_shown(project, model, run):
-    model.script = lambda asked: "wrong" if asked.input == "gone" else "ok"
-    project.change_prompt(cases("kept", "gone", critical=["gone"]))
-    project.write({SUITE: suite_text(cases("kept"))})
-    page = run()
-    page.get_by_role("link", name="open the case").first.click()
-    expect(page.locator(".case[open] .answer")).to_have_text(["wrong"])
 
 
 def test_two_thousand_cases_in_the_worse_of_two_suites(visit, render, saved):
@@ -359,3 +353,38 @@ def test_a_new_suite_with_a_missing_run_and_a_tool_call(project, model, run, no_
     lost = open_case(page, "lost")
     assert texts(lost, "h4") == ["Now Run 1 has no result"]
     assert "something went wrong" in texts(lost, ".reasons")[0]
+
+
+def test_a_groups_link_works_every_time_and_takes_the_focus_along(page):
+    for _ in range(2):
+        page.locator(".pools").get_by_role("link", name="delivery").click()
+        expect(page.locator("output")).to_be_focused()
+        expect(page.locator("output")).to_be_in_viewport()
+
+
+def test_a_suites_link_keeps_the_filters_and_a_cases_link_can_be_copied(visit, render, saved):
+    saved["suites"].append(saved["suites"][0] | {"name": "second"})
+    page = visit(render(saved), "#in=second&group=returns")
+    page.locator("nav").get_by_role("link", name="second").click()
+    expect(page.locator("#suite-2")).to_be_focused()
+    assert shown_ids(page) == ["RET-012", "RET-013"]
+    page.locator(".case:visible summary").first.click()
+    page.get_by_role("button", name="Copy link").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()").endswith(".html#suite=second&case=RET-012")
+
+
+def test_a_mix_up_and_a_cell_lead_to_their_rows(project, model, run):
+    labels = {"a1": "billing", "a2": "billing", "b1": "returns", "b2": "returns"}
+    model.script = lambda asked: (
+        "returns" if "NEW" in asked.system and asked.input == "a1" else labels[asked.input]
+    )
+    listed = [{"id": id, "input": id, "expected": label} for id, label in labels.items()]
+    project.change_prompt(listed, every_case=[{"equals": "{expected}"}])
+    page = run()
+    page.locator("li").get_by_role("link", name="returns").click()
+    expect(page.locator(".case:visible .id")).to_have_text(["a1"])
+    assert texts(page, ".case:visible .notes")[0].startswith("Answers returns instead of billing.")
+    assert f"{SUITE}:" in open_case(page, "a1").inner_text()
+    page.locator(".matrix").get_by_role("link", name="10").click()
+    expect(page.locator(".case:visible .id")).to_have_text(["b1", "b2"])

@@ -5,7 +5,7 @@ const searchable = (text) => text.normalize("NFKC").toLowerCase();
 // Two spellings of one address, such as with + or %20, have the same key.
 function keyOf(address) {
   const parameters = new URLSearchParams(address);
-  return JSON.stringify(["suite", "case", "former"].map((name) => parameters.get(name)));
+  return JSON.stringify(["suite", "case"].map((name) => parameters.get(name)));
 }
 
 function casesOf(list) {
