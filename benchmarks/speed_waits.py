@@ -69,10 +69,14 @@ def _require(condition: object, ran: Ran) -> None:
         sys.exit(f"the run did not end as it should:\n{ran.output}")
 
 
-def regressions_and_blame() -> Measured:
+def regressions_and_blame(pass_rate: float) -> Measured:
     def script(asked):
         time.sleep(ANSWER_SECONDS)
-        return "wrong" if asked.input in ("c0", "c1") and "order number" not in asked.system else "ok"
+        if asked.input not in ("c0", "c1") or "order number" in asked.system:
+            return "ok"
+        # Seeded by the call, so that the order of the calls changes nothing.
+        chance = random.Random(f"{asked.system} {asked.input} {asked.repeat}")
+        return "ok" if chance.random() < pass_rate else "wrong"
 
     old, new = ("\n\nBe kind.\n\n".join(paragraphs) for paragraphs in zip(*EDITS, strict=True))
     with _new_project() as (project, model):
@@ -81,7 +85,8 @@ def regressions_and_blame() -> Measured:
         project.write({"prompt.md": new})
         ran, seconds = _timed(project)
     _require(list(ran.outcomes.values()).count("regressed") == 2 and ran.suite["causes"], ran)
-    return Measured("9 cases, 2 regressions, blame among 4 edits", seconds, "one answer", ANSWER_SECONDS, 8)
+    title = f"9 cases, 2 fall to {pass_rate:.0%}, blame among 4 edits"
+    return Measured(title, seconds, "one answer", ANSWER_SECONDS, 8)
 
 
 def only_hangs() -> Measured:
@@ -129,7 +134,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Measure how long the gate waits for answers.")
     parser.add_argument("--answer-times", type=Path, default=shared / "data/order-number/answers.jsonl")
     workloads = {
-        "blame": regressions_and_blame,
+        "blame": lambda: regressions_and_blame(0),
+        "partial": lambda: regressions_and_blame(0.4),
         "hangs": only_hangs,
         "noisy": lambda: noisy_cases(options.answer_times),
     }

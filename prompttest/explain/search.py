@@ -11,6 +11,8 @@ from prompttest.stats.tally import Tally
 
 RUNS_PER_ROUND = 4
 MAX_ROUNDS = 12
+# A few runs take as long as many, so a round of no more runs than this is drawn together with the next.
+SMALL_ROUND = 20
 # Log odds of "as good as the baseline" over "as bad as the candidate".
 REPAIRED = 3.0
 NOT_REPAIRED = -4.0
@@ -62,9 +64,11 @@ class Search:
 
     async def _draw(self, arms: list[tuple[int, int]]) -> bool:
         """Gives each case and edit another round. False where the budget is too small, or calls fail."""
+        sizes = [self._regressions[case].runs_per_round for case, _ in arms]
+        rounds = 2 if sum(sizes) <= SMALL_ROUND else 1
         draws = [
-            Draw(case, edit, self.tallies[case, edit].runs + self._regressions[case].runs_per_round)
-            for case, edit in arms
+            Draw(case, edit, self.tallies[case, edit].runs + rounds * size)
+            for (case, edit), size in zip(arms, sizes, strict=True)
         ]
         try:
             drawn = await self._sampler.draw(draws)
