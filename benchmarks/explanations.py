@@ -23,8 +23,7 @@ from benchmarks.simulation import (
 )
 from benchmarks.verdicts import one_check
 from prompttest.explain import ablation, blame
-from prompttest.explain.pool_search import PoolSearch, most_fallen
-from prompttest.explain.search import Regression, Search
+from prompttest.explain.search import PoolSearch, Regression, Search, most_fallen
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CaseSample, tally
 

@@ -5,8 +5,14 @@ from dataclasses import replace
 
 from prompttest.core.errors import InputError
 from prompttest.explain.edits import Edit, find_edits
-from prompttest.explain.pool_search import PoolSearch, most_fallen
-from prompttest.explain.search import NOTHING_UNDONE, RUNS_PER_ROUND, Regression, Search
+from prompttest.explain.search import (
+    NOTHING_UNDONE,
+    RUNS_PER_ROUND,
+    PoolSearch,
+    Regression,
+    Search,
+    most_fallen,
+)
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.fresh_runs import CallBudget, FreshRuns

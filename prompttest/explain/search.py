@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from prompttest.stats.sampling import CannotDraw, Draw, Sampler
+from prompttest.stats.sampling import CannotDraw, Checks, Draw, Sampler
 from prompttest.stats.significance import fisher_worse
 from prompttest.stats.tally import Tally
 
@@ -18,6 +18,9 @@ REPAIRED = 3.0
 NOT_REPAIRED = -4.0
 # In the place of an edit's number: the candidate as it is.
 NOTHING_UNDONE = -1
+# For a fall across cases, where many cases that slip are treated as one that falls.
+POOL_RUNS_PER_ROUND = 20
+MAX_POOL_CASES = 20
 
 
 @dataclass(frozen=True)
@@ -127,3 +130,46 @@ class Search:
     def _is_unsure(self, case: int, edit: int) -> bool:
         is_open = NOT_REPAIRED < self._log_odds(case, edit) < REPAIRED
         return is_open and self._rounds(case, edit) < MAX_ROUNDS / 2
+
+
+def most_fallen(falls: Mapping[int, int]) -> list[int]:
+    """The cases to run again. `falls` has, by case, how many more first runs the candidate failed."""
+    fallen = [case for case, fall in falls.items() if fall > 0]
+    return sorted(fallen, key=lambda case: -falls[case])[:MAX_POOL_CASES]
+
+
+class PoolSearch(Search):
+    """Searches for the cause of a fall across cases. Its only case, number 0, stands for them all."""
+
+    # Lower than for one case, because a small fall takes many rounds.
+    ALPHA = 0.003
+
+    def __init__(self, baseline: Tally, candidate: Tally, sampler: Sampler, cases: int) -> None:
+        """The tallies are the whole pool's. The sampler has only the cases that fell most."""
+        super().__init__([Regression(baseline, candidate, POOL_RUNS_PER_ROUND)], PoolSampler(sampler, cases))
+        self._share_kept = smoothed_rate(candidate) / smoothed_rate(baseline)
+
+    def _expected_rates(self, case: int, edit: int) -> tuple[float, float]:
+        # The chosen cases pass more or less often than the pool, so it gives only the size of the fall.
+        others = [tally for (_, undone), tally in self.tallies.items() if undone != edit]
+        bad = smoothed_rate(sum(others, Tally()))
+        return bad / self._share_kept, bad
+
+
+class PoolSampler:
+    """Shares the runs of a draw out among the cases, in turn."""
+
+    def __init__(self, sampler: Sampler, cases: int) -> None:
+        self._sampler, self._cases = sampler, cases
+
+    def can_draw(self, version: Hashable) -> bool:
+        return self._sampler.can_draw(version)
+
+    async def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
+        shares = [
+            Draw(case, draw.version, len(range(case, draw.runs, self._cases)))
+            for draw in draws
+            for case in range(self._cases)
+        ]
+        drawn = iter(await self._sampler.draw(shares))
+        return [[run for _ in range(self._cases) for run in next(drawn)] for _ in draws]

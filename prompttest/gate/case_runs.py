@@ -66,9 +66,9 @@ class CaseRuns:
         case = self.case
         failed = {name for run in self.first_runs for name in run.failures}
         unjudged = tuple(check for check in case.checks if not check.evaluator.criteria)
-        if failed and failed <= {check.name for check in unjudged} and not case.critical:
-            return replace(case, checks=unjudged)
-        return case
+        if case.critical or all(run.passed for run in self.candidate.first):
+            return case
+        return replace(case, checks=unjudged) if failed <= {check.name for check in unjudged} else case
 
     def sample(self) -> CaseSample | None:
         """The first runs as the statistics take them. None where there is nothing to compare."""

@@ -1,23 +1,34 @@
 """From the runs of a suite's cases to its result. Pure."""
 
+import json
+import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from prompttest.core.text import plural, some
-from prompttest.gate import applications, known_failures, labels, measures, unearned
+from prompttest.gate import applications, labels, measures, unearned
 from prompttest.gate.case_result import decide_case
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding, by_severity, verdict_of
-from prompttest.gate.pool_result import pool_findings, pool_results
-from prompttest.gate.result import CaseResult, SuiteResult, VersionResult
+from prompttest.gate.result import CaseResult, PoolResult, SuiteResult, VersionResult
 from prompttest.gate.runs import tally_of
 from prompttest.models.pinning import is_alias
 from prompttest.models.types import Model
 from prompttest.prompts.prompt import FileText
-from prompttest.stats.decision import SuiteDecision
+from prompttest.stats import significance
+from prompttest.stats.decision import PoolDecision, SuiteDecision
+from prompttest.stats.known_failures import should_be_listed
+from prompttest.stats.pooled import Scope
 from prompttest.stats.rule import Rule
-from prompttest.suite.types import Configuration
+from prompttest.suite.types import Case, Configuration, Suite
+
+# For more cases than this, the line to paste has a share.
+MAX_LISTED_CASES = 100
+# An id that YAML reads as text without quotes.
+_PLAIN_ID = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z][\w-]*", re.IGNORECASE)
 
 
 def summarise(
@@ -29,11 +40,11 @@ def summarise(
 ) -> SuiteResult:
     suite, rule = comparison.suite, comparison.suite.rule
     results, findings = _decide_cases(cases, comparison)
-    pooled = pool_results(decision.pools, [each.case for each in cases], rule)
+    pooled = _pool_results(decision.pools, [each.case for each in cases], rule)
     if rule.decide_by != "cases":
-        findings += pool_findings(pooled)
+        findings += _pool_findings(pooled)
     findings += measures.budget_findings(decision.rises, cases, comparison)
-    findings += known_failures.findings(cases, decision, suite)
+    findings += _failing_on_both(cases, decision, suite)
     findings += unearned.missing_runs(cases, [])
     findings += unearned.cut_off_follow_ups(cases, decision.pools, max_calls)
     findings += unearned.blind_spots(cases, rule)
@@ -43,7 +54,7 @@ def summarise(
     baseline, candidate = _versions(cases, comparison)
     findings += _served_model_changes(baseline, candidate, comparison)
     notes = _not_followed_up_notes(cases, decision)
-    notes += known_failures.notes(cases, decision) + _edited_variable_notes(comparison)
+    notes += _recovered_notes(cases, decision) + _edited_variable_notes(comparison)
     ran = {each.case.id for each in cases}
     result = SuiteResult(
         name=suite.name,
@@ -82,6 +93,97 @@ def _decide_cases(cases: list[CaseRuns], comparison: Comparison) -> tuple[list[C
         if finding:
             findings.append(finding)
     return results, findings
+
+
+def _pool_results(
+    decisions: Sequence[PoolDecision], cases: Sequence[Case], rule: Rule
+) -> dict[Scope, list[PoolResult]]:
+    checks = {check.name: check for case in cases for check in case.checks}
+    public = {check.name for case in cases if not case.held_out for check in case.checks}
+    results: dict[Scope, list[PoolResult]] = defaultdict(list)
+    for decision in decisions:
+        pool, name = decision.pool, decision.pool.name
+        if pool.scope == "check" and name not in public:
+            # The name of a check that is written out holds its text.
+            name = f"{checks[name].kind} (held out, {checks[name].id[:6]})"
+        judged = all(checks[each].evaluator.criteria for member in pool.members for each in member.checks)
+        results[pool.scope].append(_pool_result(decision, name, judged, rule))
+    return results
+
+
+def _pool_result(decision: PoolDecision, name: str, judged: bool, rule: Rule) -> PoolResult:
+    pool = decision.pool
+    rises = [member.baseline.rate - member.candidate.rate for member in pool.members]
+    return PoolResult(
+        name=name,
+        cases=len(pool.members),
+        answers=pool.candidate.runs,
+        baseline_answers=pool.baseline.runs,
+        baseline_failed=pool.baseline.failed,
+        candidate_failed=pool.candidate.failed,
+        test=pool.test,
+        p_value=pool.p_value,
+        p_adjusted=decision.p_adjusted,
+        worse=decision.worse,
+        judged=judged,
+        change=pool.baseline.rate - pool.candidate.rate,
+        interval=significance.rise_interval(pool.baseline, pool.candidate, rises if rule.runs > 1 else []),
+        detectable=pool.visible_fall(rule) if pool.can_be_significant(rule) else None,
+        follow_up=decision.evidence,
+    )
+
+
+def _pool_findings(results: dict[Scope, list[PoolResult]]) -> list[Finding]:
+    """The suite as a whole is named only where no check or group says more exactly what got worse."""
+    checks = [each for each in (*results["check"], *results["kind"]) if each.worse]
+    findings = [_pool_finding(Finding("check", checks=(each.name,)), each) for each in checks]
+    findings += [
+        _pool_finding(Finding("group", group=each.name), each) for each in results["group"] if each.worse
+    ]
+    return findings or [_pool_finding(Finding("suite"), each) for each in results["suite"] if each.worse]
+
+
+def _pool_finding(about: Finding, pool: PoolResult) -> Finding:
+    conclusion = pool.follow_up.conclusion if pool.follow_up else None
+    return replace(
+        about, baseline=pool.baseline, candidate=pool.candidate, conclusion=conclusion, p_value=pool.p_value
+    )
+
+
+def _failing_on_both(cases: list[CaseRuns], decision: SuiteDecision, suite: Suite) -> list[Finding]:
+    if not decision.known_failures or not decision.known_failures.uncovered:
+        return []
+    ids = [cases[index].case.id for index in decision.known_failures.uncovered]
+    what = f"Both versions fail {plural(len(ids), 'case')} ({some(ids)})"
+    if suite.known_failures.share:
+        what += f", which is more than the {suite.known_failures.share * 100:g}% that known_failures allows"
+    detail = (
+        f"{what}, so a regression there could not show. The usual causes are a missing setup, "
+        "a baseline that loads the candidate's code, and a new library that both versions use. "
+        f"If the accepted version really fails, write this in {suite.path}:\n"
+        f"known_failures: {_known_failures_to_paste(cases, decision, suite)}"
+    )
+    return [Finding("failing_on_both", detail)]
+
+
+def _recovered_notes(cases: list[CaseRuns], decision: SuiteDecision) -> list[str]:
+    if not decision.known_failures or not decision.known_failures.recovered:
+        return []
+    ids = [cases[index].case.id for index in decision.known_failures.recovered]
+    return [f"Fresh runs all pass for {some(ids)}, which can be taken off known_failures."]
+
+
+def _known_failures_to_paste(cases: list[CaseRuns], decision: SuiteDecision, suite: Suite) -> str:
+    failing = {
+        cases[index].case.id for index, case in decision.cases.items() if should_be_listed(case, suite.rule)
+    }
+    ids = [case.id for case in suite.cases if case.id in failing or case.id in suite.known_failures.ids]
+    if suite.known_failures.share or len(ids) > MAX_LISTED_CASES:
+        # The count varies from run to run, by up to about its square root.
+        share = (len(ids) + math.sqrt(len(ids))) / len(decision.cases)
+        return f"{min(99, math.ceil(100 * share))}%"
+    written = [id if _PLAIN_ID.fullmatch(id) else json.dumps(id, ensure_ascii=False) for id in ids]
+    return f"[{', '.join(written)}]"
 
 
 def _media(cases: list[CaseRuns], results: list[CaseResult]) -> dict[str, str]:

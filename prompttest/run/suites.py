@@ -65,7 +65,7 @@ def prepared(plan: Plan, session: Session) -> list[Comparison]:
 def _with_reachable_baseline(comparison: Comparison, session: Session) -> Comparison:
     """A change that leaves a provider must not need that provider's key for ever."""
     baseline = comparison.baseline
-    if baseline and not all(pair.is_shared for pair in comparison.pairs):
+    if baseline and not all(pair.is_shared for pair in comparison.all_pairs):
         try:
             session.connect(baseline.model, "baseline")
         except InputError as error:
