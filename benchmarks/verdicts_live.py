@@ -37,6 +37,15 @@ def dropped_rule(rates, chance):
     return own, {"every_case": None}, at_rates([1] * 40, [0.92] * 40, chance)
 
 
+def slide(rates, chance):
+    return cases(*IDS[:30]), {}, at_rates([0.9] * 30, [0.5] * 30, chance)
+
+
+def known_critical(rates, chance):
+    rates = [0.99] * 10 + rates[10:]
+    return cases(*IDS, critical=IDS[:10]), {"known_failures": IDS[:10]}, at_rates(rates, rates, chance)
+
+
 def slipping_judge(rates, chance):
     def script(asked):
         if asked.model == JUDGE["name"]:
@@ -51,17 +60,19 @@ SETTINGS = {
     "Harmless, repeated answers and a judge that is wrong 2% of the time": slipping_judge,
     "One case falls from 100% to 60%": one_fall,
     "A rule is dropped in 8% of steady answers": dropped_rule,
+    "Harmless, ten critical cases at 99% under `known_failures`": known_critical,
+    "Thirty cases all fall from 90% to 50%": slide,
 }
 
 
 def trial(setting, histogram, chance):
-    """Whether the gate is red."""
+    """Whether the gate is red, and how many calls it made."""
     own, keys, script = setting(draw_rates(histogram, len(IDS), chance), chance)
     with tempfile.TemporaryDirectory() as directory, FakeModel() as model:
         model.script = script
         project = Project(Path(directory), model.env)
         project.change_prompt(own, **keys)
-        return project.cli("run", "--no-cache", "--no-blame").code != 0
+        return project.cli("run", "--no-cache", "--no-blame").code != 0, len(model.calls)
 
 
 def main():
@@ -70,11 +81,11 @@ def main():
     parser.add_argument("--trials", type=int, default=100)
     options = parser.parse_args()
     histogram, chance = list(read_histograms(options.rates).values())[-1], random.Random(1)
-    rows = [
-        [name, f"{fmean(trial(setting, histogram, chance) for _ in range(options.trials)):.0%}"]
-        for name, setting in SETTINGS.items()
-    ]
-    print(tabulate(rows, ["40 cases", "Red"], tablefmt="github"))
+    rows = []
+    for name, setting in SETTINGS.items():
+        red, calls = zip(*(trial(setting, histogram, chance) for _ in range(options.trials)), strict=True)
+        rows.append([name, f"{sum(red)} of {len(red)}", f"{fmean(calls):,.0f} ({max(calls):,})"])
+    print(tabulate(rows, ["", "Red", "Calls: mean (most)"], tablefmt="github"))
 
 
 if __name__ == "__main__":

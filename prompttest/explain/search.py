@@ -68,7 +68,9 @@ class Search:
     async def _draw(self, arms: list[tuple[int, int]]) -> bool:
         """Gives each case and edit another round. False where the budget is too small, or calls fail."""
         sizes = [self._regressions[case].runs_per_round for case, _ in arms]
-        rounds = 2 if sum(sizes) <= SMALL_ROUND else 1
+        # One round is enough for a case that never passes now.
+        is_partial_fall = any(self._regressions[case].candidate.passed for case, _ in arms)
+        rounds = 2 if is_partial_fall and sum(sizes) <= SMALL_ROUND else 1
         draws = [
             Draw(case, edit, self.tallies[case, edit].runs + rounds * size)
             for (case, edit), size in zip(arms, sizes, strict=True)

@@ -28,6 +28,7 @@ from prompttest.suite.types import AnyRequest, Case
 
 # Fresh runs that start early are wasted if a fall is then proved. They may add this share to the first runs.
 EARLY_SHARE = 0.25
+MIN_EARLY_RUNS = 60
 
 
 async def evaluate(
@@ -82,7 +83,8 @@ class _SuiteRun:
         self._cases: list[CaseRuns] = []
         # The cases that the baseline cannot run, each with the reason.
         self._without_baseline: list[tuple[Case, str]] = []
-        self._early_runs_left = EARLY_SHARE * 2 * len(self._pairs) * comparison.suite.rule.runs
+        first_runs = 2 * len(self._pairs) * comparison.suite.rule.runs
+        self._early_runs_left = max(MIN_EARLY_RUNS, EARLY_SHARE * first_runs)
         cases = [pair.case for pair in comparison.pairs]
         can_run_baseline = comparison.baseline is not None
         self._fresh = FreshRuns(runner, cases, self._request_of, comparison.series, budget, can_run_baseline)
