@@ -68,6 +68,9 @@ class Bench:
         self._wait(self.recording.finish())
         return self.recording.take_reply(Answer(text))
 
+    def usage(self):
+        return self._client.usage()
+
     def wait_until_missing(self):
         self._wait(asyncio.wait([self.recording.missing]))
 

@@ -141,6 +141,7 @@ def test_a_spoiled_call_reaches_the_application_as_it_came(bench, model, reply, 
     got = bench.post(chat())
     assert (got.status_code, got.json(), len(model.calls)) == (reply.status, reply.body, 1)
     assert bench.finish("A fallback.").answer.unusable is None
+    assert bench.usage().model.cost_usd is not None
     (spoiled,) = bench.recording.trace().spoiled_calls
     assert reason in spoiled
 

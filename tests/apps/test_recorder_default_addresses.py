@@ -46,10 +46,11 @@ PYTHON_APPLICATIONS = {
         "config={'system_instruction': RULE}).text",
     ),
     "openai-agents": (
-        "import agents, openai\nmodel = agents.OpenAIChatCompletionsModel('gpt-6-luna', openai.AsyncOpenAI())\n"
+        "import agents, openai\n"
+        "model = agents.OpenAIChatCompletionsModel('gpt-6-luna', openai.AsyncOpenAI())\n"
         "settings = agents.ModelSettings(max_tokens=99)",
-        "agents.Runner.run_sync(agents.Agent('Help', instructions=RULE, model=model, model_settings=settings),"
-        " 'a').final_output",
+        "agents.Runner.run_sync("
+        "agents.Agent('Help', instructions=RULE, model=model, model_settings=settings), 'a').final_output",
     ),
     "litellm-openai": (f"{LITELLM[0]}\nMODEL = 'gpt-6-luna'", LITELLM[1]),
     "litellm-gemini": (f"{LITELLM[0]}\nMODEL = 'gemini/gemini-3.8-flash'", LITELLM[1]),
@@ -64,7 +65,8 @@ PYTHON_APPLICATIONS = {
     "boto3": (
         "import boto3\nclient = boto3.client('bedrock-runtime', 'eu-west-1')",
         "client.converse(modelId='us.amazon.nova-lite-v1:0', system=[{'text': RULE}], "
-        "messages=[{'role': 'user', 'content': [{'text': 'a'}]}])['output']['message']['content'][-1]['text']",
+        "messages=[{'role': 'user', 'content': [{'text': 'a'}]}])"
+        "['output']['message']['content'][-1]['text']",
     ),
 }
 NODE_APPLICATIONS = {
@@ -99,6 +101,18 @@ def test_it_sends_the_same_as_alone_and_is_recorded(tmp_path, name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+class Vendors(FakeProviders):
+    def respond(self, received):
+        if "/traces/" in received.path:
+            return Reply(200, {})
+        reply = super().respond(received)
+        if received.path.endswith("/responses"):
+            # The frameworks insist on fields that the gate does not read.
+            reply.body.update(id="resp_1", object="response", created_at=1)
+            reply.body["output"][-1]["content"][0]["annotations"] = []
+        return reply
+
+
 def application(name, virtualenv):
     """Gives the suite's model, the file's text, and a command that runs it alone."""
     if name in NODE_APPLICATIONS:
@@ -118,9 +132,7 @@ def compare(name, folder):
     model, source, alone = application(name, virtualenv)
     file = model["name"].partition(":")[0]
     keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), KEY)
-    with FakeProviders() as fake, VendorHosts(fake, folder, port=443) as vendors:
-        answer_call = fake.respond
-        fake.respond = lambda got: Reply(200, {}) if "/traces/" in got.path else answer_call(got)
+    with Vendors() as fake, VendorHosts(fake, folder, port=443) as vendors:
         fake.script = lambda asked: "sorry" if NEW in json.dumps(asked.received.body) else "ok"
         env = {**keys, **AWS_ENV, **vendors.env, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         project = Project(folder, {**env, "VIRTUAL_ENV": virtualenv})
@@ -131,6 +143,10 @@ def compare(name, folder):
         ran = project.run()
     assert ran.result and ran.outcomes == {"a": "regressed"}, ran.output
     assert f"-{OLD}\n+{NEW}" in ran.suite["prompt_diff"], ran.output
+    for each in fake.conversations:
+        # The Agents SDK draws this for each run.
+        if "prompt_cache_key" in each.received.body:
+            each.received.body["prompt_cache_key"] = "drawn"
     requests = [as_the_vendor_sees_it(each.received) for each in fake.conversations]
     sent_alone, *under_the_gate = (each for each in requests if OLD in json.dumps(each))
     assert under_the_gate and all(each == sent_alone for each in under_the_gate), requests

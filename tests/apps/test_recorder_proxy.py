@@ -6,6 +6,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +22,8 @@ from tests.support.server import Reply
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 OPENAI = "https://api.openai.com/v1/chat/completions"
+# The tests clear the environment, and PATH with it.
+git, node = shutil.which("git"), shutil.which("node")
 KEYS = {**AWS_ENV, "OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "GEMINI_API_KEY": KEY}
 
 
@@ -130,6 +133,51 @@ def test_the_users_own_certificates_are_still_trusted(bench):
             assert session.post(url, json=chat(), verify=bench.env[variable]).ok
 
 
+def test_git_gets_through_although_it_logs_in_only_when_asked(bench, fake):
+    paths = []
+    fake.respond = lambda received: paths.append(received.path) or Reply(404, {})
+    env = {**bench.env, "GIT_SSL_CAINFO": bench.env["SSL_CERT_FILE"], "no_proxy": "", "NO_PROXY": ""}
+    subprocess.run([git, "ls-remote", "https://localhost/shop.git"], env=env, check=False)
+    assert paths == ["/shop.git/info/refs?service=git-upload-pack"]
+
+
+def test_hanging_up_is_seen_inside_a_tunnel(bench, fake):
+    fake.script = lambda asked: time.sleep(0.8) or "ok"
+    with bench.session() as session, pytest.raises(requests.ReadTimeout):
+        session.post(OPENAI, json=chat(), timeout=(60, 0.3))
+    bench.finish()
+    assert "stopped waiting" in bench.recording.gave_up
+
+
+def test_anthropics_tool_runner_starts_again_when_its_thread_is_gone(bench, fake):
+    import anthropic
+
+    @anthropic.beta_tool
+    def track() -> str:
+        """Finds an order."""
+        return "shipped"
+
+    def respond(received):
+        threads.append(received.body["thread"]["type"])
+        if threads[-1] == "create":
+            reply = answer_call(received)
+            reply.body.update(id=f"msg_{len(threads)}", role="assistant", type="message")
+            return reply
+        error = {"type": "not_found_error", "message": "gone", "details": {"error_code": "thread_not_found"}}
+        return Reply(404, {"type": "error", "error": error})
+
+    threads, answer_call, fake.respond = [], fake.respond, respond
+    fake.script = lambda asked: "ok" if asked.results else Turn(calls=[("track", {})])
+    with mock.patch.dict(os.environ, bench.env):
+        client = anthropic.Anthropic()
+    options = {"model": "claude-haiku-5-5", "max_tokens": 9, "messages": chat()["messages"][1:]}
+    assert client.beta.messages.tool_runner(**options, tools=[track]).until_done().content[-1].text == "ok"
+    assert (threads, bool(bench.finish().cost_usd)) == (["create", "continue", "create"], True)
+    assert {prompt.split("\n")[0] for prompt in bench.recording.trace().prompts} == {
+        "[model] claude-haiku-5-5"
+    }
+
+
 def test_plain_http_to_other_hosts_goes_to_each_host_without_the_token(bench):
     with FakeModel() as first, FakeModel() as second, bench.session() as session:
         for model in (first, second, first):
@@ -215,7 +263,6 @@ fetch(url, { method: "POST", body })
   .then(() => fetch(new Request(url, { method: "POST", body })))
   .then(() => require("https").request(url, { method: "POST" }, show).end(body));
 """
-node = shutil.which("node")
 
 
 @pytest.mark.skipif(not node, reason="needs node")

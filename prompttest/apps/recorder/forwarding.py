@@ -115,10 +115,11 @@ def key_of(incoming: Incoming) -> str:
     return next(filter(None, keys), "")
 
 
-def read_call(incoming: Incoming, given_ids: Set[str]) -> RecordedRequest | None:
+def read_call(incoming: Incoming, given_ids: Set[str], last_model: str) -> RecordedRequest | None:
     """Reads a call for an answer or for embeddings. Gives None for any other request.
 
-    `given_ids` are those of the tool calls that the model has made in this run.
+    `given_ids` are those of the tool calls that the model has made in this run. A request that
+    continues a thread names no model, and then has `last_model`.
     """
     path = urlsplit(incoming.path).path
     is_ollama = path.endswith(ollama.ROUTE)
@@ -141,7 +142,7 @@ def read_call(incoming: Incoming, given_ids: Set[str]) -> RecordedRequest | None
     # Some frameworks draw ids of their own, at random.
     numbers = {each: f"call {index}" for index, each in enumerate(call_ids) if each not in given_ids}
     in_path = re.search(r"/(?:models?|deployments)/([^/:]+)", path)
-    name = well_formed(str(body.get("model") or (unquote(in_path[1]) if in_path else "")))
+    name = well_formed(str(body.get("model") or (unquote(in_path[1]) if in_path else last_model)))
     return RecordedRequest(
         Model(incoming.upstream.provider, name),
         logged.messages,
@@ -202,7 +203,7 @@ class ForwardingTransport:
             if fault.kind not in _HANDED_ON:
                 raise fault
             kept = RecordedReply(outgoing(reply), is_error=True)
-            return Answer("", defect=fault.reason, raw_turn=kept.stored()), {}
+            return Answer("", defect=fault.reason, cost=0.0, raw_turn=kept.stored()), {}
         read = DIALECTS[request.api].read if request.api else _read_embeddings
         try:
             answer = cleaned(read(content), seconds)

@@ -157,7 +157,9 @@ class Connection:
         elif target.startswith("/"):
             await self.send(refusal("this is not an address that the application was given", 404))
         elif login is None:
-            await self.send(Outgoing(407, {"proxy-authenticate": 'Basic realm="prompttest"'}, b""))
+            # Git and some others log in only when they are asked to.
+            challenge = {"proxy-authenticate": 'Basic realm="prompttest"', "connection": "close"}
+            await self.send(Outgoing(407, challenge, b""))
         elif self._method == "CONNECT":
             await self._open_tunnel(origin_of(f"https://{target}"), may_read=login == LOGIN)
         else:

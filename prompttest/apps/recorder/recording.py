@@ -170,7 +170,8 @@ class Recording:
         try:
             if self.missing.done():
                 raise MissingAnswerError(self.missing.result())
-            request = read_call(incoming, self._given_ids)
+            last_model = self._calls[-1].request.model.name if self._calls else ""
+            request = read_call(incoming, self._given_ids, last_model)
             if request is None:
                 await self._pass_on(incoming, connection)
                 return
