@@ -83,6 +83,7 @@ def environment_in(variable):
 def assert_regression_is_shown(project, path, count):
     edit(project, path, OLD, NEW)
     ran = project.run()
+    assert ran.result, ran.output
     assert set(ran.outcomes.values()) == {"regressed"} and len(ran.outcomes) == count
     assert f"-{OLD}\n+{NEW}" in ran.suite["prompt_diff"]
     assert all(answer["input_tokens"] and answer["cost_usd"] for answer in answers(ran))

@@ -360,6 +360,13 @@ def test_a_tools_result_is_found_in_ollamas_request(tmp_path, model):
         assert bench.finish().messages[1]["content"] == "shipped"
 
 
+def test_the_flex_tier_has_its_own_price(bench):
+    bench.post(chat())
+    bench.post(chat(service_tier="flex"))
+    usual, flex = bench.finish().steps
+    assert flex.cost_usd == usual.cost_usd / 2
+
+
 def test_one_server_that_stands_in_for_two_providers_has_the_prices_of_each(tmp_path):
     with FakeProviders() as fake, Bench(tmp_path, fake.env) as bench:
         fake.script = lambda conversation: Turn("ok")

@@ -143,8 +143,10 @@ def read_call(incoming: Incoming, given_ids: Set[str], last_model: str) -> Recor
     numbers = {each: f"call {index}" for index, each in enumerate(call_ids) if each not in given_ids}
     in_path = re.search(r"/(?:models?|deployments)/([^/:]+)", path)
     name = well_formed(str(body.get("model") or (unquote(in_path[1]) if in_path else last_model)))
+    # The tier sets the price, and how long the provider may take.
+    tier = {key: body[key] for key in ("service_tier", "serviceTier") if key in body}
     return RecordedRequest(
-        Model(incoming.upstream.provider, name),
+        Model(incoming.upstream.provider, name, tier),
         logged.messages,
         tools=tuple(logged.tools),
         incoming=incoming,
@@ -178,21 +180,21 @@ class ForwardingTransport:
     def __init__(self, origin: str, client: Client, settings: Settings) -> None:
         self.address = self.server = origin
         self.capacity = capacity_at(origin)
-        self._client, self._clock = client, settings.clock
+        self._client, self._settings, self._clock = client, settings, settings.clock
         self._headers = {name.lower(): value for name, value in settings.headers.items()}
 
     def uses_prompt_cache(self, request: Request) -> bool:
         return False
 
-    async def forward(self, incoming: Incoming) -> HttpReply:
+    async def forward(self, incoming: Incoming, timeout_seconds: float | None = None) -> HttpReply:
         """Makes one attempt. Raises Fault if no reply comes."""
         url, headers = self.address + incoming.path, self._headers | incoming.headers
-        return await self._client.http.send(incoming.method, url, headers, incoming.body)
+        return await self._client.http.send(incoming.method, url, headers, incoming.body, timeout_seconds)
 
     async def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
         assert isinstance(request, RecordedRequest)
         started = self._clock.monotonic()
-        reply = await self.forward(request.incoming)
+        reply = await self.forward(request.incoming, self._settings.timeout_for(request.model))
         seconds = self._clock.monotonic() - started
         is_success = reply.status in (200, 201)
         whole = json_object(reply.text)

@@ -63,9 +63,10 @@ def _read_aws_events(stream: bytes) -> list[Json]:
         raise ValueError("the stream is damaged") from None
     events = []
     for message in messages:
-        kind, payload = message.headers.get(":event-type"), json.loads(message.payload)
+        headers: Any = message.headers
+        kind, payload = headers.get(":event-type"), json.loads(message.payload)
         if kind is None:
-            code = _AWS_STATUSES.get(str(message.headers.get(":exception-type")), 500)
+            code = _AWS_STATUSES.get(headers.get(":exception-type"), 500)
             events.append({"error": {**payload, "code": code}})
         elif kind == "chunk":
             # InvokeModel wraps the events of the model's own API.
