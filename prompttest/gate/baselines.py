@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from prompttest.core.errors import InputError
+from prompttest.core.ids import digest
 from prompttest.core.text import some
 from prompttest.gate import weakening
 from prompttest.gate.comparison import Comparison
@@ -59,7 +60,13 @@ def _compare(
     if baseline:
         findings += weakening.confounds(baseline, suite.configuration)
         findings += weakening.dropped_values(baseline, suite, before)
-    return Comparison(suite, baseline, before, with_held_out=with_held_out, findings=findings)
+    check_files = None
+    if suite.check_functions or (before and before.check_functions):
+        trees = (workspace.base_tree, workspace.head_tree)
+        check_files = digest(*(tree and sorted(tree.content_ids.items()) for tree in trees))
+    return Comparison(
+        suite, baseline, before, with_held_out=with_held_out, findings=findings, check_files=check_files
+    )
 
 
 def _left_behind(before: Suite, after: Suite, head: Tree) -> list[Finding]:

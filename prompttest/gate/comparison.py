@@ -59,6 +59,8 @@ class Comparison:
     with_held_out: bool = True
     # What is known before any call.
     findings: list[Finding] = field(default_factory=list)
+    # Where checks are in code, which may read any file: a hash of all the files of both versions.
+    check_files: str | None = None
 
     @cached_property
     def id(self) -> str:

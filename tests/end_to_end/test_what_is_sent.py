@@ -154,7 +154,8 @@ def test_the_judge_sees_the_file_behind_a_variable(project, model):
 def test_a_file_that_only_checks_read_belongs_to_the_tests(project):
     change_policy(project, "Help.", every_case=[{"not_contains": "{policy}"}])
     ran = project.run()
-    assert ran.verdict == "needs_acceptance" and "Variable policy edited" in ran.findings[0]
+    assert ran.suite["baseline"]["id"] == ran.suite["candidate"]["id"]
+    assert any(note.startswith("The edit of 1 case (a) hides no") for note in ran.suite["notes"])
 
 
 @pytest.mark.parametrize(
