@@ -1,6 +1,5 @@
 """One suite's two versions, and the requests that each case makes of them."""
 
-import difflib
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from prompttest.core.errors import InputError, input_error
 from prompttest.core.ids import short_id
 from prompttest.gate.edited_cases import CaseHistory, histories_of
 from prompttest.gate.findings import Finding
+from prompttest.gate.prompt_diff import diff_prompts
 from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
 from prompttest.stats.suspects import FIRST_LOOK
@@ -191,8 +191,7 @@ class Comparison:
     def prompt_diff(self) -> str:
         if not self.baseline:
             return ""
-        old, new = (side.prompt.text.split("\n") for side in (self.baseline, self.suite.configuration))
-        return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=2))[2:])
+        return diff_prompts(self.baseline.prompt, self.suite.configuration.prompt)
 
 
 def _length(request: AnyRequest | None) -> int:
