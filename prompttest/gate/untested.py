@@ -16,14 +16,13 @@ from prompttest.gate.findings import Finding
 from prompttest.gate.workspace import Workspace
 from prompttest.prompts.formats import split_reference
 from prompttest.prompts.formats.constants import Constant, is_code
-from prompttest.prompts.mentions import changed_mentions
+from prompttest.prompts.mentions import changed_mentions, imported_files
 from prompttest.prompts.probes import Probe, line_in_file, probes_of_changes
 from prompttest.prompts.prompt import Prompt
 from prompttest.prompts.texts import NamedText, SentText, is_ignored, long_texts, shared_files
 from prompttest.repo.files import Files, as_named_in
 from prompttest.repo.trees import Tree
 from prompttest.suite.discovery import is_suite
-from prompttest.suite.imports import imported_files
 from prompttest.suite.loader import Loaded, load_suite
 from prompttest.suite.types import Case, Configuration, Suite
 
@@ -129,7 +128,7 @@ class _Change:
             application = suite.configuration.application
             if application and application.provider in ("python", "javascript"):
                 entry = application.name.rpartition(":")[0] or application.name
-                paths |= set(filter(application.watches, [entry, *imported_files(self.head, entry)]))
+                paths |= set(filter(application.watches, imported_files(self.head, entry)))
         return paths
 
 

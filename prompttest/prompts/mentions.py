@@ -111,6 +111,19 @@ def _imports(files: Files, path: str) -> list[Import]:
     return list(imports_in(files.text(path), path))
 
 
+def imported_files(files: Files, entry: str) -> set[str]:
+    """Gives a file of code, and the repository's files that it imports, directly or through others."""
+    found, waiting = {entry}, [entry]
+    while waiting:
+        importer = waiting.pop()
+        with suppress(InputError, LookupError):
+            paths = {find_module(files, importer, each.module) for each in _imports(files, importer)}
+            new_paths = set(filter(None, paths)) - found
+            found |= new_paths
+            waiting += new_paths
+    return found
+
+
 def _leads_to(files: Files, importer: str, imported: Import, constant: Constant, seen: set[str]) -> bool:
     """Tells whether an import can give the constant, directly or through files that pass it on."""
     name = _first_name(constant)
