@@ -239,7 +239,7 @@ def test_an_address_in_a_dotenv_file_is_recorded_only_if_the_application_goes_th
     [
         ("http://gateway.example:80/v1", True),
         ("https://API.openai.com/v1", False),
-        ("https://shop.openai.azure.com", False),
+        ("https://shop.openai.azure.com", True),
         ("https://gateway.example/v1?team=a", False),
         ("https://me:word@gateway.example/v1", False),
     ],

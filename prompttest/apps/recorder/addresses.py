@@ -152,9 +152,9 @@ class Addresses:
 def _may_redirect(provider: str, address: str) -> bool:
     """Whether the variable can be pointed at the recorder, for the sake of clients that ignore proxies.
 
-    Libraries choose what to send by a vendor's host, and AWS signs the address. A query or a login would
-    be lost.
+    Libraries choose what to send by a vendor's default host, which Azure does not have. AWS signs the
+    address. A query or a login would be lost.
     """
-    if provider == "bedrock" or _vendor_at(origin_of(address)):
+    if provider == "bedrock" or _vendor_at(origin_of(address)) not in (None, "azure"):
         return False
     return not re.search(r"[\s?#@]", address)

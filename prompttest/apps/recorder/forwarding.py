@@ -144,7 +144,7 @@ def read_call(incoming: Incoming, given_ids: Set[str], last_model: str) -> Recor
     in_path = re.search(r"/(?:models?|deployments)/([^/:]+)", path)
     name = well_formed(str(body.get("model") or (unquote(in_path[1]) if in_path else last_model)))
     # The tier sets the price, and how long the provider may take.
-    tier = {key: body[key] for key in ("service_tier", "serviceTier") if key in body}
+    tier: Json = {key: body[key] for key in ("service_tier", "serviceTier") if key in body}
     return RecordedRequest(
         Model(incoming.upstream.provider, name, tier),
         logged.messages,
