@@ -343,24 +343,30 @@ print(find_changes(result_of([(text, runs, runs) for text, runs in pools])), set
     assert in_new_process(script).strip() == "[] set()"
 
 
-def test_a_lost_english_sentence_among_many_languages_is_named_and_no_language_is_asked_for(project, model):
-    texts = {
-        "Wo ist mein Paket": "Das Paket ist auf dem Weg.",
-        "Où est mon colis": "Votre colis est en route.",
-        "Dónde está mi paquete": "Su paquete está en camino.",
-        "Dov'è il mio pacco": "Il suo pacco è in viaggio.",
-        "Where is my parcel": "It left us yesterday.",
-    }
-    listed = [{"id": f"{text}{n}", "input": f"{text}? {n}"} for text in texts for n in range(8)]
-    sentence = "Please keep the receipt until you have heard from one of our people in the shop"
+@pytest.mark.parametrize("runs", [1, 5])
+def test_a_lost_english_sentence_is_named_and_is_no_change_of_language(runs):
+    answers = [
+        ["Das Paket ist unterwegs.", "Wir prüfen Ihre Lieferung sofort.", "Der Bote kommt morgen."],
+        ["Votre colis est en route.", "Nous vérifions la livraison.", "Le livreur passe demain."],
+        ["Su paquete está en camino.", "Revisamos la entrega ahora.", "El mensajero llega mañana."],
+        SENTENCES,
+    ]
+    closing = " If you have any other questions, please do not hesitate to contact our support team."
+    chance = random.Random(1)
 
-    def answer(asked):
-        return texts[asked.input.partition("?")[0]]
+    def drawn(texts, end=""):
+        return [Run(True, text + end) for text in chance.choices(texts, k=runs)]
 
-    ran = compare(project, model, lambda asked: f"{answer(asked)} {sentence}.", answer, listed)
-    (phrase,) = [change for change in ran.suite["changes"] if "on average" not in change["description"]]
-    assert "keep the receipt" in phrase["description"]
-    assert "language" not in phrase["check"]
+    cases = [(f"Case {n}", drawn(texts, closing), drawn(texts)) for n, texts in enumerate(answers * 9)]
+    changes = find_changes(result_of(cases))
+    (phrase,) = [change for change in changes if "on average" not in change.description]
+    assert "contact our support team" in phrase.description
+
+
+def test_a_new_language_is_found_beside_a_signature_that_stays(project, model):
+    signature = " Best, Anna"
+    ran = compare(project, model, ending(signature), lambda asked: chatter(asked, GERMAN) + signature)
+    assert descriptions(ran)[0].startswith("Answers now use German instead of English")
 
 
 def test_no_language_is_asked_for_where_inputs_are_in_another(project, model):

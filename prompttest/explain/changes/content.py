@@ -33,6 +33,7 @@ _NOT_A_LETTER = r"[^\pL\pM\pN_]"
 # How much of an answer its language is read from.
 MAX_LANGUAGE_CHARACTERS = 200
 MIN_LANGUAGE_CHARACTERS = 12
+MAX_SENTENCES = 6
 # Two answers that share more of their words are in one language.
 MAX_SHARED_WORDS = 0.2
 
@@ -222,13 +223,24 @@ class Language(Trait):
         return None
 
 
-def may_differ_in_language(unit: Paired) -> bool:
-    """Whether to ask the language model, which is slow to load. It treats both versions alike."""
+def differs_in_language(unit: Paired) -> bool:
+    """Whether one language took another's place in some run. It treats both versions alike."""
     # Otherwise an answer that shrank to one word would seem to have left its language.
     if any(len(answer.prose) < MIN_LANGUAGE_CHARACTERS for answer in (*unit.baseline, *unit.candidate)):
         return False
+    # The language model is slow to load, so it is not asked about answers with many words in common.
     before, after = (list(map(_vocabulary, answers)) for answers in (unit.baseline, unit.candidate))
-    return _has_stranger(before, after) or _has_stranger(after, before)
+    if not _has_stranger(before, after) and not _has_stranger(after, before):
+        return False
+    return any(map(_share_no_language, unit.baseline, unit.candidate))
+
+
+def _share_no_language(one: Answer, other: Answer) -> bool:
+    """Goes by the sentences that differ, so that one added sentence in another language does not count."""
+    ones, others = (set(words.SENTENCE_END.split(each.prose)[:MAX_SENTENCES]) for each in (one, other))
+    first = {_identify(text[:MAX_LANGUAGE_CHARACTERS], "en") for text in ones - others} - {""}
+    second = {_identify(text[:MAX_LANGUAGE_CHARACTERS], "en") for text in others - ones} - {""}
+    return bool(first and second) and first.isdisjoint(second)
 
 
 def _vocabulary(answer: Answer) -> set[str]:

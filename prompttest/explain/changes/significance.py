@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from prompttest.explain.changes.answers import Answer, Paired
 from prompttest.explain.changes.content import (
     Phrase,
+    differs_in_language,
     labels_of,
     languages_of,
-    may_differ_in_language,
     repeated_values_of,
 )
 from prompttest.explain.changes.structure import structure_of
@@ -111,7 +111,7 @@ def find_differences(units: list[Paired]) -> list[Difference]:
 def _count(unit: Paired) -> tuple[Counter[Key], Counter[Key]]:
     """Counts the answers that have each trait, for the baseline and for the candidate."""
     readers = [shapes_of, structure_of, repeated_values_of, labels_of]
-    if may_differ_in_language(unit):
+    if differs_in_language(unit):
         readers.append(languages_of)
     counts: tuple[Counter[Key], Counter[Key]] = (Counter(), Counter())
     for count, answers in zip(counts, (unit.baseline, unit.candidate), strict=True):
