@@ -361,6 +361,7 @@ def test_a_lost_english_sentence_is_named_and_is_no_change_of_language(runs):
     changes = find_changes(result_of(cases))
     (phrase,) = [change for change in changes if "on average" not in change.description]
     assert "contact our support team" in phrase.description
+    assert [change for change in changes if change.check] == [phrase]
 
 
 def test_a_new_language_is_found_beside_a_signature_that_stays(project, model):

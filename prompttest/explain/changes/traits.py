@@ -171,16 +171,14 @@ class Amount(Trait):
     def unit(self) -> str: ...
 
     def limit(self, shift: Shift) -> int | None:
-        """Finds a bound that all of the baseline's answers keep, and many of the candidate's do not."""
-        before = [self.value(answer) for answer in shift.answers.baseline]
+        """Finds a maximum that all of the baseline's answers keep, and many of the candidate's do not.
+
+        There is no minimum to offer: it would fail answers that are short and right.
+        """
+        limit = math.ceil(max(map(self.value, shift.answers.baseline)) * HEADROOM)
         after = [self.value(answer) for answer in spread(shift.answers.candidate)]
-        if shift.rose:
-            limit = math.ceil(max(before) * HEADROOM)
-            failing = sum(value > limit for value in after)
-        else:
-            limit = math.floor(min(before) / HEADROOM)
-            failing = sum(value < limit for value in after)
-        return limit if failing >= MIN_FAILING * len(after) else None
+        failing = sum(value > limit for value in after)
+        return limit if shift.rose and failing >= MIN_FAILING * len(after) else None
 
 
 @dataclass(frozen=True)
@@ -206,10 +204,8 @@ class Length(Amount):
         return ["words", "characters", "length"]
 
     def check(self, shift: Shift) -> Check | None:
-        kind = "words" if self.in_words else "length"
-        side = "max" if shift.rose else "min"
         limit = self.limit(shift)
-        return {f"{side}_{kind}": limit} if limit else None
+        return {"max_words" if self.in_words else "max_length": limit} if limit else None
 
 
 @dataclass(frozen=True)
@@ -227,7 +223,7 @@ class ToolCalls(Amount):
         return ["max_tool_calls", "tool calls"]
 
     def check(self, shift: Shift) -> Check | None:
-        limit = self.limit(shift) if shift.rose else None
+        limit = self.limit(shift)
         return None if limit is None else {"max_tool_calls": limit}
 
 
