@@ -31,7 +31,7 @@ class Resources:
     async def open_channel(self, application: Application, copy: Copy) -> tuple["Channel", dict[str, str]]:
         """Gives a way to the recorder, and the variables that lead there."""
         folder = application.folder
-        if application.provider != "command":
+        if application.provider in ("python", "javascript"):
             folder = application.name.rpartition(":")[0].rpartition("/")[0]
         if not (copy.root / folder).is_dir():
             raise CodeError(f"{application.name} starts in {folder}, which ignore leaves out", permanent=True)

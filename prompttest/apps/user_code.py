@@ -13,6 +13,7 @@ from prompttest.apps.endpoint import Deployment
 from prompttest.apps.loading import Installation, Resources, set_up_all
 from prompttest.apps.pool import Pool, Seat
 from prompttest.apps.processes import Processes
+from prompttest.apps.runners.command import SuiteCommand
 from prompttest.apps.workers import LOADING_SECONDS, CodeHungError, Host
 from prompttest.core.errors import input_error
 from prompttest.core.secrets import Secrets
@@ -79,7 +80,16 @@ class UserCode:
 
     def prepare(self, application: Application, side: Side) -> None:
         """Announces a version that will run, the candidate first. Raises InputError, and runs nothing."""
-        self._version(application, side)
+        if application.tests:
+            self._installation(application, side)
+        else:
+            self._version(application, side)
+
+    async def test_command(self, application: Application, side: Side) -> SuiteCommand:
+        """Gives the command of a team's own tests, once `setup` is done."""
+        installation = self._installation(application, side)
+        await self._set_up()
+        return SuiteCommand(application, side, installation, self._resources)
 
     async def run(
         self, case: Case, request: ApplicationRequest, side: Side, repeat_id: str, read_cache: bool
@@ -162,15 +172,18 @@ class UserCode:
             deployment.require_own_address(others)
         return deployment
 
-    def _pool(self, application: Application, side: Side) -> Pool:
+    def _installation(self, application: Application, side: Side) -> Installation | None:
         self.require_permission(application.name)
-        installation = None
-        if not self._in_place:
-            key = Installation.key(application, side)
-            if key not in self._installations:
-                self._installations[key] = Installation(application, side, self._resources)
-                self._to_set_up.append(self._installations[key])
-            installation = self._installations[key]
+        if self._in_place:
+            return None
+        key = Installation.key(application, side)
+        if key not in self._installations:
+            self._installations[key] = Installation(application, side, self._resources)
+            self._to_set_up.append(self._installations[key])
+        return self._installations[key]
+
+    def _pool(self, application: Application, side: Side) -> Pool:
+        installation = self._installation(application, side)
         pool = Pool(application, side, installation, self._resources, self._idle_workers)
         self._to_load.append(pool)
         return pool

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import click
 
-from prompttest.cli.options import load_one, open_folder, read_variables, variables_option
+from prompttest.cli.options import load_one, open_folder, read_variables, refuse_team_tests, variables_option
 from prompttest.cli.output import say
 from prompttest.core import limits
 from prompttest.core.errors import input_error
@@ -45,6 +45,7 @@ def add_command(
         given["expected"] = expected
     workspace = open_folder(suite)
     loaded = load_one(suite, workspace)
+    refuse_team_tests(loaded)
     name = getattr(log, "name", "<stdin>")
     content = log.read(limits.FILE_BYTES + 1)
     if len(content) > limits.FILE_BYTES:

@@ -71,10 +71,13 @@ def import_command(file: Path, name: str | None) -> None:
 @click.argument("prompt", required=False)
 @click.option("--provider", help="The provider, instead of a guess from the repository's dependencies.")
 @click.option("--model", help="The model that the prompt runs on, or your application's entry point.")
+@click.option("--tests", metavar="COMMAND", help="Gate the tests that you have, as in 'pytest evals'.")
 @_NAME
-def init_command(prompt: str | None, provider: str | None, model: str | None, name: str | None) -> None:
+def init_command(
+    prompt: str | None, provider: str | None, model: str | None, tests: str | None, name: str | None
+) -> None:
     """Write a starter suite for PROMPT, or for the likeliest prompt here, and the GitHub workflow."""
-    started = start(Path.cwd(), prompt, name, provider, model, import_file=import_file)
+    started = start(Path.cwd(), prompt, name, provider, model, import_file=import_file, tests=tests)
     _print_outcome(started.outcome)
     if not started.outcome.written:
         click.echo("There is a suite and a workflow already, so nothing was written.")
@@ -84,7 +87,8 @@ def init_command(prompt: str | None, provider: str | None, model: str | None, na
             click.echo(f"  {path if path.isprintable() else ascii(path)}")
     steps = []
     if set(started.outcome.written) - {WORKFLOW}:
-        steps += ["Check the suite's model, and give it real cases.", "Try it: prompttest try SUITE"]
+        check = "Check the suite's files." if tests else "Check the suite's model, and give it real cases."
+        steps += [check, "Try it: prompttest try SUITE"]
     if started.runs_application:
         steps.append(f"In {WORKFLOW}, fit the step that installs dependencies to your application.")
     if WORKFLOW in started.outcome.written:

@@ -189,7 +189,16 @@ def load_one(word: str | None, workspace: Workspace) -> "Loaded":
 
 
 def one_suite(word: str | None, workspace: Workspace) -> "Suite":
-    return load_one(word, workspace).validated()
+    loaded = load_one(word, workspace)
+    refuse_team_tests(loaded)
+    return loaded.validated()
+
+
+def refuse_team_tests(loaded: "Loaded") -> None:
+    """For what needs a suite's own cases."""
+    if loaded.suite and loaded.suite.has_team_tests:
+        message = f"{loaded.name} runs your own tests, and this needs a suite with cases"
+        raise input_error(message, "use your test runner for it", loaded.path, loaded.suite.lines["tests"])
 
 
 def open_comparison(options: dict[str, Any]) -> Workspace:

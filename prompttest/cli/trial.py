@@ -13,12 +13,13 @@ from prompttest.cli.options import (
     load_one,
     open_folder,
     read_variables,
+    refuse_team_tests,
     settings_from,
     variables_option,
 )
 from prompttest.cli.output import say, say_all
 from prompttest.core import limits
-from prompttest.core.errors import Problems, input_error
+from prompttest.core.errors import Problems, ServiceError, input_error
 from prompttest.core.text import well_formed
 from prompttest.gate.workspace import Workspace
 
@@ -62,9 +63,17 @@ def try_command(**options: Any) -> None:
     async def run_and_show() -> None:
         async with open_session(workspace, settings, in_place=True) as session:
             session.prepare([suite], comparison.calls)
-            batches = [Batch(pair.case, pair.candidate, options["runs"]) for pair in comparison.pairs]
-            await asyncio.gather(*map(show, suite.cases, session.runner(suite).start(batches)))
-        say_all(trial.render_summary(suite, by_case, session.client.usage()))
+            found = await session.with_cases(comparison)
+            if not found.suite.cases:
+                raise ServiceError(found.findings[0].detail)
+            cases = _named_cases(found.suite, options["case_ids"]) if suite.has_team_tests else ()
+            pairs = [pair for pair in found.pairs if not cases or pair.case in cases]
+            started = session.runner(suite).start(
+                [Batch(pair.case, pair.candidate, options["runs"]) for pair in pairs]
+            )
+            await asyncio.gather(*map(show, [pair.case for pair in pairs], started))
+        tried = replace(found.suite, cases=tuple(pair.case for pair in pairs))
+        say_all(trial.render_summary(tried, by_case, session.client.usage()))
 
     asyncio.run(run_and_show())
     runs = [run for each in by_case.values() for run in each]
@@ -80,6 +89,9 @@ def _suite_to_try(workspace: Workspace, options: dict[str, Any]) -> "Suite":
 
     loaded = load_one(options["suite"], workspace)
     variables = read_variables(options["variables"])
+    if loaded.suite and loaded.suite.has_team_tests and options["input"] is None and not variables:
+        return loaded.validated()
+    refuse_team_tests(loaded)
     if options["input"] is None:
         if variables:
             raise input_error("--var is for the case that --input makes", "add --input TEXT")

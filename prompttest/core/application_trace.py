@@ -11,6 +11,8 @@ class ApplicationTrace:
     recorded_calls: int = 0
     # The text of each different request, without keys. Only a case's first two runs keep them.
     prompts: tuple[str, ...] = ()
+    # For a team's own test: how many of those come before its judge is asked. 0 where that is not known.
+    own_prompts: int = 0
     # All that can change an answer in each recorded request, embeddings too, cut into hashed lines.
     sent: frozenset[int] = frozenset()
     # Each model that it asked for, with the one that answered.

@@ -90,6 +90,7 @@ def _no_longer_watched(was: Application, now: Application | None, head: Tree) ->
     if now is None:
         yield f"The suite no longer tests the application {was}"
         return
+    yield from _fewer_team_tests(was, now, head)
     # A pattern that covers no file today may cover one tomorrow.
     added = [each for each in now.ignore if each not in was.ignore and not each.startswith("!")]
     if added:
@@ -98,6 +99,17 @@ def _no_longer_watched(was: Application, now: Application | None, head: Tree) ->
         key = "depends_on no longer covers" if now.is_endpoint else "ignore now covers"
         if lost := [path for path in head.paths if was.watches(path) and not now.watches(path)]:
             yield f"{key} {some(lost)}"
+
+
+def _fewer_team_tests(was: Application, now: Application, head: Tree) -> Iterator[str]:
+    if not was.tests:
+        return
+    if (was.name, was.folder) != (now.name, now.folder) or not now.tests:
+        yield f"The command of the tests is no longer {was.name}, in {was.folder or 'the root'}"
+    elif lost := [path for path in head.paths if was.is_test_file(path) and not now.is_test_file(path)]:
+        yield f"tests.files no longer covers {some(lost)}"
+    elif dropped := [pattern for pattern in was.tests.critical if pattern not in now.tests.critical]:
+        yield f"No longer under tests.critical: {some(dropped)}"
 
 
 def _with_added_parts(accepted: Configuration, suite: Suite, workspace: Workspace) -> Configuration:

@@ -102,7 +102,7 @@ class Comparison:
 
     def _baseline_request(self, case: Case) -> AnyRequest | None:
         """A variable that the case no longer has comes from the base commit."""
-        if not self.baseline:
+        if not self.baseline or (self.suite.has_team_tests and case.id not in self.cases_before):
             return None
         # An application gets every variable, so nothing would show that one is missing.
         if not self.baseline.application or not self.before:

@@ -4,11 +4,14 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prompttest.gate.one_run import Batch, CaseRunner
 from prompttest.gate.progress import Progress
 from prompttest.gate.runs import Run
+
+if TYPE_CHECKING:
+    from prompttest.gate.team_tests import TeamTestRunner
 
 __all__ = ["Batch", "Runner"]
 
@@ -31,7 +34,11 @@ class Runner:
     """A run that is asked for twice is called and judged once."""
 
     def __init__(
-        self, cases: CaseRunner, start_task: Callable[..., object], concurrency: int, progress: Progress
+        self,
+        cases: "CaseRunner | TeamTestRunner",
+        start_task: Callable[..., object],
+        concurrency: int,
+        progress: Progress,
     ) -> None:
         self._cases, self._start_task, self._progress = cases, start_task, progress
         self._max_under_way = max(MIN_RUNS_UNDER_WAY, RUNS_PER_CALL_IN_FLIGHT * concurrency)

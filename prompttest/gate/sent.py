@@ -71,8 +71,16 @@ def _with_marks(prompt: str, other: str) -> str:
 def sent_diff(baseline: Version, candidate: Version, suite: Suite) -> tuple[str, int]:
     """Gives the edits that the cases have in common, and the number of cases that have others too."""
     held_out = [turn["content"] for case in suite.cases if case.held_out for turn in case.turns]
+    # A judge that a test calls itself is sent what was answered, so its prompts differ wherever that does.
+    diff, left_out = _common_diff(_templates(baseline, held_out, True), _templates(candidate, held_out, True))
+    if diff or not suite.has_team_tests:
+        return diff, left_out
+    return _common_diff(_templates(baseline, held_out, False), _templates(candidate, held_out, False))
+
+
+def _common_diff(baseline: list[list[str]], candidate: list[list[str]]) -> tuple[str, int]:
     diffs = []
-    for old, new in zip(_templates(baseline, held_out), _templates(candidate, held_out), strict=True):
+    for old, new in zip(baseline, candidate, strict=True):
         if old and new:
             before, after = "\n".join(old).split("\n"), "\n".join(_in_order_of(old, new)).split("\n")
             diffs.append(list(difflib.unified_diff(before, after, lineterm="", n=CONTEXT_LINES))[2:])
@@ -117,10 +125,13 @@ def _in_order_of(old: Sequence[str], new: Sequence[str]) -> list[str]:
     return sorted(new, key=place)
 
 
-def _templates(version: Version, held_out: Sequence[str]) -> list[list[str]]:
+def _templates(version: Version, held_out: Sequence[str], only_own: bool) -> list[list[str]]:
     """Gives what one version sent for each case, with a placeholder for each of the case's own values."""
     cases = [(case, runs) for case, runs in version if not case.held_out][:MAX_COMPARED_CASES]
-    by_case = [_steady_prompts(runs) for _, runs in cases]
+    by_case = []
+    for _, runs in cases:
+        own_prompts = next((trace.own_prompts for trace in traces_of(runs)), 0) if only_own else 0
+        by_case.append(_steady_prompts(runs)[: own_prompts or None])
     # A line that every case sends is the application's own, even if it has a case's value as a word.
     lines_by_case = [set("\n".join(prompts).split("\n")) for prompts in by_case if prompts]
     own_lines = set.intersection(*lines_by_case) if len(lines_by_case) > 1 else set()

@@ -11,9 +11,11 @@ from prompttest.core.answer import Tokens
 from prompttest.core.errors import Problems, input_error
 from prompttest.core.machine import require_address_space
 from prompttest.core.secrets import Secrets, keys_in_environment, keys_in_headers
+from prompttest.gate.comparison import Comparison
 from prompttest.gate.one_run import CaseRunner
 from prompttest.gate.progress import Progress
 from prompttest.gate.runner import Runner
+from prompttest.gate.team_tests import TeamTestRunner
 from prompttest.gate.workspace import Workspace
 from prompttest.models.calls import Side
 from prompttest.models.client import Client
@@ -40,6 +42,8 @@ class Session:
         self.workspace, self.settings = workspace, settings
         self._progress, self._group = progress, group
         self._tasks: set[asyncio.Task[None]] = set()
+        # By the path of their suite.
+        self._team_tests: dict[str, TeamTestRunner] = {}
         self._secrets = Secrets([*keys_in_environment(settings.env), *keys_in_headers(settings.headers)])
         self.client = Client(settings, self._secrets)
         trees: dict[Side, Tree] = {"candidate": workspace.head_tree}
@@ -73,8 +77,18 @@ class Session:
         else:
             self.client.prepare(model)
 
+    async def with_cases(self, comparison: Comparison) -> Comparison:
+        """A team's own tests are known only once they have run. Any other comparison stays as it is."""
+        if not comparison.suite.has_team_tests:
+            return comparison
+        tests = TeamTestRunner(self.code, self._secrets, self.settings.concurrency)
+        self._team_tests[comparison.suite.path] = tests
+        return await tests.find_cases(comparison)
+
     def runner(self, suite: Suite) -> Runner:
-        cases = CaseRunner(self.client, self.code, suite.judge, self._secrets)
+        cases = self._team_tests.get(suite.path) or CaseRunner(
+            self.client, self.code, suite.judge, self._secrets
+        )
         return Runner(cases, self._start_task, self.settings.concurrency, self._progress)
 
     def cancel_tasks(self) -> None:

@@ -45,7 +45,7 @@ def summarise(
         findings += _pool_findings(pooled)
     findings += measures.budget_findings(decision.rises, cases, comparison)
     findings += _failing_on_both(cases, decision, suite)
-    findings += unearned.missing_runs(cases, [])
+    findings += unearned.missing_runs(cases, suite)
     findings += unearned.cut_off_follow_ups(cases, decision.pools, max_calls)
     findings += unearned.blind_spots(cases, rule)
     findings += unearned.too_few_cases(cases, decision.pools, rule)

@@ -10,13 +10,13 @@ from prompttest.gate.findings import Finding
 from prompttest.gate.runs import Run, tally_of
 from prompttest.stats.decision import PoolDecision
 from prompttest.stats.rule import Rule
-from prompttest.suite.types import Case
+from prompttest.suite.types import Case, Suite
 
 WITHHELD_ERROR = "a held-out case met an error; to see it, run that case locally without held_out"
 
 
-def missing_runs(cases: Sequence[CaseRuns], former_critical: Sequence[CaseRuns]) -> list[Finding]:
-    if not cases:
+def missing_runs(cases: Sequence[CaseRuns], suite: Suite) -> list[Finding]:
+    if suite.cases and not cases:
         return [Finding("missing", "No case ran, because all are held out")]
     missing = [
         (each.case, run.error)
@@ -25,13 +25,6 @@ def missing_runs(cases: Sequence[CaseRuns], former_critical: Sequence[CaseRuns])
         if side
         for run in side.all
         if run.passed is None
-    ]
-    # A former case runs only where it can: its request may be refused now, and its checks' code be gone.
-    missing += [
-        (each.case, run.error)
-        for each in former_critical
-        for run in each.candidate.all
-        if run.passed is None and not (run.permanent or run.check_crashed)
     ]
     errors = Counter(shown_errors(missing))
     return [

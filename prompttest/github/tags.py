@@ -61,7 +61,7 @@ def write_tag(
             return job_result
         name = tag_name(suite, number + 1)
     try:
-        runs = asyncio.run(run_for_record(suite, workspace, job.settings))
+        suite, runs = asyncio.run(run_for_record(suite, workspace, job.settings))
     except ServiceError as error:
         job.warn(f"{suite.name} was not recorded: {error}")
         if job_result.exit_code:
@@ -113,4 +113,4 @@ def _is_comparable(record: Record, suite: Suite) -> bool:
     """Only cases that are as they were recorded can drift, so with none of them a pass would be empty."""
     # An application's id changes with any file, also where that needs no new tag.
     is_same = record.id == suite.configuration.id or suite.configuration.application is not None
-    return is_same and any(record.runs_of(case) for case in suite.cases)
+    return suite.has_team_tests or (is_same and any(record.runs_of(case) for case in suite.cases))

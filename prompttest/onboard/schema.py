@@ -211,6 +211,15 @@ def suite_schema() -> Schema:
             _one_or_more(TEXT),
             "The files whose changes an endpoint is tested for, as globs.",
         ),
+        "tests": (
+            {
+                "type": "object",
+                "properties": {"command": TEXT, "files": _one_or_more(TEXT), "critical": _one_or_more(TEXT)},
+                "required": ["command", "files"],
+                "additionalProperties": False,
+            },
+            "The tests that you already have: their command, their files, and the ids of the critical ones.",
+        ),
         "setup": (TEXT, "A shell line that prepares each version's copy of your code."),
         "ignore": (
             _one_or_more(TEXT),
@@ -224,6 +233,7 @@ def suite_schema() -> Schema:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A prompttest suite",
-        **_object(loader.KEYS, about, "cases"),
+        **_object(loader.KEYS, about),
+        "anyOf": [{"required": ["cases"]}, {"required": ["tests"]}],
         "$defs": {"check": _check(), "model": _model(), "case": _case(), "tool_results": _tool_results()},
     }

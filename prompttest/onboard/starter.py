@@ -1,5 +1,6 @@
 """`prompttest init`: a first suite, and the workflow that runs it."""
 
+import json
 import posixpath
 import re
 from collections.abc import Callable
@@ -35,7 +36,7 @@ from prompttest.prompts.formats.source_files import whole_source_file
 from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
-from prompttest.suite.application import Application
+from prompttest.suite.application import Application, TeamTests, pattern_from_root
 from prompttest.suite.discovery import find_suites, stem
 from prompttest.suite.function_reader import read_function
 from prompttest.suite.loader import load_suite
@@ -49,6 +50,21 @@ _EXAMPLE_ENTRIES = {
     "command": "'node answer.mjs'",
     "endpoint": "help-desk",
 }
+_USUAL_TEST_FILES = (
+    "evals/",
+    "tests/",
+    "test/",
+    "conftest.py",
+    "test_*.py",
+    "*.test.*",
+    "*.eval.*",
+    "*_test.go",
+)
+_TESTS_SUITE = """tests:
+  command: {command}
+  # The tests and their data, and none of the code or prompts that they test.
+  files: {files}
+"""
 _GENERIC_WORD = re.compile(r"prompts?|system|sys|user|template|messages?|instructions?|default|base|main")
 _COMMENT = [
     "A starter suite. Replace its case with real ones, and give each a check, such as",
@@ -211,6 +227,25 @@ def _write_application_suite(
     return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new))
 
 
+def _write_tests_suite(destination: Destination, folder: Path, name: str | None, command: str) -> WriteReport:
+    """Writes a suite into `folder` for the tests that `command` runs."""
+    place = "/".join(folder.resolve().relative_to(destination.root).parts)
+    path, tree = posixpath.join(place, f"{slug(name or '') or 'evals'}.prompttest.yaml"), destination.tree()
+    named = [word.partition("::")[0].removeprefix("./") for word in command.split()[1:]]
+    files = [word for word in named if word.strip("./") and not word.startswith(("/", "-", ".."))]
+    files += _USUAL_TEST_FILES
+    found: dict[str, set[str]] = {}
+    for pattern in files:
+        tests = Application("tests", command, tests=TeamTests((pattern_from_root(path, pattern),)))
+        matched = set(filter(tests.is_test_file, tree.paths)).difference(*found.values())
+        if matched:
+            found[pattern] = matched
+    if not found:
+        raise input_error("no file here looks like a test", "name the tests' folder in the command")
+    text = _TESTS_SUITE.format(command=json.dumps(command), files=json.dumps(list(found)))
+    return WriteReport((path,), (), (), destination.create({path: text}))
+
+
 def start(
     folder: Path,
     prompt: str | None = None,
@@ -219,6 +254,7 @@ def start(
     model: str | None = None,
     *,
     import_file: ImportFile,
+    tests: str | None = None,
 ) -> Start:
     """Writes a suite for `prompt`, a path from `folder`, and the workflow.
 
@@ -229,10 +265,14 @@ def start(
     is_application = provider in APPLICATIONS
     others = (
         []
-        if prompt or is_application
+        if prompt or is_application or tests
         else [each for each in find_prompts(destination.tree()) if each not in tested]
     )
-    if provider and is_application:
+    if tests:
+        if prompt or provider or model:
+            raise input_error("your tests choose their own prompt and model", "give only --tests")
+        outcome = _write_tests_suite(destination, folder, name, tests)
+    elif provider and is_application:
         if prompt:
             raise input_error(
                 "an application builds its own prompt", "name only the application, with --model"

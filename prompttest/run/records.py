@@ -11,11 +11,17 @@ from prompttest.stats.rule import RECORDED_RUNS
 from prompttest.suite.types import Suite
 
 
-async def run_for_record(suite: Suite, workspace: Workspace, settings: Settings) -> list[list[Run]]:
-    """Each case's runs for the record in a tag. Raises ServiceError where one is missing."""
+async def run_for_record(
+    suite: Suite, workspace: Workspace, settings: Settings
+) -> tuple[Suite, list[list[Run]]]:
+    """Gives the suite with its cases, and their runs for a tag. Raises ServiceError where one is missing."""
     comparison = Comparison(suite)
     async with open_session(workspace, settings) as session:
         session.prepare([suite], comparison.calls)
+        comparison = await session.with_cases(comparison)
+        for finding in comparison.findings:
+            if finding.kind == "missing":
+                raise ServiceError(finding.detail)
         count = recorded_runs(comparison, settings.max_calls)
         answers = await session.runner(suite).run(
             [Batch(pair.case, pair.candidate, count) for pair in comparison.pairs]
@@ -25,7 +31,7 @@ async def run_for_record(suite: Suite, workspace: Workspace, settings: Settings)
             raise ServiceError(f"a run is missing: {run.error}")
     if any(all(run.empty for run in runs) for runs in answers):
         raise ServiceError("every answer of a case is empty, which may be an outage")
-    return answers
+    return comparison.suite, answers
 
 
 def recorded_runs(comparison: Comparison, max_calls: int) -> int:

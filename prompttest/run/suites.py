@@ -34,7 +34,7 @@ def run_suites(plan: Plan, settings: Settings, progress: Progress | None) -> tup
 
 
 async def _decide_and_explain(plan: Plan, session: Session) -> list[SuiteResult]:
-    comparisons = prepared(plan, session)
+    comparisons = await asyncio.gather(*map(session.with_cases, prepared(plan, session)))
     max_calls = session.settings.max_calls
     if max_calls < plan.calls_with_follow_ups:
         log.warning(
@@ -43,7 +43,9 @@ async def _decide_and_explain(plan: Plan, session: Session) -> list[SuiteResult]
             f"Set max-calls to {plan.calls_with_follow_ups:,}."
         )
     # Every verdict is in before blame starts, so blame cannot spend the calls that a verdict needs.
-    results, spare_calls = await evaluate(comparisons, session, max_calls - plan.calls)
+    results, spare_calls = await evaluate(
+        comparisons, session, max_calls - sum(each.calls for each in comparisons)
+    )
     regressed_suites = sum(map(needs_cause, results))
 
     async def explain(comparison: Comparison, result: SuiteResult) -> SuiteResult:
@@ -65,7 +67,8 @@ def prepared(plan: Plan, session: Session) -> list[Comparison]:
 def _with_reachable_baseline(comparison: Comparison, session: Session) -> Comparison:
     """A change that leaves a provider must not need that provider's key for ever."""
     baseline = comparison.baseline
-    if baseline and not all(pair.is_shared for pair in comparison.all_pairs):
+    is_shared = not comparison.suite.has_team_tests and all(pair.is_shared for pair in comparison.all_pairs)
+    if baseline and not is_shared:
         try:
             session.connect(baseline.model, "baseline")
         except InputError as error:

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from prompttest.core import placeholders
@@ -22,8 +22,18 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class TeamTests:
+    """What a suite's `tests` say beside their command."""
+
+    # The tests and their data, as patterns in a `.gitignore` at the repository's root.
+    files: tuple[str, ...]
+    # Patterns for the ids of tests.
+    critical: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Application:
-    # "python", "javascript", "command" or "endpoint".
+    # "python", "javascript", "command", "endpoint", or "tests" for a team's own.
     provider: str
     # A function's `path:name` from the repository's root, a line for the shell, or an endpoint's name.
     name: str
@@ -40,6 +50,7 @@ class Application:
     ignore: tuple[str, ...] = ()
     # For an endpoint: a hash of each file that `depends_on` names, by its path.
     depends_on: Mapping[str, str] = field(default_factory=dict)
+    tests: TeamTests | None = None
     # The version of the repository that it belongs to.
     tree: Tree | None = field(default=None, compare=False, repr=False)
 
@@ -67,13 +78,17 @@ class Application:
         """Whether a change of this file runs the suite. A copy holds no other files."""
         if self.is_endpoint:
             return path in self.depends_on
-        return not self.ignore or not self._ignored.match_file(path)
+        return not self.ignore or not _matcher(self.ignore).match_file(path)
 
-    @cached_property
-    def _ignored(self) -> "GitIgnoreSpec":
-        from pathspec import GitIgnoreSpec
+    def is_test_file(self, path: str) -> bool:
+        return self.tests is not None and _matcher(self.tests.files).match_file(path)
 
-        return GitIgnoreSpec.from_lines(self.ignore)
+
+@cache
+def _matcher(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(patterns)
 
 
 def pattern_from_root(suite_path: str, written: str) -> str:

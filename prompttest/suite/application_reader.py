@@ -6,17 +6,32 @@ import re
 import shlex
 from dataclasses import replace
 
-from prompttest.core.nodes import Fields, Node, Text, as_fields, as_list, as_text, error_at, errors_at
+from prompttest.core.nodes import (
+    Fields,
+    Node,
+    Text,
+    as_fields,
+    as_list,
+    as_text,
+    error_at,
+    errors_at,
+    require,
+)
 from prompttest.models.types import APPLICATIONS
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.application import Application, check_endpoint_params, pattern_from_root
+from prompttest.suite.application import Application, TeamTests, check_endpoint_params, pattern_from_root
 from prompttest.suite.function_reader import read_function
 from prompttest.suite.types import KnownFailures
 
-KEYS = ("depends_on", "setup", "ignore", "known_failures")
+KEYS = ("depends_on", "setup", "ignore", "known_failures", "tests")
+TESTS_KEYS = ("command", "files", "critical")
+# The other keys that a suite with `tests` may have.
+_BESIDE_TESTS = ("tests", "setup", "ignore", "known_failures", "version", "reason", "pass_rule", "budget")
 
 
 def tests_an_application(fields: Fields) -> bool:
+    if "tests" in fields:
+        return True
     model = fields.get("model")
     return isinstance(model, Fields) and str(model.get("provider")).strip().lower() in APPLICATIONS
 
@@ -51,7 +66,7 @@ def read_known_failures(node: Node | None) -> KnownFailures:
 
 def refuse_setup(fields: Fields) -> None:
     if "setup" in fields:
-        remedy = "remove it; it is for the providers python, javascript and command"
+        remedy = "remove it; it is for tests, and for the providers python, javascript and command"
         raise error_at(
             fields["setup"], "setup prepares a copy of your code, and this suite runs none", remedy
         )
@@ -74,14 +89,7 @@ def read_application(
             check_endpoint_params(named.params)
         return replace(named, depends_on=depends_on)
 
-    application = replace(
-        named,
-        folder=posixpath.dirname(fields.path),
-        setup=as_text(fields["setup"], "setup").strip() if "setup" in fields else None,
-        ignore=_read_ignore(fields),
-        tree=files.tree,
-    )
-    files.reads.is_reachable = application.watches
+    application = _in_repository(named, fields, files)
     if named.provider == "command":
         _check_command(name)
         return application
@@ -92,11 +100,43 @@ def read_application(
     return replace(application, name=function.reference)
 
 
-def _read_ignore(fields: Fields) -> tuple[str, ...]:
+def read_tests(fields: Fields, files: Files) -> Application:
+    """Reads a suite's `tests`: the command that runs the tests that a team already has."""
+    for key in fields:
+        if key not in _BESIDE_TESTS:
+            raise error_at(
+                key, f"a suite with tests has no {key}", "remove it, or give it a suite of its own"
+            )
+    written = as_fields(fields["tests"], "tests", TESTS_KEYS)
+    command = as_text(require(written, "command", "tests", "pytest evals -q"), "the command")
+    _check_command(command)
+    listed = require(written, "files", "tests", "[evals/]")
+    critical = tuple(as_text(node, "critical").strip() for node in as_list(written.get("critical")))
+    tests = TeamTests(_read_patterns(listed, "files"), critical)
+    application = _in_repository(Application("tests", command.strip(), tests=tests), fields, files)
+    if not any(application.is_test_file(path) and application.watches(path) for path in files.tree.paths):
+        remedy = "name the tests and their data, by their path from the suite's folder"
+        raise error_at(listed, "tests.files matches no file that is watched", remedy)
+    return application
+
+
+def _in_repository(named: Application, fields: Fields, files: Files) -> Application:
+    application = replace(
+        named,
+        folder=posixpath.dirname(fields.path),
+        setup=as_text(fields["setup"], "setup").strip() if "setup" in fields else None,
+        ignore=_read_patterns(fields.get("ignore"), "ignore"),
+        tree=files.tree,
+    )
+    files.reads.is_reachable = application.watches
+    return application
+
+
+def _read_patterns(listed: Node | None, key: str) -> tuple[str, ...]:
     patterns = []
-    for node in as_list(fields.get("ignore")):
+    for node in as_list(listed):
         with errors_at(node):
-            patterns.append(pattern_from_root(fields.path, as_text(node, "ignore").strip()))
+            patterns.append(pattern_from_root(node.path, as_text(node, key).strip()))
     return tuple(patterns)
 
 

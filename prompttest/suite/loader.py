@@ -105,7 +105,10 @@ def _read_suite(
         if prompt:
             prompt = tools_reader.with_tools(prompt, fields, files)
     with problems.collect():
-        named = model_reader.read_model(fields, prompt, files)
+        if "tests" in fields:
+            model = application_reader.read_tests(fields, files)
+        else:
+            named = model_reader.read_model(fields, prompt, files)
     # Any other application runs on every change, so the list says nothing of it.
     if not isinstance(named, Application) or named.is_endpoint:
         with problems.collect():
@@ -127,7 +130,7 @@ def _read_suite(
     with problems.collect():
         version, reason = _optional_text(fields, "version"), _optional_text(fields, "reason")
     cases: tuple[Case, ...] = ()
-    if with_cases:
+    if with_cases and "tests" not in fields:
         from prompttest.suite.testset_reader import read_cases
 
         cases = read_cases(fields, files, problems, variables, prompt)

@@ -89,6 +89,12 @@ class Suite:
             placed = None if gets_all else configuration.placed_variables
             object.__setattr__(self, "cases", with_ids(self.cases, placed))
 
+    @property
+    def has_team_tests(self) -> bool:
+        """Then its cases are known only once the tests have run."""
+        application = self.configuration.application
+        return application is not None and application.tests is not None
+
     @cached_property
     def uses_judge(self) -> bool:
         return any(case.criteria for case in self.cases)

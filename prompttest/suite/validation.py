@@ -21,6 +21,8 @@ STAND_IN = "TODO (left by prompttest add)"
 
 
 def find_mistakes(suite: Suite) -> list[Problem]:
+    if suite.has_team_tests:
+        return []
     tolerated = [mistake for case in suite.cases for mistake in case.origin.mistakes]
     tolerated += _yaml_mistakes(suite.configuration.prompt)
     of_cases = _check_mistakes(suite) + _request_mistakes(suite) + find_unread(suite).mistakes

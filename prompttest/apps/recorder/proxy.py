@@ -107,6 +107,8 @@ class Connection:
         self._tunnel_origin: str | None = None
         self._method = ""
         self.hung_up_at = reader.hung_up_at
+        # The port at the application's end.
+        self.peer_port: int = (writer.get_extra_info("peername") or ("", 0))[1]
 
     async def serve(self) -> None:
         try:

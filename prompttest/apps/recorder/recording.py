@@ -5,7 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
+from math import inf
 
 from prompttest.apps.recorder.forwarding import (
     ForwardingTransport,
@@ -108,6 +110,34 @@ class Recording:
         self._turn_ended_at: asyncio.Future[float] = asyncio.get_running_loop().create_future()
         self._calls_taken, self._seconds_taken = 0, 0.0
         self._passes_answer_on = True
+        # How much longer than the model took it has had to wait for its answers.
+        self.held_seconds = 0.0
+        self._max_calls: float = MAX_CALLS_PER_RUN
+        self._part_for: Callable[[Connection], Recording] | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        """The calls that a model has answered so far."""
+        return [call.step for call in self._calls if call.step and not call.is_error]
+
+    def split_by(self, name_at: Callable[[int], str | None]) -> dict[str | None, "Recording"]:
+        """Keeps calls apart by the name that their connection's port has. Those with none stay here.
+
+        The parts fill in as the calls come. They share this recording's answers, its clock and its fate.
+        """
+        parts: dict[str | None, Recording] = {None: self}
+        # Only `max-calls` can bound a whole run of tests.
+        self._max_calls = inf
+
+        def part_for(connection: Connection) -> Recording:
+            name = name_at(connection.peer_port)
+            if name not in parts:
+                part = parts[name] = copy(self)
+                part._calls, part._sent, part._spoiled, part.held_seconds = [], set(), [], 0.0
+            return parts[name]
+
+        self._part_for = part_for
+        return parts
 
     @property
     def own_seconds(self) -> float:
@@ -175,8 +205,9 @@ class Recording:
             if request is None:
                 await self._pass_on(incoming, connection)
                 return
+            part = self._part_for(connection) if self._part_for else self
             with self._stopwatch.waiting():
-                await self._answer(request, connection)
+                await part._answer(request, connection)
         except MissingAnswerError as error:
             self.fail(Missing(str(error), error.permanent))
             await connection.send(refusal(self._secrets.hide(str(error))))
@@ -190,6 +221,7 @@ class Recording:
         started, model_seconds_before = time.monotonic(), self._stopwatch.model_seconds
         ends = (connection.hung_up_at, self._turn_ended_at)
         step, recorded = await self._ask(request)
+        self.held_seconds += max(0.0, time.monotonic() - started - step.seconds)
         silent_seconds = step.seconds - recorded.streaming_seconds
         seconds_left = started + silent_seconds - time.monotonic()
         if self._replays_in_time and seconds_left > 0:
@@ -229,7 +261,7 @@ class Recording:
         self._occurrences[request.key] += 1
         self._sent |= hashed_lines(request, made.occurrence)
         if request.api:
-            if len(self._calls) >= MAX_CALLS_PER_RUN:
+            if len(self._calls) >= self._max_calls:
                 reason = f"the application made over {MAX_CALLS_PER_RUN} calls in one run"
                 raise MissingAnswerError(Missing(reason, permanent=True))
             self._calls.append(made)

@@ -1,0 +1,1 @@
+"""Runs a team's own tests: pytest, vitest, jest, or any program that writes a results file."""
