@@ -20,16 +20,24 @@ def fingerprint(
 ) -> str:
     """Covers everything that a plan's result rests on, and nothing else."""
     suites = [_what_it_rests_on(comparison) for comparison in comparisons]
+    contents = [*contents, *(each.check_files for each in comparisons if each.check_files)]
     return digest(FINGERPRINT_VERSION, suites, [finding.detail for finding in findings], contents)
 
 
 def behaviour(plan: "Plan", results: Sequence["SuiteResult"]) -> str | None:
-    """The fingerprint, with what each application sent and did in the place of its files."""
-    if not any(result.candidate.behaviour for result in results):
+    """The fingerprint, with what applications did and checks in code found, in the place of their files."""
+    pairs = list(zip(plan.comparisons, results, strict=True))
+    found = [_found(result) for comparison, result in pairs if comparison.check_files]
+    if not found and not any(result.candidate.behaviour for result in results):
         return None
-    pairs = zip(plan.comparisons, results, strict=True)
     suites = [_what_it_rests_on(comparison, _seen(result)) for comparison, result in pairs]
-    return digest(FINGERPRINT_VERSION, suites, [finding.detail for finding in plan.findings], plan.contents)
+    return digest(
+        FINGERPRINT_VERSION, suites, [finding.detail for finding in plan.findings], plan.contents, *found
+    )
+
+
+def _found(result: "SuiteResult") -> list[object]:
+    return [(each.kind, each.case, each.group, each.checks, each.detail) for each in result.findings]
 
 
 def _seen(result: "SuiteResult") -> str | None:

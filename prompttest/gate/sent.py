@@ -30,10 +30,9 @@ def behaviour_of(cases: Version) -> str:
     """Hashes what one version sent in these runs, and what it made of the answers as far as checks see."""
     failures = []
     for case, runs in cases:
-        has_code = any(check.evaluator.functions for check in case.checks)
         for number, run in enumerate(runs):
             # Where it only hands its model's answer on, passing or failing is the model's luck.
-            is_own_doing = has_code or not (run.application and run.application.passes_answer_on)
+            is_own_doing = not (run.application and run.application.passes_answer_on)
             if is_own_doing and not run.passed:
                 failures.append((case.id, number, sorted(run.failures)))
     return digest(hash_of_sent([runs for _, runs in cases]), failures)
