@@ -1,12 +1,12 @@
 """Suites with `tests`, through the real runners.
 
 PROMPTTEST_EVALS_ENV names a virtualenv with pytest-rerunfailures and DeepEval, PROMPTTEST_NODE_MODULES a
-node_modules with vitest and jest, and gotestsum must be on the PATH. Without them, those tests skip.
+node_modules with vitest and jest, and PROMPTTEST_GOCACHE a build cache for the go and gotestsum on the PATH.
+Without them, those tests skip.
 """
 
 import json
 import os
-import shutil
 import sys
 
 import pytest
@@ -20,7 +20,8 @@ PYTEST = f"{sys.executable} -m pytest evals -q -p no:hypothesispytest"
 QUICK = {"runs": 2, "follow_up": 0}
 BOT = """import json, os, urllib.request
 def reply(question):
-    messages = [{"role": "system", "content": open("prompt.md").read()}, {"role": "user", "content": question}]
+    system = open("prompt.md").read()
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
     body = json.dumps({"model": "gpt-6-luna", "messages": messages}).encode()
     headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
     call = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
@@ -259,7 +260,9 @@ def test_answer(q):
         return completion(json.dumps({"score": score, "reason": "As it reads."}), asked.model)
 
     python = f"{os.environ['PROMPTTEST_EVALS_ENV']}/bin/python"
-    command = f"{python.removesuffix('python')}deepeval test run evals" if is_flaky else f"{python} -m pytest evals"
+    command = (
+        f"{python.removesuffix('python')}deepeval test run evals" if is_flaky else f"{python} -m pytest evals"
+    )
     start(f"PYTHONPATH=.:$PYTHONPATH {command}", {TEST_FILE: tests}, pass_rule={"runs": 1, "follow_up": 0})
     model.script = script
     project.env |= {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0"}
@@ -312,9 +315,11 @@ import ("bytes"; "encoding/json"; "io"; "net/http"; "os"; "strings"; "testing")
 func TestBot(t *testing.T) {
   prompt, _ := os.ReadFile("../prompt.md")
   for _, q := range []string{"refund", "hello"} { t.Run(q, func(t *testing.T) {
-    messages := []map[string]string{{"role": "system", "content": string(prompt)}, {"role": "user", "content": q}}
+    messages := []map[string]string{{"role": "system", "content": string(prompt)},
+      {"role": "user", "content": q}}
     body, _ := json.Marshal(map[string]any{"model": "gpt-6-luna", "messages": messages})
-    call, _ := http.NewRequest("POST", os.Getenv("OPENAI_BASE_URL")+"/chat/completions", bytes.NewReader(body))
+    address := os.Getenv("OPENAI_BASE_URL") + "/chat/completions"
+    call, _ := http.NewRequest("POST", address, bytes.NewReader(body))
     call.Header.Set("Authorization", "Bearer "+os.Getenv("OPENAI_API_KEY"))
     reply, _ := http.DefaultClient.Do(call)
     text, _ := io.ReadAll(reply.Body)
@@ -324,9 +329,10 @@ func TestBot(t *testing.T) {
 """
 
 
-@pytest.mark.skipif(not shutil.which("gotestsum"), reason="gotestsum is not installed")
+@needs("PROMPTTEST_GOCACHE")
 def test_go_through_a_junit_file(project, start):
     files = {"go.mod": "module shop\ngo 1.22\n", "evals/bot_test.go": GO_TEST}
+    project.env["GOCACHE"] = os.environ["PROMPTTEST_GOCACHE"]
     start('gotestsum --junitfile "$PROMPTTEST_RESULTS" ./...', files)
     assert_names_the_fall(run(project, BROKEN), "shop/evals::TestBot/refund", with_calls=False)
     assert run(project, HARMLESS).verdict == "pass"

@@ -179,6 +179,8 @@ def _with_plugins(env: dict[str, str], files: Path, chosen: Sequence[str] | None
         env["PROMPTTEST_CASES"] = str(files / "cases")
         (files / "cases").write_text("".join(f"{test_id}\n" for test_id in chosen), encoding="utf-8")
     env.pop("PYTEST_CURRENT_TEST", None)
+    # Without bytecode, every pass would compile the libraries again.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     additions = {
         "PYTEST_PLUGINS": ("prompttest_pytest", ","),
         "PYTHONPATH": (str(_PLUGINS), os.pathsep),
