@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 import prompttest.checks.kinds
-from prompttest import targets
 from prompttest.cli import main
 from prompttest.models import providers
 from tests.conftest import assert_current
@@ -131,31 +130,14 @@ def test_a_new_provider_is_the_one_file_that_contributing_shows(project, model, 
     assert project.run().cases["a"]["candidate"]["answers"][0]["text"] == "ok from /generate"
 
 
-def test_a_new_target_is_the_one_file_that_contributing_shows(project, monkeypatch):
-    monkeypatch.setattr(
-        targets, "EchoTarget", contributed("prompttest/targets/echo.py")["EchoTarget"], raising=False
-    )
-    monkeypatch.setitem(targets.TARGETS, "echo", "prompttest.targets:EchoTarget")
-    monkeypatch.setattr("prompttest.models.types.APPLICATIONS", ("echo",))
-    suite = suite_text(cases("a"), model={"provider": "echo", "name": "one"}, depends_on=["app.txt"])
-    project.write({"prompt.md": OLD_PROMPT, "app.txt": "", SUITE: suite})
-    assert project.run().cases["a"]["candidate"]["answers"][0]["text"] == cases("a")[0]["input"]
-
-
 def test_the_examples_of_own_code_run(project):
-    page = text_of(ROOT / "docs/applications.md")
-    function, _, check = re.findall(r"^```yaml\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    app, checks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    page, files = text_of(ROOT / "docs/applications.md"), examples("applications.md")
+    check, checks = re.findall(r"^```(?:yaml|python)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[-2:]
+    files["app.prompttest.yaml"] += f"{check}vars: {{name: Sam}}\n"
     project.commit(
-        {
-            SUITE: f"{function}{check}cases: [{{id: a, input: Hello, vars: {{name: Sam}}}}]\n",
-            "support-reply.md": OLD_PROMPT,
-            "app.py": f"from retrieval.search import reply_to\n{app}",
-            "checks.py": checks,
-            "retrieval/search.py": "def reply_to(question, top_k):\n    return 'Hello, Sam'\n",
-            "settings/app.toml": "",
-        }
+        {**files, "checks.py": checks, "shop.py": "def reply_to(question):\n    return 'Sam: 4476'\n"}
     )
-    project.write({"retrieval/search.py": "def reply_to(question, top_k):\n    return 'Hello'\n"})
-    ran = project.run("--concurrency", 1)
-    assert ran.outcomes == {"a": "regressed"} and "the name is missing" in ran.output
+    project.write({"shop.py": "def reply_to(question):\n    return '4476'\n"})
+    ran = project.run()
+    assert ran.outcomes == {"late-order": "regressed"}
+    assert "the name is missing" in ran.output

@@ -1,0 +1,3 @@
+tests:
+  command: python -m pytest evals -q
+  files: [evals/]
