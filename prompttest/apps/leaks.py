@@ -22,7 +22,7 @@ _HOME = r"~|\$HOME|\$\{HOME\}"
 _BEFORE_PATH = r"(?<![\w.}])(?<!:/)"
 # A path may be one of a list, or stand among options. A space within it is followed by a word.
 _REST_OF_PATH = r"""(?:[^\s:;,="')}\]]| \w)*"""
-_NOT_DATA = {"__pycache__", ".DS_Store", "node_modules", ".venv"}
+_NOT_DATA = {".git", "__pycache__", ".DS_Store", "node_modules", ".venv"}
 
 
 @dataclass(frozen=True)
