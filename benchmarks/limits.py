@@ -81,9 +81,7 @@ OVERSIZED = {
         TOO_LONG,
     ),
     "TypeScript constants that fail twice": (
-        lambda: prompt(
-            "p.ts:A40", "", **{"p.ts": doubling("", "const ANEXT = `${ATHIS}${ATHIS}${f()}`;", "")}
-        ),
+        lambda: prompt("p.ts:A40", "", **{"p.ts": doubling("", "const ANEXT = ATHIS + ATHIS;", "")}),
         "50,000 expressions",
     ),
     "Python lists that double": (

@@ -188,6 +188,18 @@ def test_code_that_names_the_constant_is_watched(project, path, old, new, expect
     assert_found(findings(project, files, {path: files[path].replace(old, new)}), expected)
 
 
+@pytest.mark.parametrize(("start", "expected"), [("import p", ""), ("", "p.py:6: code that uses MAIN")])
+def test_an_application_tests_the_files_that_it_imports(project, start, expected):
+    before = {
+        "p.py": PYTHON,
+        "app.py": f"{start}\ndef answer(request):\n    return 'ok'\n",
+        SUITE: suite("p.py:MAIN"),
+        "app.prompttest.yaml": suite(None, model={"provider": "python", "name": "app.py:answer"}),
+    }
+    after = {"p.py": PYTHON.replace("ask(MAIN,", "ask(MAIN + REMINDER,")}
+    assert_found(findings(project, before, after), expected)
+
+
 def test_a_constant_may_move_and_get_another_name(project):
     rest = PYTHON.replace('MAIN = "You answer customers."', "from texts import SYSTEM").replace(
         "MAIN", "SYSTEM"

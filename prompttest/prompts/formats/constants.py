@@ -97,7 +97,7 @@ def unreadable(name: str, cause: Computed | Changed) -> InputError:
     )
 
 
-class Change(NamedTuple):
+class Mutation(NamedTuple):
     """Code that changes a variable under its own name, as `P.append(x)` and `P[0] = x` do."""
 
     # The module, class, function or block that the variable belongs to.
@@ -110,7 +110,7 @@ class Change(NamedTuple):
 
 
 def first_change(
-    changes: Iterable[Change], scope: Hashable, keys: Sequence[str], value: Node | None, since: Position
+    changes: Iterable[Mutation], scope: Hashable, keys: Sequence[str], value: Node | None, since: Position
 ) -> Position | None:
     """Finds the first change to `value`, which is what `keys` led to from `since` on."""
     found = []

@@ -10,11 +10,11 @@ from prompttest.core.text import clip, well_formed
 from prompttest.prompts.formats import javascript_syntax as js
 from prompttest.prompts.formats.code_usage import engine_of_function
 from prompttest.prompts.formats.constants import (
-    Change,
     Changed,
     Computed,
     Constant,
     Import,
+    Mutation,
     Position,
     find_module,
     first_change,
@@ -39,7 +39,7 @@ class _Scope:
         statements = children(block)
         self.declared = dict(js.declarations(statements))
         self._imports = [each for statement in statements for each in js.imports_of(statement)]
-        self._changes: list[Change] = parent._changes if parent else js.find_changes(block)
+        self._changes: list[Mutation] = parent._changes if parent else js.find_changes(block)
         self._renamed_exports = {} if parent else dict(js.renamed_exports(block))
         # All of a function's own names: also its parameters, and those declared without a plain value.
         self._locals: set[str] = set()

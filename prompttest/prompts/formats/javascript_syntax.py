@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypeAlias
 
 import tree_sitter_typescript
@@ -10,7 +11,7 @@ from tree_sitter import Language, Node, Parser
 
 from prompttest.core import limits
 from prompttest.core.errors import input_error
-from prompttest.prompts.formats.constants import Change, Import, Keys
+from prompttest.prompts.formats.constants import Import, Keys, Mutation
 
 Syntax: TypeAlias = Node
 FUNCTIONS = ("arrow_function", "function_declaration", "function_expression", "method_definition")
@@ -144,6 +145,8 @@ def imports_of(statement: Syntax) -> Iterator[Import]:
         yield Import(module, "*", "*")
 
 
+# Asked for again at each assignment in the block.
+@lru_cache
 def declared_in(block: Syntax) -> dict[str, Syntax]:
     """Gives the first declaration of each of a block's names: a declarator, function, class or pattern."""
     declared: dict[str, Syntax] = {}
@@ -170,10 +173,11 @@ def declared_in(block: Syntax) -> dict[str, Syntax]:
     return declared
 
 
+@lru_cache
 def declared_in_function(function: Syntax) -> dict[str, Syntax]:
     """Does the same for a function's body, with the parameters."""
     body = field(function, "body")
-    declared = declared_in(body) if body.type == "statement_block" else {}
+    declared = dict(declared_in(body)) if body.type == "statement_block" else {}
     # A `var` belongs to the function, in whatever block it stands.
     waiting = [body]
     while waiting:
@@ -330,9 +334,9 @@ def block_declaring(name: Syntax) -> Syntax:
     return node
 
 
-def find_changes(program: Syntax) -> list[Change]:
+def find_changes(program: Syntax) -> list[Mutation]:
     """Lists what the file assigns again or changes in place."""
-    changes: list[Change] = []
+    changes: list[Mutation] = []
     waiting = [program]
     while waiting:
         node = waiting.pop()
@@ -370,14 +374,14 @@ def _assigned_by(node: Syntax) -> Iterator[tuple[Syntax, Keys]]:
                 yield field(function, "object"), (None,)
 
 
-def _changes_of(target: Syntax, keys: Keys) -> Iterator[Change]:
+def _changes_of(target: Syntax, keys: Keys) -> Iterator[Mutation]:
     """Yields the change, if the target is a variable or something in one."""
     root = unwrapped(target)
     while root.type in ("member_expression", "subscript_expression") and text_of(root) != EXPORTS:
         root, keys = unwrapped(field(root, "object")), (key_of(root), *keys)
     position, in_function = position_of(target), _function_around(target) is not None
     if text_of(root) in ("exports", EXPORTS):
-        yield Change(EXPORTS, keys, position, in_function)
+        yield Mutation(EXPORTS, keys, position, in_function)
     elif root.type == "this":
         owner = root
         while owner.parent and owner.type != "class_declaration" and not _is_named_object(owner):
@@ -385,7 +389,7 @@ def _changes_of(target: Syntax, keys: Keys) -> Iterator[Change]:
             owner = owner.parent
         yield from _changes_of(field(owner, "name"), keys)
     elif "identifier" in root.type:
-        yield Change(block_declaring(root).id, (text_of(root), *keys), position, in_function)
+        yield Mutation(block_declaring(root).id, (text_of(root), *keys), position, in_function)
 
 
 def _is_named_object(node: Syntax) -> bool:

@@ -17,11 +17,11 @@ from prompttest.core.text import clip, well_formed
 from prompttest.prompts.formats import python_syntax as py
 from prompttest.prompts.formats.code_usage import engine_of_function
 from prompttest.prompts.formats.constants import (
-    Change,
     Changed,
     Computed,
     Constant,
     Import,
+    Mutation,
     Position,
     find_module,
     first_change,
@@ -108,7 +108,7 @@ class _Binding:
     line: int
     # Where the statement that gave the value ends.
     since: Position
-    # The value of an expression, once it has been asked for.
+    # The value of an expression or a function, once it has been asked for.
     value: Node | Computed | Changed | None = None
 
 
@@ -120,7 +120,7 @@ class _Scope:
         node: ast.Module | ast.ClassDef | Function,
         path: str,
         modules: _Modules,
-        changes: list[Change],
+        changes: list[Mutation],
         outer: "_Scope | None" = None,
     ) -> None:
         self.path, self.is_function = path, isinstance(node, Function)
@@ -250,8 +250,8 @@ class _Scope:
             return source.value_of(keys[0], keys[1:])
         if isinstance(source, Import):
             value, keys = self._modules.imported_value(source, keys, self.path), ()
-        elif isinstance(source, Function):
-            value = self._returned(source)
+        elif isinstance(source, Function) and value is None:
+            value = binding.value = self._returned(source)
         if value is None:
             raise Computed(self.path, binding.line)
         return descend(value, "".join(f".{key}" for key in keys))

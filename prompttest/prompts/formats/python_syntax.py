@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 
 from prompttest.core.errors import input_error
-from prompttest.prompts.formats.constants import Change, Import, Keys, Position
+from prompttest.prompts.formats.constants import Import, Keys, Mutation, Position
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 # What `from module import *` binds.
@@ -142,7 +142,7 @@ def namespaces_in(module: ast.Module) -> Iterator[Namespace]:
         waiting += (Namespace(node, scope) for node in inner)
 
 
-def find_changes(module: ast.Module) -> list[Change]:
+def find_changes(module: ast.Module) -> list[Mutation]:
     """Lists what the file changes in place, and the outer names that its functions and classes assign."""
     changes = []
     for scope in namespaces_in(module):
@@ -152,7 +152,7 @@ def find_changes(module: ast.Module) -> list[Change]:
             if name and scope.owner(name) is not scope:
                 targets.append((scope.owner(name), (name,)))
             for owner, keys in targets:
-                changes.append(Change(owner.node, keys, start_of(node), scope.in_function))
+                changes.append(Mutation(owner.node, keys, start_of(node), scope.in_function))
     return changes
 
 

@@ -61,7 +61,7 @@ def find_includes(engine: str, text: str, path: str, line: int, trusted: bool = 
     with _in_file(path, line):
         check_source_size([text])
         if trusted:
-            return engines.find_includes(engine, text)
+            return engines.load(engine).find_includes(text)
         from prompttest.prompts.templates import isolation
 
         return isolation.find_includes(engine, text)

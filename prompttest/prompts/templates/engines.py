@@ -1,37 +1,50 @@
 """The engines whose templates are programs. This runs them in the calling process, with no limits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from importlib import import_module
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from prompttest.core.messages import Message
 from prompttest.core.text import well_formed
 from prompttest.prompts.templates.template import Include, Template
 from prompttest.prompts.templates.values import with_structure
 
-# Each module has `compile_<engine>(text, includes)`.
-_MODULES = {
-    "format": "python_format",
-    "jinja": "jinja",
-    "nunjucks": "jinja",
-    "prompty": "prompty",
-    "handlebars": "handlebars",
-    "dotprompt": "handlebars",
-    "mustache": "mustache",
-}
-# Their modules have `find_includes(text)` too.
-WITH_INCLUDES = _MODULES.keys() - {"format"}
+WITH_INCLUDES = ("jinja", "nunjucks", "prompty", "handlebars", "dotprompt", "mustache")
 
 
-def module_of(engine: str) -> ModuleType:
-    """Imports the engine, and with it its library."""
-    return import_module(f"{__package__}.{_MODULES[engine]}")
+class Engine(NamedTuple):
+    # Takes the text, and the texts of the included files by name.
+    compile: Callable[[str, Mapping[str, str]], Template]
+    find_includes: Callable[[str], list[Include]]
+
+
+def load(engine: str) -> Engine:
+    """Imports only this engine, as each brings a library of its own."""
+    if engine in ("jinja", "nunjucks", "prompty"):
+        from prompttest.prompts.templates import jinja
+
+        compilers = {
+            "jinja": jinja.compile_jinja,
+            "nunjucks": jinja.compile_nunjucks,
+            "prompty": jinja.compile_prompty,
+        }
+        return Engine(compilers[engine], jinja.find_includes)
+    if engine in ("handlebars", "dotprompt"):
+        from prompttest.prompts.templates import handlebars
+
+        compilers = {"handlebars": handlebars.compile_handlebars, "dotprompt": handlebars.compile_dotprompt}
+        return Engine(compilers[engine], handlebars.find_includes)
+    if engine == "mustache":
+        from prompttest.prompts.templates import mustache
+
+        return Engine(mustache.compile_mustache, mustache.find_includes)
+    from prompttest.prompts.templates import python_format
+
+    return Engine(python_format.compile_format, lambda text: [])
 
 
 def compile_text(engine: str, text: str, includes: Mapping[str, str]) -> Template:
-    template: Template = getattr(module_of(engine), f"compile_{engine}")(text, includes)
+    template = load(engine).compile(text, includes)
     structured = {path[0] for path in template.paths if len(path) > 1}
 
     def render(values: Mapping[str, Any], role: str) -> list[Message]:
@@ -39,8 +52,3 @@ def compile_text(engine: str, text: str, includes: Mapping[str, str]) -> Templat
         return [{"role": each["role"], "content": well_formed(each["content"])} for each in messages]
 
     return replace(template, render=render)
-
-
-def find_includes(engine: str, text: str) -> list[Include]:
-    includes: list[Include] = module_of(engine).find_includes(text)
-    return includes

@@ -14,7 +14,7 @@ _CODE = re.compile(r"^[ \t]*+```.*?(?:^[ \t]*+```|\Z)|`[^`\n]++`", re.DOTALL | r
 
 
 @dataclass(frozen=True)
-class _Syntax:
+class _TagPattern:
     pattern: str
     # The `template:` that reads it, if there is one.
     engine: str | None
@@ -26,58 +26,58 @@ class _Syntax:
 
 # The most telling come first. No pattern reads far ahead, so time stays linear.
 _SYNTAXES = (
-    _Syntax(rf"\{{%[-+]?\s*+(?:{_STATEMENTS})\b[^%\n]{{0,200}}+(?:%\}})?", "jinja", _JINJA),
-    _Syntax(r"(?<!\{)\{#-?\s[^\n]{0,200}?#\}", "jinja", _JINJA),
-    _Syntax(
+    _TagPattern(rf"\{{%[-+]?\s*+(?:{_STATEMENTS})\b[^%\n]{{0,200}}+(?:%\}})?", "jinja", _JINJA),
+    _TagPattern(r"(?<!\{)\{#-?\s[^\n]{0,200}?#\}", "jinja", _JINJA),
+    _TagPattern(
         r"\{\{~?\s*+(?:#(?:if|unless|each|with)\w*+\s|>|!--|! )[^{}\n]{0,200}+\}\}", "handlebars", _HANDLEBARS
     ),
-    _Syntax(rf"\{{\{{\s*+[#^]\s*+{NAME}\s*+\}}\}}", "mustache", _HANDLEBARS),
-    _Syntax(rf"\{{\{{\{{ *+{NAME} *+\}}\}}\}}", "handlebars", (*_HANDLEBARS, "format")),
-    _Syntax(
+    _TagPattern(rf"\{{\{{\s*+[#^]\s*+{NAME}\s*+\}}\}}", "mustache", _HANDLEBARS),
+    _TagPattern(rf"\{{\{{\{{ *+{NAME} *+\}}\}}\}}", "handlebars", (*_HANDLEBARS, "format")),
+    _TagPattern(
         r"\{\{-?\s*+(?:(?:if|range|with|template|define) [.$\"][^{}\n]{0,200}+|end -?)\}\}", None, ("format",)
     ),
-    _Syntax(
+    _TagPattern(
         rf"\{{\{{(?:-|\s*+{NAME}(?:\s*+[|\[(~+*]| (?:if|or) ))[^{{}}\n]{{0,200}}+\}}\}}",
         "jinja",
         (*_JINJA, *_HANDLEBARS, "format"),
     ),
-    _Syntax(
+    _TagPattern(
         rf"\{{\{{(?:~|{WORD} )[^{{}}\n]{{1,200}}+\}}\}}",
         "handlebars",
         (*_JINJA, *_HANDLEBARS, "format"),
         False,
     ),
     # No JSON starts with two braces. str.format makes one of them.
-    _Syntax(
+    _TagPattern(
         r"(?<![{$])\{\{\s*+\"[^\"\n]{1,80}+\"\s*+:",
         "format",
         (*_JINJA, *_HANDLEBARS, "format", "javascript", "github"),
     ),
-    _Syntax(rf"<%[=-]\s*+{NAME}\s*+-?%>", None, ()),
-    _Syntax(rf"\$\{{(?P<name>{NAME})\}}", "dollar", ("dollar", "javascript", "format"), False),
-    _Syntax(
+    _TagPattern(rf"<%[=-]\s*+{NAME}\s*+-?%>", None, ()),
+    _TagPattern(rf"\$\{{(?P<name>{NAME})\}}", "dollar", ("dollar", "javascript", "format"), False),
+    _TagPattern(
         rf"\{{\{{(?P<name>{NAME})\}}\}}",
         "default",
         (*_JINJA, *_HANDLEBARS, "default", "javascript", "github"),
         False,
     ),
-    _Syntax(
+    _TagPattern(
         rf"\{{\{{ *+(?P<name>{NAME}) *+\}}\}}",
         "default",
         (*_JINJA, *_HANDLEBARS, "default", "javascript"),
         False,
     ),
-    _Syntax(
+    _TagPattern(
         rf"(?<![{{$])\{{(?P<name>{NAME})\}}(?!\}})", "default", ("default", "javascript", "format"), False
     ),
-    _Syntax(
+    _TagPattern(
         rf"(?<!\{{)\{{(?P<name>{WORD})(?:![rsa]|:[<>^+,.\d][<>^+,._\d]*+[dfeg%s]?|:[df]|(?:\[\w++\])++)\}}",
         "format",
         ("format",),
         False,
     ),
-    _Syntax(rf"(?<![\w$])\$(?P<name>{WORD})", "dollar", ("dollar",), False),
-    _Syntax(rf"%\((?P<name>{WORD})\)[sd]", None, (), False),
+    _TagPattern(rf"(?<![\w$])\$(?P<name>{WORD})", "dollar", ("dollar",), False),
+    _TagPattern(rf"%\((?P<name>{WORD})\)[sd]", None, (), False),
 )
 
 

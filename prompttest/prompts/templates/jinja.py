@@ -1,9 +1,11 @@
-"""`template: jinja` and `nunjucks`, in Jinja's sandbox. Includes come from the prompt, not the disk."""
+"""Jinja, Nunjucks and .prompty, in Jinja's sandbox. Includes come from the prompt, not the disk."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import jinja2
@@ -15,7 +17,7 @@ from prompttest.core.errors import InputError, input_error
 from prompttest.core.messages import Message
 from prompttest.core.text import clip, well_formed
 from prompttest.prompts.templates import jinja_names
-from prompttest.prompts.templates.template import EACH, Include, MissingVariable, Template, cannot_fill
+from prompttest.prompts.templates.template import EACH, MARK, Include, MissingVariable, Template, cannot_fill
 from prompttest.prompts.templates.values import (
     as_compact_json,
     as_javascript_prints,
@@ -24,6 +26,15 @@ from prompttest.prompts.templates.values import (
     not_a_list,
     spelled,
 )
+
+_ROLE = r"system|developer|user|assistant"
+_TAGS = r"(?:[ \t]*+\{%[^%\n]*+%\})*+"
+# The role itself may come from a value, as in a loop over earlier turns. Its line must be the template's.
+_SPEAKER = rf"(?:{_ROLE}|\{{\{{[^{{}}\n]*+\}}\}})(?:\[[^\]\n]*+\])?"
+_ROLE_LINE = re.compile(
+    rf"^({_TAGS})([ \t]*+#?[ \t]*+{_SPEAKER}[ \t]*+:[ \t]*+)(?={_TAGS}$)", re.IGNORECASE | re.MULTILINE
+)
+_FILLED_ROLE_LINE = re.compile(rf"\s*+#?\s*+({_ROLE})(?:\[[^\]\n]*+\])?\s*+:\s*+", re.IGNORECASE)
 
 
 class _Absent(jinja2.StrictUndefined):
@@ -157,3 +168,27 @@ def compile_nunjucks(text: str, includes: Mapping[str, str]) -> Template:
     """Nunjucks copies Jinja, but prints values as JavaScript does."""
     environment = _Sandbox(includes, lambda value: as_javascript_prints(_printable(value)))
     return _compile(environment, text, includes)
+
+
+def _mark_role_lines(text: str) -> str:
+    """Marks them before values are filled in, so that no value can start a message."""
+    return _ROLE_LINE.sub(lambda line: f"{line[1]}{MARK}{line[2]}{MARK}", text)
+
+
+def compile_prompty(text: str, includes: Mapping[str, str]) -> Template:
+    """A .prompty's body is Jinja, cut into messages at lines such as `system:`."""
+    marked_includes = {name: _mark_role_lines(source) for name, source in includes.items()}
+    body = compile_jinja(_mark_role_lines(text), marked_includes)
+
+    def render(values: Mapping[str, Any], role: str) -> list[Message]:
+        turns: list[tuple[str, list[str]]] = [("system", [])]
+        for number, piece in enumerate(body.render(values, role)[0]["content"].split(MARK)):
+            role_line = _FILLED_ROLE_LINE.fullmatch(piece) if number % 2 else None
+            if role_line:
+                turns.append((role_line[1].lower(), []))
+            else:
+                turns[-1][1].append(piece)
+        contents = ((speaker, "".join(pieces).strip()) for speaker, pieces in turns)
+        return [{"role": speaker, "content": content} for speaker, content in contents if content]
+
+    return replace(body, render=render)

@@ -61,10 +61,10 @@ def _compile(engine: str, text: str, includes: tuple[tuple[str, str], ...]) -> T
 def _carry_out(request: dict[str, Any]) -> Any:
     engine, text = request["engine"], request["text"]
     # Imported first, so that importing does not count against the template's time.
-    engines.module_of(engine)
+    loaded = engines.load(engine)
     if request["action"] == "find_includes":
         with _ended_after(limits.TEMPLATE_PARSE_SECONDS):
-            return [asdict(include) for include in engines.find_includes(engine, text)]
+            return [asdict(include) for include in loaded.find_includes(text)]
     template = _compile(engine, text, tuple(request["includes"].items()))
     if request["action"] == "compile":
         return [list(template.paths), list(template.optional), template.reads_all]
