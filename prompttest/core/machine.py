@@ -41,7 +41,7 @@ def fit_memory_limit() -> None:
         libc.mallopt(_M_ARENA_MAX, 1)
 
 
-def require_address_space(threads: int = 0) -> None:
+def require_address_space() -> None:
     """Refuses a `ulimit -v` that is too low. Below it, starting a thread or numpy can hang and not fail."""
     if sys.platform != "linux":
         return
