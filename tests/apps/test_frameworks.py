@@ -53,10 +53,11 @@ export async function answer(request: { messages: { content: string }[] }): Prom
   const stream = await client.chat.completions.create({
     model: "gpt-6-luna",
     stream: true,
+    stream_options: { include_usage: true },
     messages: [{ role: "system", content: RULE }, { role: "user", content: request.messages[0].content }],
   });
   let text = "";
-  for await (const chunk of stream) text += chunk.choices[0].delta.content ?? "";
+  for await (const chunk of stream) text += chunk.choices[0]?.delta.content ?? "";
   return text;
 }
 """
@@ -84,7 +85,7 @@ def assert_regression_is_shown(project, path, count):
     edit(project, path, OLD, NEW)
     ran = project.run()
     assert ran.result, ran.output
-    assert set(ran.outcomes.values()) == {"regressed"} and len(ran.outcomes) == count
+    assert set(ran.outcomes.values()) == {"regressed"} and len(ran.outcomes) == count, ran.output
     assert f"-{OLD}\n+{NEW}" in ran.suite["prompt_diff"]
     assert all(answer["input_tokens"] and answer["cost_usd"] for answer in answers(ran))
     return ran
