@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from prompttest.core.clock import system_clock
+from prompttest.core.retries import system_clock
 from tests.support.model import FakeModel
 from tests.support.project import Project
 
@@ -33,7 +33,7 @@ def set_clock(monkeypatch):
         if "sleep" in parts:
             parts["async_sleep"] = sleep_at_once
         clock = replace(system_clock(), **parts)
-        monkeypatch.setattr("prompttest.core.clock.system_clock", lambda: clock)
+        monkeypatch.setattr("prompttest.core.retries.system_clock", lambda: clock)
 
     return set_parts
 

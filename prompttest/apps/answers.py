@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from prompttest.core.answer import Answer
-from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.messages import Message, json_object
 from prompttest.core.nodes import show
-from prompttest.core.transcript import Transcript
+from prompttest.core.transcript import ApplicationTrace, Transcript
 from prompttest.models.providers.dialect import read_call
 from prompttest.suite.application import ApplicationRequest
 

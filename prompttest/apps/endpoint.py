@@ -10,12 +10,11 @@ from prompttest import __version__
 from prompttest.apps import answers
 from prompttest.apps.answers import Outcome, UnusableAnswerError, take_turns
 from prompttest.core.answer import Answer
-from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.errors import input_error
-from prompttest.core.ids import digest
 from prompttest.core.retries import MAX_WAIT_SECONDS, retry_after
+from prompttest.core.serialize import digest
 from prompttest.core.text import clip
-from prompttest.core.transcript import Transcript
+from prompttest.core.transcript import ApplicationTrace, Transcript
 from prompttest.models.calls import Call, Side
 from prompttest.models.client import Client
 from prompttest.models.faults import Fault, FaultKind

@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 
 from prompttest.core import limits
-from prompttest.core.console import complain
 from prompttest.core.secrets import Secrets
+from prompttest.core.text import complain
 from prompttest.models.calls import CodeError
 
 # Of what one call prints, only so much of the end is passed on.

@@ -16,14 +16,16 @@ from prompttest.checks.check import (
 )
 from prompttest.checks.json_answer import JsonPath, as_json, parse_leniently, parse_strictly, short_json
 from prompttest.checks.json_compare import (
+    IGNORE_CASE,
+    IGNORE_FORMATTING,
     FromVariable,
+    Normaliser,
     example_of,
     fill_json,
     matches,
     names_in_json,
     read_json,
 )
-from prompttest.checks.normalise import IGNORE_CASE, IGNORE_FORMATTING, Normaliser
 from prompttest.checks.text import read_text
 from prompttest.core import placeholders
 from prompttest.core.errors import input_error

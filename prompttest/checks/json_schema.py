@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from prompttest.checks.check import CheckKind, Context, Subject, Variables, described
 from prompttest.checks.json_answer import as_json, parse_leniently, short_json
-from prompttest.checks.json_compare import FromVariable, example_of, fill_json, matches, names_in_json
-from prompttest.checks.normalise import EXACT
+from prompttest.checks.json_compare import EXACT, FromVariable, example_of, fill_json, matches, names_in_json
 from prompttest.checks.regex import Regex
 from prompttest.checks.schema_mistakes import format_checker, refuse_mistakes
 from prompttest.checks.values import filled, sole_name

@@ -19,9 +19,9 @@ from prompttest.checks.check import (
 )
 from prompttest.core import placeholders
 from prompttest.core.answer import Answer
-from prompttest.core.ids import short_id
 from prompttest.core.messages import Message, media_in
 from prompttest.core.nodes import Node, as_text, error_at
+from prompttest.core.serialize import short_id
 from prompttest.core.text import clip, well_formed
 from prompttest.models.reasoning import strip_reasoning
 from prompttest.models.types import Model, Request

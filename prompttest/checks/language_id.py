@@ -16,11 +16,12 @@ from itertools import groupby
 from typing import Any, Self
 
 from prompttest.checks.check import TEXT, CheckKind, Context, Subject, Variables, described
-from prompttest.checks.scripts import LETTERS_PER_WORD, script_of
 from prompttest.checks.values import filled
 from prompttest.core import placeholders
 from prompttest.core.nodes import Node, Text, as_text, error_at
 
+# Rough averages. CJK is Chinese and Japanese.
+LETTERS_PER_WORD = {"CJK": 1.5, "KHMER": 4, "LAO": 4, "MYANMAR": 4, "THAI": 4, "TIBETAN": 4}
 # Scripts go by the first word of their letters' Unicode names. The first language of each wins ties.
 _SCRIPTS = {
     script: languages.split()
@@ -59,7 +60,6 @@ _KNOWN = frozenset({"nb"}.union(*_SCRIPTS.values()))
 _CLOSE_LANGUAGES = ({"bs", "hr", "sr"}, {"id", "ms"}, {"nb", "nn", "no"}, {"xh", "zu"})
 # py3langid's labels that have no ISO 639-1 code of their own but fall under one.
 _VARIETIES = {"ary": "ar", "arz": "ar", "fuv": "ff", "gug": "gn", "kik": "ki", "wuu": "zh", "yue": "zh"}
-
 # py3langid has too few features to read an answer of one or two words. A word that these languages
 # share is listed under each, so that it favours none of them.
 _EVERYDAY_WORDS = {
@@ -104,7 +104,6 @@ _WIDELY_USED = _TOP_LANGUAGES.union(
     ["bg", "bn", "cs", "da", "fa", "fi", "hr", "hu", "id", "it", "ja", "mr"],
     ["ne", "nl", "no", "pl", "ro", "sk", "sv", "tr", "uk", "ur", "vi", "zh"],
 )
-
 # Added to py3langid's log-likelihoods, whose gaps grow with the text: so they settle only short answers.
 _EVERYDAY_WORD_BONUS = 7.0
 _FOREIGN_LETTER_PENALTY = 5.0
@@ -115,7 +114,6 @@ _EXPECTED_BONUS = 1.0
 # and an everyday word is surely not, which decides "Thanks, محمد!".
 _EVERYDAY_WEIGHT = 1.1
 _NAME_WEIGHT = 0.15
-
 _JSON_START = re.compile(r'\{\s*"|\[\s*["{]')
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?(\s*:)?|[][{}]', re.DOTALL)
 _ENUM = re.compile(r"[a-z][\w/-]*|[A-Z0-9_/-]+", re.ASCII)
@@ -128,8 +126,34 @@ _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _MARKUP = re.compile(r"(?:https?://|www\.)[!-~]+|</?[A-Za-z][^<>]*>|&#?\w+;|\{\{? ?\w+ ?\}\}?", re.ASCII)
 _ASCII_RUN = re.compile(r"[\w@.+-]+", re.ASCII)
 _IDENTIFIER = re.compile(r"[\d@]|[^_]_+[^_]|[a-z]{2}\.[a-z]{2}")
-
 _loading = threading.Lock()
+
+
+@cache
+def script_of(character: str) -> str | None:
+    """The first word of a letter's Unicode name, such as LATIN. None for what is not a letter."""
+    # Marks count because Indic vowels are marks, which `\w` and `isalpha` leave out.
+    if unicodedata.category(character)[0] not in "LM":
+        return None
+    name = unicodedata.name(character, "UNKNOWN").removeprefix("HALFWIDTH ").split()[0]
+    return "CJK" if name.startswith(("HIRAGANA", "KATAKANA", "IDEOGRAPHIC")) else name
+
+
+def count_words(text: str) -> int:
+    """Counts what stands between white space. In scripts without spaces, it goes by the letters."""
+    return round(sum(map(_words_in, text.split())))
+
+
+def _words_in(piece: str) -> float:
+    if piece.isascii() or not any(script_of(character) in LETTERS_PER_WORD for character in piece):
+        return 1
+    words = 0.0
+    for script, letters in groupby(piece, script_of):
+        if script in LETTERS_PER_WORD:
+            words += len(list(letters)) / LETTERS_PER_WORD[script]
+        elif any(map(str.isalnum, letters)):
+            words += 1
+    return max(words, 1)
 
 
 def known_languages() -> frozenset[str]:

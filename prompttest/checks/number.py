@@ -19,7 +19,7 @@ from prompttest.checks.check import (
     option,
     quoted,
 )
-from prompttest.checks.normalise import plain_typography
+from prompttest.checks.json_compare import plain_typography
 from prompttest.core import placeholders
 from prompttest.core.errors import input_error
 from prompttest.core.nodes import Node, Text, as_number, as_text

@@ -17,7 +17,7 @@ from prompttest.checks.check import (
     described,
     quoted,
 )
-from prompttest.checks.normalise import IGNORE_CASE, Normaliser
+from prompttest.checks.json_compare import IGNORE_CASE, Normaliser
 from prompttest.core import placeholders
 from prompttest.core.errors import input_error
 from prompttest.core.nodes import Node, Text, as_text, error_at, errors_at

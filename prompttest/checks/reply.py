@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 from prompttest.checks.check import Check, Evaluator, FixedResult, Subject, Variables
-from prompttest.core.ids import short_id
+from prompttest.core.serialize import short_id
 
 
 class ReplyCriterion(str):

@@ -12,8 +12,8 @@ from prompttest.checks.check import (
     Variables,
     described,
 )
-from prompttest.checks.normalise import EXACT
-from prompttest.checks.scripts import count_words
+from prompttest.checks.json_compare import EXACT
+from prompttest.checks.language_id import count_words
 from prompttest.checks.values import filled
 from prompttest.core import placeholders
 from prompttest.core.nodes import Node, Text, as_count, as_number, as_text

@@ -15,7 +15,7 @@ from prompttest.checks.check import (
     described,
     quoted,
 )
-from prompttest.checks.normalise import IGNORE_CASE, IGNORE_FORMATTING, Normaliser, is_only_typography
+from prompttest.checks.json_compare import IGNORE_CASE, IGNORE_FORMATTING, Normaliser, is_only_typography
 from prompttest.core import placeholders
 from prompttest.core.nodes import Node, Text, error_at
 

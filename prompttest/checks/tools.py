@@ -20,8 +20,7 @@ from prompttest.checks.check import (
     quoted,
 )
 from prompttest.checks.json_answer import as_json, parse_strictly, short_json
-from prompttest.checks.json_compare import example_of, fill_json, matches, names_in_json, read_json
-from prompttest.checks.normalise import EXACT
+from prompttest.checks.json_compare import EXACT, example_of, fill_json, matches, names_in_json, read_json
 from prompttest.checks.values import filled, text_choices
 from prompttest.core import placeholders
 from prompttest.core.answer import ToolCall

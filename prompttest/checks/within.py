@@ -6,8 +6,8 @@ from typing import Self
 
 from prompttest.checks.check import Evaluator, FixedResult, Subject, Unreadable, Variables, quoted
 from prompttest.checks.json_answer import JsonPath, as_json
+from prompttest.checks.json_compare import Normaliser, without_emphasis
 from prompttest.checks.judge import PartCriterion
-from prompttest.checks.normalise import Normaliser, without_emphasis
 from prompttest.checks.regex import Regex
 from prompttest.core.nodes import Fields, as_fields, error_at
 from prompttest.core.text import well_formed

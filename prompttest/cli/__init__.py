@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from prompttest import __version__
-from prompttest.core.console import complain
 from prompttest.core.errors import InputError, ServiceError
 from prompttest.core.machine import collect_garbage_rarely, describe_crash, fit_memory_limit
 from prompttest.core.secrets import Secrets, keys_in_environment
+from prompttest.core.text import complain
 
 # By name: the module that has `<name>_command`.
 COMMANDS = {

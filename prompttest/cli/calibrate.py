@@ -18,7 +18,7 @@ from prompttest.cli.output import progress_bar, say
 from prompttest.core.errors import ServiceError, input_error
 from prompttest.core.serialize import to_json
 from prompttest.core.text import plural
-from prompttest.explain import labels
+from prompttest.explain import calibration
 from prompttest.explain.calibration import (
     Agreement,
     CalibrationFile,
@@ -71,15 +71,15 @@ def _export(path: Path, options: dict[str, Any]) -> None:
         (result,) = run_gate(plan, settings_from(options), progress).suites
     if missing := [describe(finding) for finding in result.findings if finding.kind == "missing"]:
         raise ServiceError(missing[0])
-    rows = labels.sample_rows(result, judge_id(suite.judge), options["size"])
-    path.write_bytes(labels.write_sheet(rows))
+    rows = calibration.sample_rows(result, judge_id(suite.judge), options["size"])
+    path.write_bytes(calibration.write_sheet(rows))
     say(f"Wrote {plural(len(rows), 'answer')} to {path}. Hide the judge's columns,")
     say(f"write pass or fail under human, then run: prompttest calibrate --labels {path}")
 
 
 def _score(path: Path, json: Path | None) -> None:
     groups = defaultdict(list)
-    for label in labels.read_sheet(decode(path.read_bytes(), str(path)), str(path)):
+    for label in calibration.read_sheet(decode(path.read_bytes(), str(path)), str(path)):
         groups[label.row.suite, label.row.criterion, label.row.judge_id].append(label)
     by_suite = defaultdict(list)
     for (suite, criterion, judge), found in groups.items():
@@ -94,7 +94,7 @@ def _score(path: Path, json: Path | None) -> None:
             _remember(suite, agreements)
 
 
-def _show(agreement: Agreement, disagreements: list[labels.Label]) -> None:
+def _show(agreement: Agreement, disagreements: list[calibration.Label]) -> None:
     say(agreement.criterion or "All labelled answers", "cyan")
     say(f"  Agreement      {agreement.agreement}")
     kappa = "undefined: every verdict is the same" if agreement.kappa is None else f"{agreement.kappa:.3f}"

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import click
 
-from prompttest.core.console import complain as complain
-from prompttest.core.console import inert
+from prompttest.core.text import complain as complain
+from prompttest.core.text import inert
 from prompttest.gate.progress import Progress
 
 

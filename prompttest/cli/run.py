@@ -68,7 +68,7 @@ def _fetch_shard(plan: "Plan", settings: Settings, shard: str, reports: dict[str
     from prompttest.gate.plan import Plan
     from prompttest.report.files import write_reports
     from prompttest.run import run_gate
-    from prompttest.run.shards import read_shard, run_shard
+    from prompttest.run.suites import read_shard, run_shard
 
     with progress_bar() as progress:
         errors = asyncio.run(run_shard(plan, settings, read_shard(shard), progress))

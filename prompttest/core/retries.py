@@ -1,8 +1,9 @@
-"""How long to wait before trying a request again, for models and GitHub alike."""
+"""Time, and how long to wait before trying again."""
 
 import random
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +11,27 @@ from datetime import UTC, datetime
 # A server that asks for a longer wait is not tried again in this run.
 MAX_WAIT_SECONDS = 120
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+async def _async_sleep(seconds: float) -> None:
+    # Imported late: a run that calls no model should not wait for it.
+    import asyncio
+
+    await asyncio.sleep(seconds)
+
+
+@dataclass(frozen=True)
+class Clock:
+    # Seconds that never go back, for durations.
+    monotonic: Callable[[], float]
+    # Seconds since 1970, for dates.
+    time: Callable[[], float]
+    sleep: Callable[[float], None]
+    async_sleep: Callable[[float], Awaitable[None]] = _async_sleep
+
+
+def system_clock() -> Clock:
+    return Clock(time.monotonic, time.time, time.sleep)
 
 
 @dataclass(frozen=True)

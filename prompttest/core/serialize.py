@@ -1,5 +1,6 @@
-"""Dataclasses to JSON and back, for everything that we store."""
+"""Values as JSON, and the ids that are hashes of it."""
 
+import hashlib
 import json
 from typing import Any, TypeVar
 
@@ -20,3 +21,13 @@ def from_json(kind: type[T], text: str | bytes) -> T:
     from pydantic import TypeAdapter
 
     return TypeAdapter(kind).validate_json(text)
+
+
+def digest(*values: object) -> str:
+    """SHA-256 of JSON values. Key order counts: a model sees the order of a schema's fields."""
+    return hashlib.sha256(json.dumps(values, separators=(",", ":")).encode()).hexdigest()
+
+
+def short_id(*values: object) -> str:
+    """Short enough to read; too long for anyone to find a second text with a given id."""
+    return digest(*values)[:16]

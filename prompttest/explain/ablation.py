@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from prompttest.stats import suspects
-from prompttest.stats.rule import Rule
+from prompttest.stats.rule import Rule, Tally
 from prompttest.stats.sampling import CannotDraw, CaseSample, Conclusion, Draw, Sampler
-from prompttest.stats.tally import Tally
 
 # A case that falls to 20% passes all three of these less than once in a hundred.
 WAVES = 3

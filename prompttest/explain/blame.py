@@ -13,12 +13,12 @@ from prompttest.explain.search import (
     Search,
     most_fallen,
 )
+from prompttest.gate.case_runs import CallBudget, FreshRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
-from prompttest.gate.fresh_runs import CallBudget, FreshRuns
 from prompttest.gate.result import CaseResult, CaseSide, Cause, SuiteResult
 from prompttest.gate.runner import Runner
-from prompttest.stats.tally import Tally
+from prompttest.stats.rule import Tally
 from prompttest.suite.types import AnyRequest, Case, Configuration
 
 MIN_BUDGET = 200

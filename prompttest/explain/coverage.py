@@ -11,16 +11,15 @@ from typing import Literal
 from prompttest.core import placeholders
 from prompttest.core.errors import InputError, ServiceError
 from prompttest.explain import ablation
-from prompttest.explain.pieces import Piece, cut, join, splice
-from prompttest.explain.tool_pieces import descriptions_in
-from prompttest.gate.fresh_runs import CallBudget, FreshRuns, failed_checks
+from prompttest.explain.pieces import Piece, cut, descriptions_in, join, splice
+from prompttest.gate.case_runs import CallBudget, FreshRuns, failed_checks
 from prompttest.gate.runner import Batch
 from prompttest.gate.runs import tally_of
 from prompttest.gate.session import Session
 from prompttest.models.cost import Usage
 from prompttest.prompts.prompt import Prompt
+from prompttest.stats.rule import Tally
 from prompttest.stats.sampling import CaseSample
-from prompttest.stats.tally import Tally
 from prompttest.suite.types import AnyRequest, Suite
 
 SCHEMA = 1

@@ -6,8 +6,16 @@ from difflib import SequenceMatcher
 from functools import partial
 
 from prompttest.core.tools import Tool
-from prompttest.explain.pieces import Piece, cut, join, splice
-from prompttest.explain.tool_pieces import descriptions_in, descriptions_of, with_descriptions, with_tool
+from prompttest.explain.pieces import (
+    Piece,
+    cut,
+    descriptions_in,
+    descriptions_of,
+    join,
+    splice,
+    with_descriptions,
+    with_tool,
+)
 from prompttest.prompts.prompt import Prompt
 
 # Two sentences that share this much of their words are one sentence, reworded.

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
+from prompttest.stats.rule import Tally
 from prompttest.stats.sampling import CannotDraw, Checks, Draw, Sampler
 from prompttest.stats.significance import fisher_worse
-from prompttest.stats.tally import Tally
 
 RUNS_PER_ROUND = 4
 MAX_ROUNDS = 12

@@ -5,16 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.text import plural, some
+from prompttest.core.transcript import ApplicationTrace
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding, by_severity, verdict_of
 from prompttest.gate.result import SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.gate.sent import behaviour_of, hash_of_sent, sent_diff, traces_of
+from prompttest.stats.rule import Tally
 from prompttest.stats.significance import mid_p_worse
-from prompttest.stats.tally import Tally
 
 TURN_CACHE_OFF = (
     "Turn its cache off for the gate: dspy.LM(cache=False), LangChain's set_llm_cache(None), "

@@ -3,9 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from prompttest.gate.case_runs import CaseRuns
+from prompttest.gate.case_runs import CaseRuns, failed_checks
 from prompttest.gate.findings import Finding, FindingKind, verdict_of
-from prompttest.gate.fresh_runs import failed_checks
 from prompttest.gate.result import CaseResult, CaseSide, FollowUp, LostCheck, Outcome
 from prompttest.gate.runs import Run, tally_of
 from prompttest.prompts.prompt import as_written

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from prompttest.checks.json_compare import matches
-from prompttest.checks.normalise import EXACT
+from prompttest.checks.json_compare import EXACT, matches
 from prompttest.checks.tools import arguments_of, describe_call
 from prompttest.core.answer import Answer, ToolCall
 from prompttest.core.messages import Message, tool_result
@@ -13,7 +12,7 @@ from prompttest.core.transcript import Step, Transcript
 from prompttest.models.calls import Call
 from prompttest.models.client import Client
 from prompttest.models.reasoning import without_reasoning
-from prompttest.suite.cases.script import Script, ToolRule
+from prompttest.suite.cases.case import Script, ToolRule
 
 
 async def converse(script: Script, call: Call, client: Client) -> list[Transcript]:

@@ -11,14 +11,14 @@ from typing import Any
 from prompttest.checks.check import Check
 from prompttest.checks.function import has_same_code
 from prompttest.core.errors import InputError
-from prompttest.core.ids import short_id
 from prompttest.core.messages import without_media
 from prompttest.core.nodes import show
+from prompttest.core.serialize import short_id
 from prompttest.prompts.prompt import FileText
-from prompttest.suite.agent_mistakes import offered_tools
+from prompttest.suite.cases.case import Script
 from prompttest.suite.cases.columns import is_note, with_roots
-from prompttest.suite.cases.script import Script
 from prompttest.suite.types import Case, Suite
+from prompttest.suite.validation import offered_tools
 
 _Key = Callable[[Case], Hashable]
 

@@ -9,11 +9,10 @@ from functools import partial
 from prompttest.core.text import some
 from prompttest.gate import measures
 from prompttest.gate.accepted_tests import Tested, with_accepted_tests
-from prompttest.gate.case_runs import CaseRuns, VersionRuns
+from prompttest.gate.case_runs import CallBudget, CaseRuns, FreshRuns, VersionRuns
 from prompttest.gate.comparison import Comparison, Pair
 from prompttest.gate.findings import Finding
-from prompttest.gate.fresh_runs import CallBudget, FreshRuns
-from prompttest.gate.groups import groups_of
+from prompttest.gate.labels import groups_of
 from prompttest.gate.result import SuiteResult
 from prompttest.gate.runner import Batch, Runner
 from prompttest.gate.runs import Run

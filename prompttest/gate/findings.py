@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from prompttest.stats.rises import Rise
+from prompttest.stats.rule import Tally
 from prompttest.stats.sampling import Conclusion
-from prompttest.stats.tally import Tally
 
 # Both are in order, worst first.
 Verdict = Literal["blocked", "undecided", "needs_acceptance", "accepted", "pass"]

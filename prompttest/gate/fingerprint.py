@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from prompttest.core.ids import digest
+from prompttest.core.serialize import digest
 from prompttest.gate.findings import Finding
 
 if TYPE_CHECKING:

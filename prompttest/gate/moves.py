@@ -8,8 +8,7 @@ from dataclasses import replace
 
 from prompttest.core.errors import InputError, Problem
 from prompttest.gate.workspace import Workspace
-from prompttest.prompts.formats.constants import is_code
-from prompttest.prompts.formats.source_files import constants_in
+from prompttest.prompts.formats.constants import constants_in, is_code
 from prompttest.repo.files import Files, as_named_in
 from prompttest.repo.trees import Tree
 from prompttest.suite.loader import Loaded

@@ -8,9 +8,8 @@ from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
 from prompttest.stats.pooled import PooledEvidence, TestName
 from prompttest.stats.rises import Rise
-from prompttest.stats.rule import Rule
+from prompttest.stats.rule import Rule, Tally
 from prompttest.stats.sampling import Conclusion
-from prompttest.stats.tally import Tally
 
 # Worst first.
 Outcome = Literal["regressed", "undecided", "flaky", "still_failing", "new", "fixed", "unchanged_pass"]

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 from prompttest.checks.check import Judgement
 from prompttest.core.answer import ToolCall
-from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.messages import Message
 from prompttest.core.secrets import Secrets
-from prompttest.stats.tally import Tally
+from prompttest.core.transcript import ApplicationTrace
+from prompttest.stats.rule import Tally
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from prompttest.core.application_trace import ApplicationTrace
-from prompttest.core.ids import digest
+from prompttest.core.serialize import digest
+from prompttest.core.transcript import ApplicationTrace
 from prompttest.gate.runs import Run
 from prompttest.suite.types import Case, Suite
 

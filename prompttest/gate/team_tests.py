@@ -15,11 +15,10 @@ from prompttest.apps import UserCode
 from prompttest.apps.runners.command import Pass, SuiteCommand
 from prompttest.apps.runners.results import Reported
 from prompttest.checks.check import Check, Evaluator, Subject
-from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.messages import Message, without_raw_turn
 from prompttest.core.secrets import Secrets
 from prompttest.core.text import plural, some
-from prompttest.core.transcript import Step, sum_if_known
+from prompttest.core.transcript import ApplicationTrace, Step, sum_if_known
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.one_run import Batch

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from prompttest.core.errors import InputError
-from prompttest.core.ids import digest
+from prompttest.core.serialize import digest
 from prompttest.core.text import clip, some
 from prompttest.gate.findings import Finding
 from prompttest.gate.workspace import Workspace

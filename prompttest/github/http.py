@@ -8,9 +8,8 @@ from typing import Any
 import requests
 
 from prompttest import __version__
-from prompttest.core.clock import Clock
 from prompttest.core.errors import ServiceError
-from prompttest.core.retries import MAX_WAIT_SECONDS, Backoff, retry_after
+from prompttest.core.retries import MAX_WAIT_SECONDS, Backoff, Clock, retry_after
 from prompttest.core.secrets import Secrets
 from prompttest.core.text import clip
 

@@ -10,7 +10,7 @@ from prompttest.core.errors import input_error
 from prompttest.core.nodes import Text, as_choice, as_count, as_flag, as_number
 from prompttest.models.settings import Settings, read_headers
 from prompttest.report.files import FORMATS
-from prompttest.run.shards import read_shard
+from prompttest.run.suites import read_shard
 
 CACHE_REMEDY = "leave cache-dir out, or use a folder under ${{ runner.temp }}"
 ROLES = ("triage", "write", "maintain", "admin")

@@ -21,7 +21,7 @@ from prompttest.report import wording
 from prompttest.report.files import require_writable, write_reports
 from prompttest.report.terminal import render_terminal
 from prompttest.run import run_gate
-from prompttest.run.shards import run_shard
+from prompttest.run.suites import run_shard
 
 
 class WorkflowJob:

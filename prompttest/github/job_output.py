@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from prompttest.core.console import inert
 from prompttest.core.errors import InputError, ServiceError
 from prompttest.core.machine import describe_crash
 from prompttest.core.secrets import Secrets, keys_in_environment
-from prompttest.core.text import clip
+from prompttest.core.text import clip, inert, plural, printable
 from prompttest.gate.findings import EXIT_CODES, Verdict
 from prompttest.gate.result import Result
 from prompttest.github import job_output
 from prompttest.report import wording
 from prompttest.report.gfm import block
 from prompttest.report.markdown import render_lead, render_markdown
-from prompttest.report.wording import printable
 
 MAX_ANNOTATION_CHARACTERS = 4_000
 MAX_ANNOTATIONS = 10
@@ -105,5 +103,5 @@ def failure(error: InputError | ServiceError) -> JobResult:
         return undecided("the gate could not run", block(str(error)), "Run this job again.")
     for problem in error.problems[: job_output.MAX_ANNOTATIONS]:
         job_output.annotate("error", f"{problem.message}\nhelp: {problem.help}", problem.path, problem.line)
-    title = f"Not run: {wording.plural(len(error.problems), 'mistake')} in the files or settings"
+    title = f"Not run: {plural(len(error.problems), 'mistake')} in the files or settings"
     return JobResult("error", title, render_lead("blocked", title, block(str(error), limit=10_000)))

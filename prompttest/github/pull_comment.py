@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from prompttest.core.text import printable
 from prompttest.gate.result import Result
 from prompttest.github.api import AcceptLabel, Comment, Pull
 from prompttest.github.inputs import Inputs
@@ -123,7 +124,7 @@ def decided_of(result: Result, run_url: str) -> Decided:
 
 
 def _clip_bytes(text: str) -> str:
-    encoded = wording.printable(text).encode()
+    encoded = printable(text).encode()
     if len(encoded) <= MAX_FINDING_BYTES:
         return encoded.decode()
     return encoded[:MAX_FINDING_BYTES].decode(errors="ignore") + "…"

@@ -18,7 +18,7 @@ from prompttest.report import wording
 from prompttest.report.findings import describe
 from prompttest.report.gfm import code, prose
 from prompttest.report.markdown import render_details, render_lead
-from prompttest.run.records import run_for_record
+from prompttest.run.suites import run_for_record
 from prompttest.suite.types import Suite
 
 

@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from prompttest.core.answer import Answer, Tokens, ToolCall
-from prompttest.core.clock import Clock, system_clock
-from prompttest.core.console import complain
 from prompttest.core.errors import input_error
+from prompttest.core.retries import Clock, system_clock
 from prompttest.core.secrets import Secrets
+from prompttest.core.text import complain
 from prompttest.models.calls import is_empty
 
 FORMAT = 1

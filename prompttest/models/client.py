@@ -8,8 +8,8 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from prompttest.core.answer import Answer
-from prompttest.core.ids import digest
 from prompttest.core.secrets import Secrets
+from prompttest.core.serialize import digest
 from prompttest.core.transcript import Step
 from prompttest.models.cache import Cache, CacheEntry
 from prompttest.models.calls import Call, Missing, MissingAnswerError, is_empty

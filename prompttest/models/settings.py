@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prompttest.core import clock as clocks
 from prompttest.core import limits
+from prompttest.core import retries as clocks
 from prompttest.core.errors import InputError, Problems, input_error
 from prompttest.models.types import Model
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from prompttest.core.ids import digest
 from prompttest.core.media import MediaStore
 from prompttest.core.messages import Message
+from prompttest.core.serialize import digest
 from prompttest.core.tools import Tool
 
 # The providers that stand for the user's own code, and not for a model.

@@ -19,8 +19,8 @@ from prompttest.models.types import Model
 from prompttest.prompts.formats import read_prompt
 from prompttest.prompts.prompt import TEXT, MissingVariableError, Prompt
 from prompttest.prompts.templates.template import EACH, ValuePath
-from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files
+from prompttest.repo.trees import EditedTree
 
 # A check as a suite writes it: a name or a mapping.
 Written: TypeAlias = str | dict[str, Any]

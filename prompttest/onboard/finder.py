@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from prompttest.core.errors import InputError
 from prompttest.prompts.formats import JAVASCRIPT_ENDINGS, read_prompt
-from prompttest.prompts.formats.source_files import constants_in
+from prompttest.prompts.formats.constants import constants_in
 from prompttest.prompts.formats.structured import prompts_in
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree

@@ -16,9 +16,8 @@ from prompttest.core.text import some
 from prompttest.onboard.drafts import slug, unused
 from prompttest.onboard.layout import dump
 from prompttest.prompts.prompt import MissingVariableError
-from prompttest.repo.edited_tree import EditedTree
 from prompttest.repo.files import Files
-from prompttest.repo.trees import Tree
+from prompttest.repo.trees import EditedTree, Tree
 from prompttest.suite.cases.columns import has_variable
 from prompttest.suite.loader import Loaded, load_suite
 from prompttest.suite.types import Case, Suite

@@ -32,7 +32,7 @@ from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo
 from prompttest.onboard.layout import Destination, WriteReport, lay_out
 from prompttest.onboard.usage import ModelCall, choose_engine, find_model_calls, read_code
 from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, wire
-from prompttest.prompts.formats.source_files import whole_source_file
+from prompttest.prompts.formats.constants import whole_source_file
 from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree

@@ -10,8 +10,8 @@ from typing import Any
 
 from prompttest.core import limits
 from prompttest.core.errors import InputError, Problem, suggest
-from prompttest.core.ids import short_id
 from prompttest.core.messages import Message, media_in
+from prompttest.core.serialize import short_id
 from prompttest.core.tools import Tool
 from prompttest.models.types import Model
 from prompttest.prompts.templates import MissingVariable, Template, compile_template, too_long

@@ -248,3 +248,31 @@ class CommitTree(Tree):
 
     def close(self) -> None:
         self._stop_reader()
+
+
+class EditedTree(Tree):
+    """Lets an edit be tried before it is saved, or without ever saving it."""
+
+    def __init__(self, tree: Tree, path: str, content: bytes) -> None:
+        self._tree, self._path, self._content = tree, path, content
+
+    @property
+    def paths(self) -> list[str]:
+        return self._tree.paths
+
+    def kind(self, path: str) -> EntryKind | None:
+        return "file" if path == self._path else self._tree.kind(path)
+
+    def read(self, path: str) -> bytes:
+        return self._content if path == self._path else self._tree.read(path)
+
+
+class OneFileTree(DiskTree):
+    def __init__(self, path: str, text: str) -> None:
+        self.paths, self._text = [path], text
+
+    def kind(self, path: str) -> EntryKind | None:
+        return "file" if path in self.paths else None
+
+    def read(self, path: str) -> bytes:
+        return self._text.encode()

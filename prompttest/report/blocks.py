@@ -6,7 +6,7 @@ from typing import Literal
 
 from prompttest.core.text import some
 from prompttest.gate.result import CaseResult, Change
-from prompttest.stats.tally import Tally
+from prompttest.stats.rule import Tally
 
 MAX_NAMES = 5
 

@@ -7,9 +7,9 @@ from prompttest.core.text import plural
 from prompttest.gate.result import CaseResult, CaseSide, Outcome, SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.report.findings import ACROSS_CASES
+from prompttest.stats.rule import Tally
 from prompttest.stats.sampling import Conclusion
 from prompttest.stats.suspects import CLOSE_RATES
-from prompttest.stats.tally import Tally
 
 # How a case did worse without regressing. No report may say of it that nothing got worse.
 Fall = Literal[

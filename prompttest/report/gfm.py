@@ -2,8 +2,7 @@
 
 import re
 
-from prompttest.core.console import printable
-from prompttest.core.text import clip
+from prompttest.core.text import clip, printable
 
 # Letters and digits, joined in ways that start no link, emoji, reference or emphasis.
 _PLAIN_WORD = re.compile(r"""[("]?[^\W_]+(?:[-/'][^\W_]+|[.,]\d[^\W_]*)*%?[)".,;:?]{0,3}|[→=–]""")

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from prompttest.core.console import printable
+from prompttest.core.text import printable
 from prompttest.gate.findings import Finding, verdict_of
 from prompttest.gate.result import CaseResult, Result, SuiteResult
 from prompttest.report import answers, cases

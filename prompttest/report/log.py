@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from prompttest.core.console import complain
 from prompttest.core.secrets import Secrets, keys_in_environment
+from prompttest.core.text import complain
 
 
 class _Handler(logging.Handler):

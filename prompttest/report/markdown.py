@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import assert_never
 
-from prompttest.core.console import printable
-from prompttest.core.text import clip, plural, some
+from prompttest.core.text import clip, plural, printable, some
 from prompttest.gate.findings import Verdict
 from prompttest.gate.result import CaseResult, Change, Result, SuiteResult
 from prompttest.gate.runs import Run

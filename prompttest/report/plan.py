@@ -12,7 +12,7 @@ from prompttest.models.cost import total
 from prompttest.models.settings import Settings
 from prompttest.report.spending import money
 from prompttest.report.terminal import MAX_ROWS, Styled, grid
-from prompttest.run.records import recorded_runs
+from prompttest.run.suites import recorded_runs
 from prompttest.stats import power
 
 MAX_SUITES_IN_FULL = 3

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import assert_never
 
-from prompttest.core.console import printable
-from prompttest.core.text import clip
+from prompttest.core.text import clip, printable
 from prompttest.gate.result import CaseResult, Change, Result, SuiteResult
 from prompttest.report import answers, blocks, cases, measures, outline, wording
 from prompttest.report.findings import reasons

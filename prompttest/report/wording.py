@@ -3,9 +3,7 @@
 from collections import Counter
 from typing import get_args
 
-from prompttest.core.console import printable as printable
-from prompttest.core.text import plural as plural
-from prompttest.core.text import some
+from prompttest.core.text import plural, some
 from prompttest.gate.findings import FindingKind, Verdict
 from prompttest.gate.result import Cause, PoolResult, Result, SuiteResult
 from prompttest.report.cases import fall_of

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Literal
 
 from prompttest.stats import power, significance
-from prompttest.stats.rule import Rule
+from prompttest.stats.rule import Rule, Tally, total
 from prompttest.stats.sampling import CannotDraw, CaseSample, Checks, Conclusion, Draw, Sampler, looks, tally
-from prompttest.stats.tally import Tally, total
 
 # What is pooled: one check, the cases' own checks of one kind, all checks of one group, or everything.
 Scope = Literal["check", "kind", "group", "suite"]

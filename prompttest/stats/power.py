@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import count
 from statistics import NormalDist
 
+from prompttest.stats.rule import Tally
 from prompttest.stats.significance import fisher_two_sided
-from prompttest.stats.tally import Tally
 
 POWER = 0.8
 # Higher than POWER, because fresh runs then fail to confirm a few real falls.

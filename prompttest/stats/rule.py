@@ -1,14 +1,43 @@
-"""A suite's `pass_rule`."""
+"""A count of runs, and the `pass_rule` that it must meet."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
-
-from prompttest.stats.tally import Tally
 
 # The default `alpha` of 0.05 gives a level of 0.003, which keeps false alarms under 1% in all.
 LEVEL_PER_ALPHA = 0.06
 # Runs of each case in a tag's record. With fewer, a drift check cannot prove a fall to 40%.
 RECORDED_RUNS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Calls that gave no answer are not runs."""
+
+    passed: int = 0
+    runs: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.passed + other.passed, self.runs + other.runs)
+
+    def __str__(self) -> str:
+        return f"{self.passed}/{self.runs}"
+
+    @property
+    def failed(self) -> int:
+        return self.runs - self.passed
+
+    @property
+    def rate(self) -> float:
+        return self.passed / self.runs if self.runs else 0.0
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    passed = runs = 0
+    for each in tallies:
+        passed += each.passed
+        runs += each.runs
+    return Tally(passed, runs)
 
 
 @dataclass(frozen=True)

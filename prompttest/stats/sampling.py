@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from prompttest.stats.tally import Tally
+from prompttest.stats.rule import Tally
 
 # Names of checks. A run is known by the checks that it failed, so an empty set is a pass.
 Checks = frozenset[str]

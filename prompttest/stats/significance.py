@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from prompttest.stats.tally import Tally
+from prompttest.stats.rule import Tally
 
 _Z_95 = 1.959963984540054
 

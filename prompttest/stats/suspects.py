@@ -6,10 +6,9 @@ Clearing counts all runs, so that one lucky round does not clear a case that sta
 
 from dataclasses import dataclass
 
-from prompttest.stats.rule import Rule
+from prompttest.stats.rule import Rule, Tally
 from prompttest.stats.sampling import CannotDraw, CaseSample, Checks, Conclusion, Draw, Sampler, looks, tally
 from prompttest.stats.significance import fisher_worse, mid_p_worse
-from prompttest.stats.tally import Tally
 
 FIRST_LOOK = 10
 # The fall in the first runs that makes a suspect, where the baseline passes and where it does not.

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from prompttest.core import placeholders
 from prompttest.core.errors import input_error
-from prompttest.core.ids import digest
 from prompttest.core.media import MediaStore
 from prompttest.core.messages import Message, media_in
+from prompttest.core.serialize import digest
 from prompttest.core.tools import Tool
 from prompttest.models.providers.dialect import Json, describe_tool, split_system
 from prompttest.models.types import Model

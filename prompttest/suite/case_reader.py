@@ -1,31 +1,32 @@
-"""Reads a suite's `cases`: those in the suite itself, and those in the files that it names.
-
-A file goes through `cases/datasets.py` (its records), `cases/records.py` (each record as a written case)
-and `cases/builder.py` (a Case).
-"""
+"""Reads a suite's tests: its checks, its cases, and what the tools answer in them."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
+from typing import Any
 
+from prompttest.checks.check import Check
 from prompttest.core import limits
 from prompttest.core.errors import InputError, Problem, Problems
-from prompttest.core.nodes import Node, Text, as_fields, as_list, error_at, errors_at
+from prompttest.core.nodes import Fields, Node, Text, as_count, as_fields, as_list, error_at, errors_at
+from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.cases import cells
 from prompttest.suite.cases.builder import KEYS, CaseBuilder, CaseDefaults
+from prompttest.suite.cases.case import DEFAULT_MAX_STEPS, FileEntry, read_entry
 from prompttest.suite.cases.columns import ColumnNames, with_roots
 from prompttest.suite.cases.datasets import read_dataset
-from prompttest.suite.cases.entry import FileEntry, read_entry
+from prompttest.suite.cases.file_variables import FileVariables
 from prompttest.suite.cases.records import RecordReader, WrittenCase
+from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.discovery import SUFFIXES
 from prompttest.suite.types import Case
 
 __all__ = ["DRAFT_SUFFIX", "KEYS", "CaseReader"]
-
 DRAFT_SUFFIX = ".drafts.yaml"
+MAX_STEPS = 200
 
 
 @contextmanager
@@ -146,3 +147,55 @@ def _duplicate_id(case: Case, first: Case) -> Problem:
     if entry and "id" not in entry.mapping:
         remedy += f", or have ids derived with {entry.edited('ignore', 'id')}"
     return Problem(f'duplicate id "{case.id}"', remedy, case.path, case.line, kind="duplicate id")
+
+
+def read_cases(
+    fields: Fields,
+    files: Files,
+    problems: Problems,
+    variables: Mapping[str, Any],
+    prompt: Prompt | None,
+) -> tuple[Case, ...]:
+    """Gives the cases that can be read, and adds all mistakes to `problems`."""
+    named = _named_checks(fields, problems)
+    checks = CheckReader(named, files, fields.path)
+    used = set(prompt.variables if prompt else ())
+    for name in named:
+        with problems.collect():
+            used |= checks.read(Text(name, fields.path, named[name].line)).evaluator.variables
+    rules: tuple[WrittenRule, ...] = ()
+    with problems.collect():
+        rules = read_rules(fields.get("tool_results"), FileVariables(files, fields.path))
+    used.update(*(rule.placeholders for rule in rules))
+    max_steps = DEFAULT_MAX_STEPS
+    with problems.collect():
+        if "max_steps" in fields:
+            max_steps = as_count(fields["max_steps"], "max_steps", 1, MAX_STEPS)
+    defaults = CaseDefaults(_every_case(fields, checks, problems), variables, rules, max_steps)
+
+    known_problems = len(problems.found)
+    reader = CaseReader(files, checks, problems, defaults, frozenset(used))
+    cases = reader.read(fields.get("cases"))
+    if not cases and len(problems.found) == known_problems:
+        problems.add(error_at(fields.get("cases", fields), "the suite has no cases", "add some under cases"))
+    return cases
+
+
+def _named_checks(fields: Fields, problems: Problems) -> Fields:
+    node = fields.get("checks")
+    if isinstance(node, Fields):
+        return node
+    if node is not None:
+        remedy = "write name: {contains: ...}; a list of checks for all cases goes under every_case"
+        problems.add(error_at(node, "the suite's checks must be named", remedy))
+    return Fields(fields.path, 1)
+
+
+def _every_case(fields: Fields, checks: CheckReader, problems: Problems) -> list[Check] | None:
+    """Gives None if any of them is broken."""
+    known_problems = len(problems.found)
+    found = []
+    for node in as_list(fields.get("every_case")):
+        with problems.collect():
+            found.append(checks.read(node))
+    return found if len(problems.found) == known_problems else None

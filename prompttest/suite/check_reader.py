@@ -9,7 +9,6 @@ from prompttest.checks.kinds import BARE_KINDS, KINDS
 from prompttest.checks.within import Within
 from prompttest.core import documents, limits
 from prompttest.core.errors import InputError, suggest
-from prompttest.core.ids import short_id
 from prompttest.core.nodes import (
     Fields,
     Items,
@@ -22,6 +21,7 @@ from prompttest.core.nodes import (
     show,
     typed,
 )
+from prompttest.core.serialize import short_id
 from prompttest.core.text import clip
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.function_reader import read_function

@@ -1,38 +1,48 @@
-"""Reads one suite file and all that it names. Each group of keys has a reader of its own.
+"""Reads one suite file and all that it names."""
 
-What reads and validates the tests is imported late, since ruling out an unaffected suite needs none of it.
-"""
-
+import math
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from prompttest.core import documents
+from prompttest.core import documents, limits
 from prompttest.core.errors import InputError, Problem, Problems
-from prompttest.core.nodes import Fields, as_fields, as_text, is_blank, unknown_keys
+from prompttest.core.nodes import (
+    Fields,
+    Node,
+    as_choice,
+    as_count,
+    as_fields,
+    as_number,
+    as_text,
+    error_at,
+    is_blank,
+    unknown_keys,
+)
 from prompttest.models.types import Model
 from prompttest.repo.files import Files, Reads
 from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
-from prompttest.suite import application_reader, budget_reader, model_reader, prompt_reader, tools_reader
+from prompttest.suite import application_reader, model_reader, prompt_reader
 from prompttest.suite.application import Application
 from prompttest.suite.model_reader import MODEL_KEYS
-from prompttest.suite.rule_reader import RULE_KEYS, read_rule
 from prompttest.suite.types import Case, Configuration, KnownFailures, Suite
 
 __all__ = ["KEYS", "MODEL_KEYS", "RULE_KEYS", "TEST_KEYS", "Loaded", "load_suite"]
-
 TEST_KEYS = ("max_steps", "tool_results", "checks", "every_case", "cases")
 KEYS = (
     *prompt_reader.KEYS,
-    *tools_reader.KEYS,
+    "tools",
     "version",
     "reason",
     *model_reader.KEYS,
     "pass_rule",
-    *budget_reader.KEYS,
+    "budget",
     *TEST_KEYS,
     *application_reader.KEYS,
 )
+BUDGET_KEYS = ("cost", "latency")
+RULE_KEYS = ("runs", "required", "follow_up", "alpha", "decide_by")
 
 
 @dataclass(frozen=True)
@@ -103,7 +113,7 @@ def _read_suite(
             prompt = prompt.with_variable_files(variable_files)
     with problems.collect():
         if prompt:
-            prompt = tools_reader.with_tools(prompt, fields, files)
+            prompt = prompt_reader.with_tools(prompt, fields, files)
     with problems.collect():
         if "tests" in fields:
             model = application_reader.read_tests(fields, files)
@@ -126,12 +136,12 @@ def _read_suite(
     with problems.collect():
         rule = read_rule(fields.get("pass_rule"))
     with problems.collect():
-        budget = budget_reader.read_budget(fields.get("budget"))
+        budget = read_budget(fields.get("budget"))
     with problems.collect():
         version, reason = _optional_text(fields, "version"), _optional_text(fields, "reason")
     cases: tuple[Case, ...] = ()
     if with_cases and "tests" not in fields:
-        from prompttest.suite.testset_reader import read_cases
+        from prompttest.suite.case_reader import read_cases
 
         cases = read_cases(fields, files, problems, variables, prompt)
     if not prompt or not model:
@@ -155,3 +165,33 @@ def _read_suite(
 
 def _optional_text(fields: Fields, key: str) -> str | None:
     return as_text(fields[key], key).strip() if key in fields else None
+
+
+def read_budget(node: Node | None) -> dict[str, float]:
+    """Gives the rise that each measure may have, as a share: 0.2 for +20%."""
+    if node is None:
+        return {}
+    budget = {}
+    for measure, value in as_fields(node, "budget", BUDGET_KEYS).items():
+        match = re.fullmatch(r"\+? ?(\d{1,6}(?:[.,]\d{1,2})?)\s?%", as_text(value, measure).strip())
+        if not match:
+            raise error_at(value, f'"{value}" is no rise in percent', f"write it as in {measure}: +20%")
+        budget[str(measure)] = float(match[1].replace(",", ".")) / 100
+    return budget
+
+
+def read_rule(node: Node | None) -> Rule:
+    if node is None:
+        return Rule()
+    fields = as_fields(node, "pass_rule", RULE_KEYS)
+    runs = as_count(fields["runs"], "runs", 1, limits.RUNS) if "runs" in fields else Rule.runs
+    settings: dict[str, Any] = {"runs": runs, "required": math.ceil(runs * 4 / 5)}
+    if "required" in fields:
+        settings["required"] = as_count(fields["required"], "required", 1, runs)
+    if "follow_up" in fields:
+        settings["follow_up"] = as_count(fields["follow_up"], "follow_up", 0, limits.FOLLOW_UP_RUNS)
+    if "alpha" in fields:
+        settings["alpha"] = as_number(fields["alpha"], "alpha", 1e-6, 0.5)
+    if "decide_by" in fields:
+        settings["decide_by"] = as_choice(fields["decide_by"], "decide_by", ("both", "cases", "checks"))
+    return Rule(**settings)

@@ -1,10 +1,11 @@
-"""Reads a suite's `prompt`, `template` and `ignore`, and the files behind its `vars`."""
+"""Reads a suite's prompt, with its variables and its tools."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from prompttest.core import documents
 from prompttest.core.errors import InputError
 from prompttest.core.nodes import (
     Fields,
@@ -17,7 +18,9 @@ from prompttest.core.nodes import (
     error_at,
     errors_at,
     require,
+    typed,
 )
+from prompttest.core.tools import ToolError, declarations, read_tool, read_tools
 from prompttest.prompts import templates
 from prompttest.prompts.formats import join_prompts, read_prompt
 from prompttest.prompts.prompt import FileText, Part, Prompt
@@ -113,3 +116,37 @@ def _refuse_nested_files(node: Node, files: Files) -> None:
         if is_file:
             message = f"{text} is inside a list or mapping, where it would be sent as a name"
             raise error_at(text, message, f"give the file a variable of its own, as in document: {text}")
+
+
+def with_tools(prompt: Prompt, fields: Fields, files: Files) -> Prompt:
+    """Adds the tools that the suite writes out, and those in the files that it names. Raises InputError."""
+    declared, places, sources = [], {}, dict(prompt.sources)
+    for entry in as_list(fields.get("tools")):
+        document = _document(entry, files)
+        sources[document.path] = files.text(document.path)
+        # The nodes know their lines, and the plain values are what is sent.
+        for node, value in zip(declarations(document), declarations(typed(document)), strict=True):
+            try:
+                name = read_tool(value).name
+            except ToolError as error:
+                with errors_at(document):
+                    raise error_at(node, error.message, error.help) from None
+            declared.append(value)
+            places[name] = (node.path, node.line)
+    if not declared:
+        return prompt
+    try:
+        return replace(prompt, tools=read_tools(declared), tool_places=places, sources=sources)
+    except ToolError as error:
+        raise error_at(fields["tools"], error.message, error.help) from None
+
+
+def _document(entry: Node, files: Files) -> Node:
+    if not isinstance(entry, Text):
+        return entry
+    with errors_at(entry):
+        path = relative_to(entry.path, entry.removeprefix("file://"))
+        if not path.lower().endswith((*documents.JSON_ENDINGS, ".yaml", ".yml")):
+            remedy = "name a JSON or YAML file that declares them, as in tools: tools.json"
+            raise error_at(entry, f'tools cannot be read from "{entry}"', remedy)
+        return documents.parse(files.text(path), files.resolve(path))

@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import Any
 
 from prompttest.checks.judge import judge_id
-from prompttest.core.ids import short_id
 from prompttest.core.messages import Message
+from prompttest.core.serialize import short_id
 from prompttest.models.types import Model, Request
 from prompttest.prompts.prompt import Prompt
 from prompttest.stats.rule import Rule
 from prompttest.suite.application import Application, ApplicationRequest
 from prompttest.suite.cases.case import Case, cells_as_text
+from prompttest.suite.cases.cells import read_collections
 from prompttest.suite.cases.columns import with_roots
 from prompttest.suite.cases.ids import with_ids
-from prompttest.suite.cases.structured import read_collections
 
 __all__ = ["AnyRequest", "Case", "Configuration", "KnownFailures", "Suite"]
 

@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from prompttest.core.errors import InputError
-from prompttest.core.ids import digest
+from prompttest.core.serialize import digest
 from prompttest.models.calls import MissingAnswerError
 from tests.apps.recorder_bench import Bench, chat
 from tests.support.model import KEY, completion, error

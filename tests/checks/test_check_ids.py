@@ -5,7 +5,7 @@ import json
 import pytest
 
 from prompttest.checks.judge import INSTRUCTION, judge_id
-from prompttest.core.ids import short_id
+from prompttest.core.serialize import short_id
 from prompttest.models.types import Model
 from tests.support.suites import HEAD, JUDGE, ROOT, loaded
 

@@ -7,8 +7,7 @@ import time
 
 import pytest
 
-from prompttest.core.clock import Clock
-from prompttest.core.retries import seconds_until
+from prompttest.core.retries import Clock, seconds_until
 from prompttest.github.http import GitHubError, Http
 from tests.support.model import KEY, completion, error
 from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text

@@ -10,7 +10,7 @@ from openai.types.shared.responses_model import ResponsesModel
 
 from prompttest.core.errors import InputError
 from prompttest.models.providers import resolve
-from prompttest.models.providers.openai import needs_responses
+from prompttest.models.providers.catalog import needs_responses
 from prompttest.models.types import Model, Request
 from tests.support import providers_sdks as sdk
 from tests.support.model import KEY

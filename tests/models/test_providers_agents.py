@@ -14,7 +14,7 @@ from prompttest.core.media import MediaStore
 from prompttest.core.messages import tool_result, without_raw_turn
 from prompttest.core.tools import Tool
 from prompttest.models.faults import Fault
-from prompttest.models.providers import chat, converse, gemini, openai, responses
+from prompttest.models.providers import catalog, chat, converse, gemini, responses
 from prompttest.models.providers.catalog import DIALECTS
 from prompttest.models.providers.dialect import joined
 from prompttest.models.providers.logged import api_of_body, api_of_path, read_request
@@ -146,7 +146,7 @@ def test_commentary_is_no_part_of_the_answer():
     ],
 )
 def test_tools_with_reasoning_go_to_responses(params, tools, path):
-    assert openai.write(Request(Model("openai", "gpt-6-luna", params), HELLO, tools=tools))[0] == path
+    assert catalog.write(Request(Model("openai", "gpt-6-luna", params), HELLO, tools=tools))[0] == path
 
 
 @pytest.mark.parametrize("api", RECORDED)

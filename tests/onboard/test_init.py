@@ -11,11 +11,11 @@ from prompttest.onboard import starter
 from prompttest.onboard.drafts import STARTER_INPUT
 from prompttest.onboard.finder import find_prompts
 from prompttest.onboard.layout import Destination
-from prompttest.onboard.schema import suite_schema
 from prompttest.onboard.starter import WORKFLOW
 from prompttest.repo.trees import DiskTree
 from prompttest.suite.loader import load_suite
 from tests.conftest import assert_current
+from tests.support.schema import suite_schema
 from tests.support.suites import HEAD, ONE_CASE, ROOT, MemoryTree, examples, git, refusal, sent, write
 
 start = partial(starter.start, import_file=import_file)

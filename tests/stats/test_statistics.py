@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from prompttest.stats import power, significance
-from prompttest.stats.tally import Tally
+from prompttest.stats.rule import Tally
 
 
 def test_fisher_agrees_with_scipy():

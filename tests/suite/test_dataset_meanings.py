@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from prompttest.gate.groups import groups_of
+from prompttest.gate.labels import groups_of
 from tests.support.suites import HEAD, load, loaded, refusal, sent
 
 SHORT = HEAD + "checks: {polite: {contains: please}}\nevery_case: [{max_words: 60}]\n"

@@ -20,7 +20,7 @@ def test_large_but_real_input_is_taken(name):
 
 
 def test_a_schema_of_doubling_references_cannot_hang_a_run(monkeypatch):
-    monkeypatch.setattr("prompttest.checks.schema_validator.MAX_SECONDS", 0.05)
+    monkeypatch.setattr("prompttest.checks.json_schema.MAX_SECONDS", 0.05)
     levels = [
         f"d{n}: {{allOf: [{{$ref: '#/$defs/d{n + 1}'}}, {{$ref: '#/$defs/d{n + 1}'}}]}}" for n in range(40)
     ]

@@ -12,10 +12,10 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from prompttest.apps.recorder import ollama
 from prompttest.apps.recorder.proxy import HOP_HEADERS, Incoming, Outgoing, refusal
 from prompttest.core.answer import Answer, Tokens
-from prompttest.core.ids import digest
 from prompttest.core.media import MediaStore
 from prompttest.core.messages import json_object
 from prompttest.core.secrets import is_stand_in
+from prompttest.core.serialize import digest
 from prompttest.core.text import well_formed
 from prompttest.models.client import Client
 from prompttest.models.faults import Fault, FaultKind, classify

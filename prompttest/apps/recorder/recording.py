@@ -20,9 +20,8 @@ from prompttest.apps.recorder.forwarding import (
 from prompttest.apps.recorder.proxy import Connection, Incoming, refusal
 from prompttest.apps.recorder.reading import hashed_lines, prompts_in, tool_messages
 from prompttest.core.answer import Answer
-from prompttest.core.application_trace import ApplicationTrace
 from prompttest.core.secrets import Secrets
-from prompttest.core.transcript import Step, Transcript
+from prompttest.core.transcript import ApplicationTrace, Step, Transcript
 from prompttest.models.calls import Call, Missing, MissingAnswerError, Side
 from prompttest.models.client import Client
 from prompttest.models.faults import Fault

@@ -1,15 +1,21 @@
 """The providers that we know by name: where each lives, and which API it speaks."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from prompttest.models.providers import anthropic, bedrock, chat, converse, gemini, openai, responses, vertex
-from prompttest.models.providers.dialect import Dialect
+from prompttest.core.answer import Answer
+from prompttest.models.providers import anthropic, bedrock, chat, converse, gemini, responses, vertex
+from prompttest.models.providers.dialect import Dialect, Json
 from prompttest.models.providers.environment import Environment
 from prompttest.models.providers.parameters import Api
 from prompttest.models.transport import Capacity
-from prompttest.models.types import Model
+from prompttest.models.types import Model, Request
 
+_RESPONSES_ONLY = re.compile(
+    r"(gpt|o\d).*-(pro|codex|deep-research|cyber|daybreak|rosalind|law|healthcare)\b|codex-|computer-use"
+)
 DIALECTS = {
     Api.CHAT: chat.DIALECT,
     Api.RESPONSES: responses.DIALECT,
@@ -17,6 +23,31 @@ DIALECTS = {
     Api.GEMINI: gemini.DIALECT,
     Api.CONVERSE: converse.DIALECT,
 }
+
+
+def needs_responses(request: Request) -> bool:
+    """Whether Chat Completions would refuse this request."""
+    model = request.model
+    if _RESPONSES_ONLY.match(model.name):
+        return True
+    has_tools = bool(request.tools) or "tools" in model.params
+    reasons = model.params.get("reasoning_effort") != "none"
+    return has_tools and reasons and bool(chat.FROM_GPT_5_6.match(model.name))
+
+
+def write(request: Request) -> tuple[str, Json]:
+    if needs_responses(request):
+        return responses.write(request)
+    return chat.write(request)
+
+
+def read(body: Any) -> Answer:
+    if "choices" in body:
+        return chat.read(body)
+    return responses.read(body)
+
+
+DIALECT = Dialect(write, read, caches=chat.needs_breakpoint)
 
 
 @dataclass(frozen=True)
@@ -55,10 +86,10 @@ _GEMINI = Provider(
 PROVIDERS = {
     "openai": Provider(
         lambda env: "https://api.openai.com/v1",
-        lambda model: openai.DIALECT,
+        lambda model: DIALECT,
         ("OPENAI_API_KEY",),
         header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
-        domains=("openai.com",),
+        domains=("com",),
     ),
     "anthropic": Provider(
         lambda env: "https://api.anthropic.com",
@@ -70,7 +101,7 @@ PROVIDERS = {
     "google": _GEMINI,
     "azure": Provider(
         _azure_address,
-        lambda model: openai.DIALECT,
+        lambda model: DIALECT,
         ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
         "AZURE_OPENAI_ENDPOINT",
         domains=("azure.com", "azure.us", "azure.cn", "microsoft.com"),

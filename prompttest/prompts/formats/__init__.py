@@ -9,10 +9,16 @@ from prompttest.core.errors import input_error
 from prompttest.core.nodes import Fields
 from prompttest.models.types import Model
 from prompttest.prompts.formats import dotprompt, github, interpolation, prompty, structured
-from prompttest.prompts.formats.constants import JAVASCRIPT_ENDINGS, Computed, is_code, is_python, unreadable
+from prompttest.prompts.formats.constants import (
+    JAVASCRIPT_ENDINGS,
+    Computed,
+    constants_in,
+    is_code,
+    is_python,
+    unreadable,
+)
 from prompttest.prompts.formats.includes import read_includes
 from prompttest.prompts.formats.prompt_file import PromptFile
-from prompttest.prompts.formats.source_files import constants_in
 from prompttest.prompts.formats.wire import is_reserved
 from prompttest.prompts.prompt import TEXT, Part, Prompt
 from prompttest.repo.files import Files, relative_to

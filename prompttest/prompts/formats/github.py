@@ -3,8 +3,8 @@
 from prompttest.core.documents import parse_json
 from prompttest.core.nodes import Fields, Items, Node, Text, as_choice, as_fields, error_at, require, typed
 from prompttest.prompts.formats import wire
-from prompttest.prompts.formats.messages import read_message
 from prompttest.prompts.formats.prompt_file import PromptFile, section, word
+from prompttest.prompts.formats.structured import read_message
 from prompttest.prompts.prompt import Part
 
 _OWN_KEYS = ("modelParameters", "responseFormat", "jsonSchema", "testData", "evaluators")

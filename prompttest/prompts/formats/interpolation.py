@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from prompttest.core.ids import digest
+from prompttest.core.serialize import digest
 from prompttest.core.text import clip
 from prompttest.prompts.prompt import Part, Prompt
 from prompttest.prompts.templates.template import MARK

@@ -9,7 +9,7 @@ from importlib.resources import files
 from itertools import groupby
 from typing import Any
 
-from prompttest.core.console import printable
+from prompttest.core.text import printable
 from prompttest.explain.coverage import Coverage
 from prompttest.gate.result import Result
 from prompttest.report import answers, blocks, cases, measures, outline, spending, wording

@@ -22,12 +22,11 @@ from prompttest.core.nodes import (
 )
 from prompttest.repo.files import Files
 from prompttest.suite.cases import cells, columns
-from prompttest.suite.cases.case import Case, Origin
+from prompttest.suite.cases.case import ONE_REQUEST, Case, Origin, Script
 from prompttest.suite.cases.columns import AGENT_KEYS, has_variable, with_roots
 from prompttest.suite.cases.conversation import Conversation, is_absent, read_conversation
 from prompttest.suite.cases.file_variables import Attachments, FileVariables, read_variables
 from prompttest.suite.cases.records import WrittenCase
-from prompttest.suite.cases.script import ONE_REQUEST, Script
 from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.tables import column_key

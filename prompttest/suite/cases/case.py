@@ -1,20 +1,144 @@
 """One case of a suite."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from prompttest.checks.check import Check
+from prompttest.checks.json_compare import example_of
 from prompttest.core.errors import Problem
-from prompttest.core.ids import short_id
 from prompttest.core.media import Media, MediaStore
 from prompttest.core.messages import Message, media_in
-from prompttest.core.nodes import CellList, CellMapping
+from prompttest.core.nodes import (
+    CellList,
+    CellMapping,
+    Fields,
+    Node,
+    Text,
+    as_fields,
+    as_list,
+    as_text,
+    error_at,
+    is_blank,
+)
+from prompttest.core.serialize import short_id
 from prompttest.prompts.prompt import as_written
 from prompttest.suite.cases.columns import with_roots
-from prompttest.suite.cases.entry import FileEntry
-from prompttest.suite.cases.script import ONE_REQUEST, Script
+
+DEFAULT_MAX_STEPS = 20
+# The keys of a case that an entry can take from a column of another name.
+MAPPED_KEYS = ("id", "input", "expected", "group", "conversation")
+ENTRY_KEYS = ("file", *MAPPED_KEYS, "ignore", "columns", "rows", "sheet")
+
+
+@dataclass(frozen=True)
+class ToolRule:
+    """One entry of `tool_results`, with a case's variables filled in."""
+
+    # It knows its file and line.
+    tool: Text
+    # What the call's arguments must contain.
+    when: dict[str, Any]
+    content: str
+    is_error: bool = False
+
+    @cached_property
+    def id(self) -> str:
+        when = sorted(example_of(self.when).items())
+        return short_id(self.tool, when, self.content, self.is_error)
+
+
+@dataclass(frozen=True)
+class Script:
+    # Each is sent once the model has replied to the one before.
+    later_turns: tuple[Message, ...] = ()
+    # The case's own, and then the suite's. Without any, a run ends at the first tool call.
+    rules: tuple[ToolRule, ...] = ()
+    # Model calls for one reply.
+    max_steps: int = DEFAULT_MAX_STEPS
+    # The variables that were filled into the rules.
+    placeholders: frozenset[str] = field(default=frozenset(), compare=False)
+
+    @property
+    def replies(self) -> int:
+        return 1 + len(self.later_turns)
+
+    @cached_property
+    def rule_ids(self) -> dict[str, list[str]]:
+        """By tool, because only the order of one tool's rules has a meaning."""
+        by_tool: dict[str, list[str]] = {}
+        for rule in self.rules:
+            by_tool.setdefault(str(rule.tool), []).append(rule.id)
+        return by_tool
+
+    @cached_property
+    def id(self) -> str | None:
+        """None where a run is one request and its answer."""
+        if not self.later_turns and not self.rules:
+            return None
+        max_steps = self.max_steps if self.rules else None
+        return short_id(self.later_turns, sorted(self.rule_ids.items()), max_steps)
+
+
+# The script of a case that is one request and its answer.
+ONE_REQUEST = Script()
+
+
+@dataclass(frozen=True)
+class FileEntry:
+    # A path or a glob, as the suite writes it.
+    file: Text
+    # The column for each mapped key. Only `input` may have several.
+    mapping: Mapping[str, list[Text]] = field(default_factory=dict)
+    ignore: tuple[Text, ...] = ()
+    # For a table without a header row.
+    columns: tuple[Text, ...] = ()
+    # The key of a JSON or YAML file under which the rows stand.
+    rows: Text | None = None
+    sheet: Text | None = None
+
+    @cached_property
+    def mapped_columns(self) -> list[Text]:
+        return [column for columns in self.mapping.values() for column in columns]
+
+    def edited(self, key: str, *values: str) -> str:
+        """Spells out the entry with one key set, or with more columns ignored, for the user to paste."""
+        options = {"ignore": self.ignore, "columns": self.columns, "rows": [self.rows], "sheet": [self.sheet]}
+        written = {"file": [self.file], **self.mapping, **options}
+        keys = {name: [str(value) for value in each if value] for name, each in written.items()}
+        keys[key] = [*keys[key], *values] if key == "ignore" else list(values)
+        pairs = [f"{name}: {_as_yaml(each)}" for name, each in keys.items() if each]
+        return "{" + ", ".join(pairs) + "}"
+
+
+def _as_yaml(values: list[str]) -> str:
+    words = [v if re.fullmatch(r"[\w./][\w./ -]*", v) else json.dumps(v, ensure_ascii=False) for v in values]
+    return words[0] if len(words) == 1 else f"[{', '.join(words)}]"
+
+
+def read_entry(node: Node) -> FileEntry | None:
+    """Reads a path, or a mapping with `file`. None for anything else, which is a case."""
+    if isinstance(node, Text):
+        return FileEntry(node)
+    if not isinstance(node, Fields) or "file" not in node:
+        return None
+    as_fields(node, "an entry with file", ENTRY_KEYS)
+    names = {key: [as_text(name, f"the name after {key}:") for name in as_list(node[key])] for key in node}
+    for key in node:
+        takes_several = key in ("input", "ignore", "columns")
+        if is_blank(node[key]) or not names[key] or (len(names[key]) > 1 and not takes_several):
+            raise error_at(key, f"{key} takes one name here", "write it as in {file: a.csv, input: question}")
+    return FileEntry(
+        file=names["file"][0],
+        mapping={key: names[key] for key in MAPPED_KEYS if key in names},
+        ignore=tuple(names.get("ignore", ())),
+        columns=tuple(names.get("columns", ())),
+        rows=names["rows"][0] if "rows" in names else None,
+        sheet=names["sheet"][0] if "sheet" in names else None,
+    )
 
 
 @dataclass(slots=True)

@@ -1,14 +1,17 @@
 """Cells that hold more than text: checks, variables, lists and mappings."""
 
+import ast
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from prompttest.checks.kinds import KINDS
 from prompttest.core import documents
 from prompttest.core.documents.yaml_reader import TEXT_CHECKS
 from prompttest.core.errors import InputError, Problems
+from prompttest.core.messages import Message
 from prompttest.core.nodes import (
     CellList,
     CellMapping,
@@ -20,7 +23,7 @@ from prompttest.core.nodes import (
     error_at,
     is_blank,
 )
-from prompttest.suite.cases.structured import parse_collection
+from prompttest.prompts.prompt import Prompt
 
 _KEY_AND_VALUE = re.compile(r"(?P<start>[ -]*)(?P<key>[\w.-]+):[ \u00a0]+(?P<value>\S.*?)\s*")
 # What YAML would drop, or take for syntax, in a value that is meant as text.
@@ -30,6 +33,10 @@ _SECOND_KEY = re.compile(r"[,;|]\s*(\w+):\s")
 # A word after a separator that is all of its item, or that a colon follows.
 _LATER_ITEM = re.compile(r"([,;|])\s*([\w.-]+)\s*(:|(?=[,;|]|$))")
 _ONE_A_LINE = "put each on a line of its own, or quote the value if it is all text"
+# Python's parser needs far more memory than the text that it reads.
+MAX_PYTHON_LITERAL = 100_000
+# Digits, so that no filter or escaping changes it.
+_PROBE = "90210731548"
 
 
 def read_checks(cell: Text, problems: Problems, is_check_name: Callable[[str], bool]) -> Node:
@@ -150,3 +157,46 @@ def for_checks(text: str, is_looked_into: bool) -> Any:
 
 def _holds_texts(items: Items) -> bool:
     return bool(items) and all(isinstance(item, Text) and not item.plain for item in items)
+
+
+def read_collections(
+    prompt: Prompt, placed: frozenset[str], turns: tuple[Message, ...], variables: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Reads such text as a list or mapping, unless the prompt prints it whole: then it stays as typed."""
+    collections = {}
+    for name in placed:
+        value = variables.get(name)
+        node = parse_collection(value) if isinstance(value, str) and name != "input" else None
+        if node is not None:
+            collections[name] = as_typed(node)
+    values = {**variables, **collections}
+    for name in collections:
+        with suppress(InputError):
+            messages = prompt.render(turns, {**values, name: _PROBE})
+            if any(_PROBE in message["content"] for message in messages):
+                values[name] = variables[name]
+    return values
+
+
+def parse_collection(text: str) -> Items | Fields | None:
+    """Reads a list or mapping that is written as JSON, or as pandas writes one. None for any other text."""
+    path, line = (text.path, text.line) if isinstance(text, Text) else ("", 1)
+    text = text.strip()
+    if text[:1] + text[-1:] not in ("[]", "{}"):
+        return None
+    try:
+        node = documents.parse_json(_python_as_json(text) or text, path, line)
+    except InputError:
+        return None
+    return None if isinstance(node, Text) else node
+
+
+def _python_as_json(text: str) -> str | None:
+    if "'" not in text[:50] or len(text) > MAX_PYTHON_LITERAL:
+        return None
+    try:
+        value = ast.literal_eval(text)
+        # numpy prints ['a' 'b'], which Python would read as one string.
+        return json.dumps(value) if repr(value) == text else None
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None

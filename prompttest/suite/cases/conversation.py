@@ -28,7 +28,7 @@ from prompttest.core.nodes import (
     show,
     typed,
 )
-from prompttest.prompts.formats.messages import ROLES, read_content, read_message
+from prompttest.prompts.formats.structured import ROLES, read_content, read_message
 from prompttest.suite.cases.file_variables import Attachments
 
 TURN_KEYS = ("user", "checks", "attach")

@@ -12,9 +12,9 @@ from prompttest.core.nodes import Fields, Items, Node, Text, as_list, error_at
 from prompttest.core.text import some
 from prompttest.repo.files import Files
 from prompttest.suite import tables
+from prompttest.suite.cases.case import FileEntry
 from prompttest.suite.cases.columns import KEYS, ColumnNames, find, find_key
 from prompttest.suite.cases.conversation import CHAT_LOG_FIELDS, is_conversation
-from prompttest.suite.cases.entry import FileEntry
 from prompttest.suite.tables import column_key
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm")

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
-from prompttest.core.ids import digest
 from prompttest.core.nodes import show
+from prompttest.core.serialize import digest
 from prompttest.suite.cases.case import Case
 from prompttest.suite.cases.columns import is_note, with_roots
 

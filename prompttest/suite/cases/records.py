@@ -9,6 +9,8 @@ from prompttest.core.errors import Problems, suggest
 from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_typed, error_at, is_blank, show
 from prompttest.core.text import some
 from prompttest.suite.cases import cells
+from prompttest.suite.cases.case import FileEntry
+from prompttest.suite.cases.cells import parse_collection
 from prompttest.suite.cases.columns import AGENT_KEYS, KEYS, ColumnNames, find, find_key, is_note
 from prompttest.suite.cases.conversation import (
     CHAT_LOG_FIELDS,
@@ -19,8 +21,6 @@ from prompttest.suite.cases.conversation import (
     text_of,
 )
 from prompttest.suite.cases.datasets import Dataset
-from prompttest.suite.cases.entry import FileEntry
-from prompttest.suite.cases.structured import parse_collection
 from prompttest.suite.tables import Row
 
 # A row may end before these columns.

@@ -9,8 +9,8 @@ from prompttest.checks.json_compare import fill_json, names_in_json, read_json
 from prompttest.checks.values import sole_name
 from prompttest.core import placeholders
 from prompttest.core.nodes import Node, Text, as_fields, as_list, error_at, errors_at, is_blank, show, typed
+from prompttest.suite.cases.case import ToolRule
 from prompttest.suite.cases.file_variables import FILE_PREFIX, FileVariables
-from prompttest.suite.cases.script import ToolRule
 
 RULE_KEYS = ("when", "returns", "error")
 

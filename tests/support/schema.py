@@ -10,13 +10,12 @@ from prompttest.core import limits
 from prompttest.models.providers import API_CHOICES, PROVIDERS
 from prompttest.models.types import APPLICATIONS
 from prompttest.prompts import templates
-from prompttest.prompts.formats.messages import ROLES
+from prompttest.prompts.formats.structured import ROLES
 from prompttest.stats.rule import Rule
-from prompttest.suite import case_reader, loader, testset_reader
-from prompttest.suite.budget_reader import BUDGET_KEYS
+from prompttest.suite import case_reader, loader
 from prompttest.suite.cases import conversation, tool_results
-from prompttest.suite.cases.entry import ENTRY_KEYS
-from prompttest.suite.cases.script import DEFAULT_MAX_STEPS
+from prompttest.suite.cases.case import DEFAULT_MAX_STEPS, ENTRY_KEYS
+from prompttest.suite.loader import BUDGET_KEYS
 
 Schema = dict[str, Any]
 # For each key, its schema and its description.
@@ -184,7 +183,7 @@ def suite_schema() -> Schema:
             "A file that declares the tools, or the tools themselves. They are part of the prompt.",
         ),
         "max_steps": (
-            _count(1, testset_reader.MAX_STEPS, default=DEFAULT_MAX_STEPS),
+            _count(1, case_reader.MAX_STEPS, default=DEFAULT_MAX_STEPS),
             "The most model calls for one reply.",
         ),
         "tool_results": (
