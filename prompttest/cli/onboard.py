@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from prompttest.cli.check import list_other_texts
 from prompttest.core import documents
 from prompttest.core.errors import input_error
 from prompttest.core.nodes import Fields
@@ -81,6 +82,18 @@ def init_command(
     _print_outcome(started.outcome)
     if not started.outcome.written:
         click.echo("There is a suite and a workflow already, so nothing was written.")
+    for suite, texts in started.other_texts:
+        click.echo("\nThe prompt's file has other long texts:")
+        list_other_texts(suite, texts)
+    if started.unreadable:
+        click.echo(
+            "\n".join(
+                [
+                    "\nThese look like prompts, but could not be read:",
+                    *describe(started.unreadable[:MAX_LISTED]),
+                ]
+            )
+        )
     if started.other_prompts:
         click.echo("\nThese look like prompts too. Run prompttest init with one to give it a suite:")
         for path in started.other_prompts[:MAX_LISTED]:

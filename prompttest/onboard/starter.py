@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from importlib.resources import files as package_files
 from pathlib import Path
 
-from prompttest.core.errors import input_error
+from prompttest.core.errors import InputError, Problem, input_error
 from prompttest.core.nodes import Text
 from prompttest.core.text import some
 from prompttest.models.providers import PROVIDERS, variable_prefix
@@ -28,12 +28,13 @@ from prompttest.onboard.drafts import (
     usual_model,
     watch_whole_repository,
 )
-from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config
+from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config, sort_out_unreadable
 from prompttest.onboard.layout import Destination, WriteReport, lay_out
 from prompttest.onboard.usage import ModelCall, choose_engine, find_model_calls, read_code
 from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, wire
 from prompttest.prompts.formats.constants import whole_source_file
 from prompttest.prompts.prompt import Prompt
+from prompttest.prompts.texts import NamedText, other_texts
 from prompttest.repo.files import Files
 from prompttest.repo.trees import Tree
 from prompttest.suite.application import Application, TeamTests, pattern_from_root
@@ -78,9 +79,13 @@ ImportFile = Callable[[Path, str | None], WriteReport]
 @dataclass(frozen=True)
 class Start:
     outcome: WriteReport
+    other_prompts: list[str]
+    # Why each of the other likely prompts cannot be read.
+    unreadable: list[Problem]
+    # Each new suite, with the long texts beside its prompt that no suite sends.
+    other_texts: list[tuple[Suite, list[NamedText]]]
     # What the workflow takes from the repository's secrets. Empty if the workflow was there already.
-    secrets: tuple[str, ...]
-    other_prompts: tuple[str, ...]
+    secrets: tuple[str, ...] = ()
     # Whether the workflow is the one that installs and runs the repository's application.
     runs_application: bool = False
 
@@ -261,13 +266,10 @@ def start(
     Without `prompt`, the likeliest one is taken unless a suite exists.
     """
     destination, outcome = Destination(folder), WriteReport()
-    tested = {suite.configuration.prompt.reference for suite in _suites(destination)}
     is_application = provider in APPLICATIONS
-    others = (
-        []
-        if prompt or is_application or tests
-        else [each for each in find_prompts(destination.tree()) if each not in tested]
-    )
+    others, unreadable = list[str](), list[Problem]()
+    if not (prompt or is_application or tests):
+        others, unreadable = sort_out_unreadable(destination.tree(), find_prompts(destination.tree()))
     if tests:
         if prompt or provider or model:
             raise input_error("your tests choose their own prompt and model", "give only --tests")
@@ -287,17 +289,33 @@ def start(
     elif not find_suites(destination.tree()):
         if not others:
             remedy = "name it, as in prompttest init prompts/reply.md or prompttest init app.py:SYSTEM_PROMPT"
-            raise input_error("no file here looks like a prompt", remedy)
+            raise InputError(
+                [*unreadable, Problem("no file here looks like a prompt that can be read", remedy)]
+            )
         outcome = _write_suite(destination, others.pop(0), name, provider, model, import_file)
     suites = _suites(destination)
-    tested = {suite.configuration.prompt.reference for suite in suites}
+    tested = {each.reference for suite in suites for each in suite.configuration.prompt.as_listed}
     others = [each for each in others if each not in tested and not is_promptfoo_config(each)]
+    started = Start(outcome, others, unreadable, _other_texts(destination, suites, outcome.written))
     if destination.has(WORKFLOW) or destination.has(WORKFLOW.replace(".yml", ".yaml")):
-        return Start(outcome, (), tuple(others))
+        return started
     models = [each for suite in suites for each in (suite.configuration.model, suite.judge) if each]
     names = [name for each in models for name in _variables(each)]
     secrets = tuple(dict.fromkeys(names or ["OPENAI_API_KEY"]))
     runs_application = any(isinstance(each, Application) and not each.is_endpoint for each in models)
     destination.create({WORKFLOW: workflow_text(secrets, runs_application)})
     outcome = replace(outcome, written=(*outcome.written, WORKFLOW))
-    return Start(outcome, secrets, tuple(others), runs_application)
+    return replace(started, outcome=outcome, secrets=secrets, runs_application=runs_application)
+
+
+def _other_texts(
+    destination: Destination, suites: list[Suite], written: tuple[str, ...]
+) -> list[tuple[Suite, list[NamedText]]]:
+    files, found = Files(destination.tree()), []
+    tested = [suite.configuration.prompt for suite in suites]
+    for suite in suites:
+        if suite.path not in written or suite.configuration.application:
+            continue
+        if texts := other_texts(files, suite.configuration.prompt, tested):
+            found.append((suite, texts))
+    return found

@@ -44,7 +44,7 @@ def find_mistakes(suite: Suite) -> list[Problem]:
 def find_notes(suite: Suite) -> list[Problem]:
     """What is written and has no effect, but does no harm."""
     left_out = [note for case in suite.cases for note in case.origin.notes]
-    return merge_repeats(left_out + find_unread(suite).notes + find_agent_notes(suite) + _bare_todos(suite))
+    return merge_repeats(left_out + find_unread(suite).notes + find_agent_notes(suite))
 
 
 def model_identity(model: Model) -> str:
@@ -126,15 +126,6 @@ def find_stand_ins(suite: Suite) -> list[Problem]:
             help = f'replace "{STAND_IN}" with {remedy}'
             found.append(Problem(message, help, case.path, case.line, kind=f"stand-in for {what}"))
     return found
-
-
-def _bare_todos(suite: Suite) -> list[Problem]:
-    """`add` in 0.2.0 wrote a bare TODO. That can also be a real label, so it is no mistake."""
-    cases = [case for case in suite.cases if not case.origin.entry and "TODO" in case.variables.values()]
-    if not cases or any("todo" in part.text.lower() for part in suite.configuration.prompt.parts):
-        return []
-    remedy = "write the right value, unless that is it"
-    return [Problem(f'case "{case.id}" has the value TODO', remedy, case.path, case.line) for case in cases]
 
 
 def _request_mistakes(suite: Suite) -> list[Problem]:

@@ -268,19 +268,10 @@ def test_a_stand_in_stops_the_gate_until_it_is_replaced(project, model, every_ca
     assert last_case(project)["id"] == "another"
 
 
-@pytest.mark.parametrize(
-    ("prompt", "listed", "is_noted"),
-    [
-        ("Answer DONE or TODO.", [{"input": "a", "expected": "TODO"}], False),
-        ("Classify.", ["labels.csv"], False),
-        ("Classify.", [{"input": "a", "expected": "TODO"}], True),
-    ],
-)
-def test_todo_may_be_a_real_label(project, prompt, listed, is_noted):
-    project.write({"labels.csv": "input,expected\na,TODO\n"})
-    write(project, prompt, listed, every_case=["equals_expected"])
+def test_todo_may_be_a_real_label(project):
+    write(project, "Classify.", [{"input": "a", "expected": "TODO"}], every_case=["equals_expected"])
     ran = project.cli("check")
-    assert ran.code == 0 and ("has the value TODO" in ran.output) == is_noted
+    assert ran.code == 0
 
 
 @pytest.mark.parametrize(

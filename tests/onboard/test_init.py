@@ -319,3 +319,34 @@ def test_init_takes_the_model_and_its_parameters_from_the_code(root, files, mode
     assert yaml.safe_load((root / outcome.written[0]).read_bytes())["model"] == model
     assert any(note in each.message for each in outcome.notes)
     assert not outcome.mistakes
+
+
+LONG = "Answer the customer's question in a few plain words, and never promise anything about money."
+
+
+def test_data_and_the_strings_of_an_interface_are_no_prompts():
+    files = {
+        "runs/first.json": json.dumps({"records": [{"prompt": f"You are a judge. {LONG}"}]}),
+        "eval_results/last.json": json.dumps({"prompt": LONG}),
+        "locales/en.json": json.dumps({"systemPrompt": LONG}),
+        "web/ExamplePrompts.tsx": "const EXAMPLES = [{text: 'Build a todo app in React'}];",
+        "web/Chat.tsx": "const promptText = 'Type a message to begin';",
+        "cli.py": "DELETE_PROMPT = 'Do you want to delete this file?'\nOFF = 'You are offline, try again'",
+        "settings.yaml": f"promptTooltip: {LONG}\nagents: [{{text: You are a tutor of maths.}}]",
+        "app/prompts.py": f"SUMMARY = 'Write a title for this.'\nREPLY = {LONG!r}",
+    }
+    assert set(found := find_prompts(MemoryTree(files))) == {
+        "app/prompts.py:REPLY",
+        "app/prompts.py:SUMMARY",
+        "settings.yaml:agents.0.text",
+    }
+    assert found.index("app/prompts.py:REPLY") < found.index("app/prompts.py:SUMMARY")
+
+
+def test_init_lists_the_files_other_texts_and_the_prompts_that_it_cannot_read(project):
+    built = f"SYSTEM_PROMPT = 'You are a clerk. {LONG[21:] * 3}'\nif debug:\n    SYSTEM_PROMPT += 'Explain.'"
+    project.commit({"app.py": f"PROMPT = {PROMPT!r}\nGREETING = {LONG!r}", "built.py": built})
+    output = project.cli("init").output
+    assert "Wrote app.prompttest.yaml" in output
+    assert "app.py:2: note: no suite tests GREETING" in output
+    assert "could not be read:\nbuilt.py:" in output
