@@ -147,11 +147,14 @@ def test_calibrating_from_export_to_comment(project, model):
         )
     output = project.cli("calibrate", "--labels", sheet).output
     assert "66.7% (2 of 3" in output and "kappa  0.400" in output and "Line 2: a false pass a" in output
-    assert "calibrated on 3 answers: 66.7% agreement, kappa 0.40" in project.run().output
+    comment = project.scratch / "comment.md"
+    project.run("--markdown", comment)
+    assert "calibrated on 3 answers: 66.7% agreement, kappa 0.40" in comment.read_text(encoding="utf-8")
 
     text = (project.root / SUITE).read_text(encoding="utf-8")
     project.write({SUITE: text.replace(JUDGE["name"], "gpt-6.3-astra")})
-    assert "not calibrated" in project.run().output
+    project.run("--markdown", comment)
+    assert "not calibrated" in comment.read_text(encoding="utf-8")
 
 
 def test_a_label_that_is_no_verdict_is_named(project):
