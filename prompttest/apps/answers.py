@@ -1,6 +1,6 @@
 """Takes an application through the turns of a run, and reads what it answers."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,7 +44,7 @@ def read_value(value: Any) -> Answer:
     except (LookupError, TypeError, AttributeError):
         raise UnusableAnswerError("a tool call without a name") from None
     text = value.get("text")
-    return Answer("" if text is None else show(text), tuple(calls))
+    return Answer("" if text is None else show(text), tuple(calls), context=value.get("context"))
 
 
 def read_stream(pieces: Iterable[Any]) -> Answer:
@@ -55,7 +55,8 @@ def read_stream(pieces: Iterable[Any]) -> Answer:
             raise UnusableAnswerError("a stream of something other than text")
         answers.append(read_value(piece))
     calls = tuple(call for answer in answers for call in answer.tool_calls)
-    return Answer("".join(answer.text for answer in answers), calls)
+    context = next((answer.context for answer in answers if answer.context is not None), None)
+    return Answer("".join(answer.text for answer in answers), calls, context=context)
 
 
 def read_printed(output: bytes) -> Answer:
@@ -81,18 +82,17 @@ class Outcome:
 
 
 async def take_turns(
-    request: ApplicationRequest,
-    later_turns: Sequence[Message],
-    get_reply: Callable[[ApplicationRequest], Awaitable[Transcript]],
+    request: ApplicationRequest, get_reply: Callable[[ApplicationRequest], Awaitable[Transcript]]
 ) -> list[Transcript]:
     """Gives a transcript for each reply. It stops early at one that is unusable."""
     replies = [await get_reply(request)]
-    for turn in later_turns:
-        answer = replies[-1].answer
-        if answer.unusable:
+    while request.user and not replies[-1].answer.unusable:
+        turn = await request.user(replies)
+        if turn is None:
             break
+        replies[-1] = replace(replies[-1], next_turn=turn)
         # An application is handed what its user saw, and not its own inner steps.
-        said: Message = {"role": "assistant", "content": answer.text}
+        said: Message = {"role": "assistant", "content": replies[-1].answer.text}
         request = replace(request, messages=[*request.messages, said, turn])
         replies.append(await get_reply(request))
     return replies

@@ -88,7 +88,7 @@ class Deployment:
             step = await self.client.ask(call)
             return Transcript((step,), step.answer, step.seconds)
 
-        replies = await take_turns(request, case.script.later_turns, get_reply)
+        replies = await take_turns(request, get_reply)
         defect = replies[-1].answer.defect or ""
         return Outcome(replies, ApplicationTrace(crashed=bool(defect)), hung=defect.startswith(_TIMED_OUT))
 

@@ -176,6 +176,7 @@ class Pool:
 
         async def get_reply(request: ApplicationRequest) -> Transcript:
             nonlocal failure
+            recording.start_turn()
             try:
                 answer = await worker.answer(request.as_json(), recording, seconds, case.held_out)
             except UnusableAnswerError as error:
@@ -189,7 +190,7 @@ class Pool:
                 answer = replace(answer, defect=recording.gave_up)
             return recording.take_reply(cleaned(answer, 0))
 
-        replies = await take_turns(run.request, case.script.later_turns, get_reply)
+        replies = await take_turns(run.request, get_reply)
         if recording.was_impatient:
             impatient.add(case.id)
         if recording.was_held_up:

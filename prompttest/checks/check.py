@@ -12,7 +12,7 @@ from prompttest.core.messages import Message
 from prompttest.core.nodes import Fields, Node, Text
 from prompttest.core.placeholders import look_up, top_level
 from prompttest.core.text import clip
-from prompttest.core.transcript import calls_in
+from prompttest.core.transcript import Step, calls_in
 
 Variables = Mapping[str, Any]
 
@@ -43,6 +43,8 @@ class Subject:
     messages: tuple[Message, ...] = ()
     # Each reply of the conversation as a subject of its own. Its `turns` are all that came before it.
     replies: tuple["Subject", ...] = ()
+    # The calls to the model that led to it.
+    steps: tuple[Step, ...] = ()
     # Whether the check stands under `not`, and whether `within` has cut the answer down to a part.
     is_negated: bool = False
     is_part: bool = False
@@ -66,12 +68,12 @@ class Subject:
     @property
     def tool_calls(self) -> list[ToolCall]:
         """Every call that the run made. Those in a written history are not among them."""
-        return [*calls_in(self.messages), *self.answer.tool_calls]
+        return [*calls_in(self.messages, with_results=True), *self.answer.tool_calls]
 
     @property
     def successful_calls(self) -> list[ToolCall]:
         """The run's calls, without those that returned an error."""
-        return [*calls_in(self.messages, with_failed=False), *self.answer.tool_calls]
+        return [*calls_in(self.messages, with_failed=False, with_results=True), *self.answer.tool_calls]
 
 
 class Unreadable(str):
@@ -192,6 +194,11 @@ class Evaluator(ABC):
     def limits(self, variables: Variables) -> list[Limit]:
         """Its limits, thresholds and tolerances. May raise InputError."""
         return [limit for part in self.parts for limit in part.limits(variables)]
+
+    @property
+    def is_about_form(self) -> bool:
+        """Whether it tests length, time, language or format. With a simulated user, each reply must pass."""
+        return bool(self.parts) and all(part.is_about_form for part in self.parts)
 
     @property
     def min_tool_calls(self) -> int:

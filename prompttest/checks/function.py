@@ -34,9 +34,8 @@ class PythonFunction(CheckKind):
 
     def failure(self, subject: Subject) -> str | None:
         assert subject.call_code
-        value, _ = subject.call_code(
-            self.function, subject.answer.text, dict(subject.variables), whole_run(subject)
-        )
+        on_request = {"messages": whole_run(subject), "context": subject.answer.context}
+        value, _ = subject.call_code(self.function, subject.answer.text, dict(subject.variables), on_request)
         match value:
             case True | [True, str()]:
                 return None

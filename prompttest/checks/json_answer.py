@@ -59,6 +59,7 @@ def short_json(value: Any) -> str:
 @dataclass(frozen=True)
 class ValidJson(CheckKind):
     schema = described("The whole answer parses as JSON.", {"const": True})
+    is_about_form = True
 
     @classmethod
     def read(cls, node: Node, context: Context) -> Self:

@@ -49,6 +49,7 @@ class JsonSchema(CheckKind):
 
     schema = described("The answer fits this JSON Schema, or this file's.", {"type": ["object", "string"]})
     reads = "json"
+    is_about_form = True
 
     @classmethod
     def read(cls, node: Node, context: Context) -> Self:

@@ -330,6 +330,7 @@ class InLanguage(CheckKind):
     template: Text
 
     schema = described("The answer is in this ISO 639-1 language.", TEXT)
+    is_about_form = True
 
     @classmethod
     def read(cls, node: Node, context: Context) -> Self:

@@ -27,6 +27,7 @@ class _Bound(CheckKind):
 
     unit: ClassVar[str]
     is_maximum: ClassVar[bool]
+    is_about_form = True
 
     @classmethod
     def read(cls, node: Node, context: Context) -> Self:
@@ -85,6 +86,7 @@ class MaxLatency(CheckKind):
 
     schema = described("The call took at most this long.", {"type": "number", "exclusiveMinimum": 0})
     reads = None
+    is_about_form = True
 
     @classmethod
     def read(cls, node: Node, context: Context) -> Self:

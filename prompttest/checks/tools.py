@@ -25,6 +25,7 @@ from prompttest.checks.values import filled, text_choices
 from prompttest.core import placeholders
 from prompttest.core.answer import ToolCall
 from prompttest.core.errors import input_error
+from prompttest.core.messages import json_object
 from prompttest.core.nodes import (
     Fields,
     Node,
@@ -35,14 +36,20 @@ from prompttest.core.nodes import (
     as_list,
     as_text,
     error_at,
+    is_blank,
     require,
 )
 from prompttest.core.text import clip, plural
+from prompttest.core.transcript import AnsweredCall
 
 MAX_LISTED_CALLS = 200
 _CALL = {
     "type": ["string", "object"],
-    "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+    "properties": {
+        "name": {"type": "string"},
+        "arguments": {"type": "object"},
+        "returns": {"type": ["string", "number", "object"]},
+    },
     "required": ["name"],
     "additionalProperties": False,
 }
@@ -61,7 +68,10 @@ def arguments_of(call: ToolCall) -> dict[str, Any] | None:
 
 def has_arguments(call: ToolCall, wanted: dict[str, Any]) -> bool:
     """Whether the call has at least these. Code reads them, so a typographic variant is another value."""
-    given = arguments_of(call)
+    return _has_fields(arguments_of(call), wanted)
+
+
+def _has_fields(given: dict[str, Any] | None, wanted: dict[str, Any]) -> bool:
     if given is None:
         return False
     return all(key in given and matches(given[key], value, EXACT) for key, value in wanted.items())
@@ -75,6 +85,8 @@ def describe_call(call: ToolCall) -> str:
 class CallsTool(CheckKind):
     name: Text
     arguments: dict[str, Any]
+    # Text that its result contains, or fields that it has.
+    returns: Text | dict[str, Any] | None = None
 
     schema = described("The model calls this tool, with at least these arguments.", _CALL)
     reads = None
@@ -82,12 +94,15 @@ class CallsTool(CheckKind):
     @classmethod
     def read(cls, node: Node, context: Context) -> Self:
         arguments = {}
+        returns = None
         if isinstance(node, Fields):
-            fields = as_fields(node, "the call", ("name", "arguments"))
+            fields = as_fields(node, "the call", ("name", "arguments", "returns"))
+            if "returns" in fields:
+                returns = _read_returns(fields["returns"])
             if "arguments" in fields:
                 arguments = read_json(as_fields(fields["arguments"], "arguments"))
             node = require(fields, "name", "the call", "look_up_order")
-        return cls(as_text(node, "the tool's name"), arguments)
+        return cls(as_text(node, "the tool's name"), arguments, returns)
 
     def failure(self, subject: Subject) -> str | None:
         calls = subject.tool_calls
@@ -95,8 +110,22 @@ class CallsTool(CheckKind):
 
     def find(self, calls: Sequence[ToolCall], variables: Variables) -> list[int]:
         """Gives the index of each call that is the wanted one."""
+        return [index for index in self._made(calls, variables) if self._has_result(calls[index], variables)]
+
+    def _made(self, calls: Sequence[ToolCall], variables: Variables) -> list[int]:
         names, wanted = self.tool_names(variables), fill_json(self.arguments, variables)
         return [i for i, call in enumerate(calls) if call.name in names and has_arguments(call, wanted)]
+
+    def _has_result(self, call: ToolCall, variables: Variables) -> bool:
+        if self.returns is None:
+            return True
+        if not isinstance(call, AnsweredCall):
+            return False
+        if isinstance(self.returns, str):
+            wanted = placeholders.fill(self.returns, variables)
+            # A result is often JSON, which escapes some characters.
+            return wanted in call.result or wanted in as_json(json_object(call.result) or "")
+        return _has_fields(json_object(call.result), fill_json(self.returns, variables))
 
     def absence(self, calls: Sequence[ToolCall], variables: Variables) -> str:
         """Says how calls that do not hold the wanted one fall short."""
@@ -104,6 +133,13 @@ class CallsTool(CheckKind):
         called = next((call.name for call in calls if call.name in names), None)
         if called is None:
             return f"does not call {' or '.join(names)}"
+        if made := self._made(calls, variables):
+            call = calls[made[-1]]
+            if not isinstance(call, AnsweredCall):
+                return f"calls {call.name}, but no result of it was seen"
+            return (
+                f"calls {call.name}, but it returns {clip(' '.join(call.result.split()), 300) or 'nothing'}"
+            )
         wanted = fill_json(self.arguments, variables)
         missing = short_json(example_of(wanted)) if wanted else "valid JSON"
         return f"calls {called}, but not with {missing}"
@@ -115,11 +151,12 @@ class CallsTool(CheckKind):
                 raise input_error(f"no tool can be called {quoted(name)}", remedy)
 
     def describe(self) -> str:
-        return f"{self.name} with {as_json(self.arguments)}" if self.arguments else self.name
+        words = f"{self.name} with {as_json(self.arguments)}" if self.arguments else self.name
+        return words if self.returns is None else f"{words} returning {as_json(self.returns)}"
 
     @property
     def placeholders(self) -> frozenset[str]:
-        return placeholders.names_in(self.name) | names_in_json(self.arguments)
+        return placeholders.names_in(self.name) | names_in_json([self.arguments, self.returns])
 
     def tool_names(self, variables: Variables) -> list[str]:
         names = placeholders.names_in(self.name)
@@ -195,6 +232,15 @@ class CallsTools(CheckKind):
     @property
     def min_tool_calls(self) -> int:
         return len(self.wanted)
+
+
+def _read_returns(node: Node) -> Text | dict[str, Any]:
+    if is_blank(node) or not node:
+        raise error_at(node, "returns is empty", "write text that the result contains, or fields that it has")
+    if isinstance(node, Fields):
+        fields: dict[str, Any] = read_json(node)
+        return fields
+    return as_text(node, "returns")
 
 
 def _read_no_other(node: Node | None) -> tuple[CallsTool, ...] | None:

@@ -1,6 +1,7 @@
 """What a model or an application answers."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from prompttest.core.messages import Message, MessageCall
 
@@ -37,6 +38,8 @@ class Answer:
     seconds: float = 0.0
     # The model's turn exactly as it arrived, with its reasoning and signatures. Only dialects look inside.
     raw_turn: str | None = field(default=None, compare=False, repr=False)
+    # What an application says that it answered from, such as retrieved passages. Any JSON value.
+    context: Any = None
 
     @property
     def unusable(self) -> str | None:

@@ -1,6 +1,6 @@
 """What happened in one run of one case: each call that the target made, and its answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -60,6 +60,8 @@ class Transcript:
     messages: tuple[Message, ...] = ()
     # Set where the target is an application.
     application: ApplicationTrace | None = None
+    # What the user said to this reply, if the conversation went on.
+    next_turn: Message | None = None
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
@@ -84,7 +86,18 @@ class Transcript:
         return any(step.cached for step in self.steps)
 
 
-def calls_in(messages: Iterable[Message], with_failed: bool = True) -> list[ToolCall]:
+# Gives the user's turn after these replies, or None at the end. It may replace the last with a defect.
+User = Callable[[list[Transcript]], Awaitable[Message | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class AnsweredCall(ToolCall):
+    result: str = ""
+
+
+def calls_in(
+    messages: Iterable[Message], with_failed: bool = True, with_results: bool = False
+) -> list[ToolCall]:
     """Lists the tool calls in order. A call has failed if its result is an error."""
     calls: list[ToolCall] = []
     failed: set[int] = set()
@@ -99,6 +112,9 @@ def calls_in(messages: Iterable[Message], with_failed: bool = True) -> list[Tool
         open_calls = waiting.get(message["tool_call_id"]) if "tool_call_id" in message else None
         if open_calls:
             answered = open_calls.pop(0)
+            if with_results:
+                made = calls[answered]
+                calls[answered] = AnsweredCall(made.name, made.arguments, made.id, message["content"])
             if message.get("is_error"):
                 failed.add(answered)
     return [call for index, call in enumerate(calls) if with_failed or index not in failed]

@@ -8,29 +8,31 @@ from prompttest.checks.json_compare import EXACT, matches
 from prompttest.checks.tools import arguments_of, describe_call
 from prompttest.core.answer import Answer, ToolCall
 from prompttest.core.messages import Message, tool_result
-from prompttest.core.transcript import Step, Transcript
+from prompttest.core.transcript import Step, Transcript, User
 from prompttest.models.calls import Call
 from prompttest.models.client import Client
 from prompttest.models.reasoning import without_reasoning
 from prompttest.suite.cases.case import Script, ToolRule
 
 
-async def converse(script: Script, call: Call, client: Client) -> list[Transcript]:
+async def converse(script: Script, call: Call, client: Client, user: User | None) -> list[Transcript]:
     """Gives a transcript for each reply. It stops early at one that is unusable.
 
     Raises MissingAnswerError.
     """
     replies = [await _get_reply(script, call, client)]
-    for turn in script.later_turns:
+    while user and not replies[-1].answer.unusable:
         reply = replies[-1]
         answer = reply.answer
-        if answer.unusable:
-            break
-        if answer.tool_calls:
+        if answer.tool_calls and (script.simulation or len(replies) < script.replies):
             # No API takes another turn while a call is open, so the rest of the case would go untested.
             defect = f"no rule in tool_results answers the call of {describe_call(answer.tool_calls[0])}"
             replies[-1] = replace(reply, answer=replace(answer, defect=defect))
             break
+        turn = await user(replies)
+        if turn is None:
+            break
+        replies[-1] = replace(reply, next_turn=turn)
         said = answer.as_message(len(call.request.messages) + len(reply.messages))
         call = _continued(call, [*reply.messages, said, turn])
         replies.append(await _get_reply(script, call, client))
@@ -101,14 +103,15 @@ def _unanswered(answer: Answer, rules: list[ToolRule | None]) -> str | None:
     return f"no rule in tool_results answers the call of {describe_call(call)}"
 
 
-def joined(replies: Sequence[Transcript], later_turns: Sequence[Message]) -> Transcript:
+def joined(replies: Sequence[Transcript]) -> Transcript:
     """Makes one transcript of the replies, with the user's turns between them."""
     if len(replies) == 1:
         return replies[0]
     messages: list[Message] = []
-    for reply, turn in zip(replies[:-1], later_turns, strict=False):
+    for reply in replies[:-1]:
+        assert reply.next_turn
         messages += reply.messages
-        messages += [reply.answer.as_message(len(messages)), turn]
+        messages += [reply.answer.as_message(len(messages)), reply.next_turn]
     return replace(
         replies[-1],
         steps=tuple(step for reply in replies for step in reply.steps),

@@ -135,6 +135,9 @@ class CaseHistory:
     def _script(self) -> Script:
         """The accepted one. A tool that only the candidate has brings its results with it."""
         script = self.old.script
+        if script.simulation and self.after.simulator:
+            # The job may have no key for the old one.
+            script = replace(script, simulation=replace(script.simulation, model=self.after.simulator))
         if not script.rules or not self.new:
             return script
         new_tools = offered_tools(self.after.configuration) - offered_tools(self.before.configuration)
@@ -160,7 +163,8 @@ def _what_it_says(case: Case, script: Script) -> list[object]:
     turns = (*case.turns, *script.later_turns)
     files = [[media["sha256"] for media in turn.get("media", [])] for turn in turns]
     max_steps = script.max_steps if script.rules else None
-    return [without_media(turns), len(case.turns), files, script.rule_ids, max_steps]
+    simulated = script.simulation and (script.simulation.goal, script.simulation.max_turns)
+    return [without_media(turns), len(case.turns), files, script.rule_ids, max_steps, simulated]
 
 
 def match_checks(olds: Sequence[Check], news: Sequence[Check]) -> list[tuple[Check, Check | None]]:

@@ -2,22 +2,24 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from prompttest.apps import UserCode
 from prompttest.checks import judge as judging
-from prompttest.checks.check import Judgement, Subject
+from prompttest.checks.check import Evaluator, Judgement, Subject
 from prompttest.checks.reply import judged_reply
-from prompttest.core.errors import InputError
-from prompttest.core.messages import without_raw_turn
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.messages import Message, without_raw_turn
+from prompttest.core.nodes import show
 from prompttest.core.secrets import Secrets
-from prompttest.core.text import clip
-from prompttest.core.transcript import Transcript
+from prompttest.core.text import clip, well_formed
+from prompttest.core.transcript import Step, Transcript
 from prompttest.gate.conversation import converse, joined
 from prompttest.gate.edited_cases import AcceptedCase
 from prompttest.gate.runs import Run, calls_without_keys, message_without_keys, without_keys
+from prompttest.gate.users import user_of
 from prompttest.models.calls import Call, CodeError, MissingAnswerError, Side, is_empty
 from prompttest.models.client import Client
 from prompttest.models.types import Model
@@ -60,9 +62,10 @@ class CaseRunner:
         if case.media:
             request = replace(request, media_store=case.media_store)
         repeat_id = f"{batch.series}#{batch.start + offset}"
+        user = user_of(case, repeat_id, self._client, self._secrets)
         try:
             if isinstance(request, ApplicationRequest):
-                replies = await self._run_application(batch, request, repeat_id)
+                replies = await self._run_application(batch, replace(request, user=user), repeat_id)
                 # Versions of an application that give the same answer share its judgements.
                 run_key = f"{case.id} {repeat_id}"
             else:
@@ -76,7 +79,7 @@ class CaseRunner:
                     latency_limit_seconds=latency_limit_seconds,
                     read_cache=batch.read_cache,
                 )
-                replies = await converse(case.script, call, self._client)
+                replies = await converse(case.script, call, self._client, user)
                 run_key = self._client.key_of(call) if case.criteria else ""
         except MissingAnswerError as error:
             return Run(None, error=str(error), permanent=error.permanent)
@@ -102,7 +105,7 @@ class CaseRunner:
 
     async def _score(self, case: Case, replies: list[Transcript], run_key: str) -> Run:
         """Has the answer judged, and applies each check. `run_key` names the run."""
-        transcript = joined(replies, case.script.later_turns)
+        transcript = joined(replies)
         answer = transcript.answer
         subject = self._subject(case, transcript, replies)
         try:
@@ -133,6 +136,7 @@ class CaseRunner:
             messages=subject.messages,
             label=label,
             expected_label=expected_label,
+            context=None if answer.context is None else _shown_context(answer.context),
             application=transcript.application,
         )
 
@@ -145,10 +149,19 @@ class CaseRunner:
         for reply in replies:
             end = start + len(reply.messages)
             turns, own = (*case.turns, *messages[:start]), messages[start:end]
-            each_reply.append(Subject(reply.answer, turns, case.variables, {}, call_check, own))
+            each_reply.append(
+                Subject(reply.answer, turns, case.variables, {}, call_check, own, steps=reply.steps)
+            )
             # Past the reply itself, and the user's next turn.
             start = end + 2
-        return Subject(whole.answer, case.turns, case.variables, {}, call_check, messages, tuple(each_reply))
+        answer = whole.answer
+        if case.script.simulation:
+            # Nobody knows in which turn the assistant will say a thing.
+            said = [message["content"] for message in messages if message["role"] == "assistant"]
+            answer = replace(answer, text="\n\n".join(filter(None, [*said, answer.text])))
+        return Subject(
+            answer, case.turns, case.variables, {}, call_check, messages, tuple(each_reply), whole.steps
+        )
 
     async def _judge_all(self, case: Case, subject: Subject, run_key: str) -> dict[str, Judgement]:
         """Asks the judge about all of the case's criteria at once."""
@@ -170,6 +183,10 @@ class CaseRunner:
         )
         from_run = (*reply.turns[len(case.turns) :], *reply.messages)
         turns = [*case.turns, *(message_without_keys(message, self._secrets) for message in from_run)]
+        if judging.is_given_request(criterion):
+            turns = [message_without_keys(message, self._secrets) for message in _all_sent(reply.steps)]
+        if answer.context is not None:
+            answer = replace(answer, context=self._secrets.hide_in_answer(_shown_context(answer.context)))
         request = judging.build_request(self._judge, criterion, turns, case.variables, answer)
         request = replace(request, media_store=case.media_store)
         step = await self._client.ask(
@@ -190,8 +207,38 @@ class CaseRunner:
             return await asyncio.to_thread(_failures, case, subject)
 
 
+def _shown_context(context: object) -> str:
+    passages = context if isinstance(context, list) else [context]
+    return well_formed("\n\n".join(map(show, passages)))
+
+
+def _all_sent(steps: Sequence[Step]) -> list[Message]:
+    """Each message that the model was sent in these calls, once. Raises InputError if none was seen."""
+    sent: list[Message] = []
+    for step in steps:
+        for message in step.messages:
+            shown = without_raw_turn(message).copy()
+            # The content of an application's files is not kept.
+            shown.pop("media", None)
+            if shown not in sent:
+                sent.append(shown)
+    if not sent:
+        remedy = "let the application return its passages as context, and remove given"
+        raise input_error("given: request needs a recorded call, and this run made none", remedy)
+    return sent
+
+
+def _failure(case: Case, evaluator: Evaluator, subject: Subject) -> str | None:
+    if not case.script.simulation or not evaluator.is_about_form:
+        return evaluator.failure(subject)
+    for number, reply in enumerate(subject.replies, 1):
+        if reason := evaluator.failure(reply):
+            return f"reply {number} {reason}"
+    return None
+
+
 def _failures(case: Case, subject: Subject) -> dict[str, str]:
-    reasons = {check.name: check.evaluator.failure(subject) for check in case.checks}
+    reasons = {check.name: _failure(case, check.evaluator, subject) for check in case.checks}
     return {name: reason for name, reason in reasons.items() if reason is not None}
 
 

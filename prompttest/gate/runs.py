@@ -44,12 +44,14 @@ class Run:
     # Where a check compares a label with `expected`: the one that was given, and the right one.
     label: str | None = None
     expected_label: str | None = None
+    # What an application says that it answered from.
+    context: str | None = None
     application: ApplicationTrace | None = None
 
 
 def without_keys(run: Run, secrets: Secrets) -> Run:
     """The run as it may be shown. The checks have seen the answer as it was."""
-    texts = [run.text, run.served_model, run.defect, run.error, *run.failures.values()]
+    texts = [run.text, run.served_model, run.defect, run.error, run.context, *run.failures.values()]
     texts += [judgement.reason for judgement in run.judgements.values()]
     texts += [f"{call.name} {call.arguments}" for call in run.tool_calls]
     texts += [message["content"] for message in run.messages]
@@ -66,6 +68,7 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
         judgements={name: replace(each, reason=hide(each.reason)) for name, each in run.judgements.items()},
         tool_calls=calls_without_keys(run.tool_calls, secrets),
         messages=tuple(message_without_keys(message, secrets) for message in run.messages),
+        context=run.context and hide(run.context),
         label=run.label and hide(run.label),
         served_model=run.served_model and hide(run.served_model),
         defect=run.defect and secrets.hide(run.defect),

@@ -32,6 +32,8 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
         same_model = str(before.judge) == str(after.judge)
         change = "its parameters differ" if same_model else f"from {before.judge} to {after.judge}"
         messages.append(f"Judge changed: {change}")
+    if before.simulator and after.simulator and before.simulator.id != after.simulator.id:
+        messages.append(f"Simulator changed: it is now {after.simulator}")
     for measure, allowed in before.budget.items():
         if measure not in after.budget:
             messages.append(f"The {measure} budget was removed")
@@ -55,6 +57,8 @@ def _case_weakenings(history: CaseHistory) -> Iterator[str]:
         return
     if old.critical and history.is_input_edited(in_substance=True):
         yield "Input of a critical case edited"
+    if old.script.simulation and new.script.simulation and new.script.replies > old.script.replies:
+        yield f"max_turns raised from {old.script.replies} to {new.script.replies}"
     if history.accepted_form is None:
         yield "The accepted form can no longer run, as the prompt cannot be filled in"
     for was, now in match_checks(_ungrouped(old.checks), _ungrouped(new.checks)):

@@ -9,7 +9,7 @@ from prompttest.models.transport import Transport
 from prompttest.models.types import Request
 
 Side = Literal["baseline", "candidate"]
-Purpose = Literal["answer", "judge"]
+Purpose = Literal["answer", "judge", "simulator"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Call:
 
     def __str__(self) -> str:
         """How the log names it."""
-        who = "judge" if self.purpose == "judge" else self.side
+        who = self.side if self.purpose == "answer" else self.purpose
         return f"{self.request.model} ({who}, request {self.request.key[:8]}, run {self.repeat_id[:40]})"
 
 

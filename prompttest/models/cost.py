@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
+from typing import get_args
 
 from prompttest.core.answer import Answer, Tokens
 from prompttest.core.transcript import sum_if_known
@@ -41,6 +42,7 @@ class Spend:
 class Usage:
     model: Spend = Spend()
     judge: Spend = Spend()
+    simulator: Spend = Spend()
 
 
 def price(provider: str, name: str, tokens: Tokens | None) -> float | None:
@@ -107,8 +109,8 @@ class UsageMeter:
     """Adds up what a run spends."""
 
     def __init__(self) -> None:
-        self._paid: dict[Purpose, Spend] = {"answer": Spend(), "judge": Spend()}
-        self._cached: dict[Purpose, int] = {"answer": 0, "judge": 0}
+        self._paid: dict[Purpose, Spend] = dict.fromkeys(get_args(Purpose), Spend())
+        self._cached: dict[Purpose, int] = dict.fromkeys(get_args(Purpose), 0)
 
     def count_paid(self, purpose: Purpose, answer: Answer, cost_usd: float | None) -> None:
         tokens = answer.tokens or Tokens()
@@ -124,7 +126,9 @@ class UsageMeter:
         self._cached[purpose] += change
 
     def usage(self) -> Usage:
-        return Usage(model=self._spend("answer"), judge=self._spend("judge"))
+        return Usage(
+            model=self._spend("answer"), judge=self._spend("judge"), simulator=self._spend("simulator")
+        )
 
     def _spend(self, purpose: Purpose) -> Spend:
         paid = self._paid[purpose]

@@ -81,8 +81,8 @@ def is_busy_flex_tier(call: Call, fault: Fault) -> bool:
 
 
 def _refused(call: Call, fault: Fault) -> Answer | Missing:
-    """A refusal fails the run, since the prompt caused it. The judge's says nothing about the answer."""
-    if call.purpose == "judge":
+    """A refusal fails the run, since the prompt caused it. A judge's or simulator's says nothing."""
+    if call.purpose != "answer":
         return missing_for(call, fault)
     return Answer("", defect=fault.reason)
 

@@ -245,6 +245,10 @@ def _example(case: CaseResult, suite: SuiteResult, detail: Detail) -> str:
     ]
     if before and (before.tool_calls or run.tool_calls):
         parts.append(_tool_calls(before, run, detail))
+    if before and before.context and before.context != run.context:
+        parts.append(_quote("Context before", before.context, detail))
+    if run.context:
+        parts.append(_quote("Context now", run.context, detail))
     if before and before.text:
         label = "Before (passes)" if before.passed else "Before (fails too)"
         parts.append(_quote(label, answers.replies_text(before), detail))

@@ -6,12 +6,12 @@ from prompttest.models.cost import Spend, Usage
 
 
 def spent_text(usage: Usage) -> str:
-    """Says what the command paid for, the judge's calls included."""
-    model, judge = usage.model, usage.judge
-    text = plural(model.calls + judge.calls, "call")
-    if model.cached + judge.cached:
-        text += f" and {model.cached + judge.cached:,} from the cache"
-    return f"{text}, {money(sum_if_known([model.cost_usd, judge.cost_usd]))}."
+    """Says what the command paid for, the judge's and the simulator's calls included."""
+    spends = (usage.model, usage.judge, usage.simulator)
+    text = plural(sum(spend.calls for spend in spends), "call")
+    if cached := sum(spend.cached for spend in spends):
+        text += f" and {cached:,} from the cache"
+    return f"{text}, {money(sum_if_known(spend.cost_usd for spend in spends))}."
 
 
 def money(dollars: float | None) -> str:
@@ -28,6 +28,6 @@ def usage_text(usage: Usage) -> str:
         tokens = f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out"
         return f"{name}: {plural(spend.calls, 'call')}{cached}, {tokens}, {money(spend.cost_usd)}."
 
-    return " ".join(
-        [part("Model", usage.model), *([part("Judge", usage.judge)] if usage.judge != Spend() else [])]
-    )
+    helpers = {"Judge": usage.judge, "Simulator": usage.simulator}
+    used = [part(name, spend) for name, spend in helpers.items() if spend != Spend()]
+    return " ".join([part("Model", usage.model), *used])

@@ -119,6 +119,10 @@ def _example(case: CaseResult) -> Iterator[Styled]:
         yield labelled("Check", name), None
         yield labelled("Reason", reason), None
     yield labelled("Input", answers.input_text(case)), None
+    if before and before.context and before.context != run.context:
+        yield labelled("Had", before.context), None
+    if run.context:
+        yield labelled("Context", run.context), None
     if before and case.outcome != "still_failing":
         yield labelled("Before", answers.answer_text(before)), None
     yield labelled("Now", answers.answer_text(run)), None

@@ -12,6 +12,7 @@ from prompttest.core.media import MediaStore
 from prompttest.core.messages import Message, media_in
 from prompttest.core.serialize import digest
 from prompttest.core.tools import Tool
+from prompttest.core.transcript import User
 from prompttest.models.providers.dialect import Json, describe_tool, split_system
 from prompttest.models.types import Model
 from prompttest.repo.files import relative_to
@@ -113,6 +114,8 @@ class ApplicationRequest:
     tools: tuple[Tool, ...] = ()
     # Holds the content of the messages' media.
     media_store: MediaStore = field(default_factory=MediaStore, compare=False, repr=False)
+    # Gives the later turns of one run.
+    user: User | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def key(self) -> str:

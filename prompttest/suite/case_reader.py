@@ -10,6 +10,7 @@ from prompttest.checks.check import Check
 from prompttest.core import limits
 from prompttest.core.errors import InputError, Problem, Problems
 from prompttest.core.nodes import Fields, Node, Text, as_count, as_fields, as_list, error_at, errors_at
+from prompttest.models.types import Model
 from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.cases import cells
@@ -155,6 +156,7 @@ def read_cases(
     problems: Problems,
     variables: Mapping[str, Any],
     prompt: Prompt | None,
+    simulator: Model | None = None,
 ) -> tuple[Case, ...]:
     """Gives the cases that can be read, and adds all mistakes to `problems`."""
     named = _named_checks(fields, problems)
@@ -171,7 +173,7 @@ def read_cases(
     with problems.collect():
         if "max_steps" in fields:
             max_steps = as_count(fields["max_steps"], "max_steps", 1, MAX_STEPS)
-    defaults = CaseDefaults(_every_case(fields, checks, problems), variables, rules, max_steps)
+    defaults = CaseDefaults(_every_case(fields, checks, problems), variables, rules, max_steps, simulator)
 
     known_problems = len(problems.found)
     reader = CaseReader(files, checks, problems, defaults, frozenset(used))

@@ -97,7 +97,7 @@ def _read_suite(
     name: str, fields: Fields, files: Files, problems: Problems, with_cases: bool, trusted: bool
 ) -> Suite | None:
     """Reads each part even if another is broken, so that all mistakes are reported together."""
-    prompt = judge = version = reason = None
+    prompt = judge = simulator = version = reason = None
     named: Model | Application | None = None
     model: Model | Application | None = None
     known_failures = KnownFailures()
@@ -132,7 +132,9 @@ def _read_suite(
     with problems.collect():
         known_failures = application_reader.read_known_failures(fields.get("known_failures"))
     with problems.collect():
-        judge = model_reader.read_judge(fields, files)
+        judge = model_reader.read_helper(fields, "judge", files)
+    with problems.collect():
+        simulator = model_reader.read_helper(fields, "simulator", files)
     with problems.collect():
         rule = read_rule(fields.get("pass_rule"))
     with problems.collect():
@@ -143,7 +145,7 @@ def _read_suite(
     if with_cases and "tests" not in fields:
         from prompttest.suite.case_reader import read_cases
 
-        cases = read_cases(fields, files, problems, variables, prompt)
+        cases = read_cases(fields, files, problems, variables, prompt, simulator or judge)
     if not prompt or not model:
         return None
     return Suite(

@@ -27,7 +27,7 @@ from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files, relative_to
 from prompttest.suite.application import Application
 
-KEYS = ("model", "judge")
+KEYS = ("model", "judge", "simulator")
 MODEL_KEYS = ("provider", "name", "params", "api", "headers", "allow_alias", "record")
 # Only a relative path with an ending, so that a stop sequence or an example address stays text.
 PARAM_FILE = re.compile(r"file://([^/\n][^\n]*\.\w+)")
@@ -54,15 +54,14 @@ def read_model(fields: Fields, prompt: Prompt | None, files: Files) -> Model | A
     return model
 
 
-def read_judge(fields: Fields, files: Files) -> Model | None:
-    if "judge" not in fields:
+def read_helper(fields: Fields, key: str, files: Files) -> Model | None:
+    """Reads the `judge` or the `simulator`."""
+    if key not in fields:
         return None
-    judge = _read(fields["judge"], "judge", files)
-    if isinstance(judge, Application):
-        raise error_at(
-            fields["judge"], "the judge must be a model", "use a python check for code of your own"
-        )
-    return judge
+    helper = _read(fields[key], key, files)
+    if isinstance(helper, Application):
+        raise error_at(fields[key], f"the {key} must be a model", "use a python check for code of your own")
+    return helper
 
 
 def _takes_same_params(model: Model, other: Model) -> bool:

@@ -100,6 +100,11 @@ class Suite:
         return any(case.criteria for case in self.cases)
 
     @cached_property
+    def simulator(self) -> Model | None:
+        """The model that plays the user, if a case needs one."""
+        return next((case.script.simulation.model for case in self.cases if case.script.simulation), None)
+
+    @cached_property
     def check_functions(self) -> list[str]:
         """The user's own functions that its checks call, as `path:name`."""
         checks = [check for case in self.cases for check in case.checks]
@@ -107,14 +112,14 @@ class Suite:
 
     @property
     def models(self) -> list[Model | Application]:
-        """The one under test, and the judge if a check needs it."""
-        if self.judge and self.uses_judge:
-            return [self.configuration.model, self.judge]
-        return [self.configuration.model]
+        """The one under test, and the judge and the simulator if a case needs them."""
+        helpers = (self.judge if self.uses_judge else None, self.simulator)
+        return [self.configuration.model, *filter(None, helpers)]
 
     @cached_property
     def test_set_id(self) -> str:
         judge = judge_id(self.judge) if self.judge and self.uses_judge else None
+        simulator = [self.simulator.id] if self.simulator else []
         return short_id(
-            sorted((case.id, case.content_id) for case in self.cases), self.rule.identity(), judge
+            sorted((case.id, case.content_id) for case in self.cases), self.rule.identity(), judge, *simulator
         )

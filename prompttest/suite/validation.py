@@ -60,7 +60,11 @@ def _model_mistakes(suite: Suite) -> list[Problem]:
         line = suite.lines.get(key, suite.lines.get("prompt", 1))
         found.append(Problem(message, remedy, suite.path, line))
 
-    for key, each in (("model", model), ("judge", judge)):
+    for key, each in (
+        ("model", model),
+        ("judge", judge),
+        ("simulator", suite.simulator if suite.simulator != judge else None),
+    ):
         remedy = how_to_pin(each) if isinstance(each, Model) else None
         if each and remedy:
             add(key, f'"{each.name}" is an alias that moves from one model to the next', remedy)

@@ -121,6 +121,15 @@ def _conversation() -> Schema:
     about: About = {
         "user": (SCALAR, "What the user says."),
         "checks": (_one_or_more(_ref("check")), "On the reply to this turn."),
+        "simulate": (
+            {
+                "type": "object",
+                "properties": {"goal": TEXT, "max_turns": {"type": "integer"}},
+                "required": ["goal"],
+                "additionalProperties": False,
+            },
+            "A model writes the user's later turns, toward this goal.",
+        ),
         "attach": (_one_or_more(TEXT), "Images and PDFs that go with this turn."),
     }
     return {"type": "array", "items": _object(conversation.TURN_KEYS, about), "minItems": 1}
@@ -147,10 +156,19 @@ def _case() -> Schema:
         "checks": (_one_or_more(_ref("check")), "All must pass, with those under `every_case`."),
         "expected": ({}, "For `equals_expected`, and `{expected}` in other checks."),
         "vars": ({"type": "object"}, "Values for placeholders, over the suite's."),
-        "critical": (FLAG, "Every run must pass, and no label lifts a failure."),
+        "critical": (FLAG, "Every run must pass."),
         "held_out": (FLAG, "Kept aside while the prompt is tuned."),
         "group": (SCALAR, "Each group is also compared as a whole."),
         "conversation": (_conversation(), "The user's turns. The model replies to each."),
+        "simulate": (
+            {
+                "type": "object",
+                "properties": {"goal": TEXT, "max_turns": {"type": "integer"}},
+                "required": ["goal"],
+                "additionalProperties": False,
+            },
+            "A model writes the user's later turns, toward this goal.",
+        ),
         "attach": (_one_or_more(TEXT), "Images and PDFs that go with the user's message."),
         "tool_results": (_ref("tool_results"), "This case's own rules, which come before the suite's."),
     }
@@ -176,7 +194,10 @@ def _file_entry() -> Schema:
 
 def suite_schema() -> Schema:
     about: About = {
-        "prompt": (TEXT, "A path from this file: `reply.md`, `app.py:NAME` or `file.yaml:key`."),
+        "prompt": (
+            _one_or_more(TEXT),
+            "`reply.md`, `app.py:NAME` or `file.yaml:key`, or a list of such parts.",
+        ),
         "template": ({"enum": list(templates.CHOICES)}, "How values are filled in."),
         "tools": (
             _one_or_more({"type": ["string", "object"]}),
@@ -219,6 +240,7 @@ def suite_schema() -> Schema:
             },
             "The tests that you already have: their command, their files, and the ids of the critical ones.",
         ),
+        "simulator": (_ref("model"), "The model that plays a simulated user. Without it, the judge does."),
         "setup": (TEXT, "A shell line that prepares each version's copy of your code."),
         "ignore": (
             _one_or_more(TEXT),

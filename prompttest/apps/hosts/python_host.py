@@ -77,9 +77,10 @@ class Host:
 
     def _call(self, given: list[Any]) -> dict[str, Any]:
         arguments, options = given[:2], {}
-        # A check gets its third argument only if it asks for it by name.
-        if given[2:] and "messages" in list(inspect.signature(self._function).parameters)[2:]:
-            options["messages"] = given[2]
+        if given[2:]:
+            # A check gets more than two arguments only if it asks for them by name.
+            asked_for = list(inspect.signature(self._function).parameters)[2:]
+            options = {name: value for name, value in given[2].items() if name in asked_for}
         started = time.monotonic()
         value = self._function(*arguments, **options)
         if isinstance(value, Awaitable):

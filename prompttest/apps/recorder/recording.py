@@ -147,6 +147,10 @@ class Recording:
         if not self.missing.done():
             self.missing.set_result(missing)
 
+    def start_turn(self) -> None:
+        """The time until now was its user's, and is no part of its next answer's."""
+        self._seconds_taken = self.own_seconds + self._stopwatch.model_seconds
+
     async def finish(self) -> None:
         """Ends a turn, and waits for the calls under way. Raises MissingAnswerError."""
         self._turn_ended_at.set_result(time.monotonic())
@@ -164,7 +168,6 @@ class Recording:
         steps = [call.step for call in calls if call.step and not call.is_error]
         so_far = self.own_seconds + self._stopwatch.model_seconds
         answer = replace(answer, seconds=round(so_far - self._seconds_taken, 3))
-        self._seconds_taken = so_far
         if not steps:
             self._passes_answer_on = False
             # It may have called a model unseen, so its tokens and its cost are not known.

@@ -131,7 +131,9 @@ class JavaScript(CheckKind):
 
     def _run(self, subject: Subject) -> str | None:
         variables = subject.variables
-        result = ENGINE.run(self.body, subject.answer.text, variables, whole_run(subject))
+        result = ENGINE.run(
+            self.body, subject.answer.text, variables, whole_run(subject), subject.answer.context
+        )
         for owner, name in result["missing"]:
             if source.relies_on(self.code, name, is_global=owner == "global"):
                 raise CodeError(f"the JavaScript reads {_MISSING[owner].format(name)}")
@@ -166,6 +168,7 @@ class JavaScriptFunction(JavaScript):
     def failure(self, subject: Subject) -> str | None:
         assert subject.call_code
         context = {"vars": dict(subject.variables), "messages": whole_run(subject)}
+        context["context"] = subject.answer.context
         value, _ = subject.call_code(self.function, subject.answer.text, context)
         return self._failure_of(value, subject.variables)
 

@@ -37,10 +37,16 @@ class Engine:
         return detail
 
     def run(
-        self, body: str, output: str, variables: Variables, messages: Sequence[Message] = ()
+        self,
+        body: str,
+        output: str,
+        variables: Variables,
+        messages: Sequence[Message] = (),
+        context: Any = None,
     ) -> dict[str, Any]:
         """Calls the function. harness.js describes the result. Raises StoppedError."""
-        return self._ask({"body": body, "output": output, "variables": dict(variables), "messages": messages})
+        given = {"output": output, "variables": dict(variables), "messages": messages, "retrieved": context}
+        return self._ask({"body": body, **given})
 
     def close(self) -> None:
         process, self._process = self._process, None

@@ -8,7 +8,7 @@
 //   mistake          the code is wrong, whatever the answer
 //   stopped          it ran out of memory or stack
 (requestText) => {
-  const { body, output, variables, messages } = JSON.parse(requestText);
+  const { body, output, variables, messages, retrieved } = JSON.parse(requestText);
   const { stringify } = JSON;
   const missing = [];
   const NO_RETURN = "the code ended without return";
@@ -81,7 +81,7 @@
     // A string from parsed JSON may stand where the code expects an object, which is the answer's fault.
     const isAnswerText = (text) => text === output || !body.includes("parse");
     Object.setPrototypeOf(String.prototype, watched({}, "string", isAnswerText));
-    const context = watched({ vars: watched(variables, "vars"), messages }, "context");
+    const context = watched({ vars: watched(variables, "vars"), messages, context: retrieved }, "context");
     return fromValue(await check(output, context));
   }
 

@@ -185,6 +185,8 @@ def _steps(run: Run) -> list[dict[str, Any]]:
             steps.append(
                 _step("call", "Tool call", answers.call_text(ToolCall(call["name"], call["arguments"])))
             )
+    if run.context:
+        steps.append(_step("context", "Context", run.context))
     # The last reply's own calls were never answered, so no message holds them.
     return steps + [
         _step("call", "Tool call", answers.call_text(call)) for call in run.tool_calls[calls_seen:]

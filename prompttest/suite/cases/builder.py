@@ -1,15 +1,18 @@
 """Makes a Case from the keys of one written case. A new key of a case is read here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from prompttest.checks.check import Check
 from prompttest.checks.reply import on_reply
+from prompttest.core import placeholders
 from prompttest.core.errors import InputError, Problem, Problems, suggest
 from prompttest.core.nodes import (
     Fields,
     Node,
+    as_count,
+    as_fields,
     as_flag,
     as_list,
     as_text,
@@ -17,12 +20,14 @@ from prompttest.core.nodes import (
     error_at,
     errors_at,
     is_blank,
+    require,
     typed,
     unknown_keys,
 )
+from prompttest.models.types import Model
 from prompttest.repo.files import Files
 from prompttest.suite.cases import cells, columns
-from prompttest.suite.cases.case import ONE_REQUEST, Case, Origin, Script
+from prompttest.suite.cases.case import ONE_REQUEST, Case, Origin, Script, Simulation
 from prompttest.suite.cases.columns import AGENT_KEYS, has_variable, with_roots
 from prompttest.suite.cases.conversation import Conversation, is_absent, read_conversation
 from prompttest.suite.cases.file_variables import Attachments, FileVariables, read_variables
@@ -33,6 +38,8 @@ from prompttest.suite.tables import column_key
 
 KEYS = (*columns.KEYS, *AGENT_KEYS)
 MAX_ID_CHARACTERS = 200
+DEFAULT_MAX_TURNS = 8
+MAX_TURNS = 50
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ class CaseDefaults:
     variables: Mapping[str, Any]
     rules: tuple[WrittenRule, ...]
     max_steps: int
+    # The simulator, or else the judge.
+    simulator: Model | None = None
 
 
 class CaseBuilder:
@@ -83,7 +92,7 @@ class CaseBuilder:
             path=fields.path,
             line=fields.line,
             origin=origin,
-            script=self._script(fields, conversation, variables),
+            script=self._with_simulation(self._script(fields, conversation, variables), fields, variables),
             media_store=self._attachments.store,
         )
 
@@ -102,6 +111,27 @@ class CaseBuilder:
         with errors_at(fields):
             rules = tuple(rule.for_case(variables) for rule in written)
         return Script(tuple(conversation.later_turns), rules, self._defaults.max_steps, names)
+
+    def _with_simulation(self, script: Script, fields: Fields, variables: Mapping[str, Any]) -> Script:
+        if is_blank(fields.get("simulate")):
+            return script
+        written = as_fields(fields["simulate"], "simulate", ("goal", "max_turns"))
+        if script.later_turns:
+            raise error_at(
+                written, "the case has both simulate and later turns", "keep only its first, as input"
+            )
+        if not self._defaults.simulator:
+            remedy = "add simulator: {provider: ..., name: ...}, or a judge"
+            raise error_at(written, "simulate needs a model to play the user", remedy)
+        goal = as_text(require(written, "goal", "simulate", "Book a table for two."), "the goal")
+        max_turns = DEFAULT_MAX_TURNS
+        if "max_turns" in written:
+            max_turns = as_count(written["max_turns"], "max_turns", 2, MAX_TURNS)
+        with errors_at(goal):
+            simulation = Simulation(placeholders.fill(goal, variables), max_turns, self._defaults.simulator)
+        return replace(
+            script, simulation=simulation, placeholders=script.placeholders | placeholders.names_in(goal)
+        )
 
     def _read_checks(
         self, fields: Fields, name: str, conversation: Conversation, has_unknown_keys: bool

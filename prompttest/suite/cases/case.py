@@ -25,6 +25,7 @@ from prompttest.core.nodes import (
     is_blank,
 )
 from prompttest.core.serialize import short_id
+from prompttest.models.types import Model
 from prompttest.prompts.prompt import as_written
 from prompttest.suite.cases.columns import with_roots
 
@@ -52,6 +53,16 @@ class ToolRule:
 
 
 @dataclass(frozen=True)
+class Simulation:
+    """A model writes the user's later turns."""
+
+    goal: str
+    # The user's turns, with the case's own input.
+    max_turns: int
+    model: Model
+
+
+@dataclass(frozen=True)
 class Script:
     # Each is sent once the model has replied to the one before.
     later_turns: tuple[Message, ...] = ()
@@ -61,9 +72,13 @@ class Script:
     max_steps: int = DEFAULT_MAX_STEPS
     # The variables that were filled into the rules.
     placeholders: frozenset[str] = field(default=frozenset(), compare=False)
+    simulation: Simulation | None = None
 
     @property
     def replies(self) -> int:
+        """With a simulated user, the most that there can be."""
+        if self.simulation:
+            return self.simulation.max_turns
         return 1 + len(self.later_turns)
 
     @cached_property
@@ -77,10 +92,11 @@ class Script:
     @cached_property
     def id(self) -> str | None:
         """None where a run is one request and its answer."""
-        if not self.later_turns and not self.rules:
+        if not self.later_turns and not self.rules and not self.simulation:
             return None
         max_steps = self.max_steps if self.rules else None
-        return short_id(self.later_turns, sorted(self.rule_ids.items()), max_steps)
+        simulated = [self.simulation.goal, self.simulation.max_turns] if self.simulation else []
+        return short_id(self.later_turns, sorted(self.rule_ids.items()), max_steps, *simulated)
 
 
 # The script of a case that is one request and its answer.
@@ -207,8 +223,9 @@ class Case:
 
     @property
     def calls_per_run(self) -> int:
-        """With the judge's. Exact unless tools are answered."""
-        return self.steps_per_run + len(self.criteria)
+        """With the judge's and the simulator's. Exact unless tools are answered or the user is simulated."""
+        simulated_turns = self.script.replies if self.script.simulation else 0
+        return self.steps_per_run + len(self.criteria) + simulated_turns
 
     @cached_property
     def content_id(self) -> str:

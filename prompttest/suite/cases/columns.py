@@ -9,7 +9,7 @@ from prompttest.suite.tables import column_key
 
 KEYS = ("id", "input", "checks", "expected", "vars", "critical", "held_out", "group")
 # Keys of a case that are also everyday names for data. A column of such a name may be a variable.
-AGENT_KEYS = ("conversation", "attach", "tool_results")
+AGENT_KEYS = ("conversation", "attach", "tool_results", "simulate")
 # The last word of a name that tells people about a case, and is not meant for the model.
 _NOTE_WORDS = {
     *("note", "notes", "comment", "comments", "remark", "remarks", "why", "rationale", "todo", "status"),

@@ -60,6 +60,8 @@ def _beyond_text(case: Case) -> list[object]:
     later_turns = [turn["content"] for turn in case.script.later_turns]
     files = [media["sha256"] for media in case.media]
     parts: list[object] = [calls, later_turns, files, case.origin.agent_keys.get("tool_results")]
+    if case.script.simulation:
+        parts.append(case.script.simulation.goal)
     return parts if any(parts) else []
 
 

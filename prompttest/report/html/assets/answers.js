@@ -107,7 +107,7 @@ function comparison(sides, isBrief) {
       const { word } = STATES[run.state];
       badge.className = `badge ${run.state}`;
       badge.textContent = isBrief ? word : `${runName(side, side.shown)} ${word}`;
-      const isListed = (step) => !(isBrief && hasTable) || step.kind === "user" || step.kind === "reply";
+      const isListed = (step) => !(isBrief && hasTable) || ["user", "reply", "context"].includes(step.kind);
       steps.replaceChildren(...run.steps.filter(isListed).map(stepItem));
       answer.className = `text answer ${run.state}`;
       answer.hidden = Boolean(run.error) && !run.text;
