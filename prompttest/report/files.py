@@ -25,7 +25,7 @@ def render(result: Result, format_name: str) -> str:
         from prompttest.report.junit import render_junit
 
         return render_junit(result)
-    return write_result(result, describe)
+    return "".join(write_result(result, describe))
 
 
 def require_writable(paths: Iterable[Path | None]) -> None:
@@ -43,4 +43,8 @@ def require_writable(paths: Iterable[Path | None]) -> None:
 def write_reports(result: Result, paths: Mapping[str, Path | None]) -> None:
     for format_name in FORMATS:
         if path := paths.get(format_name):
-            path.write_bytes(render(result, format_name).encode())
+            pieces = (
+                write_result(result, describe) if format_name == "json" else [render(result, format_name)]
+            )
+            with path.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(pieces)

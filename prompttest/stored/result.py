@@ -11,7 +11,7 @@ from typing import Any
 from prompttest.core.errors import input_error
 from prompttest.core.serialize import fields_of, from_json
 from prompttest.gate.findings import Finding
-from prompttest.gate.result import CaseSide, Result
+from prompttest.gate.result import CaseSide, Result, SuiteResult
 from prompttest.gate.runs import Run
 
 SCHEMA = 2
@@ -26,8 +26,8 @@ _AFTER_SENTENCE = re.compile(r"(?<=[\n。])|(?<=[.!?] )")
 Part = list[int]
 
 
-def write_result(result: Result, describe: Callable[[Finding], str]) -> str:
-    """`describe` gives each finding's `message`."""
+def write_result(result: Result, describe: Callable[[Finding], str]) -> Iterator[str]:
+    """Gives the JSON in pieces, as a large one would double the memory. `describe` words each finding."""
     shared = SharedText()
 
     def stored_form(value: Any) -> dict[str, Any]:
@@ -44,7 +44,29 @@ def write_result(result: Result, describe: Callable[[Finding], str]) -> str:
 
     # The shared text comes last, because writing the cases is what fills it.
     document = {"schema": SCHEMA, **fields_of(result), "shared_text": shared.sentences}
-    return json.dumps(document, default=stored_form, ensure_ascii=False, separators=(",", ":")) + "\n"
+    encoder = json.JSONEncoder(default=stored_form, ensure_ascii=False, separators=(",", ":"))
+    yield from _pieces(document, encoder.encode)
+    yield "\n"
+
+
+def _pieces(value: Any, encode: Callable[[Any], str]) -> Iterator[str]:
+    """Goes down to each case, and encodes that at once. The encoder's own `iterencode` is much slower."""
+    if isinstance(value, SuiteResult):
+        value = fields_of(value)
+    if isinstance(value, dict):
+        yield "{"
+        for number, (key, item) in enumerate(value.items()):
+            yield f"{',' if number else ''}{encode(str(key))}:"
+            yield from _pieces(item, encode)
+        yield "}"
+    elif isinstance(value, list):
+        yield "["
+        for number, item in enumerate(value):
+            yield "," if number else ""
+            yield from _pieces(item, encode)
+        yield "]"
+    else:
+        yield encode(value)
 
 
 def read_result(path: Path) -> Result:
