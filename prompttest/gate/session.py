@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
-from importlib import import_module
 from typing import Any
 
 from prompttest.apps import UserCode
@@ -122,14 +121,14 @@ async def open_session(
 
 
 async def _warm_up(models: list[Model]) -> None:
-    """Loads the prices and the statistics. That takes half a second, best spent while the model thinks."""
+    """Loads the prices and numpy while the model thinks. On the event loop, it would delay answers."""
 
     def load() -> None:
         # Whatever fails here fails again where it is needed, and is reported there.
         with suppress(Exception):
             for model in models:
                 price(model.provider, model.name, Tokens())
-            import_module("scipy.special")
+            import numpy  # noqa: F401
 
     await asyncio.sleep(WARM_UP_DELAY_SECONDS)
     await asyncio.to_thread(load)

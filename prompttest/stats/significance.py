@@ -1,34 +1,44 @@
-"""The tests behind the verdict. They use scipy.special, because importing scipy.stats takes a second."""
+"""The tests behind the verdict. numpy and scipy are slow to import, so each waits until it is needed."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from prompttest.stats.rule import Tally
 
 _Z_95 = 1.959963984540054
 
 
-@lru_cache(maxsize=65_536)
-def _candidate_failure_odds(baseline: Tally, candidate: Tally) -> tuple[Any, int]:
-    """The chance of each number of candidate failures if the versions are equal, and which was seen."""
-    import numpy as np
-    from scipy.special import gammaln, softmax
+def _log_choose(total: int, chosen: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
 
+
+def _chances(log_ways: list[float]) -> list[float]:
+    """Each outcome's share of all ways, from the logarithms of their numbers, which are too large to add."""
+    most = max(log_ways)
+    weights = [math.exp(each - most) for each in log_ways]
+    total = math.fsum(weights)
+    return [weight / total for weight in weights]
+
+
+@lru_cache(maxsize=65_536)
+def _candidate_failure_odds(baseline: Tally, candidate: Tally) -> tuple[list[float], int]:
+    """The chance of each number of candidate failures if the versions are equal, and which was seen."""
     failed = baseline.failed + candidate.failed
     fewest = max(0, failed - baseline.runs)
-    own = np.arange(fewest, min(failed, candidate.runs) + 1)
-    cells = np.array([own, candidate.runs - own, failed - own, baseline.runs - failed + own])
-    return softmax(-gammaln(cells + 1).sum(axis=0)), candidate.failed - fewest
+    log_ways = [
+        _log_choose(candidate.runs, own) + _log_choose(baseline.runs, failed - own)
+        for own in range(fewest, min(failed, candidate.runs) + 1)
+    ]
+    return _chances(log_ways), candidate.failed - fewest
 
 
 @lru_cache(maxsize=65_536)
 def fisher_worse(baseline: Tally, candidate: Tally) -> float:
     """Fisher's exact test, one-sided: does the candidate fail more often?"""
     odds, seen = _candidate_failure_odds(baseline, candidate)
-    return min(1.0, float(odds[seen:].sum()))
+    return min(1.0, math.fsum(odds[seen:]))
 
 
 @lru_cache(maxsize=65_536)
@@ -50,7 +60,7 @@ def mid_p_worse(cases: tuple[tuple[Tally, Tally], ...]) -> float:
 @lru_cache(maxsize=4_096)
 def fisher_two_sided(baseline: Tally, candidate: Tally) -> float:
     odds, seen = _candidate_failure_odds(baseline, candidate)
-    return min(1.0, float(odds[odds <= odds[seen] * (1 + 1e-7)].sum()))
+    return min(1.0, math.fsum(chance for chance in odds if chance <= odds[seen] * (1 + 1e-7)))
 
 
 def sign_flip(differences: Sequence[int]) -> float:
@@ -59,14 +69,13 @@ def sign_flip(differences: Sequence[int]) -> float:
     if not observed:
         return 1.0
     import numpy as np
-    from scipy.special import gammaln, softmax
 
     # The distribution of the sum of the positive ones; equal sizes together are binomial.
     odds = np.ones(1)
     for size, count in Counter(abs(difference) for difference in differences if difference).items():
-        positive = np.arange(count + 1)
+        binomial = _chances([_log_choose(count, positive) for positive in range(count + 1)])
         grown = np.zeros(len(odds) + size * count)
-        for how_many, chance in enumerate(softmax(-gammaln(positive + 1) - gammaln(count - positive + 1))):
+        for how_many, chance in enumerate(binomial):
             if chance > 0:
                 grown[how_many * size : how_many * size + len(odds)] += chance * odds
         odds = grown

@@ -158,12 +158,12 @@ def test_no_import_is_left_running_when_a_quick_run_ends(project, model, monkeyp
     """Python refuses some imports once it is shutting down, and would print a traceback."""
     started, finished = threading.Event(), threading.Event()
 
-    def slow_import(name):
+    def slow_import(*arguments):
         started.set()
         time.sleep(1)
         finished.set()
 
-    monkeypatch.setattr("prompttest.gate.session.import_module", slow_import)
+    monkeypatch.setattr("prompttest.gate.session.price", slow_import)
     model.script = lambda asked: "ok" if started.wait(PATIENCE_SECONDS) else "wrong"
     project.change_prompt(cases("a"))
     # A shard does nothing after its calls, so only closing the session waits for the import.
