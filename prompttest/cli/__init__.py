@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
@@ -14,22 +13,43 @@ from prompttest.core.machine import collect_garbage_rarely, describe_crash, fit_
 from prompttest.core.secrets import Secrets, keys_in_environment
 from prompttest.core.text import complain
 
-# By name: the module that has `<name>_command`.
-COMMANDS = {
-    "run": "run",
-    "try": "trial",
-    "add": "add",
-    "compare": "compare",
-    "check": "check",
-    "plan": "plan",
-    "init": "onboard",
-    "import": "onboard",
-    "report": "report",
-    "history": "history",
-    "coverage": "coverage",
-    "calibrate": "calibrate",
-    "draft": "draft",
-}
+COMMANDS = (
+    *("run", "try", "add", "compare", "check", "plan", "init", "import"),
+    *("report", "history", "coverage", "calibrate", "draft"),
+)
+
+
+def _import_command(name: str) -> click.Command | None:
+    match name:
+        case "run":
+            from prompttest.cli.run import run_command as command
+        case "try":
+            from prompttest.cli.trial import try_command as command
+        case "add":
+            from prompttest.cli.add import add_command as command
+        case "compare":
+            from prompttest.cli.compare import compare_command as command
+        case "check":
+            from prompttest.cli.check import check_command as command
+        case "plan":
+            from prompttest.cli.plan import plan_command as command
+        case "init":
+            from prompttest.cli.onboard import init_command as command
+        case "import":
+            from prompttest.cli.onboard import import_command as command
+        case "report":
+            from prompttest.cli.report import report_command as command
+        case "history":
+            from prompttest.cli.history import history_command as command
+        case "coverage":
+            from prompttest.cli.coverage import coverage_command as command
+        case "calibrate":
+            from prompttest.cli.calibrate import calibrate_command as command
+        case "draft":
+            from prompttest.cli.draft import draft_command as command
+        case _:
+            return None
+    return command
 
 
 def _start_log(ctx: click.Context, option: click.Parameter, verbose: bool) -> None:
@@ -54,11 +74,8 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_command")
-        if _VERBOSE not in command.params:
+        command = _import_command(cmd_name)
+        if command and _VERBOSE not in command.params:
             command.params.append(_VERBOSE)
         return command
 
