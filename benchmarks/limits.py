@@ -144,7 +144,7 @@ def measure(folder):
     except InputError:
         outcome = "refused"
     # A child process is counted once it has ended.
-    isolation.stop()
+    isolation.CHILD.stop()
     child = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = time.process_time() - start + child.ru_utime + child.ru_stime
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)

@@ -130,7 +130,8 @@ def test_the_engine_offers_no_files_network_or_environment():
     names = ("require", "process", "fetch", "std", "os", "XMLHttpRequest")
     assert failure(check(" && ".join(f"typeof {name} === 'undefined'" for name in names)), "a") is None
     if sys.platform == "linux":
-        assert Path(f"/proc/{ENGINE._process.pid}/environ").read_bytes() == b""
+        variables = Path(f"/proc/{ENGINE.child.process.pid}/environ").read_text().split("\0")
+        assert {each.partition("=")[0] for each in variables} <= {"", "LD_LIBRARY_PATH"}
 
 
 def test_each_thread_gets_its_own_result():
@@ -143,7 +144,7 @@ def test_each_thread_gets_its_own_result():
 def test_no_process_is_left_behind():
     script = (
         "from prompttest.checks.javascript.engine import ENGINE\n"
-        "ENGINE.syntax_error('return 1'); print(ENGINE._process.pid)"
+        "ENGINE.syntax_error('return 1'); print(ENGINE.child.process.pid)"
     )
     done = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
     with pytest.raises(ProcessLookupError):

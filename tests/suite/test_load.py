@@ -52,7 +52,7 @@ def test_mistakes_raise_input_error(root):
 
 def test_an_application_renders_in_its_own_process_and_with_its_own_objects(root, monkeypatch):
     write(root, {"s.prompttest.yaml": HEAD + "template: jinja", "p.md": "Hello {{ user.name }}"})
-    monkeypatch.setattr("prompttest.prompts.templates.isolation._CHILD", None)
+    monkeypatch.setattr("prompttest.prompts.templates.isolation.CHILD", None)
     prompt, user = prompttest.load("s"), SimpleNamespace(name="Sam")
     assert prompt.messages(user=user)[0]["content"] == "Hello Sam"
     user.name = "Al"

@@ -41,9 +41,9 @@ def test_threads_each_get_their_own_text_even_while_a_template_ends_the_child():
 
 def test_one_child_serves_all_templates():
     fill("{{ 1 }}")
-    first = isolation._CHILD._process.pid
+    first = isolation.CHILD.process.pid
     refusal(fill, "{{ 'x' * 10**10 }}")
-    assert (fill("{{ 2 }}"), isolation._CHILD._process.pid) == ("2", first)
+    assert (fill("{{ 2 }}"), isolation.CHILD.process.pid) == ("2", first)
 
 
 @pytest.mark.parametrize(("engine", "starts_child"), [("default", False), ("jinja", True)])

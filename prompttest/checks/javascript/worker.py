@@ -1,13 +1,12 @@
-"""The child process: a request in on each line, a result out on each line, until its input ends.
-
-It runs as a script with an empty environment, and imports nothing of prompttest.
-"""
+"""The script of the child process that runs JavaScript."""
 
 import json
-import signal
-import sys
 from pathlib import Path
 from typing import Any
+
+import quickjs  # type: ignore[import-untyped]
+
+from prompttest.core.child import ended_after, serve
 
 # Processor time, so that a busy machine does not reach the limits sooner.
 MAX_SECONDS = 0.5
@@ -19,36 +18,30 @@ OUT_OF_LIMITS = {
     "detail": f"took over {MAX_SECONDS} s or {MAX_BYTES // 1_000_000} MB",
     "missing": [],
 }
+HARNESS = quickjs.Context().compile(Path(__file__).with_name("harness.js").read_text(encoding="utf-8"))
 
 
-def serve() -> None:
-    import quickjs  # type: ignore[import-untyped]
-
-    harness = quickjs.Context().compile(Path(__file__).with_name("harness.js").read_text(encoding="utf-8"))
-    print("ready", flush=True)
-    for request in sys.stdin:
-        if hasattr(signal, "setitimer"):
-            signal.setitimer(signal.ITIMER_PROF, KILL_AFTER_SECONDS)
+def reply_to(request: dict[str, Any]) -> Any:
+    with ended_after(KILL_AFTER_SECONDS):
         try:
-            # A new context for each request, so that no run can leave anything for the next.
-            result = run(quickjs.Context(), harness, request)
+            result = run(json.dumps(request))
         except (quickjs.JSException, MemoryError):
             result = None
-        print(result or json.dumps(OUT_OF_LIMITS), flush=True)
+        return json.loads(result) if result else OUT_OF_LIMITS
 
 
-def run(context: Any, harness: bytes, request: str) -> str | None:
+def run(request: str) -> str | None:
     """Gives the result as JSON. The harness catches all that the code throws, but for the limits."""
+    # A new context for each request, so that no run can leave anything for the next.
+    context = quickjs.Context()
     context.set_memory_limit(MAX_BYTES)
     context.set_time_limit(MAX_SECONDS)
-    read_result = context.eval_bytecode(harness)(request)
+    read_result = context.eval_bytecode(HARNESS)(request)
     while context.execute_pending_job():
         pass
-    result = read_result()
-    # Escaped, since the pipe's encoding depends on the system.
-    return json.dumps(json.loads(result)) if result else None
+    result: str | None = read_result()
+    return result
 
 
 if __name__ == "__main__":
-    sys.path.append(sys.argv[1])
-    serve()
+    serve(reply_to)

@@ -12,13 +12,13 @@ from prompttest.prompts.templates.values import with_structure
 WITH_INCLUDES = ("jinja", "nunjucks", "prompty", "handlebars", "dotprompt", "mustache")
 
 
-class Engine(NamedTuple):
+class TemplateEngine(NamedTuple):
     # Takes the text, and the texts of the included files by name.
     compile: Callable[[str, Mapping[str, str]], Template]
     find_includes: Callable[[str], list[Include]]
 
 
-def load(engine: str) -> Engine:
+def load(engine: str) -> TemplateEngine:
     """Imports only this engine, as each brings a library of its own."""
     if engine in ("jinja", "nunjucks", "prompty"):
         from prompttest.prompts.templates import jinja
@@ -28,19 +28,19 @@ def load(engine: str) -> Engine:
             "nunjucks": jinja.compile_nunjucks,
             "prompty": jinja.compile_prompty,
         }
-        return Engine(compilers[engine], jinja.find_includes)
+        return TemplateEngine(compilers[engine], jinja.find_includes)
     if engine in ("handlebars", "dotprompt"):
         from prompttest.prompts.templates import handlebars
 
         compilers = {"handlebars": handlebars.compile_handlebars, "dotprompt": handlebars.compile_dotprompt}
-        return Engine(compilers[engine], handlebars.find_includes)
+        return TemplateEngine(compilers[engine], handlebars.find_includes)
     if engine == "mustache":
         from prompttest.prompts.templates import mustache
 
-        return Engine(mustache.compile_mustache, mustache.find_includes)
+        return TemplateEngine(mustache.compile_mustache, mustache.find_includes)
     from prompttest.prompts.templates import python_format
 
-    return Engine(python_format.compile_format, lambda text: [])
+    return TemplateEngine(python_format.compile_format, lambda text: [])
 
 
 def compile_text(engine: str, text: str, includes: Mapping[str, str]) -> Template:

@@ -1,118 +1,111 @@
-"""Runs templates in one child process, as a fork's template may loop for ever or fill the memory."""
+"""Runs templates in one child process, as a fork's template may loop for ever or fill the memory.
 
-import atexit
-import json
-import os
-import signal
-import subprocess
+This file is also the child's script. Its part starts at `_reply`.
+"""
+
 import sys
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from prompttest.core import limits
+from prompttest.core.child import Child, ChildEndedError, ended_after, serve
 from prompttest.core.errors import InputError, Problem, ServiceError, input_error
 from prompttest.core.messages import Message
-from prompttest.prompts.templates import worker
-from prompttest.prompts.templates.template import Include, MissingVariable, Template
+from prompttest.prompts.templates import engines
+from prompttest.prompts.templates.template import Include, MissingVariable, Template, too_long
 
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {worker.__name__} as worker; worker.serve()"
-# What Python needs to start. The child gets no other variable, and so no key.
-_ENVIRONMENT = ("SYSTEMROOT", "LD_LIBRARY_PATH")
-_EXIT_ON_TIMEOUT = 1 if sys.platform == "win32" else -signal.SIGPROF
-
-
-class _Child:
-    """Starts on first use, and again after a template has ended it. Threads take turns."""
-
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def ask(self, request: dict[str, Any]) -> Any:
-        """Returns the worker's result. Raises InputError or MissingVariable."""
-        with self._lock:
-            reply = json.loads(self._exchange(worker.encode(request)))
-        if "missing" in reply:
-            raise MissingVariable(reply["missing"])
-        if "problems" in reply:
-            raise InputError(Problem(**problem) for problem in reply["problems"])
-        return reply["result"]
-
-    def _exchange(self, request: bytes) -> bytes:
-        if self._process is None or self._process.poll() is not None:
-            self.stop()
-            self._process = _start()
-        process = self._process
-        assert process.stdin
-        assert process.stdout
-        try:
-            with suppress(BrokenPipeError):
-                process.stdin.write(request)
-                process.stdin.flush()
-            reply: bytes = process.stdout.readline()
-        except BaseException:
-            # After Ctrl-C, the next request would otherwise get this one's reply.
-            self.stop()
-            raise
-        if not reply.endswith(b"\n"):
-            raise _explain_exit(process.wait())
-        return reply
-
-    def stop(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            # Leaving the block closes the pipes and waits for the process.
-            with suppress(BrokenPipeError), process:
-                process.kill()
-
-
-def _start() -> subprocess.Popen[bytes]:
-    # -I keeps the working directory, which may be a fork's checkout, off the import path.
-    import_path = [str(Path(__file__).parents[3]), *filter(os.path.isabs, sys.path)]
-    return subprocess.Popen(
-        [sys.executable, "-I", "-c", _PROGRAM, *import_path],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env={name: os.environ[name] for name in _ENVIRONMENT if name in os.environ},
-    )
-
-
-def _explain_exit(status: int) -> Exception:
-    if status != _EXIT_ON_TIMEOUT:
-        return ServiceError(f"the process that fills in templates ended with status {status}")
-    return input_error(
-        f"the template takes over {limits.TEMPLATE_SECONDS} s to fill in, "
-        f"or {limits.TEMPLATE_PARSE_SECONDS} s to read",
-        "shorten its loops, and use a loop for tags that repeat",
-    )
-
-
-_CHILD = _Child()
-
-
-@atexit.register
-def stop() -> None:
-    """Ends the child process, if there is one."""
-    _CHILD.stop()
+CHILD = Child(Path(__file__))
 
 
 def compile_text(engine: str, text: str, includes: Mapping[str, str]) -> Template:
     # Every request carries the source, so that a new child can take over at any time.
     source = {"engine": engine, "text": text, "includes": dict(includes)}
-    paths, optional, reads_all = _CHILD.ask({"action": "compile", **source})
+    paths, optional, reads_all = _ask({"action": "compile", **source})
 
     def render(values: Mapping[str, Any], role: str) -> list[Message]:
         request = {"action": "render", **source, "values": dict(values), "role": role}
-        messages: list[Message] = _CHILD.ask(request)
+        messages: list[Message] = _ask(request)
         return messages
 
     return Template(render, frozenset(map(tuple, paths)), frozenset(optional), reads_all)
 
 
 def find_includes(engine: str, text: str) -> list[Include]:
-    found = _CHILD.ask({"action": "find_includes", "engine": engine, "text": text})
+    found = _ask({"action": "find_includes", "engine": engine, "text": text})
     return [Include(**include) for include in found]
+
+
+def _ask(request: dict[str, Any]) -> Any:
+    """Returns the child's result. Raises InputError or MissingVariable."""
+    try:
+        reply = CHILD.ask(request)
+    except ChildEndedError as ended:
+        if not ended.timed_out:
+            raise ServiceError(
+                f"the process that fills in templates ended with status {ended.status}"
+            ) from None
+        raise input_error(
+            f"the template takes over {limits.TEMPLATE_SECONDS} s to fill in, "
+            f"or {limits.TEMPLATE_PARSE_SECONDS} s to read",
+            "shorten its loops, and use a loop for tags that repeat",
+        ) from None
+    if "missing" in reply:
+        raise MissingVariable(reply["missing"])
+    if "problems" in reply:
+        raise InputError(Problem(**problem) for problem in reply["problems"])
+    return reply["result"]
+
+
+def _reply(request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"result": _carry_out(request)}
+    except MissingVariable as missing:
+        return {"missing": missing.name}
+    except InputError as error:
+        problems = error.problems
+    except MemoryError:
+        message = f"the template needs over {limits.TEMPLATE_MEGABYTES} MB of memory"
+        problems = input_error(message, "make it build less text").problems
+    return {"problems": [asdict(problem) for problem in problems]}
+
+
+@lru_cache(maxsize=32)
+def _compile(engine: str, text: str, includes: tuple[tuple[str, str], ...]) -> Template:
+    with ended_after(limits.TEMPLATE_PARSE_SECONDS):
+        return engines.compile_text(engine, text, dict(includes))
+
+
+def _carry_out(request: dict[str, Any]) -> Any:
+    engine, text = request["engine"], request["text"]
+    # Imported first, so that importing does not count against the template's time.
+    loaded = engines.load(engine)
+    if request["action"] == "find_includes":
+        with ended_after(limits.TEMPLATE_PARSE_SECONDS):
+            return [asdict(include) for include in loaded.find_includes(text)]
+    template = _compile(engine, text, tuple(request["includes"].items()))
+    if request["action"] == "compile":
+        return [list(template.paths), list(template.optional), template.reads_all]
+    with ended_after(limits.TEMPLATE_SECONDS):
+        messages = template.render(request["values"], request["role"])
+    if sum(len(message["content"]) for message in messages) > limits.TEMPLATE_CHARACTERS:
+        raise too_long()
+    return messages
+
+
+def _limit_memory() -> None:
+    """Caps this process's memory. Windows has no such limit, and macOS may refuse it."""
+    if sys.platform != "win32":
+        import resource
+
+        size = limits.TEMPLATE_MEGABYTES * 1_000_000
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_AS, (size, size))
+
+
+if __name__ == "__main__":
+    _limit_memory()
+    serve(_reply)
