@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from prompttest.gate.comparison import Pair
 from prompttest.gate.runner import Batch, Runner
 from prompttest.gate.runs import Run
+from prompttest.models.calls import Side
 from prompttest.stats.sampling import CannotDraw, CaseSample, Checks, Draw
 from prompttest.stats.suspects import Evidence
 from prompttest.suite.application import ApplicationRequest
@@ -38,8 +39,10 @@ class FreshRuns:
         series: str,
         budget: CallBudget,
         can_run_baseline: bool = True,
+        baseline_side: Side = "baseline",
     ) -> None:
         """Runs of another `series` are other calls, in the cache too."""
+        self._baseline_side = baseline_side
         self._runner, self._request_of = runner, request_of
         # The caller may narrow a case's checks before its first draw.
         self.cases = list(cases)
@@ -90,7 +93,7 @@ class FreshRuns:
             self._request_of(draw.case, draw.version),
             count=draw.runs - start,
             start=start,
-            side="baseline" if draw.version == "baseline" else "candidate",
+            side=self._baseline_side if draw.version == "baseline" else "candidate",
             series=self._series,
         )
 

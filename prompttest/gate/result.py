@@ -156,6 +156,16 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Divergence:
+    """Where the two versions' runs of a case first part, other than by a text that was edited."""
+
+    case: str
+    # "answer" is the application's own, where its model was sent the same and answered the same.
+    kind: Literal["request", "tool_result", "answer"]
+    diff: str
+
+
+@dataclass(frozen=True)
 class Example:
     """What both versions answered to one case, cut down to the part that shows a change."""
 
@@ -271,6 +281,8 @@ class SuiteResult:
     causes: list[Cause] = field(default_factory=list)
     # Regressed cases that no single edit was shown to explain.
     unexplained: list[str] = field(default_factory=list)
+    # For a fall of an application that no edit explains.
+    divergence: Divergence | None = None
     changes: list[Change] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -103,7 +103,12 @@ def _causes(suite: SuiteResult) -> Section:
     if suite.causes and suite.unexplained:
         names = _case_names(suite, suite.unexplained)
         blocks.append(Paragraph(["For ", names, ", no single edit was shown to be the cause."]))
-    if no_cause := wording.no_cause_text(suite):
+    if found := suite.divergence:
+        case = _case_names(suite, [found.case])
+        where = f", the two versions' runs first part {wording.DIVERGENCES[found.kind]}"
+        text = ["No edited text was shown to be the cause. In ", case, where]
+        blocks += [Paragraph(text, "" if suite.causes else "Cause"), Diff(found.diff, "Where the runs part")]
+    elif no_cause := wording.no_cause_text(suite):
         blocks.append(Paragraph([no_cause], "Cause"))
     return Section(blocks)
 

@@ -162,6 +162,13 @@ def cause_text(cause: Cause, names: str | None = None) -> str:
     return f"{edit} broke {plural(len(cause.cases), 'case')} ({names or some(cause.cases, 4)}): {counts}."
 
 
+DIVERGENCES = {
+    "request": "in what the model is sent:",
+    "tool_result": "at a tool's result:",
+    "answer": "after the model has answered, in the application's own code:",
+}
+
+
 def cause_diff(cause: Cause) -> str:
     signed = (("-", cause.removed), ("+", cause.added))
     return "\n".join(f"{sign} {line}" for sign, text in signed if text for line in text.split("\n"))
