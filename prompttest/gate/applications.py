@@ -11,15 +11,17 @@ from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding, by_severity, verdict_of
 from prompttest.gate.result import SuiteResult
-from prompttest.gate.runs import Run
+from prompttest.gate.runs import Run, tally_of
 from prompttest.gate.sent import behaviour_of, hash_of_sent, sent_diff, traces_of
 from prompttest.stats.rule import Tally
-from prompttest.stats.significance import mid_p_worse
+from prompttest.stats.significance import fisher_two_sided, mid_p_worse
 
 TURN_CACHE_OFF = (
     "Turn its cache off for the gate: dspy.LM(cache=False), LangChain's set_llm_cache(None), "
     "or litellm.disable_cache()"
 )
+# Chance alone sets a test's first runs this far apart from its fresh ones twice in a thousand follow-ups.
+UNLIKE_P_VALUE = 0.002
 _LOCK_FILE = re.compile(r"([.-]lock(b|\.json|\.yaml)?|requirements[\w/.-]*\.txt|go\.sum)$")
 
 
@@ -36,10 +38,14 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
         findings = [finding for finding in findings if finding.kind != "served_model"]
         findings += _served_model_changes([*baseline, *candidate])
     findings += _unchanged_version(cases, comparison)
+    if application.tests:
+        findings += _unlike_alone(cases)
 
     notes = list(result.notes)
     if application.record and not application.is_endpoint:
         notes += _nothing_recorded({"baseline": baseline, "candidate": candidate})
+        if candidate and _made_calls(baseline) and not _made_calls(candidate):
+            findings.append(Finding("blind", "Only the accepted version called a model"))
     notes += _shared_dependencies(comparison)
     before = [(each.case, each.baseline.first if each.baseline else []) for each in cases]
     after = [(each.case, each.candidate.first) for each in cases]
@@ -72,6 +78,22 @@ def _own_caches(cases: Sequence[CaseRuns]) -> list[Finding]:
         return [Finding("missing", f"The application {why} ({some(ids)}). {TURN_CACHE_OFF}")]
     if ids := [each.case.id for each in cases if caches_answers(each.baseline)]:
         return [Finding("blind", f"The accepted version {why}, and cannot be compared ({some(ids)})")]
+    return []
+
+
+def _unlike_alone(cases: Sequence[CaseRuns]) -> list[Finding]:
+    """A follow-up runs a test without the others. It clears the test only if that makes no difference."""
+    for each in cases:
+        if each.evidence and each.evidence.conclusion == "proved":
+            continue
+        for runs in filter(None, (each.baseline, each.candidate)):
+            together, alone = tally_of(runs.first), tally_of(runs.fresh)
+            if fisher_two_sided(together, alone) <= UNLIKE_P_VALUE:
+                message = (
+                    f"{each.case.id} passed {together.passed} of {together.runs} runs with the other tests, "
+                    f"and {alone.passed} of {alone.runs} without them. Look for state that they share"
+                )
+                return [Finding("blind", message)]
     return []
 
 
@@ -156,14 +178,16 @@ def _shared_dependencies(comparison: Comparison) -> list[str]:
     ]
 
 
+def _made_calls(traces: Sequence[ApplicationTrace]) -> bool:
+    return any(trace.recorded_calls for trace in traces)
+
+
 def _nothing_recorded(versions: dict[str, list[ApplicationTrace]]) -> list[str]:
-    silent = [
-        name for name, traces in versions.items() if traces and not any(t.recorded_calls for t in traces)
-    ]
+    silent = [name for name, traces in versions.items() if traces and not _made_calls(traces)]
     if not silent:
         return []
     return [
         f"The recorder saw no call to a model from the {' or the '.join(silent)}, so the prompt, tool calls "
         "and tokens are unknown. If the application caches answers, turn that off. If it calls a server of "
-        "your own, let it take the address from a variable such as OPENAI_BASE_URL."
+        "your own, let it take the address from a variable such as OPENAI_BASE_URL or OLLAMA_HOST."
     ]

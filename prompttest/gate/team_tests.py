@@ -63,6 +63,7 @@ class _Version:
         # Of the first passes: each test's file, and the reason of each file that cannot be loaded.
         self.files: dict[str, str] = {}
         self.broken_files: dict[str, str] = {}
+        self.skipped: list[str] = []
         self._calling_tests: set[str | None] = set()
         # These two are by `repeat_id`.
         self._runs: dict[str, dict[str, Run]] = defaultdict(dict)
@@ -82,12 +83,17 @@ class _Version:
         reported = [test for each in passes for test in each.tests.values() if test.passed is not None]
         self.broken_files = {test.id: test.reason for test in reported if test.is_file}
         self.files = {test.id: test.file for test in reported if not test.is_file}
+        self.skipped = [test.id for test in passes[0].tests.values() if test.passed is None]
         self._calling_tests = {
             name for each in passes for name, recording in each.recordings.items() if recording.steps
         }
         for repeat_id, each in zip(repeat_ids, passes, strict=True):
             self._runs[repeat_id] = self._runs_in(each, list(self.files))
         self.first = {test_id: [self._runs[each][test_id] for each in repeat_ids] for test_id in self.files}
+
+    @property
+    def calls_a_model(self) -> bool:
+        return bool(self._calling_tests)
 
     async def run(self, test_id: str, repeat_id: str) -> Run:
         if test_id in self._runs[repeat_id]:
@@ -233,6 +239,9 @@ class TeamTestRunner:
         if isinstance(baseline, Missing) and baseline.permanent and comparison.before:
             findings.append(Finding("no_baseline", f"The baseline cannot run: {baseline.reason}"))
         findings += self._broken_files(candidate)
+        if now.record and candidate.skipped and not candidate.calls_a_model:
+            message = f"No test called a model, and the runner skipped {some(candidate.skipped)}"
+            findings.append(Finding("missing", f"{message}. Do they skip where a key is not set?"))
 
         successors = {}
         if was and isinstance(baseline, _Version):

@@ -238,3 +238,12 @@ def test_an_endpoint_with_its_own_body_and_answer(project):
     edit(project, SUITE, "{input}", "{inptu}")
     ran = project.cli("check")
     assert ran.code == 2 and 'no "inptu"' in ran.output
+
+
+def test_a_fallback_that_hides_that_no_call_is_made_needs_acceptance(project):
+    app = python_app("try: return ask(q, 'Help.'.format())", "except KeyError: return 'ok'")
+    commit_app(project, {"app.py": app})
+    edit(project, "app.py", "'Help.'.format", "'Reply as {json}'.format")
+    ran = project.run()
+    assert ran.verdict == "needs_acceptance"
+    assert "Only the accepted version called a model" in ran.output

@@ -98,6 +98,31 @@ def test_a_follow_up_runs_only_its_suspect(project, start, model):
     assert [asked.input for asked in model.calls].count("hello") == 2
 
 
+def test_a_follow_up_does_not_clear_a_test_that_needs_the_one_before_it(project, start):
+    tests = "from bot import reply\nsaid = []\ndef test_1(): said.append(reply('refund'))\n"
+    start(files={TEST_FILE: tests + "def test_2(): assert said == ['ok']\n"}, pass_rule={"follow_up": 10})
+    ran = run(project, BROKEN)
+    assert ran.verdict == "needs_acceptance"
+    assert "passed 5 of 5 runs with the other tests, and 0 of 10 without them" in ran.output
+
+
+def test_an_offline_test_does_not_make_up_for_those_that_skip_without_a_key(project, start):
+    skips = TESTS.replace("@pytest", "@pytest.mark.skip\n@pytest").replace('reply("hello")', '"ok"')
+    start(files={TEST_FILE: skips})
+    ran = run(project, BROKEN)
+    assert ran.verdict == "undecided"
+    assert "No test called a model, and the runner skipped" in ran.output
+
+
+def test_an_id_may_hold_the_path_of_the_copy(project, start):
+    tests = TESTS.replace('[{"q": "refund"}, {"q": "delivery"}]', "[__file__]").replace(
+        'case["q"]', '"refund"'
+    )
+    start(files={TEST_FILE: tests}, pass_rule={"runs": 1, "follow_up": 10})
+    assert run(project, HARMLESS).verdict == "pass"
+    assert_names_the_fall(run(project, BROKEN), f"{TEST_FILE}::test_answer[<root>/{TEST_FILE}]")
+
+
 def test_an_unrelated_change_shares_every_answer(project, start, model):
     start()
     assert run(project, {"notes.md": "More.\n"}).verdict == "pass"

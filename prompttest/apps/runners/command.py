@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _PLUGINS = Path(__file__).with_name("plugins")
 # Runners that would otherwise repeat an earlier result.
 _NO_CACHES = {"PROMPTFOO_CACHE_ENABLED": "false", "LANGSMITH_TEST_CACHE": ""}
+# Stands for the copy's folder in the id of a test whose parameter is a file, since each copy has another.
+_ROOT = "<root>"
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ class Pass:
 class _Marks:
     """The plugins write which process opened each connection to the recorder, and which test it is at."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, copy: Copy) -> None:
         file.touch()
-        self._file, self._bytes_read = file, 0
+        self._file, self._copy, self._bytes_read = file, copy, 0
         self._process_at: dict[int, object] = {}
         self._test_in: dict[object, str | None] = {}
 
@@ -52,7 +54,7 @@ class _Marks:
             if "port" in mark:
                 self._process_at[mark["port"]] = mark["process"]
             if "id" in mark:
-                self._test_in[mark["process"]] = mark["id"]
+                self._test_in[mark["process"]] = mark["id"] and _steady_id(mark["id"], self._copy)
         return self._test_in.get(self._process_at.get(port))
 
 
@@ -120,8 +122,9 @@ class SuiteCommand:
         channel, variables = await resources.open_channel(application, copy)
         # A test has a timeout of its own, which an answer that came at once would hide.
         recording = channel.record(f"tests {repeat_id}", self._side, read_cache, True, replays_in_time=True)
-        recordings = recording.split_by(_Marks(files / "marks").test_at)
+        recordings = recording.split_by(_Marks(files / "marks", copy).test_at)
         folder = copy.root / application.folder
+        chosen = chosen and [test_id.replace(_ROOT, str(copy.root)) for test_id in chosen]
         env = _with_plugins(copy.env_with(variables), files, chosen)
         env |= {"PROMPTTEST_PORT": str(channel.port), "PROMPTTEST_FOLDER": str(folder)}
 
@@ -162,10 +165,15 @@ class SuiteCommand:
         except ValueError as error:
             raise CodeError(f"the results of {self._application.name} cannot be read: {error}") from None
         root = f"{copy.root}/"
-        return {
-            test_id: replace(test, file=test.file.removeprefix(root), reason=test.reason.replace(root, ""))
-            for test_id, test in tests.items()
-        }
+        steady = {}
+        for test in tests.values():
+            test_id, file = _steady_id(test.id, copy), test.file.removeprefix(root)
+            steady[test_id] = replace(test, id=test_id, file=file, reason=test.reason.replace(root, ""))
+        return steady
+
+
+def _steady_id(test_id: str, copy: Copy) -> str:
+    return test_id.replace(str(copy.root), _ROOT)
 
 
 def _with_plugins(env: dict[str, str], files: Path, chosen: Sequence[str] | None) -> dict[str, str]:
