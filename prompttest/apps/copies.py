@@ -141,6 +141,8 @@ class Copies:
         # The action's inputs hold its token.
         self._env = {name: value for name, value in env.items() if not name.startswith("INPUT_")}
         self._env["PYTHONDONTWRITEBYTECODE"] = "1"
+        # A set in a prompt would otherwise have another order in each process, and share no answer.
+        self._env.setdefault("PYTHONHASHSEED", "0")
         self._numbers = itertools.count()
         self._one_at_a_time = asyncio.Lock()
 

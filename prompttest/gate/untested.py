@@ -29,10 +29,11 @@ from prompttest.suite.types import Case, Configuration, Suite
 if TYPE_CHECKING:
     from prompttest.gate.comparison import Comparison
 
+_TEST_FILE = re.compile(r"(^|/)(tests?|__tests__)/|(^|/)test_[^/]*$|[._](test|spec)\.\w+$")
 # Documents, data and tests may go on naming a model that the application has left.
 _NOT_CODE_OR_SETTINGS = re.compile(
     r"\.(md|mdx|rst|txt|html|csv|tsv|jsonl|log|lock|snap|ipynb|(cases|drafts)\.ya?ml)$"
-    r"|(^|/)(docs?|tests?|__tests__)/|(^|/)test_[^/]*$|[._](test|spec)\.\w+$"
+    rf"|(^|/)docs?/|{_TEST_FILE.pattern}"
 )
 _COMMENT = re.compile(r"(^|\s)(#|//).*")
 
@@ -322,7 +323,8 @@ def _changed_uses(change: _Change) -> Iterator[UntestedEdit]:
     """Code that names the prompt's constant came, went or changed, so it may now send something else."""
     suites = {pair: each.suite for each in change.chosen for pair in _constants_of(each)}
     tested = {each for prompt in change.old_prompts + change.new_prompts for each in prompt.constants}
-    paths = sorted(filter(is_code, change.paths))
+    # What a unit test does with the constant reaches no user.
+    paths = sorted(path for path in change.paths if is_code(path) and not _TEST_FILE.search(path))
     for (old, new), suite in suites.items():
         came, went = changed_mentions(change.base, change.head, paths, old, new, tested)
         mentions = [each for each in (*came, *went) if each.path not in change.run_by_applications]

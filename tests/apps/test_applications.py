@@ -247,3 +247,9 @@ def test_a_fallback_that_hides_that_no_call_is_made_needs_acceptance(project):
     ran = project.run()
     assert ran.verdict == "needs_acceptance"
     assert "Only the accepted version called a model" in ran.output
+
+
+def test_a_set_in_the_prompt_has_one_order_on_both_versions(project, model):
+    commit_app(project, {"app.py": python_app("return ask(q, ' '.join(set('abcdefgh')))")})
+    project.write({"notes.md": "More.\n"})
+    assert (project.run().verdict, len(model.calls)) == ("pass", 1)
