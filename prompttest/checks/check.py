@@ -27,6 +27,17 @@ FLAG = {"type": ["boolean", "string", "integer"]}
 class Judgement:
     passed: bool
     reason: str
+    # Where the judge was given a scale. There is no pass mark then, and `passed` is True.
+    score: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """What a test makes of an answer, with the number that it went by, if any."""
+
+    failure: str | None
+    number: float | None = None
+    reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +59,8 @@ class Subject:
     # Whether the check stands under `not`, and whether `within` has cut the answer down to a part.
     is_negated: bool = False
     is_part: bool = False
+    # It is measured for a score, so a number needs no verdict beside it.
+    is_scored: bool = False
 
     def texts_to_search(self, is_wanted: bool) -> list[str]:
         """Gives the texts in which a check looks for something.
@@ -112,6 +125,9 @@ class Evaluator(ABC):
     @abstractmethod
     def failure(self, subject: Subject) -> str | None:
         """Gives the reason why the answer fails, or None if it passes."""
+
+    def measure(self, subject: Subject) -> Measurement:
+        return Measurement(self.failure(subject))
 
     def label(self, subject: Subject) -> str | None:
         """What the answer says in the place of `expected`, normalised as it is compared.

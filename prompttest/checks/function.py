@@ -3,9 +3,9 @@
 import ast
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from prompttest.checks.check import TEXT, CheckKind, Context, Evaluator, Subject, described
+from prompttest.checks.check import TEXT, CheckKind, Context, Evaluator, Measurement, Subject, described
 from prompttest.core.messages import Message, without_raw_turn
 from prompttest.core.nodes import Node, as_text
 from prompttest.core.text import clip, well_formed
@@ -33,9 +33,26 @@ class PythonFunction(CheckKind):
         return cls(*context.function(as_text(node, "the function")))
 
     def failure(self, subject: Subject) -> str | None:
+        return self._failure_of(self._call(subject))
+
+    def measure(self, subject: Subject) -> Measurement:
+        value = self._call(subject)
+        match value:
+            case int(number) | float(number) if subject.is_scored and not isinstance(number, bool):
+                return Measurement(None, number)
+            case [int(number) | float(number), str(reason)] if subject.is_scored and not isinstance(
+                number, bool
+            ):
+                return Measurement(None, number, clip(well_formed(reason), 300))
+        return Measurement(self._failure_of(value))
+
+    def _call(self, subject: Subject) -> Any:
         assert subject.call_code
         on_request = {"messages": whole_run(subject), "context": subject.answer.context}
         value, _ = subject.call_code(self.function, subject.answer.text, dict(subject.variables), on_request)
+        return value
+
+    def _failure_of(self, value: Any) -> str | None:
         match value:
             case True | [True, str()]:
                 return None
@@ -44,7 +61,10 @@ class PythonFunction(CheckKind):
             case [False, str(reason)]:
                 return clip(well_formed(reason), 300)
         # A forgotten `return` must not pass, and must not look like a regression either.
-        raise CodeError(f"{self.function} must return True, False, or a pair of one of them and a reason")
+        raise CodeError(
+            f"{self.function} must return True, False, or a pair of one of them and a reason; "
+            "under scores, a number may take their place"
+        )
 
     @property
     def reads_any_variable(self) -> bool:

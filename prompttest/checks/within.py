@@ -1,10 +1,19 @@
 """`within`, which points a check at a part of the answer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from prompttest.checks.check import Evaluator, FixedResult, Subject, Unreadable, Variables, quoted
+from prompttest.checks.check import (
+    Evaluator,
+    FixedResult,
+    Measurement,
+    Subject,
+    Unreadable,
+    Variables,
+    quoted,
+)
 from prompttest.checks.json_answer import JsonPath, as_json
 from prompttest.checks.json_compare import Normaliser, without_emphasis
 from prompttest.checks.judge import PartCriterion
@@ -77,18 +86,24 @@ class Within(Evaluator):
         return cls(test, RegexPart(Regex.read(fields["regex"]), Normaliser.from_options(options)))
 
     def failure(self, subject: Subject) -> str | None:
+        return self._apply(subject, lambda part: Measurement(self.inner.failure(part))).failure
+
+    def measure(self, subject: Subject) -> Measurement:
+        return self._apply(subject, self.inner.measure)
+
+    def _apply(self, subject: Subject, test: Callable[[Subject], Measurement]) -> Measurement:
         try:
             narrowed = self._narrowed(subject)
         except ValueError as error:
-            return Unreadable(error)
+            return Measurement(Unreadable(error))
         judgements = {
             inner: subject.judgements[outer]
             for inner, outer in zip(self.inner.criteria, self.criteria, strict=True)
         }
-        reason = self.inner.failure(replace(narrowed, judgements=judgements))
-        if reason is None or isinstance(reason, Unreadable):
-            return reason
-        return f"{reason} (the part is {quoted(narrowed.answer.text)})"
+        found = test(replace(narrowed, judgements=judgements))
+        if found.failure is None or isinstance(found.failure, Unreadable):
+            return found
+        return replace(found, failure=f"{found.failure} (the part is {quoted(narrowed.answer.text)})")
 
     def label(self, subject: Subject) -> str | None:
         try:

@@ -47,6 +47,7 @@ def _joined(comparison: Comparison, edited: Tested, accepted: Tested) -> SuiteRe
     edited_runs = {each.case.id: each for each in edited.cases}
     differing = {each.case.id for each in accepted.cases if _differs(each, edited_runs.get(each.case.id))}
     result = _with_hidden_falls(edited.result, accepted.result, differing) if differing else edited.result
+    result = _with_hidden_score_falls(result, accepted.result)
     findings = [
         *result.findings,
         *_unfinished(edited, accepted),
@@ -62,12 +63,14 @@ def _edits(histories: Sequence[CaseHistory]) -> str:
     """Names what was edited. Empty where the accepted tests ran only because checks are in code."""
     cases = []
     checks: dict[str, None] = {}
+    scores: dict[str, None] = {}
     for each in histories:
-        rewritten = [old for old, new in each.checks if new and old.id != new.id]
-        checks |= dict.fromkeys(each.name_of(old) for old in rewritten)
+        rewritten = [old for old, new in each.checks_and_scores if new and old.id != new.id]
+        checks |= dict.fromkeys(each.name_of(old) for old in rewritten if old in each.old.checks)
+        scores |= dict.fromkeys(old.name for old in rewritten if old not in each.old.checks)
         if each.new and (each.is_input_edited() or len(each.edited_checks) > len(rewritten)):
             cases.append(each.new.id)
-    named = {"case": cases, "check": list(checks)}
+    named = {"case": cases, "check": list(checks), "score": list(scores)}
     return " and ".join(
         f"{plural(len(names), what)} ({some(names)})" for what, names in named.items() if names
     )
@@ -131,6 +134,29 @@ def _with_hidden_falls(result: SuiteResult, accepted: SuiteResult, differing: se
         overall=overall,
         media={**accepted.media, **result.media},
     )
+
+
+def _with_hidden_score_falls(result: SuiteResult, accepted: SuiteResult) -> SuiteResult:
+    """A score that fell only in its accepted form is reported in that form."""
+    known = {score.name for score in result.scores if score.worse}
+    hidden = {score.name: score for score in accepted.scores if score.worse and score.name not in known}
+    if not hidden:
+        return result
+    falls = [each for each in accepted.findings if each.kind == "score" and each.checks[0] in hidden]
+    message = (
+        f"The edit hides a fall, so the report shows the accepted form of the score {some(list(hidden))}"
+    )
+    scores = {score.name: score for score in result.scores} | hidden
+    findings = [*result.findings, *falls, Finding("weakened", message)]
+    fallen = {each.id for score in hidden.values() for each in score.cases if each.fall > 0}
+    forms = {case.id: case for case in accepted.cases if case.id in fallen}
+    cases = [
+        replace(forms[case.id], as_accepted=True, critical=case.critical)
+        if case.id in forms and not case.is_red and not forms[case.id].is_red
+        else case
+        for case in result.cases
+    ]
+    return replace(result, findings=findings, scores=[*scores.values()], cases=cases)
 
 
 def _fall(case: CaseResult) -> int:

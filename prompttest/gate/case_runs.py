@@ -56,13 +56,16 @@ class FreshRuns:
         return self._can_run_baseline or version != "baseline"
 
     async def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
+        return [failed_checks(runs) for runs in await self.draw_runs(draws)]
+
+    async def draw_runs(self, draws: Sequence[Draw]) -> list[list[Run]]:
         self.start(draws)
         for draw in draws:
             self._drawn[draw.case, draw.version] = max(draw.runs, self._drawn[draw.case, draw.version])
         drawn = [await self._first_runs(draw) for draw in draws]
         if any(run.passed is None for runs in drawn for run in runs):
             raise CannotDraw("incomplete")
-        return [failed_checks(runs) for runs in drawn]
+        return drawn
 
     def start(self, draws: Sequence[Draw]) -> None:
         """Starts the runs that the draws still lack, without waiting. Raises CannotDraw."""

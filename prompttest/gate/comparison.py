@@ -135,7 +135,7 @@ class Comparison:
         if not self.baseline or not any(each.may_differ for each in self.histories):
             return None
         forms = [each.accepted_form for each in self.histories if each.new or each.old.critical]
-        cases = self._included(form for form in forms if form and form.checks)
+        cases = self._included(form for form in forms if form and form.checks_and_scores)
         if not cases:
             return None
         # Only a fall counts here, so no run is spent on a case that fails on both versions.

@@ -10,6 +10,7 @@ from typing import Any
 
 from prompttest.checks.check import Check
 from prompttest.checks.function import has_same_code
+from prompttest.checks.score import GIVES_AN_ANSWER, Score
 from prompttest.core.errors import InputError
 from prompttest.core.messages import without_media
 from prompttest.core.nodes import show
@@ -52,6 +53,12 @@ class CaseHistory:
         return match_checks(self.old.checks, self.new.checks if self.new else ())
 
     @cached_property
+    def checks_and_scores(self) -> list[tuple[Check, Check | None]]:
+        """The same, with the check of each score."""
+        scores = match_scores(self.old.scores, self.new.scores if self.new else ())
+        return [*self.checks, *((old.check, new.check if new else None) for old, new in scores)]
+
+    @cached_property
     def changed_variables(self) -> frozenset[str]:
         """Those that were edited, added or removed. One may come or go with the prompt that places it."""
         if not self.new:
@@ -89,14 +96,14 @@ class CaseHistory:
 
     @cached_property
     def edited_checks(self) -> list[Check]:
-        return [old for old, new in self.checks if new and self.is_check_edited(old, new)]
+        return [old for old, new in self.checks_and_scores if new and self.is_check_edited(old, new)]
 
     @property
     def may_differ(self) -> bool:
         """Whether the accepted form could give another result than the case as it is now."""
         if not self.new:
             return self.old.critical
-        if any(new is None or old.evaluator.functions for old, new in self.checks):
+        if any(new is None or old.evaluator.functions for old, new in self.checks_and_scores):
             return True
         return bool(self.edited_checks) or self.is_input_edited()
 
@@ -109,7 +116,8 @@ class CaseHistory:
             form,
             id=(self.new or old).id,
             variables=self._variables,
-            checks=tuple(each for each in old.checks if self.after.uses_judge or not each.evaluator.criteria),
+            checks=tuple(each for each in old.checks if self._can_run(each)),
+            scores=tuple(each for each in old.scores if self._can_run(each.check)),
             script=self._script,
             # It may fail only because it was wrong. That must not block, nor show held-out text.
             critical=False,
@@ -119,6 +127,9 @@ class CaseHistory:
             self.after.configuration.request(form.turns, form.variables)
             return form
         return None
+
+    def _can_run(self, check: Check) -> bool:
+        return self.after.uses_judge or not check.evaluator.criteria
 
     @property
     def _variables(self) -> dict[str, Any]:
@@ -169,6 +180,8 @@ def _what_it_says(case: Case, script: Script) -> list[object]:
 
 def match_checks(olds: Sequence[Check], news: Sequence[Check]) -> list[tuple[Check, Check | None]]:
     """Pairs each old check with itself, or else with a new one of its kind, which is its edited form."""
+    # Nobody wrote this one, and any other check does its work.
+    olds = [old for old in olds if old is not GIVES_AN_ANSWER]
     by_id = {check.id: check for check in news}
     found = {old.name: by_id[old.id] for old in olds if old.id in by_id}
     old_ids = {old.id for old in olds}
@@ -180,6 +193,14 @@ def match_checks(olds: Sequence[Check], news: Sequence[Check]) -> list[tuple[Che
                 found[old.name] = new
                 added.remove(new)
     return [(old, found.get(old.name)) for old in olds]
+
+
+def match_scores(olds: Sequence[Score], news: Sequence[Score]) -> list[tuple[Score, Score | None]]:
+    """Pairs each old score with the one of its name, or else with a new one that only has another name."""
+    by_name = {new.name: new for new in news}
+    old_names = {old.name for old in olds}
+    renamed = {new.check.id: new for new in news if new.name not in old_names}
+    return [(old, by_name.get(old.name) or renamed.get(old.check.id)) for old in olds]
 
 
 def _match_cases(olds: Sequence[Case], news: Sequence[Case]) -> dict[str, Case]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from prompttest.core.text import some
-from prompttest.gate import measures
+from prompttest.gate import measures, scores
 from prompttest.gate.accepted_tests import Tested, with_accepted_tests
 from prompttest.gate.case_runs import CallBudget, CaseRuns, FreshRuns, VersionRuns
 from prompttest.gate.comparison import Comparison, Pair
@@ -148,6 +148,7 @@ class _SuiteRun:
         samples = {index: sample for index, each in enumerate(self._cases) if (sample := each.sample())}
         suite = comparison.suite
         decision = SuiteDecision(suite.rule, samples, self._fresh, measures.rises(self._cases, comparison))
+        decision.scores = scores.decisions_of(suite, self._cases, self._fresh)
         if suite.configuration.application:
             decision.known_failures = KnownFailuresDecision(suite.known_failures.share)
         return decision

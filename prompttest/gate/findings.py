@@ -24,6 +24,7 @@ FindingKind = Literal[
     "check",
     "group",
     "suite",
+    "score",
     "budget",
     # The provider rejects, cuts off or filters more of an application's calls.
     "spoiled_calls",

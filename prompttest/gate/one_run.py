@@ -3,12 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from prompttest.apps import UserCode
 from prompttest.checks import judge as judging
-from prompttest.checks.check import Evaluator, Judgement, Subject
+from prompttest.checks.check import Evaluator, Judgement, Measurement, Subject
 from prompttest.checks.reply import judged_reply
 from prompttest.core.errors import InputError, input_error
 from prompttest.core.messages import Message, without_raw_turn
@@ -42,6 +42,15 @@ class Batch:
     series: str = ""
     # False asks for answers that are measured in this run. They are still written to the cache.
     read_cache: bool = True
+
+
+@dataclass(slots=True)
+class _Checked:
+    """What the checks and the scores make of one answer, as a Run holds it."""
+
+    failures: dict[str, str] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
+    score_reasons: dict[str, str] = field(default_factory=dict)
 
 
 class CaseRunner:
@@ -112,7 +121,7 @@ class CaseRunner:
             judgements = await self._judge_all(case, subject, run_key)
             if judgements:
                 subject = replace(subject, judgements=judgements)
-            failures = await self._apply_checks(case, subject)
+            checked = await self._apply_checks(case, subject)
         except MissingAnswerError as error:
             return Run(None, answer.text, error=f"the judge {error}")
         except (CodeError, InputError) as error:
@@ -120,9 +129,9 @@ class CaseRunner:
 
         label, expected_label = _labels(case, subject)
         return Run(
-            passed=not failures,
+            passed=not checked.failures,
             text=answer.text,
-            failures=failures,
+            failures=checked.failures,
             judgements=judgements,
             tool_calls=transcript.tool_calls,
             seconds=transcript.seconds,
@@ -138,6 +147,8 @@ class CaseRunner:
             expected_label=expected_label,
             context=None if answer.context is None else _shown_context(answer.context),
             application=transcript.application,
+            scores=checked.scores,
+            score_reasons=checked.score_reasons,
         )
 
     def _subject(self, case: Case, whole: Transcript, replies: list[Transcript]) -> Subject:
@@ -189,22 +200,20 @@ class CaseRunner:
             answer = replace(answer, context=self._secrets.hide_in_answer(_shown_context(answer.context)))
         request = judging.build_request(self._judge, criterion, turns, case.variables, answer)
         request = replace(request, media_store=case.media_store)
-        step = await self._client.ask(
-            Call(request, repeat_id, purpose="judge", is_readable=judging.is_readable)
-        )
-        judgement = judging.read_judgement(step.answer)
+        scale = judging.scale_of(criterion)
+        is_readable = partial(judging.is_readable, scale=scale)
+        step = await self._client.ask(Call(request, repeat_id, purpose="judge", is_readable=is_readable))
+        judgement = judging.read_judgement(step.answer, scale)
         assert judgement
         return judgement
 
-    async def _apply_checks(self, case: Case, subject: Subject) -> dict[str, str]:
-        """Gives the reason of each check that fails, by its name."""
-        if defect := subject.answer.unusable:
-            return {check.name: defect for check in case.checks}
-        if not any(check.evaluator.waits_for_process for check in case.checks):
-            return _failures(case, subject)
+    async def _apply_checks(self, case: Case, subject: Subject) -> _Checked:
+        waits = any(check.evaluator.waits_for_process for check in case.checks_and_scores)
+        if subject.answer.unusable or not waits:
+            return _check_all(case, subject)
         # The user's code may take long, so it runs off the loop. It may keep state, so one call at a time.
         async with self._code_turn:
-            return await asyncio.to_thread(_failures, case, subject)
+            return await asyncio.to_thread(_check_all, case, subject)
 
 
 def _shown_context(context: object) -> str:
@@ -228,18 +237,32 @@ def _all_sent(steps: Sequence[Step]) -> list[Message]:
     return sent
 
 
-def _failure(case: Case, evaluator: Evaluator, subject: Subject) -> str | None:
+def _measure(case: Case, evaluator: Evaluator, subject: Subject) -> Measurement:
+    """An unusable answer fails every check, and so has the lowest score: left out, it could raise a mean."""
+    if subject.answer.unusable:
+        return Measurement(subject.answer.unusable)
     if not case.script.simulation or not evaluator.is_about_form:
-        return evaluator.failure(subject)
+        return evaluator.measure(subject)
     for number, reply in enumerate(subject.replies, 1):
         if reason := evaluator.failure(reply):
-            return f"reply {number} {reason}"
-    return None
+            return Measurement(f"reply {number} {reason}")
+    return Measurement(None)
 
 
-def _failures(case: Case, subject: Subject) -> dict[str, str]:
-    reasons = {check.name: _failure(case, check.evaluator, subject) for check in case.checks}
-    return {name: reason for name, reason in reasons.items() if reason is not None}
+def _check_all(case: Case, subject: Subject) -> _Checked:
+    checked = _Checked()
+    for check in case.checks:
+        found = _measure(case, check.evaluator, subject)
+        if found.failure is not None:
+            checked.failures[check.name] = found.failure
+        if found.number is not None:
+            checked.scores[check.name] = found.number
+    for score in case.scores:
+        found = _measure(case, score.check.evaluator, replace(subject, is_scored=True))
+        checked.scores[score.name], reason = score.value_of(found)
+        if reason:
+            checked.score_reasons[score.name] = reason
+    return checked
 
 
 def _labels(case: Case, subject: Subject) -> tuple[str | None, str | None]:

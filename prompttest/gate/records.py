@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from prompttest.gate.result import SuiteResult
@@ -18,6 +18,8 @@ class RecordedCase:
     content_id: str
     # For each run that failed, the names of the checks that it failed.
     failures: list[list[str]]
+    # By the name of each score, its value in each run.
+    scores: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,11 @@ class Record:
             Run(False, failures={renamed.get(name, name): "as recorded" for name in names})
             for names in recorded.failures
         ]
-        return failed + [Run(True)] * (self.runs - len(failed))
+        runs = failed + [Run(True)] * (self.runs - len(failed))
+        for name, values in recorded.scores.items():
+            for number, (run, value) in enumerate(zip(runs, values, strict=False)):
+                runs[number] = replace(run, scores={**run.scores, name: value})
+        return runs
 
 
 # Gives the record in the tag of this name, if there is one.
@@ -74,6 +80,16 @@ def tag_name(suite: Suite, number: int | None = None) -> str:
     return TAG_PREFIX + "/".join(re.sub(r"[^\w.+-]|^$|^\.|\.(?=\.|lock$|$)", "-", part) for part in parts)
 
 
+def _scores(case: Case, runs: list[Run]) -> dict[str, list[float]]:
+    declared = {score.name for score in case.scores}
+    found: dict[str, list[float]] = {}
+    for run in runs:
+        for name, value in run.scores.items():
+            if name in declared or not case.held_out:
+                found.setdefault(name, []).append(value)
+    return found
+
+
 def record_of(suite: Suite, result: SuiteResult, runs: list[list[Run]], commit: str, date: str) -> Record:
     """`runs` has each case's runs, in the suite's order."""
     prompt = suite.configuration.prompt
@@ -81,7 +97,7 @@ def record_of(suite: Suite, result: SuiteResult, runs: list[list[Run]], commit: 
     for case, own in zip(suite.cases, runs, strict=True):
         # The names of a held-out case's checks hold its text.
         failures = [[] if case.held_out else list(run.failures) for run in own if not run.passed]
-        cases[case.id] = RecordedCase(case.content_id, failures)
+        cases[case.id] = RecordedCase(case.content_id, failures, _scores(case, own))
     return Record(
         suite=suite.name,
         id=suite.configuration.id,

@@ -1,8 +1,10 @@
 """The result of a run. Every report is made from it."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, Literal
 
+from prompttest.checks.score import GIVES_AN_ANSWER
 from prompttest.gate.findings import Finding, Verdict
 from prompttest.gate.runs import Run
 from prompttest.models.cost import Usage
@@ -10,6 +12,7 @@ from prompttest.stats.pooled import PooledEvidence, TestName
 from prompttest.stats.rises import Rise
 from prompttest.stats.rule import Rule, Tally
 from prompttest.stats.sampling import Conclusion
+from prompttest.stats.scores import ScoreEvidence
 
 # Worst first.
 Outcome = Literal["regressed", "undecided", "flaky", "still_failing", "new", "fixed", "unchanged_pass"]
@@ -139,6 +142,45 @@ class PoolResult:
 
 
 @dataclass(frozen=True)
+class CaseValues:
+    """One score of one case, in each first run."""
+
+    id: str
+    # The names under which its runs hold that score. Of several, a run's is their mean.
+    keys: list[str]
+    baseline: list[float]
+    candidate: list[float]
+
+    @property
+    def fall(self) -> float:
+        return fmean(self.baseline) - fmean(self.candidate) if self.baseline else 0
+
+
+@dataclass(frozen=True)
+class ScoreResult:
+    """A score's means, over the first runs of the cases that both versions ran."""
+
+    name: str
+    # None where there is nothing to compare with.
+    baseline: float | None
+    candidate: float
+    # The lowest score and the highest.
+    scale: tuple[float, float]
+    tolerance: float
+    cases: list[CaseValues]
+    p_value: float | None = None
+    worse: bool = False
+    judged: bool = False
+    # About the least fall that is found four times in five, given how these runs vary.
+    detectable: float | None = None
+    follow_up: ScoreEvidence | None = None
+
+    @property
+    def fall(self) -> float:
+        return 0 if self.baseline is None else self.baseline - self.candidate
+
+
+@dataclass(frozen=True)
 class Cause:
     """An edit whose undoing repairs regressed cases."""
 
@@ -153,6 +195,8 @@ class Cause:
     is_across_cases: bool = False
     # Nothing else differs between the versions, so the counts are the baseline's and the candidate's.
     is_only_edit: bool = False
+    # The score whose fall it explains. A run then passes if it is nearer to its case's mean before than now.
+    score: str | None = None
 
 
 @dataclass(frozen=True)
@@ -265,6 +309,7 @@ class SuiteResult:
     check_kinds: list[PoolResult] = field(default_factory=list)
     groups: list[PoolResult] = field(default_factory=list)
     overall: PoolResult | None = None
+    scores: list[ScoreResult] = field(default_factory=list)
     # The files that cases attach, in base64 by their hash. Messages name them by that hash.
     media: dict[str, str] = field(default_factory=dict)
     # In cost and in latency, where they could be compared.
@@ -286,6 +331,11 @@ class SuiteResult:
     changes: list[Change] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_only_scores(self) -> bool:
+        """Then a case passes just by giving an answer."""
+        return [check.name for check in self.checks] == [GIVES_AN_ANSWER.name]
 
 
 @dataclass(frozen=True, kw_only=True)

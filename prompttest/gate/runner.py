@@ -86,7 +86,7 @@ def _latency_limits(batches: Sequence[Batch]) -> dict[str, float]:
     """The strictest limit for each request, because cases that send the same one share its answers."""
     limits: dict[str, float] = {}
     for batch in batches:
-        for check in batch.case.checks:
+        for check in batch.case.checks_and_scores:
             limit = check.evaluator.latency_limit_seconds
             if limit:
                 limits[batch.request.key] = min(limit, limits.get(batch.request.key, limit))

@@ -47,11 +47,15 @@ class Run:
     # What an application says that it answered from.
     context: str | None = None
     application: ApplicationTrace | None = None
+    # By the name of each score, and of each check in code that returned a number. Some have a reason.
+    scores: dict[str, float] = field(default_factory=dict)
+    score_reasons: dict[str, str] = field(default_factory=dict)
 
 
 def without_keys(run: Run, secrets: Secrets) -> Run:
     """The run as it may be shown. The checks have seen the answer as it was."""
     texts = [run.text, run.served_model, run.defect, run.error, run.context, *run.failures.values()]
+    texts += run.score_reasons.values()
     texts += [judgement.reason for judgement in run.judgements.values()]
     texts += [f"{call.name} {call.arguments}" for call in run.tool_calls]
     texts += [message["content"] for message in run.messages]
@@ -66,6 +70,7 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
         text=hide(run.text),
         failures={name: hide_reason(why) for name, why in run.failures.items()},
         judgements={name: replace(each, reason=hide(each.reason)) for name, each in run.judgements.items()},
+        score_reasons={name: hide_reason(why) for name, why in run.score_reasons.items()},
         tool_calls=calls_without_keys(run.tool_calls, secrets),
         messages=tuple(message_without_keys(message, secrets) for message in run.messages),
         context=run.context and hide(run.context),

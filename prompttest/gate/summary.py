@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from prompttest.core.text import plural, some
-from prompttest.gate import applications, labels, measures, unearned
+from prompttest.gate import applications, labels, measures, scores, unearned
 from prompttest.gate.case_result import decide_case
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
@@ -43,12 +43,15 @@ def summarise(
     pooled = _pool_results(decision.pools, [each.case for each in cases], rule)
     if rule.decide_by != "cases":
         findings += _pool_findings(pooled)
+    scored = scores.score_results(suite, cases, decision.scores)
+    findings += scores.score_findings(suite, cases, scored)
     findings += measures.budget_findings(decision.rises, cases, comparison)
     findings += _failing_on_both(cases, decision, suite)
     findings += unearned.missing_runs(cases, suite)
-    findings += unearned.cut_off_follow_ups(cases, decision.pools, max_calls)
+    findings += unearned.cut_off_follow_ups(cases, decision, max_calls)
     findings += unearned.blind_spots(cases, rule)
-    findings += unearned.too_few_cases(cases, decision.pools, rule)
+    if not decision.scores:
+        findings += unearned.too_few_cases(cases, decision.pools, rule)
     findings += [*comparison.findings, *earlier_findings]
 
     baseline, candidate = _versions(cases, comparison)
@@ -70,6 +73,7 @@ def summarise(
         check_kinds=pooled["kind"],
         groups=pooled["group"],
         overall=next(iter(pooled["suite"]), None),
+        scores=scored,
         media=_media(cases, results),
         rises=decision.rises,
         never_passed=_never_passed(cases),

@@ -8,7 +8,7 @@ from prompttest.gate.applications import caches_answers
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.findings import Finding
 from prompttest.gate.runs import Run, tally_of
-from prompttest.stats.decision import PoolDecision
+from prompttest.stats.decision import PoolDecision, SuiteDecision
 from prompttest.stats.rule import Rule
 from prompttest.suite.types import Case, Suite
 
@@ -39,12 +39,13 @@ def shown_errors(errors: Sequence[tuple[Case, str | None]]) -> list[str]:
     return [str(error) if error in public else WITHHELD_ERROR for _, error in errors]
 
 
-def cut_off_follow_ups(
-    cases: Sequence[CaseRuns], pools: Sequence[PoolDecision], max_calls: int
-) -> list[Finding]:
+def cut_off_follow_ups(cases: Sequence[CaseRuns], decision: SuiteDecision, max_calls: int) -> list[Finding]:
     names = [each.case.id for each in cases if each.evidence and each.evidence.conclusion == "unexamined"]
-    if any(each.evidence and each.evidence.conclusion == "unexamined" for each in pools):
+    if any(each.evidence and each.evidence.conclusion == "unexamined" for each in decision.pools):
         names.append("a fall across cases")
+    for score in decision.scores:
+        if score.evidence and score.evidence.conclusion == "unexamined":
+            names.append(f"the score {score.name}")
     if not names:
         return []
     return [Finding("limit", f"max-calls ({max_calls:,}) left no room to follow up {some(names)}")]

@@ -11,7 +11,7 @@ from prompttest.checks.check import Check, Limit
 from prompttest.checks.judge import judge_id
 from prompttest.checks.logic import AllOf
 from prompttest.core.errors import InputError
-from prompttest.gate.edited_cases import CaseHistory, histories_of, match_checks
+from prompttest.gate.edited_cases import CaseHistory, histories_of, match_checks, match_scores
 from prompttest.gate.findings import Finding
 from prompttest.prompts.templates.substitution import ABSENT, look_up
 from prompttest.prompts.templates.template import ValuePath
@@ -26,6 +26,7 @@ def weakenings(before: Suite, after: Suite) -> list[Finding]:
         for change in dict.fromkeys(_case_weakenings(history)):
             affected[change].append(history.old.id)
     messages = [f"{change}: {', '.join(ids)}" for change, ids in affected.items()]
+    messages += _score_weakenings(before, after)
     messages += _new_known_failures(before, after, histories)
     messages += [f"Pass rule loosened: {change}" for change in _rule_weakenings(before.rule, after.rule)]
     if before.uses_judge and before.judge and after.judge and judge_id(before.judge) != judge_id(after.judge):
@@ -73,6 +74,19 @@ def _case_weakenings(history: CaseHistory) -> Iterator[str]:
             limits = was.evaluator.limits(old.variables), now.evaluator.limits(new.variables)
             for change in _loosenings(*limits, with_values=not history.is_held_out):
                 yield f"Check {name} {change}"
+
+
+def _score_weakenings(before: Suite, after: Suite) -> Iterator[str]:
+    for was, now in match_scores(before.scores, after.scores):
+        if now is None:
+            yield f"Score {was.name} removed"
+            continue
+        if round(now.tolerated_share - was.tolerated_share, 9) > 0:
+            yield f"Score {was.name} has a looser tolerance, from {was.tolerance:g} to {now.tolerance:g}"
+        # A limit that each case sets for itself is judged by running the accepted form.
+        with suppress(InputError):
+            limits = was.check.evaluator.limits(before.variables), now.check.evaluator.limits(after.variables)
+            yield from (f"Score {was.name} {change}" for change in _loosenings(*limits, with_values=True))
 
 
 def _ungrouped(checks: Sequence[Check]) -> list[Check]:

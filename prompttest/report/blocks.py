@@ -6,6 +6,7 @@ from typing import Literal
 
 from prompttest.core.text import some
 from prompttest.gate.result import CaseResult, Change
+from prompttest.gate.runs import Run
 from prompttest.stats.rule import Tally
 
 MAX_NAMES = 5
@@ -98,6 +99,39 @@ class Example:
 
 
 @dataclass(frozen=True)
+class ScoredAnswer:
+    run: Run
+    score: float
+    # The judge's, or why a check failed. It may be empty.
+    reason: str
+
+
+@dataclass(frozen=True)
+class ScoreExample:
+    """The two answers that show a score's fall best."""
+
+    name: str
+    case: CaseResult
+    before: ScoredAnswer | None
+    now: ScoredAnswer
+
+    @property
+    def sides(self) -> list[tuple[str, ScoredAnswer]]:
+        return [(label, each) for label, each in (("Before", self.before), ("Now", self.now)) if each]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """How a score's answers are spread, which only the page has room for."""
+
+    name: str
+    # Each with its value, and how many answers are nearest to that, before and now.
+    bars: Sequence[tuple[str, int, int]]
+    answers_before: int
+    answers_now: int
+
+
+@dataclass(frozen=True)
 class MoreExamples:
     """The page leaves these to its list of cases."""
 
@@ -129,6 +163,8 @@ Block = (
     | Table
     | Diff
     | Example
+    | ScoreExample
+    | Distribution
     | MoreExamples
     | Cases
     | Changes

@@ -24,6 +24,8 @@ def describe(finding: Finding) -> str:
     if rise := finding.rise:
         what = "The cost of a run" if rise.measure == "cost" else "The time of a run"
         return f"{what} rose by {rise.ratio - 1:.0%}, and the budget allows {rise.budget:.0%}"
+    if finding.kind == "score":
+        return finding.detail + _FRESH_RUNS.get(finding.conclusion or "", "")
     if finding.candidate is None:
         return finding.detail
     case, before, after = finding.case, finding.baseline, finding.candidate

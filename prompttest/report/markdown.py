@@ -173,12 +173,14 @@ def _block(part: blocks.Block, suite: SuiteResult, detail: Detail, is_open: bool
             return block(diff, "diff", 4 * detail.characters)
         case blocks.Example(case):
             return _example(case, suite, detail)
+        case blocks.ScoreExample():
+            return _score_example(part, detail)
         case blocks.MoreExamples(listed):
             examples = [_example(case, suite, detail) for case in listed[: detail.examples - 1]]
             return _paragraphs(*examples, _more(len(listed) - len(examples), "failing case"))
         case blocks.Changes(changes):
             return _changes(changes, detail)
-        case blocks.Matrices():
+        case blocks.Matrices() | blocks.Distribution():
             return ""
         case _:
             assert_never(part)
@@ -258,6 +260,17 @@ def _example(case: CaseResult, suite: SuiteResult, detail: Detail) -> str:
     if detail.defect_reports:
         report = block(answers.defect_report(case, suite, run), limit=2 * detail.characters)
         parts.append(folded("Defect report to paste", report))
+    return _paragraphs(*parts)
+
+
+def _score_example(example: blocks.ScoreExample, detail: Detail) -> str:
+    parts = [
+        f"#### {code(example.name)} fell most in {code(example.case.id)}",
+        _quote("Input", answers.input_text(example.case), detail),
+    ]
+    for label, each in example.sides:
+        parts.append(_quote(f"{label} (scores {each.score:.3g})", answers.answer_text(each.run), detail))
+        parts.append(f"Reason: {prose(each.reason)}" if each.reason else "")
     return _paragraphs(*parts)
 
 

@@ -24,7 +24,8 @@ LARGE_FALL = 0.25
 def passing(suite: SuiteResult) -> str:
     if undecided := _undecided(suite):
         return f"{undecided:,} of {plural(len(suite.cases), 'case')} could not be decided"
-    now = f"{_passing_now(suite):,} of {plural(len(suite.cases), 'case')} pass"
+    verb = "give an answer" if suite.has_only_scores else "pass"
+    now = f"{_passing_now(suite):,} of {plural(len(suite.cases), 'case')} {verb}"
     return f"{now}; {suite.baseline.passing:,} did before" if suite.baseline else now
 
 
@@ -48,8 +49,9 @@ def measures(suite: SuiteResult) -> list[tuple[str, str]]:
     before = f"{suite.baseline.passing:,} → " if suite.baseline else ""
     # A case with missing runs neither passes nor fails, so a count would mislead.
     cases = f"{before}{_passing_now(suite):,}" if not _undecided(suite) else ""
+    verb = "give an answer" if suite.has_only_scores else "pass"
     row = [
-        (f"Cases that pass, of {len(suite.cases):,}", cases),
+        (f"Cases that {verb}, of {len(suite.cases):,}", cases),
         ("Tokens in", _both(suite, lambda version: _tokens(version, "input_tokens"))),
         ("Tokens out", _both(suite, lambda version: _tokens(version, "output_tokens"))),
         ("Cost of 1,000 runs", _both(suite, _cost)),
@@ -169,6 +171,8 @@ def blind_spot(suite: SuiteResult) -> str:
     # A record has no measures of its runs.
     if suite.baseline.id == suite.candidate.id and suite.baseline.per_run:
         return "The prompt and the model did not change, so this only shows how they do today."
+    if suite.has_only_scores:
+        return ""
     fall = suite.overall.detectable if suite.overall else None
     is_small = fall is None or fall > LARGE_FALL
     if is_small and suite.rule.decide_by == "checks":
@@ -181,6 +185,8 @@ def blind_spot(suite: SuiteResult) -> str:
 
 def smallest_fall_text(suite: SuiteResult) -> str:
     if not suite.overall or suite.overall.detectable is None or suite.rule.decide_by == "cases":
+        return ""
+    if suite.has_only_scores:
         return ""
     points = plural(math.ceil(round(suite.overall.detectable * 100, 6)), "point")
     return f"This run could have missed a fall of under {points} in the share of answers that pass."

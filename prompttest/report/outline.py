@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from prompttest.core.text import clip, plural
 from prompttest.gate.findings import Finding, Verdict
 from prompttest.gate.result import OTHER, CaseResult, PoolResult, Result, SuiteResult
-from prompttest.report import answers, cases, measures, wording
+from prompttest.report import answers, cases, measures, scores, wording
 from prompttest.report.blocks import (
     Alert,
     Block,
@@ -40,6 +40,7 @@ OPEN_DIFF_LINES = 30
 # With more cases than this, the groups say more than any one answer.
 MAX_SMALL_SUITE_CASES = 50
 PASSING_SAMPLES = 3
+SCORE_EXAMPLES = 3
 CASE_COLUMNS = ["Case", "Passed before", "Passes now", "Outcome", "Notes"]
 _POOL_COLUMNS = ["Passed before", "Pass now", "Result"]
 # Stands in for a list of cases while a sentence is worded.
@@ -61,6 +62,7 @@ def outline(suite: SuiteResult) -> list[Section]:
         diff if diff.shown == "open" else None,
         Section([reasons(suite.findings, suite)]),
         _notes(suite),
+        *_scores(suite),
         *evidence,
         _changes(suite),
         *_cases(suite),
@@ -164,6 +166,7 @@ def _notes(suite: SuiteResult) -> Section:
 
 def _rests_on_a_judge(suite: SuiteResult) -> bool:
     judged = {pool.name for pool in suite.checks if pool.judged}
+    judged |= {score.name for score in suite.scores if score.judged}
     return any(judged.intersection(finding.checks) for finding in suite.findings)
 
 
@@ -181,6 +184,16 @@ def _examples(suite: SuiteResult) -> tuple[Section, Section]:
     others = red[1:] + [case for case in still_failing if answers.failing_example(case) and case not in red]
     more = Section([MoreExamples(others)], "Failing cases, with their answers", "folded")
     return Section([Example(case, case_address(suite, case.id)) for case in red[:1]]), more
+
+
+def _scores(suite: SuiteResult) -> list[Section]:
+    ordered = scores.worst_first(suite.scores)
+    if not ordered:
+        return []
+    table = Table(scores.COLUMNS, [scores.row(score) for score in ordered], "score")
+    spreads = [scores.distribution(score) for score in ordered[:OPEN_ROWS]]
+    examples = [scores.example(score, suite) for score in ordered[:SCORE_EXAMPLES] if score.worse]
+    return [Section([table, *spreads], "Scores"), Section([each for each in examples if each])]
 
 
 def _figures(suite: SuiteResult) -> Section:
@@ -290,4 +303,7 @@ def _what_was_tested(suite: SuiteResult) -> Section:
     items.append([f"Rule: {measures.rule_text(suite)}"])
     if suite.verdict == "pass" and (smallest_fall := measures.smallest_fall_text(suite)):
         items.append([smallest_fall])
+    for score in suite.scores[:OPEN_ROWS]:
+        if suite.verdict == "pass" and score.detectable:
+            items.append(["The score ", Name(score.name), scores.smallest_fall_text(score)])
     return Section([Bullets(items + _calibrations(suite))], "What was tested", "small_print")

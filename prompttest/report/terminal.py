@@ -86,14 +86,16 @@ def _block(block: blocks.Block) -> Iterator[Styled]:
             yield from _diff(diff)
         case blocks.Example(case):
             yield from _example(case)
+        case blocks.ScoreExample():
+            yield from _score_example(block)
         case blocks.MoreExamples(listed):
             for case in listed[:MAX_MORE_EXAMPLES]:
                 yield from _example(case)
         case blocks.Changes(changes):
             for change in changes:
                 yield from _change(change)
-        case blocks.Reasons() | blocks.Matrices():
-            # The reasons of all suites stand under the verdict, and a matrix does not fit.
+        case blocks.Reasons() | blocks.Matrices() | blocks.Distribution():
+            # The reasons of all suites stand under the verdict, and a picture does not fit.
             pass
         case _:
             assert_never(block)
@@ -126,6 +128,14 @@ def _example(case: CaseResult) -> Iterator[Styled]:
     if before and case.outcome != "still_failing":
         yield labelled("Before", answers.answer_text(before)), None
     yield labelled("Now", answers.answer_text(run)), None
+
+
+def _score_example(example: blocks.ScoreExample) -> Iterator[Styled]:
+    yield f"{example.name} fell most in {example.case.id}", "red"
+    yield labelled("Input", answers.input_text(example.case)), None
+    for label, each in example.sides:
+        yield labelled(label, answers.answer_text(each.run)), None
+        yield labelled("Score", f"{each.score:.3g}  {each.reason}".strip()), None
 
 
 def _change(change: Change) -> Iterator[Styled]:

@@ -84,6 +84,8 @@ def _checks(case: Case, run: Run) -> Iterator[Styled]:
             yield _row("✓ Passed", "\n".join([check.name, *reasons])), "green"
     for name, reason in run.failures.items():
         yield _row("✗ Failed", f"{name}\n{reason}"), "red"
+    for name, value in run.scores.items():
+        yield _row("Score", f"{name}: {value:.3g}\n{run.score_reasons.get(name, '')}"), "cyan"
 
 
 def _measures(run: Run) -> str:

@@ -9,6 +9,7 @@ from prompttest.gate.result import Cause, PoolResult, Result, SuiteResult
 from prompttest.report.cases import fall_of
 from prompttest.report.findings import ACROSS_CASES, all_findings
 from prompttest.report.measures import rises_text
+from prompttest.report.scores import is_unsettled
 
 TITLES: dict[Verdict, str] = {
     "blocked": "Blocked",
@@ -40,6 +41,7 @@ def main_reason(result: Result) -> str:
         "check": f"{plural(kinds['check'], 'check')} got worse",
         "group": f"{plural(kinds['group'], 'group')} got worse",
         "suite": "more answers fail overall",
+        "score": f"{plural(kinds['score'], 'score')} fell",
         "budget": "the change is over budget",
         "spoiled_calls": "the provider rejects or cuts off more calls",
         "new_failure": f"{plural(new, 'new case')} {_fail(new)}",
@@ -67,7 +69,7 @@ def main_reason(result: Result) -> str:
 def _headline_kinds(kinds: Counter[FindingKind]) -> list[FindingKind]:
     """The two worst kinds, and the worst fall: what blocks a change must not hide that it broke something."""
     ordered = [kind for kind in get_args(FindingKind) if kind in kinds]
-    falls = [kind for kind in ordered if kind in ("regressed", *ACROSS_CASES)]
+    falls = [kind for kind in ordered if kind in ("regressed", *ACROSS_CASES, "score")]
     return ordered[:2] + falls[:1]
 
 
@@ -84,6 +86,8 @@ def _why_green_despite_falls(result: Result) -> str:
         return "no single case regressed"
     falls = set(map(fall_of, cases))
     if falls & {"untested", "unproved"} or any(map(_has_unsettled_pool, result.suites)):
+        return "nothing was proved worse"
+    if any(is_unsettled(score) for suite in result.suites for score in suite.scores):
         return "nothing was proved worse"
     if "allowed" in falls:
         return "every fall is within the pass rule"
@@ -154,9 +158,11 @@ def cause_text(cause: Cause, names: str | None = None) -> str:
     else:
         edit, other = "This edit", "with it undone"
     undone, kept = cause.counts["undone"], cause.counts["kept"]
-    counts = (
-        f"{kept.passed:,} of {kept.runs:,} runs pass now, and {undone.passed:,} of {undone.runs:,} {other}"
-    )
+    do_well = "score high" if cause.score else "pass"
+    counts = f"{kept.passed:,} of {kept.runs:,} runs {do_well} now"
+    counts += f", and {undone.passed:,} of {undone.runs:,} {other}"
+    if cause.score:
+        return f"{edit} lowered the score {cause.score}. On the cases that fell most, {counts}."
     if cause.is_across_cases:
         return f"{edit} made answers worse. On the cases that fell, {counts}."
     return f"{edit} broke {plural(len(cause.cases), 'case')} ({names or some(cause.cases, 4)}): {counts}."
@@ -176,7 +182,7 @@ def cause_diff(cause: Cause) -> str:
 
 def no_cause_text(suite: SuiteResult) -> str:
     """What can be said of a fall for which no edit was found. Empty where nothing fell."""
-    got_worse = any(finding.kind in ACROSS_CASES for finding in suite.findings)
+    got_worse = any(finding.kind in (*ACROSS_CASES, "score") for finding in suite.findings)
     got_worse = got_worse or any(case.needs_cause for case in suite.cases)
     before, after = suite.baseline, suite.candidate
     if suite.causes or not got_worse or not before or before.id == after.id:

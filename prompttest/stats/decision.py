@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 
-from prompttest.stats import known_failures, pooled, suspects
+from prompttest.stats import known_failures, pooled, scores, suspects
 from prompttest.stats.known_failures import KnownFailuresDecision
 from prompttest.stats.pooled import Member, Pool, PooledEvidence, holm_adjusted, pools_of
 from prompttest.stats.rises import Rise
 from prompttest.stats.rule import Rule
 from prompttest.stats.sampling import CaseSample, RunAll, Sampler, looks, tally
+from prompttest.stats.scores import ScoreDecision
 from prompttest.stats.suspects import Evidence
 
 # With the default `alpha`, the rises that are far over their budgets share a level of 0.006.
@@ -37,6 +38,7 @@ class SuiteDecision:
     rises: list[Rise] = field(default_factory=list)
     # None for a prompt, whose baseline is read from git and needs no list.
     known_failures: KnownFailuresDecision | None = None
+    scores: list[ScoreDecision] = field(default_factory=list)
     evidence: dict[int, Evidence] = field(default_factory=dict)
     pools: list[PoolDecision] = field(default_factory=list)
     # The suspects that are left to the pass rule, because the verdict was certain without them.
@@ -45,6 +47,8 @@ class SuiteDecision:
     @property
     def has_proved_fall(self) -> bool:
         if any(each.conclusion == "proved" for each in self.evidence.values()):
+            return True
+        if any(score.worse for score in self.scores):
             return True
         return self.rule.decide_by != "cases" and any(each.worse for each in self.pools)
 
@@ -63,7 +67,9 @@ async def decide(suites: Sequence[SuiteDecision], run_all: RunAll = _one_by_one)
     tests = list(map(_pooled_tests, suites))
     # A budget is one more test that can turn the pull request red.
     budgets = sum(rise.budget is not None for suite in suites for rise in suite.rises)
-    pool_shares = max(1, sum(map(len, tests)) + budgets)
+    # So is a score.
+    scored = sum(bool(score.sample.changed) for suite in suites for score in suite.scores)
+    pool_shares = max(1, sum(map(len, tests)) + budgets + scored)
 
     found = list(map(_suspects, suites))
     # In a drift check the baseline cannot run again, so the same recorded runs pick a suspect and then test
@@ -80,8 +86,12 @@ async def decide(suites: Sequence[SuiteDecision], run_all: RunAll = _one_by_one)
         pool_level = suite.rule.level / pool_shares
         # Halved, because a suspect is tested again at every look.
         case_level = suite.rule.level / case_shares / 2
+        # So is a score, after its first runs.
+        score_level = pool_level / 2
+        score_hints = _decide_scores_by_first_runs(suite, score_level)
         hints = _decide_by_first_runs(suite, own_tests, pool_level)
         await _FollowUps(suite, case_level, pool_level, run_all).settle(own_suspects, hints)
+        await _settle_scores(suite, score_hints, score_level, run_all)
         if suite.known_failures and suite.cases:
             await known_failures.decide(suite.known_failures, suite.cases, suite.rule, suite.sampler, run_all)
 
@@ -140,6 +150,25 @@ def _decide_by_first_runs(suite: SuiteDecision, tests: list[PooledTest], level: 
                 decision.worse = decision.p_adjusted <= rule.alpha
         return []
     return hints if rule.decide_by != "cases" and suite.sampler.can_draw("baseline") else []
+
+
+def _decide_scores_by_first_runs(suite: SuiteDecision, level: float) -> list[ScoreDecision]:
+    """Decides the scores whose fall is clear, and gives the others that fell by more than their tolerance."""
+    fallen = [score for score in suite.scores if score.sample.has_fallen_by(score.tolerance)]
+    for score in fallen:
+        score.worse = score.sample.p_value <= level
+    return [score for score in fallen if not score.worse]
+
+
+async def _settle_scores(
+    suite: SuiteDecision, hints: list[ScoreDecision], level: float, run_all: RunAll
+) -> None:
+    rule = suite.rule
+    if not rule.follow_up or suite.has_proved_fall:
+        for score in hints:
+            score.worse = score.sample.p_value <= rule.alpha / len(suite.scores)
+    elif suite.sampler.can_draw("baseline"):
+        await run_all(*(scores.follow_up(score, rule, level) for score in hints))
 
 
 @dataclass

@@ -114,7 +114,7 @@ def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
     members: dict[tuple[Scope, str], list[Member]] = defaultdict(list)
     uses = Counter(name for case in cases.values() for name in case.checks)
     shared = {name for name, count in uses.items() if count == len(cases)}
-    clusters = _clusters(cases)
+    clusters = clusters_of(cases)
     for index, case in cases.items():
         whole = _member(index, case, case.all_checks, clusters[index])
         members["suite", ""].append(whole)
@@ -138,7 +138,7 @@ def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
     return [pool for pool in pools if pool.scope != "kind" or len({m.checks for m in pool.members}) > 1]
 
 
-def _clusters(cases: dict[int, CaseSample]) -> dict[int, int]:
+def clusters_of(cases: dict[int, CaseSample]) -> dict[int, int]:
     """Gives cases one number where they share a request on either version, also by way of other cases."""
     by_request: dict[Hashable, list[int]] = defaultdict(list)
     for index, case in cases.items():

@@ -12,7 +12,7 @@ from prompttest.stats.significance import fisher_two_sided
 
 POWER = 0.8
 # Higher than POWER, because fresh runs then fail to confirm a few real falls.
-_FIRST_RUNS_POWER = 0.9
+FIRST_RUNS_POWER = 0.9
 STEADY_RATE = 0.99
 
 
@@ -63,7 +63,7 @@ def visible_fall(
     noise = sum(difference**2 for difference in differences)
     squares = sum(count**2 for count in passes)
     z_alpha = NormalDist().inv_cdf(1 - alpha / 2)
-    z_power = NormalDist().inv_cdf(_FIRST_RUNS_POWER)
+    z_power = NormalDist().inv_cdf(FIRST_RUNS_POWER)
 
     def is_found(per_mille: int) -> bool:
         lost = per_mille / 1000

@@ -50,7 +50,7 @@ def measure_rise(measure: Measure, cases: Sequence[Values], budget: float | None
         (_logarithms(baseline, floor), _logarithms(candidate, floor)) for baseline, candidate in cases
     ]
     # On plain times, a few very slow answers would drown all the others.
-    p_value = _permutation_test(logarithms if measure == "latency" else cases)
+    p_value = permutation_test(logarithms if measure == "latency" else cases)
     rise = Rise(measure, after / before, p_value, budget)
     if rise.is_far_over_budget:
         # Few runs can be swapped in too few ways to show even a huge rise. A t-test goes by its size.
@@ -89,7 +89,7 @@ def _sum_of_squares(values: Sequence[float]) -> float:
     return sum((value - mean) ** 2 for value in values)
 
 
-def _permutation_test(cases: Sequence[Values]) -> float:
+def permutation_test(cases: Sequence[Values]) -> float:
     """One-sided: the permutation test that swaps runs within each case, in its normal approximation."""
     excess = variance = 0.0
     for baseline, candidate in cases:

@@ -23,6 +23,7 @@ from prompttest.suite.cases.records import RecordReader, WrittenCase
 from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.discovery import SUFFIXES
+from prompttest.suite.score_reader import read_scores
 from prompttest.suite.types import Case
 
 __all__ = ["DRAFT_SUFFIX", "KEYS", "CaseReader"]
@@ -55,7 +56,8 @@ class CaseReader:
         self._files, self._suite_path, self._problems = files, checks.suite_path, problems
         self._builder = CaseBuilder(files, checks, problems, defaults)
         self._defaults = defaults.variables
-        checked = [name for check in defaults.every_case or () for name in check.evaluator.variables]
+        shared = [*(defaults.every_case or ()), *(score.check for score in defaults.scores or ())]
+        checked = [name for check in shared for name in check.evaluator.variables]
         self._used = with_roots(used_variables.union(checked))
         self._names = ColumnNames([*defaults.variables, *sorted(with_roots(used_variables))], self._used)
         self._notes: list[Problem] = []
@@ -173,7 +175,9 @@ def read_cases(
     with problems.collect():
         if "max_steps" in fields:
             max_steps = as_count(fields["max_steps"], "max_steps", 1, MAX_STEPS)
-    defaults = CaseDefaults(_every_case(fields, checks, problems), variables, rules, max_steps, simulator)
+    every_case = _every_case(fields, checks, problems)
+    scores = read_scores(fields.get("scores"), checks, problems)
+    defaults = CaseDefaults(every_case, variables, rules, max_steps, simulator, scores)
 
     known_problems = len(problems.found)
     reader = CaseReader(files, checks, problems, defaults, frozenset(used))

@@ -119,6 +119,8 @@ class CheckReader:
 
 def _kind_of(node: Fields) -> str:
     for key in node:
+        if key == "scale":
+            raise error_at(key, "a check passes or fails, and has no scale", "move it under scores")
         if key not in KINDS and key not in _OPTIONS:
             raise error_at(key, f'unknown check "{key}"', suggest(key, [*KINDS, *_OPTIONS]))
     kinds = [key for key in node if key in KINDS]

@@ -29,7 +29,7 @@ from prompttest.suite.model_reader import MODEL_KEYS
 from prompttest.suite.types import Case, Configuration, KnownFailures, Suite
 
 __all__ = ["KEYS", "MODEL_KEYS", "RULE_KEYS", "TEST_KEYS", "Loaded", "load_suite"]
-TEST_KEYS = ("max_steps", "tool_results", "checks", "every_case", "cases")
+TEST_KEYS = ("max_steps", "tool_results", "checks", "every_case", "scores", "cases")
 KEYS = (
     *prompt_reader.KEYS,
     "tools",

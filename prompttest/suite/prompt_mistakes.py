@@ -35,7 +35,10 @@ class _PromptChecker:
         self._suite, self._prompt = suite, prompt
         self._values: list[Mapping[str, Any]] = [case.variables for case in suite.cases]
         checked = {
-            name for case in suite.cases for check in case.checks for name in check.evaluator.variables
+            name
+            for case in suite.cases
+            for check in case.checks_and_scores
+            for name in check.evaluator.variables
         }
         self._given = {name for values in self._values for name in values} - {"expected"}
         self._unused = self._given - checked - suite.configuration.prompt.variables

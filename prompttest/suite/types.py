@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from prompttest.checks.judge import judge_id
+from prompttest.checks.score import Score
 from prompttest.core.messages import Message
 from prompttest.core.serialize import short_id
 from prompttest.models.types import Model, Request
@@ -95,6 +96,11 @@ class Suite:
         application = self.configuration.application
         return application is not None and application.tests is not None
 
+    @property
+    def scores(self) -> tuple[Score, ...]:
+        """Those under `scores`. Every case has them all."""
+        return self.cases[0].scores if self.cases else ()
+
     @cached_property
     def uses_judge(self) -> bool:
         return any(case.criteria for case in self.cases)
@@ -107,7 +113,7 @@ class Suite:
     @cached_property
     def check_functions(self) -> list[str]:
         """The user's own functions that its checks call, as `path:name`."""
-        checks = [check for case in self.cases for check in case.checks]
+        checks = [check for case in self.cases for check in case.checks_and_scores]
         return sorted({function for check in checks for function in check.evaluator.functions})
 
     @property
@@ -120,6 +126,6 @@ class Suite:
     def test_set_id(self) -> str:
         judge = judge_id(self.judge) if self.judge and self.uses_judge else None
         simulator = [self.simulator.id] if self.simulator else []
-        return short_id(
-            sorted((case.id, case.content_id) for case in self.cases), self.rule.identity(), judge, *simulator
-        )
+        cases = sorted((case.id, case.content_id) for case in self.cases)
+        tolerances = sorted((score.name, score.tolerance) for score in self.scores)
+        return short_id(cases, self.rule.identity(), judge, *simulator, *tolerances)

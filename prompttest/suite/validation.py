@@ -69,9 +69,9 @@ def _model_mistakes(suite: Suite) -> list[Problem]:
         if each and remedy:
             add(key, f'"{each.name}" is an alias that moves from one model to the next', remedy)
     if suite.uses_judge and "judge" not in suite.lines:
-        add(
-            "checks", "a check needs a judge, and the suite has none", "add judge: {provider: ..., name: ...}"
-        )
+        what = "score" if any(score.check.evaluator.criteria for score in suite.scores) else "check"
+        remedy = "add judge: {provider: ..., name: ...}"
+        add(f"{what}s", f"a {what} needs a judge, and the suite has none", remedy)
     if judge and isinstance(model, Model) and model_identity(judge) == model_identity(model):
         add("judge", "the judge is the model under test", "choose another model: one favours its own answers")
     return found
@@ -105,7 +105,7 @@ def _check_mistakes(suite: Suite) -> list[Problem]:
     """Checks that cannot work with a case's values. Names each mistake once, at its first case."""
     cases_by_mistake = defaultdict(list)
     for case in suite.cases:
-        for check in case.checks:
+        for check in case.checks_and_scores:
             # The case reader has named a variable that is missing altogether.
             if all(has_variable(case.variables, name) for name in check.evaluator.placeholders):
                 for problem in check.evaluator.mistakes(case.variables):
@@ -241,7 +241,7 @@ def _rule_mistakes(suite: Suite, offered: frozenset[str]) -> list[Problem]:
 
 def _named_in_checks(case: Case) -> list[str]:
     names = []
-    for check in case.checks:
+    for check in case.checks_and_scores:
         # A check that cannot be filled in is reported as that.
         with suppress(InputError):
             names += check.evaluator.tool_names(case.variables)

@@ -11,6 +11,7 @@ from prompttest.checks.check import (
     Context,
     FixedResult,
     Limit,
+    Measurement,
     Subject,
     Unreadable,
     Variables,
@@ -71,6 +72,9 @@ class JavaScript(CheckKind):
         return test
 
     def failure(self, subject: Subject) -> str | None:
+        return self.measure(subject).failure
+
+    def measure(self, subject: Subject) -> Measurement:
         """Raises CodeError where the code is at fault, since failing on both versions could pass the gate."""
         if len(self.stops) >= MAX_STOPS:
             raise CodeError(str(self.stops[-1]))
@@ -129,7 +133,7 @@ class JavaScript(CheckKind):
             return None
         return as_number(filled(self.threshold, variables), "threshold", low=-float("inf"))
 
-    def _run(self, subject: Subject) -> str | None:
+    def _run(self, subject: Subject) -> Measurement:
         variables = subject.variables
         result = ENGINE.run(
             self.body, subject.answer.text, variables, whole_run(subject), subject.answer.context
@@ -140,13 +144,15 @@ class JavaScript(CheckKind):
         detail = clip(well_formed(result.get("detail", "")), 300)
         match result["outcome"]:
             case "passed":
-                return None
+                return Measurement(None, result.get("score"), detail)
             case "failed":
-                return detail or "the JavaScript returned false"
+                return Measurement(detail or "the JavaScript returned false", result.get("score"), detail)
             case "score":
-                return self._score_failure(result["score"], self._threshold(variables))
+                return Measurement(
+                    self._score_failure(result["score"], self._threshold(variables)), result["score"]
+                )
             case "unreadable":
-                return Unreadable(f"the JavaScript {detail}")
+                return Measurement(Unreadable(f"the JavaScript {detail}"))
             case "stopped":
                 raise StoppedError(f"the JavaScript {detail}")
         raise CodeError(f"the JavaScript {detail}")
@@ -165,12 +171,16 @@ class JavaScriptFunction(JavaScript):
     # `file.js:name`, from the repository's root.
     function: str = ""
 
-    def failure(self, subject: Subject) -> str | None:
+    def measure(self, subject: Subject) -> Measurement:
         assert subject.call_code
         context = {"vars": dict(subject.variables), "messages": whole_run(subject)}
         context["context"] = subject.answer.context
         value, _ = subject.call_code(self.function, subject.answer.text, context)
-        return self._failure_of(value, subject.variables)
+        failure = self._failure_of(value, subject.variables)
+        number, reason = (value.get("score"), value.get("reason")) if isinstance(value, dict) else (value, "")
+        if isinstance(number, bool) or not isinstance(number, int | float):
+            return Measurement(failure)
+        return Measurement(failure, number, clip(well_formed(str(reason or "")), 300))
 
     def validate(self, variables: Variables) -> None:
         self._threshold(variables)

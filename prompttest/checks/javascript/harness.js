@@ -2,7 +2,7 @@
 // all promises have settled. A request without `output` only asks whether the body compiles.
 //
 // The result has `missing`, each [owner, name] that the code read and that does not exist, and an `outcome`:
-//   passed, failed   the code's verdict, with its reason as `detail`
+//   passed, failed   the code's verdict, with its reason as `detail`, and its `score` if it has one
 //   score            a number, as `score`
 //   unreadable       the code could not cope with this answer, which fails the run
 //   mistake          the code is wrong, whatever the answer
@@ -29,7 +29,8 @@
     if (typeof value === "boolean") return { outcome: value ? "passed" : "failed" };
     if (Number.isFinite(value)) return { outcome: "score", score: value };
     if (typeof value?.pass === "boolean") {
-      return { outcome: value.pass ? "passed" : "failed", detail: String(value.reason ?? "") };
+      const score = Number.isFinite(value.score) ? value.score : undefined;
+      return { outcome: value.pass ? "passed" : "failed", detail: String(value.reason ?? ""), score };
     }
     if (value === NO_RETURN) return { outcome: "mistake", detail: "ended without returning a result" };
     // What `output.match(…) && …` or `JSON.parse(output).ok` gives where the answer lacks that.

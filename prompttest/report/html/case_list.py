@@ -160,7 +160,14 @@ def _run(case: CaseResult, run: Run) -> dict[str, Any]:
         "steps": _steps(run),
         "calls": answers.shown_calls(run),
         "failures": answers.failed_checks(case, run),
-        "judgements": [(criterion, each.reason) for criterion, each in run.judgements.items() if each.passed],
+        "judgements": [
+            (criterion, each.reason)
+            for criterion, each in run.judgements.items()
+            if each.passed and each.score is None
+        ],
+        "scores": [
+            (f"{name}: {value:.3g}", run.score_reasons.get(name, "")) for name, value in run.scores.items()
+        ],
     }
 
 

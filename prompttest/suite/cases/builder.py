@@ -6,6 +6,7 @@ from typing import Any
 
 from prompttest.checks.check import Check
 from prompttest.checks.reply import on_reply
+from prompttest.checks.score import GIVES_AN_ANSWER, Score
 from prompttest.core import placeholders
 from prompttest.core.errors import InputError, Problem, Problems, suggest
 from prompttest.core.nodes import (
@@ -53,6 +54,8 @@ class CaseDefaults:
     max_steps: int
     # The simulator, or else the judge.
     simulator: Model | None = None
+    # None where one is broken.
+    scores: tuple[Score, ...] | None = ()
 
 
 class CaseBuilder:
@@ -76,7 +79,8 @@ class CaseBuilder:
             self._set_variable(variables, "input", conversation.input, fields, origin)
         if not is_absent(fields.get("expected")):
             self._set_variable(variables, "expected", as_typed(fields["expected"]), fields, origin)
-        for check in checks:
+        scores = self._defaults.scores or ()
+        for check in (*checks, *(score.check for score in scores)):
             if written.entry and check.evaluator.variables:
                 self._adapt_columns(variables, check, written.is_table_row)
             self._require_variables(variables, check, written, name)
@@ -94,6 +98,7 @@ class CaseBuilder:
             origin=origin,
             script=self._with_simulation(self._script(fields, conversation, variables), fields, variables),
             media_store=self._attachments.store,
+            scores=scores,
         )
 
     def _script(self, fields: Fields, conversation: Conversation, variables: Mapping[str, Any]) -> Script:
@@ -145,6 +150,8 @@ class CaseBuilder:
         for node in as_list(fields.get("checks")):
             with self._problems.collect():
                 checks.append(self._checks.read(node))
+        if not checks and self._defaults.scores != ():
+            return [GIVES_AN_ANSWER]
         # Checks may be missing only because of a mistake that is already reported.
         is_broken = (
             has_unknown_keys or self._defaults.every_case is None or len(self._problems.found) > before

@@ -9,6 +9,7 @@ from typing import Any
 
 from prompttest.checks.check import Check
 from prompttest.checks.json_compare import example_of
+from prompttest.checks.score import Score
 from prompttest.core.errors import Problem
 from prompttest.core.media import Media, MediaStore
 from prompttest.core.messages import Message, media_in
@@ -194,6 +195,13 @@ class Case:
     script: Script = ONE_REQUEST
     # Holds the content of the attached files. A suite's cases share one.
     media_store: MediaStore = field(default_factory=MediaStore, compare=False, repr=False)
+    # The suite's.
+    scores: tuple[Score, ...] = ()
+
+    @property
+    def checks_and_scores(self) -> tuple[Check, ...]:
+        """All that looks at an answer."""
+        return (*self.checks, *(score.check for score in self.scores))
 
     @property
     def media(self) -> list[Media]:
@@ -202,14 +210,13 @@ class Case:
 
     @cached_property
     def criteria(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys(criterion for check in self.checks for criterion in check.evaluator.criteria)
-        )
+        asked = (criterion for check in self.checks_and_scores for criterion in check.evaluator.criteria)
+        return tuple(dict.fromkeys(asked))
 
     @property
     def checked_variables(self) -> frozenset[str]:
         """The variables that its checks and its tool results name."""
-        in_checks = [check.evaluator.placeholders for check in self.checks]
+        in_checks = [check.evaluator.placeholders for check in self.checks_and_scores]
         return with_roots(self.script.placeholders.union(*in_checks))
 
     @property
@@ -218,7 +225,7 @@ class Case:
         script = self.script
         if not script.rules:
             return script.replies
-        wanted = max((check.evaluator.min_tool_calls for check in self.checks), default=0)
+        wanted = max((check.evaluator.min_tool_calls for check in self.checks_and_scores), default=0)
         return min(script.replies + max(wanted, script.replies), script.replies * script.max_steps)
 
     @property
@@ -229,7 +236,7 @@ class Case:
 
     @cached_property
     def content_id(self) -> str:
-        checks = sorted(check.id for check in self.checks)
+        checks = sorted(each.id for each in self.checks) + sorted(each.id for each in self.scores)
         variables = sorted((name, as_written(value)) for name, value in cells_as_text(self.variables).items())
         script = [self.script.id] if self.script.id else []
         return short_id(self.turns, variables, checks, self.critical, self.held_out, *script)

@@ -172,7 +172,7 @@ def _readers_of_all(configuration: Configuration, case: Case) -> set[str]:
         readers.add("application")
     if configuration.prompt.reads_all_variables:
         readers.add("prompt")
-    for check in case.checks:
+    for check in case.checks_and_scores:
         if check.evaluator.reads_any_variable:
             readers.add("judge" if check.evaluator.criteria else "code")
     return readers

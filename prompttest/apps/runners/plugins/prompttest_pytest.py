@@ -92,7 +92,10 @@ def _watch_deepeval() -> None:
     update = test_case.update_metric_data
 
     def update_and_keep(self: Any, metric: Any) -> None:
-        _scores[metric.name] = metric.score
+        score = _scores[metric.name] = metric.score
+        # Older releases pass some metrics, such as toxicity, when they are low. For us, higher is better.
+        if None not in (score, metric.threshold) and metric.success == (score < metric.threshold):
+            _scores[metric.name] = 1 - score
         update(self, metric)
 
     test_case.update_metric_data = update_and_keep

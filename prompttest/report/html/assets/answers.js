@@ -4,6 +4,7 @@ const STATES = {
   passed: { sign: "✓", word: "passes" },
   failed: { sign: "✗", word: "fails" },
   missing: { sign: "?", word: "has no result" },
+  scored: { sign: "•" },
 };
 let pickers = 0;
 let pictures;
@@ -59,6 +60,7 @@ function reasonsOf(run, isBrief) {
     ...(run.error ? [item("missing", "No result", run.error)] : []),
     ...run.failures.map(([name, reason]) => item("failed", name, reason)),
     ...judgements.map(([criterion, reason]) => item("passed", criterion, `The judge says: ${reason}`)),
+    ...(isBrief ? [] : run.scores).map(([score, reason]) => item("scored", score, reason)),
   ];
 }
 
