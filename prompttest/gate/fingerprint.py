@@ -8,7 +8,6 @@ from prompttest.gate.findings import Finding
 
 if TYPE_CHECKING:
     from prompttest.gate.comparison import Comparison
-    from prompttest.gate.plan import Plan
     from prompttest.gate.result import SuiteResult
 
 # Raising it ends every open acceptance.
@@ -24,16 +23,19 @@ def fingerprint(
     return digest(FINGERPRINT_VERSION, suites, [finding.detail for finding in findings], contents)
 
 
-def behaviour(plan: "Plan", results: Sequence["SuiteResult"]) -> str | None:
+def behaviour(
+    comparisons: Sequence["Comparison"],
+    findings: Sequence[Finding],
+    contents: Sequence[str],
+    results: Sequence["SuiteResult"],
+) -> str | None:
     """The fingerprint, with what applications did and checks in code found, in the place of their files."""
-    pairs = list(zip(plan.comparisons, results, strict=True))
+    pairs = list(zip(comparisons, results, strict=True))
     found = [_found(result) for comparison, result in pairs if comparison.check_files]
     if not found and not any(result.candidate.behaviour for result in results):
         return None
     suites = [_what_it_rests_on(comparison, _seen(result)) for comparison, result in pairs]
-    return digest(
-        FINGERPRINT_VERSION, suites, [finding.detail for finding in plan.findings], plan.contents, *found
-    )
+    return digest(FINGERPRINT_VERSION, suites, [finding.detail for finding in findings], contents, *found)
 
 
 def _found(result: "SuiteResult") -> list[object]:
