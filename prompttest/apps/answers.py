@@ -71,7 +71,7 @@ def read_printed(output: bytes) -> Answer:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ApplicationRun:
     """One run of an application of any kind."""
 
     # One for each turn.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from prompttest import __version__
 from prompttest.apps import answers
-from prompttest.apps.answers import Outcome, UnusableAnswerError, take_turns
+from prompttest.apps.answers import ApplicationRun, UnusableAnswerError, take_turns
 from prompttest.core.answer import Answer
 from prompttest.core.errors import input_error
 from prompttest.core.retries import MAX_WAIT_SECONDS, retry_after
@@ -72,7 +72,9 @@ class Deployment:
                 f"point {self.variable} at a deployment of the base commit",
             )
 
-    async def run(self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool) -> Outcome:
+    async def run(
+        self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool
+    ) -> ApplicationRun:
         """Raises MissingAnswerError. No answer is cached: we cannot tell which commit gave it."""
 
         async def get_reply(request: ApplicationRequest) -> Transcript:
@@ -90,7 +92,9 @@ class Deployment:
 
         replies = await take_turns(request, get_reply)
         defect = replies[-1].answer.defect or ""
-        return Outcome(replies, ApplicationTrace(crashed=bool(defect)), hung=defect.startswith(_TIMED_OUT))
+        return ApplicationRun(
+            replies, ApplicationTrace(crashed=bool(defect)), hung=defect.startswith(_TIMED_OUT)
+        )
 
 
 @dataclass

@@ -9,7 +9,7 @@ import asyncio
 import logging
 from dataclasses import dataclass, replace
 
-from prompttest.apps.answers import Outcome, UnusableAnswerError, take_turns
+from prompttest.apps.answers import ApplicationRun, UnusableAnswerError, take_turns
 from prompttest.apps.loading import Installation, LoadedApplication, Resources
 from prompttest.apps.workers import CodeHungError, Worker
 from prompttest.core.answer import Answer
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Run:
+class _RunToDo:
     case: Case
     request: ApplicationRequest
     repeat_id: str
@@ -54,7 +54,7 @@ class Seat:
             self.worker = None
 
 
-class Pool:
+class WorkerPool:
     """The workers of one version of one application."""
 
     def __init__(
@@ -93,14 +93,16 @@ class Pool:
         except MissingAnswerError as error:
             self._failure = Missing(str(error), error.permanent)
 
-    async def run(self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool) -> Outcome:
+    async def run(
+        self, case: Case, request: ApplicationRequest, repeat_id: str, read_cache: bool
+    ) -> ApplicationRun:
         """Raises MissingAnswerError.
 
         A stored answer comes at once, which would hide a timeout that is too short. So in a case's first run
         it takes as long as the model did. If the application does not wait for it, it does in all its runs.
         """
         impatient = self._resources.impatient_cases
-        run = _Run(case, request, repeat_id, read_cache)
+        run = _RunToDo(case, request, repeat_id, read_cache)
         if repeat_id == FIRST_RUN:
             has_ended = self._first_runs[case.id] = asyncio.Event()
             try:
@@ -115,7 +117,7 @@ class Pool:
             return await self._run(run)
         return outcome
 
-    async def _run(self, run: _Run) -> Outcome:
+    async def _run(self, run: _RunToDo) -> ApplicationRun:
         try:
             for _ in range(MAX_ATTEMPTS):
                 outcome = await self._attempt(run)
@@ -133,7 +135,7 @@ class Pool:
         if self._shared:
             self._shared.end()
 
-    async def _attempt(self, run: _Run) -> Outcome | None:
+    async def _attempt(self, run: _RunToDo) -> ApplicationRun | None:
         """Gives None where we disturbed the run, so that it must be done again."""
         seat = await self._take_seat()
         copy = seat.loaded.copy
@@ -161,7 +163,7 @@ class Pool:
             self._use_own_copies("it writes into its folder")
         return seat.loaded.copy.is_touched
 
-    async def _converse(self, seat: Seat, run: _Run) -> Outcome | None:
+    async def _converse(self, seat: Seat, run: _RunToDo) -> ApplicationRun | None:
         assert seat.worker
         worker, seconds = seat.worker, self._resources.settings.timeout_seconds
         case, impatient = run.case, self._resources.impatient_cases
@@ -196,7 +198,7 @@ class Pool:
         if recording.was_held_up:
             return None
         trace = replace(recording.trace(), crashed=failure is not None)
-        return Outcome(replies, trace, hung=isinstance(failure, CodeHungError))
+        return ApplicationRun(replies, trace, hung=isinstance(failure, CodeHungError))
 
     async def _has_worker(self, seat: Seat) -> bool:
         """Gives the seat a worker, and a clean copy if it has its own. False means to take another seat."""

@@ -11,7 +11,7 @@ from typing import Any
 from prompttest.apps.copies import Copies, Copy
 from prompttest.apps.endpoint import Deployment
 from prompttest.apps.loading import Installation, Resources, set_up_all
-from prompttest.apps.pool import Pool, Seat
+from prompttest.apps.pool import Seat, WorkerPool
 from prompttest.apps.processes import Processes
 from prompttest.apps.runners.command import SuiteCommand
 from prompttest.apps.workers import LOADING_SECONDS, CodeHungError, Host
@@ -32,10 +32,10 @@ MAX_CHECK_HANGS = 2
 
 
 @dataclass
-class _Version:
+class _RunningApplication:
     """One version of one application."""
 
-    runner: Pool | Deployment
+    runner: WorkerPool | Deployment
     hangs: int = 0
     has_ended_in_time: bool = False
 
@@ -57,16 +57,18 @@ class UserCode:
         self._loop = asyncio.get_running_loop()
         self._processes = Processes(secrets)
         self._copies = Copies(repository, trees, settings.env, self._processes)
-        self._versions: dict[tuple[object, ...], _Version] = {}
+        self._versions: dict[tuple[object, ...], _RunningApplication] = {}
         self._installations: dict[tuple[object, ...], Installation] = {}
         self._to_set_up: list[Installation] = []
-        self._to_load: list[Pool] = []
+        self._to_load: list[WorkerPool] = []
         self._setting_up = asyncio.Lock()
         self._loading = {"candidate": asyncio.Lock(), "baseline": asyncio.Lock()}
         self._places = asyncio.Semaphore(settings.concurrency)
         self._idle_workers: list[Seat] = []
         self._checks = {
-            side: _Checks(partial(self._copy_for_checks, side), self._processes, settings.timeout_seconds)
+            side: _CheckProcesses(
+                partial(self._copy_for_checks, side), self._processes, settings.timeout_seconds
+            )
             for side in trees
         }
         self._is_closed = False
@@ -97,7 +99,7 @@ class UserCode:
         """Does one run with all its turns, and gives a transcript for each. Raises MissingAnswerError."""
         version = self._version(request.model, side)
         async with self._places:
-            if isinstance(version.runner, Pool):
+            if isinstance(version.runner, WorkerPool):
                 await self._load("candidate")
                 await self._load(side)
             if version.hangs >= MAX_HANGS and not version.has_ended_in_time:
@@ -136,7 +138,7 @@ class UserCode:
         for checks in self._checks.values():
             await checks.close()
         for version in self._versions.values():
-            if isinstance(version.runner, Pool):
+            if isinstance(version.runner, WorkerPool):
                 version.runner.close()
         if "_resources" in vars(self):
             await self._resources.recorder.close()
@@ -150,7 +152,7 @@ class UserCode:
         recorder = Recorder(self._settings, self._secrets, self._client, self._processes.scratch)
         return Resources(self._settings, self._processes, self._copies, recorder)
 
-    def _version(self, application: Application, side: Side) -> _Version:
+    def _version(self, application: Application, side: Side) -> _RunningApplication:
         """Suites that name the same function or command share its workers, whatever their `params`."""
         key: tuple[object, ...]
         if application.is_endpoint:
@@ -161,7 +163,7 @@ class UserCode:
             key = (*Installation.key(application, side), *what, folder)
         if key not in self._versions:
             make = self._deployment if application.is_endpoint else self._pool
-            self._versions[key] = _Version(make(application, side))
+            self._versions[key] = _RunningApplication(make(application, side))
         return self._versions[key]
 
     def _deployment(self, application: Application, side: Side) -> Deployment:
@@ -182,9 +184,9 @@ class UserCode:
             self._to_set_up.append(self._installations[key])
         return self._installations[key]
 
-    def _pool(self, application: Application, side: Side) -> Pool:
+    def _pool(self, application: Application, side: Side) -> WorkerPool:
         installation = self._installation(application, side)
-        pool = Pool(application, side, installation, self._resources, self._idle_workers)
+        pool = WorkerPool(application, side, installation, self._resources, self._idle_workers)
         self._to_load.append(pool)
         return pool
 
@@ -220,7 +222,7 @@ class UserCode:
         return copy
 
 
-class _Checks:
+class _CheckProcesses:
     """One version's checks in code. Each function has a process, and gets one call at a time."""
 
     def __init__(

@@ -22,7 +22,7 @@ _CHECKS = {"type": "array", "items": _CHECK, "minItems": 1}
 
 
 @dataclass(frozen=True)
-class _Group(CheckKind):
+class _CombinedChecks(CheckKind):
     checks: tuple[Check, ...]
 
     @classmethod
@@ -56,7 +56,7 @@ class _Group(CheckKind):
         return results[0] if all(results) else None
 
 
-class AnyOf(_Group):
+class AnyOf(_CombinedChecks):
     schema = described("At least one of these checks passes.", _CHECKS)
 
     def failure(self, subject: Subject) -> str | None:
@@ -71,7 +71,7 @@ class AnyOf(_Group):
         return self._fixed_result(variables, decisive=True)
 
 
-class AllOf(_Group):
+class AllOf(_CombinedChecks):
     schema = described("All of these checks pass.", _CHECKS)
 
     def failure(self, subject: Subject) -> str | None:

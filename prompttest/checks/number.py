@@ -120,7 +120,7 @@ def _readings(digits: str, in_brackets: bool) -> list[tuple[str, str]]:
 
 
 @dataclass(frozen=True)
-class Number(CheckKind):
+class NumberCheck(CheckKind):
     template: Text
     tolerance: Text
 
@@ -189,4 +189,4 @@ class Number(CheckKind):
         return Decimal(text)
 
 
-KINDS = {"number": Number}
+KINDS = {"number": NumberCheck}

@@ -7,7 +7,7 @@ from prompttest.models.types import Model
 
 
 @dataclass(frozen=True)
-class _Snapshot:
+class _DatedRelease:
     """The release that an alias stands for."""
 
     suffix: str
@@ -17,43 +17,43 @@ class _Snapshot:
 
 
 _OPENAI_ALIASES = {
-    "gpt-3.5-turbo": _Snapshot("0125", is_retired=True),
-    "gpt-4": _Snapshot("0613", is_retired=True),
-    "gpt-4-turbo": _Snapshot("2024-04-09", is_retired=True),
-    "gpt-4o": _Snapshot("2024-08-06", shutdown="2027-01-14"),
-    "gpt-4o-mini": _Snapshot("2024-07-18", shutdown="2027-01-14"),
-    "gpt-4.1": _Snapshot("2025-04-14", shutdown="2027-01-14"),
-    "gpt-4.1-mini": _Snapshot("2025-04-14", shutdown="2027-01-14"),
-    "gpt-4.1-nano": _Snapshot("2025-04-14", is_retired=True),
-    "gpt-5": _Snapshot("2025-08-07", is_retired=True),
-    "gpt-5-mini": _Snapshot("2025-08-07", is_retired=True),
-    "gpt-5-nano": _Snapshot("2025-08-07", is_retired=True),
-    "gpt-5-pro": _Snapshot("2025-10-06", is_retired=True),
-    "gpt-5.1": _Snapshot("2025-11-13", shutdown="2027-04-01"),
-    "gpt-5.2": _Snapshot("2025-12-11"),
-    "gpt-5.2-pro": _Snapshot("2025-12-11"),
-    "gpt-5.4": _Snapshot("2026-03-05"),
-    "gpt-5.4-pro": _Snapshot("2026-03-05"),
-    "gpt-5.4-mini": _Snapshot("2026-03-17"),
-    "gpt-5.4-nano": _Snapshot("2026-03-17", shutdown="2027-04-01"),
-    "gpt-5.5": _Snapshot("2026-04-23"),
-    "gpt-5.5-pro": _Snapshot("2026-04-23"),
-    "o1": _Snapshot("2024-12-17", is_retired=True),
-    "o1-mini": _Snapshot("2024-09-12", is_retired=True),
-    "o1-pro": _Snapshot("2025-03-19", is_retired=True),
-    "o3": _Snapshot("2025-04-16", is_retired=True),
-    "o3-mini": _Snapshot("2025-01-31", is_retired=True),
-    "o3-pro": _Snapshot("2025-06-10", is_retired=True),
-    "o4-mini": _Snapshot("2025-04-16", is_retired=True),
-    "o3-deep-research": _Snapshot("2025-06-26"),
-    "o4-mini-deep-research": _Snapshot("2025-06-26"),
-    "computer-use-preview": _Snapshot("2025-03-11"),
+    "gpt-3.5-turbo": _DatedRelease("0125", is_retired=True),
+    "gpt-4": _DatedRelease("0613", is_retired=True),
+    "gpt-4-turbo": _DatedRelease("2024-04-09", is_retired=True),
+    "gpt-4o": _DatedRelease("2024-08-06", shutdown="2027-01-14"),
+    "gpt-4o-mini": _DatedRelease("2024-07-18", shutdown="2027-01-14"),
+    "gpt-4.1": _DatedRelease("2025-04-14", shutdown="2027-01-14"),
+    "gpt-4.1-mini": _DatedRelease("2025-04-14", shutdown="2027-01-14"),
+    "gpt-4.1-nano": _DatedRelease("2025-04-14", is_retired=True),
+    "gpt-5": _DatedRelease("2025-08-07", is_retired=True),
+    "gpt-5-mini": _DatedRelease("2025-08-07", is_retired=True),
+    "gpt-5-nano": _DatedRelease("2025-08-07", is_retired=True),
+    "gpt-5-pro": _DatedRelease("2025-10-06", is_retired=True),
+    "gpt-5.1": _DatedRelease("2025-11-13", shutdown="2027-04-01"),
+    "gpt-5.2": _DatedRelease("2025-12-11"),
+    "gpt-5.2-pro": _DatedRelease("2025-12-11"),
+    "gpt-5.4": _DatedRelease("2026-03-05"),
+    "gpt-5.4-pro": _DatedRelease("2026-03-05"),
+    "gpt-5.4-mini": _DatedRelease("2026-03-17"),
+    "gpt-5.4-nano": _DatedRelease("2026-03-17", shutdown="2027-04-01"),
+    "gpt-5.5": _DatedRelease("2026-04-23"),
+    "gpt-5.5-pro": _DatedRelease("2026-04-23"),
+    "o1": _DatedRelease("2024-12-17", is_retired=True),
+    "o1-mini": _DatedRelease("2024-09-12", is_retired=True),
+    "o1-pro": _DatedRelease("2025-03-19", is_retired=True),
+    "o3": _DatedRelease("2025-04-16", is_retired=True),
+    "o3-mini": _DatedRelease("2025-01-31", is_retired=True),
+    "o3-pro": _DatedRelease("2025-06-10", is_retired=True),
+    "o4-mini": _DatedRelease("2025-04-16", is_retired=True),
+    "o3-deep-research": _DatedRelease("2025-06-26"),
+    "o4-mini-deep-research": _DatedRelease("2025-06-26"),
+    "computer-use-preview": _DatedRelease("2025-03-11"),
 }
 _ANTHROPIC_ALIASES = {
-    "claude-haiku-4-5": _Snapshot("20251001"),
-    "claude-sonnet-4-5": _Snapshot("20250929", is_retired=True),
-    "claude-opus-4-5": _Snapshot("20251101", shutdown="2027-01-22"),
-    "claude-opus-4-1": _Snapshot("20250805", is_retired=True),
+    "claude-haiku-4-5": _DatedRelease("20251001"),
+    "claude-sonnet-4-5": _DatedRelease("20250929", is_retired=True),
+    "claude-opus-4-5": _DatedRelease("20251101", shutdown="2027-01-22"),
+    "claude-opus-4-1": _DatedRelease("20250805", is_retired=True),
 }
 # OpenRouter writes the dates of OpenAI's models without hyphens from this month on.
 _OPENROUTER_SHORT_DATES = "2025-11"
@@ -119,7 +119,7 @@ def _advice(model: Model) -> str:
     return "name one release, with its date, size or tag"
 
 
-def _snapshot(model: Model) -> _Snapshot | None:
+def _snapshot(model: Model) -> _DatedRelease | None:
     if model.provider == "openai":
         return _OPENAI_ALIASES.get(model.name)
     if model.provider in ("anthropic", "vertex"):

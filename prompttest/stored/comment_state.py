@@ -21,7 +21,7 @@ MAX_UNPACKED_BYTES = 300_000
 _STATE = re.compile(re.escape(MARKER) + r"<!-- state ([A-Za-z0-9+/=]+) -->")
 
 
-class Comment(Protocol):
+class PostedComment(Protocol):
     @property
     def body(self) -> str: ...
 
@@ -126,7 +126,7 @@ def write_body(state: State, top: str, details: str) -> str:
     return f"{MARKER}<!-- state {packed} -->\n{top}{DIVIDER}{details}"
 
 
-def read_body(comment: Comment | None) -> tuple[State, str, str]:
+def read_body(comment: PostedComment | None) -> tuple[State, str, str]:
     """The comment's state, top and details. A comment whose state is damaged counts as empty."""
     nothing = State(), "", ""
     match = _STATE.match(comment.body) if comment else None
@@ -145,7 +145,7 @@ def read_body(comment: Comment | None) -> tuple[State, str, str]:
     return state, top.strip(), details.strip()
 
 
-def _dated(decided: Decided | None, comment: Comment) -> Decided | None:
+def _dated(decided: Decided | None, comment: PostedComment) -> Decided | None:
     """A result without a time was reported by the comment's last edit."""
     if decided and not decided.reported_at:
         return replace(decided, reported_at=comment.updated_at)

@@ -23,7 +23,7 @@ _RUN_FIELDS = (
 # Shorter messages stay as they are, for whoever reads the JSON.
 MIN_SHARED_CHARACTERS = 4_000
 _AFTER_SENTENCE = re.compile(r"(?<=[\n。])|(?<=[.!?] )")
-Part = list[int]
+Slice = list[int]
 
 
 def write_result(result: Result, describe: Callable[[Finding], str]) -> Iterator[str]:
@@ -132,7 +132,7 @@ class SharedText:
     def __init__(self) -> None:
         self.sentences: list[str] = []
         self._first_place: dict[str, int] = {}
-        self._known: dict[str, list[Part]] = {}
+        self._known: dict[str, list[Slice]] = {}
 
     def pack(self, message: dict[str, Any]) -> dict[str, Any]:
         content = message["content"]
@@ -143,8 +143,8 @@ class SharedText:
         rest = {key: value for key, value in message.items() if key != "content"}
         return {**rest, "parts": self._known[content]}
 
-    def _parts(self, sentences: list[str]) -> list[Part]:
-        parts: list[Part] = []
+    def _parts(self, sentences: list[str]) -> list[Slice]:
+        parts: list[Slice] = []
         for is_known, run in groupby(
             [(each in self._first_place, each) for each in sentences], key=itemgetter(0)
         ):
@@ -155,8 +155,8 @@ class SharedText:
                 parts.append(self._add(texts))
         return parts
 
-    def _find(self, sentences: list[str]) -> list[Part]:
-        parts: list[Part] = []
+    def _find(self, sentences: list[str]) -> list[Slice]:
+        parts: list[Slice] = []
         for sentence in sentences:
             if parts and self.sentences[parts[-1][1] : parts[-1][1] + 1] == [sentence]:
                 parts[-1][1] += 1
@@ -165,7 +165,7 @@ class SharedText:
                 parts.append([start, start + 1])
         return parts
 
-    def _add(self, sentences: list[str]) -> Part:
+    def _add(self, sentences: list[str]) -> Slice:
         start = len(self.sentences)
         self.sentences += sentences
         for place, sentence in enumerate(sentences, start):

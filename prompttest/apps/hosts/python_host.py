@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import Any
 
 
-class Host:
+class FunctionServer:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._known_variables = set(os.environ.items())
@@ -208,4 +208,4 @@ if __name__ == "__main__":
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # The application may read its own arguments.
-    Host(_connect(int(sys.argv.pop()))).serve()
+    FunctionServer(_connect(int(sys.argv.pop()))).serve()

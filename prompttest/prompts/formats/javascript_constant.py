@@ -31,10 +31,16 @@ _MAX_STEPS = 50_000
 _VARIABLE = re.compile(r"[^\W\d][\w$]*(\.[\w$]+)*")
 
 
-class _Scope:
+class _JavaScriptScope:
     """The names of one file or function."""
 
-    def __init__(self, block: Syntax, path: str, modules: "_Modules", parent: "_Scope | None" = None) -> None:
+    def __init__(
+        self,
+        block: Syntax,
+        path: str,
+        modules: "_JavaScriptModules",
+        parent: "_JavaScriptScope | None" = None,
+    ) -> None:
         self._block, self._path, self._modules, self._parent = block, path, modules, parent
         statements = children(block)
         self.declared = dict(js.declarations(statements))
@@ -190,19 +196,19 @@ class _Scope:
                 return self._joined(list(map(str, lines)), owner, self._text_or_name(given[0]))
         return None
 
-    def _inside(self, function: Syntax) -> "_Scope":
+    def _inside(self, function: Syntax) -> "_JavaScriptScope":
         """Gives a function's scope, in which its parameters are variables."""
-        scope = _Scope(field(function, "body"), self._path, self._modules, parent=self)
+        scope = _JavaScriptScope(field(function, "body"), self._path, self._modules, parent=self)
         scope._locals.update(js.declared_in_function(function))
         return scope
 
 
-class _Modules:
+class _JavaScriptModules:
     """Reads each file once. Those that the prompt's constants come from are thereby watched."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._scopes: dict[str, _Scope] = {}
+        self._scopes: dict[str, _JavaScriptScope] = {}
         self._steps = 0
         self.used: set[Constant] = set()
 
@@ -212,12 +218,12 @@ class _Modules:
         if self._steps > _MAX_STEPS:
             raise input_error(f"the prompt is built from over {_MAX_STEPS:,} expressions", "simplify it")
 
-    def scope(self, path: str) -> _Scope:
+    def scope(self, path: str) -> _JavaScriptScope:
         if path not in self._scopes:
-            self._scopes[path] = _Scope(js.parse(self._files.text(path), path), path, self)
+            self._scopes[path] = _JavaScriptScope(js.parse(self._files.text(path), path), path, self)
         return self._scopes[path]
 
-    def imported(self, module: str, importer: str) -> _Scope | None:
+    def imported(self, module: str, importer: str) -> _JavaScriptScope | None:
         path = find_module(self._files, importer, module)
         return self.scope(path) if path else None
 
@@ -234,7 +240,7 @@ def _names(declared: dict[str, Syntax]) -> list[str]:
 
 def read_constant(files: Files, path: str, name: str) -> tuple[Node, set[Constant]]:
     """Reads a text or a list of messages, and names the constants that it is built from."""
-    modules = _Modules(files)
+    modules = _JavaScriptModules(files)
     try:
         scope = modules.scope(path)
         value = scope.value_of(name)
@@ -250,7 +256,7 @@ def read_constant(files: Files, path: str, name: str) -> tuple[Node, set[Constan
 
 def constants_in(files: Files, path: str) -> Fields:
     """Gives the file's constants that can be read, by name."""
-    scope, found = _Modules(files).scope(path), Fields(path, 1)
+    scope, found = _JavaScriptModules(files).scope(path), Fields(path, 1)
     for name in _names(scope.declared):
         with suppress(InputError, Computed, Changed, RecursionError, LookupError, ValueError):
             if name.partition(".")[0] not in found and (value := scope.value_of(name)) is not None:

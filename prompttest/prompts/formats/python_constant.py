@@ -29,7 +29,7 @@ from prompttest.prompts.formats.constants import (
     unreadable,
 )
 from prompttest.prompts.formats.interpolation import interpolated, interpolated_expression
-from prompttest.prompts.formats.python_syntax import Function
+from prompttest.prompts.formats.python_syntax import FunctionNode
 from prompttest.prompts.formats.structured import descend
 from prompttest.prompts.templates import too_long
 from prompttest.repo.files import Files
@@ -48,7 +48,7 @@ def read_constant(files: Files, path: str, name: str) -> tuple[Node, set[Constan
 
     `name` may be `Class.NAME`, and go on with a dict's keys.
     """
-    modules = _Modules(files)
+    modules = _PythonModules(files)
     first, *keys = re.findall(r"[^.\[\]]+", name) or [name]
     try:
         module = modules.scope(path)
@@ -65,7 +65,7 @@ def read_constant(files: Files, path: str, name: str) -> tuple[Node, set[Constan
 
 def constants_in(files: Files, path: str) -> Fields:
     """Gives the file's own constants that can be read, by name."""
-    module, found = _Modules(files).scope(path), Fields(path, 1)
+    module, found = _PythonModules(files).scope(path), Fields(path, 1)
     for name in module.names(with_imports=False):
         first, *keys = name.split(".")
         with suppress(Computed, Changed, RecursionError):
@@ -73,18 +73,18 @@ def constants_in(files: Files, path: str) -> Fields:
     return found
 
 
-class _Modules:
+class _PythonModules:
     """Reads each file once. Those that the prompt's constants come from are thereby watched."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._scopes: dict[str, _Scope] = {}
+        self._scopes: dict[str, _PythonScope] = {}
         self.used: set[Constant] = set()
 
-    def scope(self, path: str) -> "_Scope":
+    def scope(self, path: str) -> "_PythonScope":
         if path not in self._scopes:
             module = py.parse_module(self._files.text(path), path)
-            self._scopes[path] = _Scope(module, path, self, py.find_changes(module))
+            self._scopes[path] = _PythonScope(module, path, self, py.find_changes(module))
         return self._scopes[path]
 
     def imported_value(self, imported: Import, keys: Sequence[str], importer: str) -> Node | None:
@@ -104,7 +104,7 @@ class _Modules:
 @dataclass
 class _Binding:
     # None where only running the file could tell.
-    source: "ast.expr | Function | _Scope | Import | None"
+    source: "ast.expr | FunctionNode | _PythonScope | Import | None"
     line: int
     # Where the statement that gave the value ends.
     since: Position
@@ -112,24 +112,24 @@ class _Binding:
     value: Node | Computed | Changed | None = None
 
 
-class _Scope:
+class _PythonScope:
     """The names of a module, class or function, each with the values that its statements give it in turn."""
 
     def __init__(
         self,
-        node: ast.Module | ast.ClassDef | Function,
+        node: ast.Module | ast.ClassDef | FunctionNode,
         path: str,
-        modules: _Modules,
+        modules: _PythonModules,
         changes: list[Mutation],
-        outer: "_Scope | None" = None,
+        outer: "_PythonScope | None" = None,
     ) -> None:
-        self.path, self.is_function = path, isinstance(node, Function)
+        self.path, self.is_function = path, isinstance(node, FunctionNode)
         self._node, self._modules, self._changes = node, modules, changes
-        self._module: _Scope = outer._module if outer else self
+        self._module: _PythonScope = outer._module if outer else self
         self._prefix: str = f"{outer._prefix}{getattr(node, 'name', '')}." if outer else ""
         self._bindings: dict[str, list[_Binding]] = defaultdict(list)
         self._star_imports: list[Import] = []
-        for parameter in py.parameters_of(node) if isinstance(node, Function) else ():
+        for parameter in py.parameters_of(node) if isinstance(node, FunctionNode) else ():
             self._bindings[parameter].append(_Binding(None, getattr(node, "lineno", 1), (0, 0)))
         for statement in node.body:
             self._bind(statement)
@@ -143,7 +143,9 @@ class _Scope:
         for name in sorted(bound):
             self._bindings[name].append(_Binding(known.get(name), statement.lineno, py.end_of(statement)))
 
-    def _assigned_by(self, statement: ast.stmt) -> "dict[str, ast.expr | Function | _Scope | Import]":
+    def _assigned_by(
+        self, statement: ast.stmt
+    ) -> "dict[str, ast.expr | FunctionNode | _PythonScope | Import]":
         """Gives the sources of the names that a plain assignment, a definition or an import binds."""
         match statement:
             case ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef() if self._is_wrapped(statement):
@@ -168,10 +170,10 @@ class _Scope:
                 return {}
         return {target.id: expression for target in targets if isinstance(target, ast.Name)}
 
-    def _inside(self, definition: ast.ClassDef | Function) -> "_Scope":
-        return _Scope(definition, self.path, self._modules, self._changes, self)
+    def _inside(self, definition: ast.ClassDef | FunctionNode) -> "_PythonScope":
+        return _PythonScope(definition, self.path, self._modules, self._changes, self)
 
-    def _is_wrapped(self, definition: ast.ClassDef | Function) -> bool:
+    def _is_wrapped(self, definition: ast.ClassDef | FunctionNode) -> bool:
         """A library's decorator registers or caches a function. One of the file's own may replace it."""
         decorators = (each.func if isinstance(each, ast.Call) else each for each in definition.decorator_list)
         return any(map(self.defines, decorators))
@@ -179,12 +181,12 @@ class _Scope:
     def defines(self, function: ast.expr) -> bool:
         """Tells whether it is the name of a function that this file defines."""
         bindings = self._module._bindings.get(function.id) if isinstance(function, ast.Name) else None
-        return bool(bindings and isinstance(bindings[-1].source, Function))
+        return bool(bindings and isinstance(bindings[-1].source, FunctionNode))
 
     def names(self, with_imports: bool = True) -> Iterator[str]:
         """Yields its names, and for a class in it those of its members, as `Class.NAME`."""
         for name, (*earlier, last) in self._bindings.items():
-            if isinstance(last.source, _Scope) and not earlier:
+            if isinstance(last.source, _PythonScope) and not earlier:
                 yield from (f"{name}.{member}" for member in last.source.names())
             elif with_imports or not isinstance(last.source, Import):
                 yield name
@@ -246,11 +248,11 @@ class _Scope:
         source, value = binding.source, binding.value
         if isinstance(value, Computed | Changed):
             raise value
-        if isinstance(source, _Scope) and keys:
+        if isinstance(source, _PythonScope) and keys:
             return source.value_of(keys[0], keys[1:])
         if isinstance(source, Import):
             value, keys = self._modules.imported_value(source, keys, self.path), ()
-        elif isinstance(source, Function) and value is None:
+        elif isinstance(source, FunctionNode) and value is None:
             value = binding.value = self._returned(source)
         if value is None:
             raise Computed(self.path, binding.line)
@@ -267,7 +269,7 @@ class _Scope:
             raise Changed(self.path, found[0], keys[0])
         raise Computed(self.path, found[0])
 
-    def _returned(self, function: Function) -> Node:
+    def _returned(self, function: FunctionNode) -> Node:
         """Reads a function that always returns the same expression. Its parameters become variables."""
         returns = [node for node in py.nodes_in_scope(function.body) if isinstance(node, ast.Return)]
         if returns != function.body[-1:] or returns[0].value is None:
@@ -275,7 +277,7 @@ class _Scope:
         return _evaluate(returns[0].value, self._inside(function))
 
 
-def _evaluate(expression: ast.expr, scope: _Scope, is_strict: bool = False) -> Node:
+def _evaluate(expression: ast.expr, scope: _PythonScope, is_strict: bool = False) -> Node:
     """Raises Computed and Changed. Unless `is_strict`, a computed term of a sum becomes a variable."""
     path, line = scope.path, expression.lineno
     match expression:
@@ -307,11 +309,11 @@ def _evaluate(expression: ast.expr, scope: _Scope, is_strict: bool = False) -> N
     raise _computed(expression, scope)
 
 
-def _computed(expression: ast.expr, scope: _Scope) -> Computed:
+def _computed(expression: ast.expr, scope: _PythonScope) -> Computed:
     return Computed(scope.path, expression.lineno, clip(" ".join(ast.unparse(expression).split()), 60))
 
 
-def _text(expression: ast.expr, scope: _Scope) -> Text:
+def _text(expression: ast.expr, scope: _PythonScope) -> Text:
     value = _evaluate(expression, scope)
     if not isinstance(value, Text):
         raise _computed(expression, scope)
@@ -326,7 +328,7 @@ def _joined(texts: Sequence[str], path: str, line: int, separator: str = "") -> 
     return Text(separator.join(texts), path, min([line, *lines]))
 
 
-def _piece(part: ast.expr, scope: _Scope) -> str:
+def _piece(part: ast.expr, scope: _PythonScope) -> str:
     """Gives the text of one part of an f-string."""
     if not isinstance(part, ast.FormattedValue):
         return _text(part, scope)
@@ -351,7 +353,7 @@ def _variable(expression: ast.expr, style: str = "") -> str:
     return interpolated_expression(source, source + style)
 
 
-def _sum(expression: ast.expr, scope: _Scope, is_strict: bool) -> Text:
+def _sum(expression: ast.expr, scope: _PythonScope, is_strict: bool) -> Text:
     """Joins `a + b + c`. Without a text among them, it may be a sum of numbers or of lists."""
     terms, rest = [], expression
     while isinstance(rest, ast.BinOp) and isinstance(rest.op, ast.Add):
@@ -370,7 +372,7 @@ def _sum(expression: ast.expr, scope: _Scope, is_strict: bool) -> Text:
     return _joined(texts, scope.path, expression.lineno)
 
 
-def _call(call: ast.Call, scope: _Scope) -> Node:
+def _call(call: ast.Call, scope: _PythonScope) -> Node:
     match call:
         case (
             ast.Call(func=ast.Attribute(attr=("strip" | "lstrip" | "rstrip") as tidy, value=inner), args=[])

@@ -57,7 +57,7 @@ def _is_phrase(node: ast.AST) -> bool:
 def _statements(parent: ast.AST, prefix: str = "") -> Iterator[tuple[str, ast.stmt]]:
     """Yields each statement with the name of the constant, member or function that it is part of."""
     for node in ast.iter_child_nodes(parent):
-        if isinstance(node, py.Function):
+        if isinstance(node, py.FunctionNode):
             yield from ((prefix + node.name, each) for each in ast.walk(node) if isinstance(each, ast.stmt))
         elif isinstance(node, ast.ClassDef):
             yield prefix + node.name, node

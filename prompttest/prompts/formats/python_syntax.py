@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from prompttest.core.errors import input_error
 from prompttest.prompts.formats.constants import Import, Keys, Mutation, Position
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 # What `from module import *` binds.
 EVERY_NAME = "*"
 _MUTATING_METHODS = {
@@ -25,7 +25,7 @@ def parse_module(source: str, path: str) -> ast.Module:
         raise input_error(f"not valid Python: {cause}", "fix the file", path, line) from None
 
 
-def body_of(scope: ast.Module | ast.ClassDef | Function | ast.Lambda) -> list[ast.AST]:
+def body_of(scope: ast.Module | ast.ClassDef | FunctionNode | ast.Lambda) -> list[ast.AST]:
     return [scope.body] if isinstance(scope, ast.Lambda) else list(scope.body)
 
 
@@ -79,7 +79,7 @@ def literal_key(expression: ast.expr | None) -> str | None:
     return str(expression.value) if isinstance(expression, ast.Constant) else None
 
 
-def parameters_of(function: Function | ast.Lambda) -> list[str]:
+def parameters_of(function: FunctionNode | ast.Lambda) -> list[str]:
     given = function.args
     parameters = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
     return [parameter.arg for parameter in parameters if parameter]
@@ -110,16 +110,18 @@ def split_keys(expression: ast.expr) -> tuple[ast.expr, Keys]:
 class Namespace:
     """A module, class or function, and the names that are its own."""
 
-    def __init__(self, node: ast.Module | ast.ClassDef | Function | ast.Lambda, parent: "Namespace | None"):
+    def __init__(
+        self, node: ast.Module | ast.ClassDef | FunctionNode | ast.Lambda, parent: "Namespace | None"
+    ):
         self.node, self.parent = node, parent
         self.nodes = list(nodes_in_scope(body_of(node)))
         self.module: Namespace = parent.module if parent else self
-        is_function = isinstance(node, Function | ast.Lambda)
+        is_function = isinstance(node, FunctionNode | ast.Lambda)
         self.in_function: bool = is_function or bool(parent and parent.in_function)
         self._globals = {name for each in self.nodes if isinstance(each, ast.Global) for name in each.names}
         nonlocals = {name for each in self.nodes if isinstance(each, ast.Nonlocal) for name in each.names}
         self._own = set(map(name_bound_by, self.nodes)) - self._globals - nonlocals
-        if isinstance(node, Function | ast.Lambda):
+        if isinstance(node, FunctionNode | ast.Lambda):
             self._own.update(parameters_of(node))
 
     def owner(self, name: str) -> "Namespace":
@@ -138,7 +140,7 @@ def namespaces_in(module: ast.Module) -> Iterator[Namespace]:
     while waiting:
         scope = waiting.pop()
         yield scope
-        inner = (node for node in scope.nodes if isinstance(node, ast.ClassDef | Function | ast.Lambda))
+        inner = (node for node in scope.nodes if isinstance(node, ast.ClassDef | FunctionNode | ast.Lambda))
         waiting += (Namespace(node, scope) for node in inner)
 
 

@@ -55,7 +55,7 @@ def partials_in(text: str) -> list[Include]:
 
 
 @dataclass
-class _Block:
+class _OpenBlock:
     """A block that is open at some place in the template."""
 
     # The value that plain names are keys of: () at the top, and None where only the values could tell.
@@ -71,20 +71,20 @@ class ValueFinder:
 
     def __init__(self, helpers: Collection[str] = ()) -> None:
         self._helpers = {*_KEYWORDS, *helpers}
-        self._blocks: list[_Block] = []
+        self._blocks: list[_OpenBlock] = []
         self.paths: set[ValuePath] = set()
         self.optional: set[str] = set()
         self.reads_all = False
 
     def read(self, text: str) -> None:
-        self._blocks = [_Block((), has_own_scope=True)]
+        self._blocks = [_OpenBlock((), has_own_scope=True)]
         for tag in tags_in(text):
             first = tag.words[0]
             if tag.sign == "/":
                 del self._blocks[max(len(self._blocks) - 1, 1) :]
                 continue
             if first == "else" and len(self._blocks) > 1:
-                self._blocks[-1] = _Block(self._blocks[-2].scope)
+                self._blocks[-1] = _OpenBlock(self._blocks[-2].scope)
             starts_with_value = tag.sign not in (">", "#>", "#*") and len(tag.words) == 1
             paths = [self._use(word) for word in tag.words[0 if starts_with_value else 1 :]]
             if tag.sign.startswith(("#", "^")):
@@ -97,12 +97,12 @@ class ValueFinder:
             self.paths.update([subject] if subject else [])
         if helper in ("each", "with"):
             names = dict.fromkeys(tag.block_parameters) | dict.fromkeys(tag.block_parameters[:1], subject)
-            self._blocks.append(_Block(subject, has_own_scope=True, names=names))
+            self._blocks.append(_OpenBlock(subject, has_own_scope=True, names=names))
         elif tag.sign == "#" and helper not in self._helpers:
             # A section enters a list or a mapping, and stays where it is for `true`.
-            self._blocks.append(_Block(None, has_own_scope=True))
+            self._blocks.append(_OpenBlock(None, has_own_scope=True))
         else:
-            self._blocks.append(_Block(self._blocks[-1].scope))
+            self._blocks.append(_OpenBlock(self._blocks[-1].scope))
 
     def _use(self, word: str) -> ValuePath | None:
         """Notes the value that an argument names, and returns its path if that is known."""
