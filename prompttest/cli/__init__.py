@@ -32,7 +32,7 @@ def _import_command(name: str) -> click.Command | None:
         case "check":
             from prompttest.cli.check import check_command as command
         case "plan":
-            from prompttest.cli.plan import plan_command as command
+            from prompttest.cli.run import plan_command as command
         case "init":
             from prompttest.cli.onboard import init_command as command
         case "import":
@@ -40,7 +40,7 @@ def _import_command(name: str) -> click.Command | None:
         case "report":
             from prompttest.cli.report import report_command as command
         case "history":
-            from prompttest.cli.history import history_command as command
+            from prompttest.cli.report import history_command as command
         case "coverage":
             from prompttest.cli.coverage import coverage_command as command
         case "calibrate":

@@ -3,21 +3,23 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from prompttest.core.errors import input_error
+from prompttest.core.errors import InputError, Problem, input_error
 from prompttest.core.text import some
 from prompttest.gate.findings import Finding
 from prompttest.gate.fingerprint import fingerprint
-from prompttest.gate.moves import with_new_paths
 from prompttest.gate.untested import find_untested
 from prompttest.gate.workspace import Workspace, validated
-from prompttest.repo.files import Files, is_glob, matches
+from prompttest.prompts.formats.constants import constants_in, is_code
+from prompttest.repo.files import Files, as_named_in, is_glob, matches
+from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
 from prompttest.suite.discovery import is_suite, misnamed_suites, no_suites, stem
 from prompttest.suite.loader import Loaded, load_suite
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
 MIN_RESERVED_CALLS = 2 * Rule.follow_up
 # Takes `promts` for a slip of `prompts`, but not `prompttest`.
 MIN_LIKENESS = 0.85
+# Of two files' words, the share that they must have in common. Git's own limit for a rename is the same.
+MIN_SHARED_WORDS = 0.5
+_MISSING = re.compile(r'(?P<path>.+) (does not exist|has no constant "(?P<constant>.+)")')
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ def make_plan(workspace: Workspace, scope: Scope, archive: "Archive") -> Plan:
     loaded = workspace.load(scope.suites)
     # Where a suite is too broken to tell what it reads, any change may be a change to it.
     affected = [each for each in loaded if forced or not each.suite or each.reads.touches(workspace.changed)]
-    suites = validated(with_new_paths(each, workspace) for each in affected)
+    suites = validated(_with_new_paths(each, workspace) for each in affected)
     notes = [
         f"Suite {each.name} has mistakes, but this change does not touch it; run prompttest check"
         for each in loaded
@@ -171,3 +176,47 @@ def _folder_like(missing: str, paths: list[str]) -> str | None:
     alike = get_close_matches(missing.lower(), folders, n=1, cutoff=MIN_LIKENESS)
     alike += [folder for folder in folders if folder.endswith(f"/{missing.lower()}")]
     return folders[alike[0]] if alike else None
+
+
+def _with_new_paths(loaded: Loaded, workspace: Workspace) -> Loaded:
+    """Gives the suite with the new path in the remedy of each missing file that has moved."""
+    if not loaded.problems or not workspace.base_tree:
+        return loaded
+    problems = tuple(_with_new_path(problem, workspace, workspace.base_tree) for problem in loaded.problems)
+    return replace(loaded, problems=problems)
+
+
+def _with_new_path(problem: Problem, workspace: Workspace, base: Tree) -> Problem:
+    missing = _MISSING.fullmatch(problem.message)
+    if not missing or missing["path"] not in workspace.changed or not problem.path:
+        return problem
+    if missing["constant"]:
+        new_path = _file_with_constant(missing["constant"], missing["path"], workspace)
+    else:
+        likeness, path = max(_candidates(missing["path"], workspace, base), default=(0, ""))
+        new_path = path if likeness >= MIN_SHARED_WORDS else None
+    if not new_path:
+        return problem
+    return replace(problem, help=f"it has moved; write its new path, {as_named_in(problem.path, new_path)}")
+
+
+def _file_with_constant(name: str, old_path: str, workspace: Workspace) -> str | None:
+    files = Files(workspace.head_tree)
+    for path in sorted(filter(is_code, workspace.changed - {old_path})):
+        with suppress(InputError):
+            if name.rpartition(".")[2] in files.text(path) and name in constants_in(files, path):
+                return path
+    return None
+
+
+def _candidates(old_path: str, workspace: Workspace, base: Tree) -> Iterator[tuple[float, str]]:
+    """Yields each new file with its likeness. One of the same name counts however much it was edited."""
+    with suppress(InputError):
+        old_words = set(Files(base).bytes(old_path).split())
+        for path in workspace.changed:
+            with suppress(InputError):
+                if not base.kind(path):
+                    words = set(Files(workspace.head_tree).bytes(path).split())
+                    likeness = len(words & old_words) / max(len(words | old_words), 1)
+                    has_same_name = posixpath.basename(path) == posixpath.basename(old_path)
+                    yield likeness + (MIN_SHARED_WORDS if has_same_name else 0), path

@@ -1,14 +1,15 @@
 """Prompts are read in place, in the form in which people keep them."""
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from prompttest.core import documents
+from prompttest.core import documents, limits
 from prompttest.core.errors import input_error
-from prompttest.core.nodes import Fields
+from prompttest.core.nodes import Fields, Text, errors_at
 from prompttest.models.types import Model
-from prompttest.prompts.formats import dotprompt, github, interpolation, prompty, structured
+from prompttest.prompts.formats import dotprompt, github, prompty, structured
 from prompttest.prompts.formats.constants import (
     JAVASCRIPT_ENDINGS,
     Computed,
@@ -17,10 +18,11 @@ from prompttest.prompts.formats.constants import (
     is_python,
     unreadable,
 )
-from prompttest.prompts.formats.includes import read_includes
+from prompttest.prompts.formats.interpolation import INTERPOLATED, with_parts
 from prompttest.prompts.formats.prompt_file import PromptFile
 from prompttest.prompts.formats.wire import is_reserved
 from prompttest.prompts.prompt import TEXT, Part, Prompt
+from prompttest.prompts.templates import check_source_size, find_includes
 from prompttest.repo.files import Files, relative_to
 
 __all__ = ["JAVASCRIPT_ENDINGS", "join_prompts", "read_prompt", "read_prompt_file", "split_reference"]
@@ -79,7 +81,7 @@ def read_prompt(
         raise input_error(
             "the prompt is empty", remedy, real_path, prompt.parts[0].line if prompt.parts else 1
         )
-    includes = read_includes(files, prompt)
+    includes = _read_includes(files, prompt)
     sources = {**{part.path: part.text for part in includes}, **prompt.sources}
     prompt = replace(prompt, includes=includes, sources=sources)
     prompt.compile()
@@ -143,13 +145,60 @@ def _with_constant(prompt: Prompt, files: Files, written: str, key: str | None) 
     # A constant that the file only imports stands in another file.
     sources = {**{part.path: files.text(part.path) for part in parts}, **prompt.sources}
     prompt = replace(prompt, sources=sources, constants=frozenset(constants))
-    prompt = interpolation.with_parts(prompt, parts, "format" if is_python(written) else "javascript")
-    if prompt.expressions and not any(
-        interpolation.INTERPOLATED.sub("", part.text).strip() for part in parts
-    ):
+    prompt = with_parts(prompt, parts, "format" if is_python(written) else "javascript")
+    if prompt.expressions and not any(INTERPOLATED.sub("", part.text).strip() for part in parts):
         # All of it is computed, so a suite would test only its own values.
         raise unreadable(key, Computed(value.path, value.line))
     return prompt
+
+
+def _read_includes(files: Files, prompt: Prompt) -> tuple[Part, ...]:
+    """Reads the files that a template includes, so that they count as part of the prompt."""
+    found: dict[str, Part] = {}
+    waiting = list(prompt.parts)
+    while waiting:
+        part = waiting.pop(0)
+        for include in find_includes(prompt.engine, part.text, part.path, part.line, prompt.trusted):
+            if include.name in found:
+                continue
+            names = _file_names(include.name, prompt)
+            with errors_at(Text("", part.path, part.line + include.line - 1)):
+                places = (place for name in names for place in _places(name, prompt.parts[0].path, part.path))
+                path = next(filter(files.exists, places), None)
+                if path is None and include.optional:
+                    continue
+                if path is None:
+                    remedy = "put it in the prompt's folder, or give its path from there"
+                    raise input_error(f"the included file {names[0]} does not exist", remedy)
+                if len(found) >= limits.INCLUDED_FILES:
+                    message = f"the prompt includes over {limits.INCLUDED_FILES} files"
+                    raise input_error(message, "join some of them")
+                found[include.name] = Part(include.name, files.text(path), files.resolve(path))
+                check_source_size([each.text for each in (*prompt.parts, *found.values())])
+            waiting.append(found[include.name])
+    return tuple(found.values())
+
+
+def _file_names(name: str, prompt: Prompt) -> list[str]:
+    """Lists the names that the file of an include or a partial may have."""
+    if prompt.engine == "dotprompt":
+        folder, stem = posixpath.split(name)
+        return [posixpath.join(folder, f"_{stem}.prompt")]
+    if prompt.engine in ("handlebars", "mustache"):
+        endings = (posixpath.splitext(prompt.path)[1], ".hbs", f".{prompt.engine}", "")
+        return [f"{folder}{name}{ending}" for folder in ("", "partials/") for ending in endings]
+    return [name]
+
+
+def _places(name: str, prompt_path: str, including_path: str) -> Iterator[str]:
+    """Yields where to look. Applications give their engine a root folder: the prompt's, or one above it."""
+    yield relative_to(prompt_path, name)
+    if ".." not in name:
+        folder = posixpath.dirname(prompt_path)
+        while folder:
+            yield relative_to(folder, name)
+            folder = posixpath.dirname(folder)
+        yield relative_to(including_path, name)
 
 
 def join_prompts(prompts: Sequence[Prompt]) -> Prompt:
