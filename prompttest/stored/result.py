@@ -17,7 +17,7 @@ from prompttest.gate.runs import Run
 SCHEMA = 2
 _RUN_FIELDS = (
     *("passed", "text", "failures", "judgements", "tool_calls", "messages", "label", "expected_label"),
-    *("defect", "empty", "error", "permanent", "check_crashed", "context"),
+    *("defect", "empty", "error", "permanent", "check_crashed", "context", "scores", "score_reasons"),
     *("served_model", "seconds", "input_tokens", "output_tokens", "cost_usd", "cached"),
 )
 # Shorter messages stay as they are, for whoever reads the JSON.
