@@ -89,7 +89,7 @@ PROVIDERS = {
         lambda model: DIALECT,
         ("OPENAI_API_KEY",),
         header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
-        domains=("com",),
+        domains=("openai.com",),
     ),
     "anthropic": Provider(
         lambda env: "https://api.anthropic.com",
