@@ -4,7 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from prompttest.core.errors import InputError
+from prompttest.explain.divergence import find_divergence
 from prompttest.explain.edits import Edit, find_edits
+from prompttest.explain.rewrites import Variant, find_sent_edits
 from prompttest.explain.search import (
     NOTHING_UNDONE,
     RUNS_PER_ROUND,
@@ -19,7 +21,7 @@ from prompttest.gate.findings import Finding
 from prompttest.gate.result import CaseResult, CaseSide, Cause, SuiteResult
 from prompttest.gate.runner import Runner
 from prompttest.stats.rule import Tally
-from prompttest.suite.types import AnyRequest, Case, Configuration
+from prompttest.suite.types import AnyRequest, Case
 
 MIN_BUDGET = 200
 # A small fall across cases takes more runs to trace than the collapse of one case.
@@ -44,14 +46,19 @@ def needs_cause(result: SuiteResult) -> bool:
 
 
 async def with_causes(
-    result: SuiteResult, comparison: Comparison, runner: Runner, spare_calls: int
+    result: SuiteResult, comparison: Comparison, runner: Runner, spare_calls: int, may_search: bool
 ) -> SuiteResult:
-    baseline, candidate = comparison.baseline, comparison.suite.configuration
-    if not needs_cause(result) or not baseline or baseline.prompt.content_id == candidate.prompt.content_id:
+    """Without `may_search` it runs nothing, and so shows only where runs part that no edit has reached."""
+    if not needs_cause(result) or not comparison.baseline:
         return result
-    cases = comparison.cases_by_id(as_accepted={case.id for case in result.cases if case.as_accepted})
     try:
-        return await _Blame(comparison, cases, baseline, runner, spare_calls).explain(result)
+        singles, blocks = _sent_edits(result, comparison)
+        if may_search:
+            result = await _Blame(result, comparison, singles, blocks, runner, spare_calls).explain()
+        if comparison.suite.configuration.application and (may_search or not blocks):
+            divergence = await find_divergence(_left_to_explain(result), comparison, blocks, runner)
+            result = replace(result, divergence=divergence)
+        return result
     except Exception as error:
         # The verdict is decided and paid for; no fault in an extra may lose it.
         return replace(result, notes=[*result.notes, f"The search for the cause failed: {error!r}"])
@@ -65,29 +72,63 @@ def _worse_pool(result: SuiteResult) -> Finding | None:
     return next((finding for finding in result.findings if finding.kind in ("check", "group", "suite")), None)
 
 
+def _worst_first(result: SuiteResult) -> list[CaseResult]:
+    """The cases that have runs of both versions to read."""
+
+    def fall(case: CaseResult) -> tuple[bool, float]:
+        return case.needs_cause, case.baseline_total.rate - case.candidate_total.rate
+
+    compared = [case for case in result.cases if case.baseline and case.baseline.answers]
+    return sorted(compared, key=fall, reverse=True)
+
+
+def _left_to_explain(result: SuiteResult) -> list[CaseResult]:
+    return [case for case in _worst_first(result) if not result.causes or case.id in result.unexplained]
+
+
+def _sent_edits(result: SuiteResult, comparison: Comparison) -> tuple[list[Variant], list[Variant]]:
+    accepted = comparison.baseline and comparison.baseline.application
+    if not accepted or not comparison.suite.configuration.application:
+        return [], []
+    cases = comparison.cases_by_id()
+    compared = [(cases[each.id], each) for each in _worst_first(result) if each.id in cases]
+    before = [(case, each.baseline.answers) for case, each in compared if each.baseline]
+    after = [(case, each.candidate.answers) for case, each in compared]
+    return find_sent_edits(before, after, accepted, comparison.suite)
+
+
 class _Blame:
     def __init__(
         self,
+        result: SuiteResult,
         comparison: Comparison,
-        cases: dict[str, Case],
-        baseline: Configuration,
+        singles: Sequence[Edit | Variant],
+        blocks: Sequence[Edit | Variant],
         runner: Runner,
         spare_calls: int,
     ) -> None:
-        self._comparison, self._baseline, self._runner = comparison, baseline, runner
+        """Takes the edits in what an application sends. Without any, it has those of the suite's prompt."""
+        assert comparison.baseline
+        self._result, self._comparison, self._runner = result, comparison, runner
+        self._baseline, self._candidate = comparison.baseline, comparison.suite.configuration
         self._spare_calls = spare_calls
-        self._cases = cases
-        candidate = comparison.suite.configuration
+        self._cases = comparison.cases_by_id(
+            as_accepted={case.id for case in result.cases if case.as_accepted}
+        )
         max_edits = budget_for(comparison.calls) // (3 * RUNS_PER_ROUND)
-        self._singles, blocks = find_edits(baseline.prompt, candidate.prompt, max_edits)
-        self._edits = [*self._singles, *blocks]
-        # By the number of the edit that is undone.
-        self._variants: dict[Hashable, Configuration] = {NOTHING_UNDONE: candidate}
-        for number, edit in enumerate(self._edits):
-            self._variants[number] = replace(candidate, prompt=edit.undone)
+        if not singles:
+            singles, blocks = find_edits(self._baseline.prompt, self._candidate.prompt, max_edits)
+        elif len(singles) > max_edits:
+            singles, blocks = blocks if len(blocks) <= max_edits else [], []
+        self._singles = singles
+        # A search knows each by its number here.
+        self._edits = [*singles, *(block for block in blocks if block not in singles)]
 
-    async def explain(self, result: SuiteResult) -> SuiteResult:
+    async def explain(self) -> SuiteResult:
+        result = self._result
         regressed, pool = _regressed(result), _worse_pool(result)
+        if not self._edits:
+            return result
         if self._has_only_one_edit():
             return replace(result, causes=[self._only_edit(regressed, pool)])
         causes = await self._of_cases(regressed)
@@ -104,9 +145,13 @@ class _Blame:
 
     def _has_only_one_edit(self) -> bool:
         """Whether the versions differ in nothing else, so that the edit is the cause without any search."""
-        if len(self._singles) != 1 or self._baseline.model != self._comparison.suite.configuration.model:
+        edit, *others = self._singles
+        if others or isinstance(edit, Variant) or self._baseline.model != self._candidate.model:
             return False
-        before, undone = self._baseline.prompt, self._singles[0].undone
+        # Any other file may have changed what a function or a command does.
+        if self._candidate.application and not self._candidate.application.is_endpoint:
+            return False
+        before, undone = self._baseline.prompt, edit.undone
         return (before.engine, before.defaults) == (undone.engine, undone.defaults)
 
     def _only_edit(self, regressed: list[CaseResult], pool: Finding | None) -> Cause:
@@ -189,12 +234,18 @@ class _Blame:
         def request_of(index: int, edit: Hashable) -> AnyRequest:
             return self._request(edit, cases[index])
 
-        return FreshRuns(self._runner, cases, request_of, f"{purpose} {self._comparison.id}", budget)
+        return FreshRuns(self._runner, cases, request_of, f"{purpose} {self._comparison.series}", budget)
 
-    def _request(self, edit: Hashable, case: Case) -> AnyRequest:
-        # A restored sentence may need a variable that only the base commit has.
-        old = self._comparison.cases_before.get(case.id)
-        return self._variants[edit].request(case.turns, {**(old.variables if old else {}), **case.variables})
+    def _request(self, number: Hashable, case: Case) -> AnyRequest:
+        assert isinstance(number, int)
+        edit = None if number == NOTHING_UNDONE else self._edits[number]
+        if isinstance(edit, Edit):
+            # A restored sentence may need a variable that only the base commit has.
+            old = self._comparison.cases_before.get(case.id)
+            variables = {**(old.variables if old else {}), **case.variables}
+            return replace(self._candidate, prompt=edit.undone).request(case.turns, variables)
+        request = self._candidate.request(case.turns, case.variables)
+        return edit.applied(request, case) if edit else request
 
     def _usable_edits(self, cases: Sequence[Case]) -> tuple[list[int], list[int]]:
         """The numbers of the single edits and of the blocks whose undoing leaves a template that works."""
@@ -206,7 +257,7 @@ class _Blame:
 
     def _can_run(self, edit: int, cases: Sequence[Case]) -> bool:
         try:
-            return all(self._request(edit, case).messages for case in cases)
+            return all(self._request(edit, case).messages or self._candidate.application for case in cases)
         except InputError:
             return False
 
@@ -221,5 +272,5 @@ def _regression(result: CaseResult) -> Regression:
     return Regression(result.baseline_total, result.candidate_total)
 
 
-def _cause(edit: Edit, cases: list[str], undone: Tally, kept: Tally) -> Cause:
+def _cause(edit: Edit | Variant, cases: list[str], undone: Tally, kept: Tally) -> Cause:
     return Cause(edit.path, edit.line, edit.removed, edit.added, cases, {"undone": undone, "kept": kept})

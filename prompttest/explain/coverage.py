@@ -5,24 +5,29 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 from prompttest.core import placeholders
-from prompttest.core.errors import InputError, ServiceError
+from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.explain import ablation
 from prompttest.explain.pieces import Piece, cut, descriptions_in, join, splice
+from prompttest.explain.rewrites import find_sent_instructions
 from prompttest.gate.case_runs import CallBudget, FreshRuns, failed_checks
+from prompttest.gate.comparison import Comparison
 from prompttest.gate.runner import Batch
-from prompttest.gate.runs import tally_of
+from prompttest.gate.runs import Run, tally_of
+from prompttest.gate.sent import traces_of
 from prompttest.gate.session import Session
 from prompttest.models.cost import Usage
-from prompttest.prompts.prompt import Prompt
+from prompttest.prompts.prompt import TEXT, Part, Prompt
 from prompttest.stats.rule import Tally
 from prompttest.stats.sampling import CaseSample
 from prompttest.suite.types import AnyRequest, Suite
 
 SCHEMA = 1
+# Of each case of an application. The second tells which words differ every time.
+RUNS_TO_READ = 2
 # Headings, role markers, tags and bare template syntax give the prompt its shape, and instruct nothing.
 _STRUCTURE = re.compile(
     r"#+ .*|(system|user|assistant):|</?\w+>|\{[%{].*[%}]\}|[\W\d_]*", re.IGNORECASE | re.DOTALL
@@ -61,27 +66,61 @@ class Coverage:
     commit: str | None = None
 
 
+def _instructs(text: str) -> bool:
+    return not _STRUCTURE.fullmatch(placeholders.PLACEHOLDER.sub("", text))
+
+
 def _without_each_instruction(prompt: Prompt) -> Iterator[tuple[Piece, Prompt]]:
     """Goes through the messages, and then through the descriptions of the tools and their parameters."""
     texts: list[tuple[list[Piece], Callable[[list[Piece]], Prompt]]] = [(cut(prompt), partial(join, prompt))]
     texts += [(each.pieces, each.rewritten) for each in descriptions_in(prompt) if each.text]
     for pieces, rewritten in texts:
         for index, piece in enumerate(pieces):
-            is_structure = _STRUCTURE.fullmatch(placeholders.PLACEHOLDER.sub("", piece.text))
-            if piece.kind == "example" or not is_structure:
+            if piece.kind == "example" or _instructs(piece.text):
                 yield piece, rewritten(splice(pieces, index, index + 1))
 
 
 class Variants:
-    """One suite's prompt, once without each of its instructions."""
+    """One suite's requests, once without each instruction. For an application, see `find_instructions`."""
 
     def __init__(self, suite: Suite, with_held_out: bool) -> None:
+        self._with_held_out = with_held_out
+        self._take_cases(suite)
+        # Each instruction, with a request for each case.
+        self.without_each = self._without_each_in_prompt()
+        application = suite.configuration.application
+        self.must_run_first = bool(application and application.record and not application.is_endpoint)
+
+    def _take_cases(self, suite: Suite) -> None:
         self.suite = suite
-        self.cases = [case for case in suite.cases if with_held_out or not case.held_out]
+        self.cases = [case for case in suite.cases if self._with_held_out or not case.held_out]
         self.whole = [suite.configuration.request(case.turns, case.variables) for case in self.cases]
 
-    @cached_property
-    def without_each(self) -> list[tuple[Piece, list[AnyRequest]]]:
+    async def add_sent_instructions(self, session: Session) -> None:
+        """Runs the application, to see what it sends. Raises InputError or ServiceError."""
+        self.must_run_first = False
+        comparison = await session.with_cases(Comparison(self.suite))
+        for finding in comparison.findings:
+            if finding.kind == "missing":
+                raise ServiceError(finding.detail)
+        self._take_cases(comparison.suite)
+        pairs = list(zip(self.cases, self.whole, strict=True))
+        answers = await session.runner(self.suite).run([Batch(*pair, RUNS_TO_READ) for pair in pairs])
+        _require_all(answers)
+        version = list(zip(self.cases, answers, strict=True))
+        if not self.without_each and not any(trace.prompts for runs in answers for trace in traces_of(runs)):
+            remedy = "let it take the address from a variable such as OPENAI_BASE_URL, and turn its cache off"
+            shown = [runs[0] for case, runs in version if not case.held_out]
+            reason = next((run.defect for run in shown if run.defect), None)
+            message = "the recorder saw no call to a model, so the application's instructions are unknown"
+            raise input_error(message, f"a run failed: {reason}" if reason else remedy, self.suite.path)
+        in_prompt = {(piece.path, piece.line) for piece, _ in self.without_each}
+        for each in find_sent_instructions(version, self.suite):
+            if _instructs(each.added) and (each.path, each.line) not in in_prompt:
+                piece = Piece("text", each.added, "", (Part(TEXT, each.added, each.path),), each.line)
+                self.without_each.append((piece, [each.applied(request, case) for case, request in pairs]))
+
+    def _without_each_in_prompt(self) -> list[tuple[Piece, list[AnyRequest]]]:
         found = []
         for piece, prompt in _without_each_instruction(self.suite.configuration.prompt):
             without = replace(self.suite.configuration, prompt=prompt)
@@ -102,7 +141,38 @@ class Variants:
         return self.runs_of_each_case() * sum(case.calls_per_run for case in self.cases)
 
 
+async def find_instructions(prompts: list[Variants], session: Session) -> None:
+    """Adds the instructions that applications send. Raises InputError for an application with none."""
+    unread = [each for each in prompts if each.must_run_first]
+    for each in prompts:
+        if each not in unread:
+            _require_instructions(
+                each, "it calls its model unseen", "name the prompt that it uses under prompt"
+            )
+    if not unread:
+        return
+    calls = RUNS_TO_READ * sum(case.calls_per_run for each in unread for case in each.cases)
+    session.prepare((each.suite for each in prompts), calls)
+    for each in unread:
+        await each.add_sent_instructions(session)
+        why = "no sentence that many cases send stands in the repository, outside its tests"
+        _require_instructions(each, why, "keep the prompt in a file that git tracks")
+
+
+def _require_instructions(variants: Variants, why: str, remedy: str) -> None:
+    application = variants.suite.configuration.application
+    if application and not variants.without_each:
+        message = f"coverage finds no instruction of {application}: {why}"
+        raise input_error(message, remedy, variants.suite.path, variants.suite.lines.get("model", 1))
+
+
+def _require_all(answers: list[list[Run]]) -> None:
+    if error := next((run.error for runs in answers for run in runs if run.error), None):
+        raise ServiceError(error)
+
+
 async def measure(prompts: list[Variants], session: Session, commit: str | None) -> Coverage:
+    await find_instructions(prompts, session)
     planned = sum(each.calls for each in prompts)
     session.prepare((each.suite for each in prompts), planned)
     budget = CallBudget(session.settings.max_calls - planned)
@@ -134,8 +204,7 @@ async def _reference(variants: Variants, session: Session, budget: CallBudget) -
             further[index] = replace(batch, start=batch.count, count=ablation.FURTHER_RUNS)
     for index, runs in zip(further, await runner.run(list(further.values())), strict=True):
         answers[index] = [*answers[index], *runs]
-    if error := next((run.error for runs in answers for run in runs if run.error), None):
-        raise ServiceError(error)
+    _require_all(answers)
     return {
         index: CaseSample({check.name: check.kind for check in case.checks}, failed_checks(runs), [], index)
         for index, (case, runs) in enumerate(zip(variants.cases, answers, strict=True))
@@ -156,7 +225,9 @@ async def _measure_suite(
 
         runner = session.runner(suite)
         screen = FreshRuns(runner, cases, request_of, "", CallBudget(variants.calls))
-        confirm = FreshRuns(runner, cases, request_of, "coverage", CallBudget(spare_calls))
+        confirm = FreshRuns(
+            runner, cases, request_of, "coverage", CallBudget(spare_calls), baseline_side="candidate"
+        )
         reached = {
             index: case
             for index, case in reference.items()

@@ -20,7 +20,8 @@ from prompttest.prompts.prompt import Prompt
 
 # Two sentences that share this much of their words are one sentence, reworded.
 ALIKE = 0.4
-_Span = tuple[int, int, int, int]
+# The start and the end of some of the baseline's pieces, and of those that the candidate has instead.
+Span = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,12 @@ def find_edits(baseline: Prompt, candidate: Prompt, most: int) -> tuple[list[Edi
     texts += _edited_descriptions(baseline, candidate)
     of_tools = list(_tool_edits(baseline, candidate))
     room = most - len(of_tools)
-    blocks = [(text, block) for text in texts for block in text.blocks()]
+    blocks = [(text, block) for text in texts for block in changed_blocks(text.old, text.new)]
     if len(blocks) > room:
         return [], []
-    singles = [(text, span) for text, block in blocks for span in _split(text.old, text.new, block, most)]
+    singles = [
+        (text, span) for text, block in blocks for span in split_block(text.old, text.new, block, most)
+    ]
     if len(singles) > room:
         singles = blocks
     larger = [block for block in blocks if block not in singles]
@@ -67,19 +70,14 @@ class _Text:
     # The file and line to name where nothing is left of the text.
     home: tuple[str, int] = ("", 1)
 
-    def blocks(self) -> list[_Span]:
-        old, new = [piece.key for piece in self.old], [piece.key for piece in self.new]
-        opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-        return [(a, b, c, d) for change, a, b, c, d in opcodes if change != "equal"]
-
-    def edit(self, span: _Span) -> Edit:
+    def edit(self, span: Span) -> Edit:
         old_start, old_end, start, end = span
         removed = self.old[old_start:old_end]
         gap = self.old[old_start - 1].gap if old_start else None
         undone = self.rewritten(splice(self.new, start, end, removed, gap))
-        return Edit(*self._place(span), _text(removed), _text(self.new[start:end]), undone)
+        return Edit(*self._place(span), text_of(removed), text_of(self.new[start:end]), undone)
 
-    def _place(self, span: _Span) -> tuple[str, int]:
+    def _place(self, span: Span) -> tuple[str, int]:
         old_start, _, start, end = span
         new = self.new
         if not new:
@@ -134,14 +132,19 @@ def _lines_only_in(tool: Tool, other: Tool) -> str:
     return "\n".join(f"{tool.name}: {line}" for line in tool.text.split("\n") if line and line not in shared)
 
 
-def _text(pieces: Sequence[Piece]) -> str:
+def text_of(pieces: Sequence[Piece]) -> str:
     return "".join(
         piece.text + (piece.gap if piece.kind == "text" else "") + "\n" * (piece.kind == "example")
         for piece in pieces
     ).strip()
 
 
-def _split(old: list[Piece], new: list[Piece], block: _Span, most: int) -> Iterator[_Span]:
+def changed_blocks(old: list[Piece], new: list[Piece]) -> list[Span]:
+    matcher = SequenceMatcher(None, [each.key for each in old], [each.key for each in new], autojunk=False)
+    return [(a, b, c, d) for change, a, b, c, d in matcher.get_opcodes() if change != "equal"]
+
+
+def split_block(old: list[Piece], new: list[Piece], block: Span, most: int) -> Iterator[Span]:
     """Sentence by sentence. Turns that changed together stay one edit: examples stand in for each other."""
     a, old_end, b, new_end = block
     old_turns = next((i for i in range(a, old_end) if old[i].kind != "text"), old_end)
@@ -151,7 +154,7 @@ def _split(old: list[Piece], new: list[Piece], block: _Span, most: int) -> Itera
         return
     while a < old_turns or b < new_turns:
         pairs = (
-            (i, j) for i in range(a, old_turns) for j in range(b, new_turns) if _are_alike(old[i], new[j])
+            (i, j) for i in range(a, old_turns) for j in range(b, new_turns) if are_alike(old[i], new[j])
         )
         i, j = next(pairs, (old_turns, new_turns))
         if i - a == j - b == 1:
@@ -166,5 +169,5 @@ def _split(old: list[Piece], new: list[Piece], block: _Span, most: int) -> Itera
         yield old_turns, old_end, new_turns, new_end
 
 
-def _are_alike(one: Piece, other: Piece) -> bool:
+def are_alike(one: Piece, other: Piece) -> bool:
     return SequenceMatcher(None, one.text.lower().split(), other.text.lower().split()).quick_ratio() >= ALIKE

@@ -36,7 +36,7 @@ class Piece:
         return self.kind, " ".join(self.text.split()) or self.parts[0].role
 
 
-def _sentences(text: str) -> Iterator[tuple[str, str]]:
+def sentences(text: str) -> Iterator[tuple[str, str]]:
     """Yields each sentence or list item with the white space after it."""
     start = 0
     for gap in _GAP.finditer(text):
@@ -107,8 +107,8 @@ def cut_text(part: Part, source: str) -> list[Piece]:
 
 
 def _text_pieces(part: Part, locator: _Locator) -> list[Piece]:
-    sentences = _sentences(part.text.lstrip())
-    return [Piece("text", text, gap, (part,), locator.line_of(text)) for text, gap in sentences]
+    found = sentences(part.text.lstrip())
+    return [Piece("text", text, gap, (part,), locator.line_of(text)) for text, gap in found]
 
 
 def splice(

@@ -54,9 +54,8 @@ async def _decide_and_explain(plan: Plan, session: Session) -> list[SuiteResult]
     regressed_suites = sum(map(needs_cause, results))
 
     async def explain(comparison: Comparison, result: SuiteResult) -> SuiteResult:
-        if session.settings.blame:
-            runner = session.runner(comparison.suite)
-            result = await with_causes(result, comparison, runner, spare_calls // max(1, regressed_suites))
+        runner, calls = session.runner(comparison.suite), spare_calls // max(1, regressed_suites)
+        result = await with_causes(result, comparison, runner, calls, session.settings.blame)
         calibrations = calibrations_of(comparison.suite, plan.workspace.head_tree)
         return replace(result, changes=find_changes(result), calibrations=calibrations)
 

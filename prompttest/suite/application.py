@@ -21,6 +21,9 @@ from prompttest.repo.trees import Tree
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+# Regular expressions, each with its replacement, for the texts that an application sends to its model.
+Rewrite = tuple[tuple[str, str], ...]
+
 
 @dataclass(frozen=True)
 class TeamTests:
@@ -116,12 +119,14 @@ class ApplicationRequest:
     media_store: MediaStore = field(default_factory=MediaStore, compare=False, repr=False)
     # Gives the later turns of one run.
     user: User | None = field(default=None, compare=False, repr=False)
+    # With it, blame undoes an edit and coverage drops an instruction. The recorder applies it.
+    rewrite: Rewrite = ()
 
     @cached_property
     def key(self) -> str:
         """A hash of what is asked, and of whom."""
         tools = [tool.identity() for tool in self.tools]
-        return digest(self.model.id, self.model.code, self.messages, self.variables, tools)
+        return digest(self.model.id, self.model.code, self.messages, self.variables, tools, *self.rewrite)
 
     def as_json(self) -> Json:
         """What the application is handed. Raises InputError if an endpoint's `body` lacks a value."""

@@ -16,6 +16,7 @@ from prompttest.core.secrets import Secrets, keys_in_environment
 from prompttest.models.calls import Missing, Side
 from prompttest.models.client import Client
 from prompttest.models.settings import Settings
+from prompttest.suite.application import Rewrite
 
 
 class Recorder:
@@ -82,6 +83,7 @@ class Channel:
         read_cache: bool = True,
         keeps_prompts: bool = False,
         replays_in_time: bool = False,
+        rewrite: Rewrite = (),
     ) -> Recording:
         """Starts the recording that this channel's calls belong to from now on."""
         recorder = self._recorder
@@ -94,6 +96,7 @@ class Channel:
             read_cache,
             keeps_prompts,
             replays_in_time,
+            rewrite,
         )
         return self._recording
 

@@ -17,6 +17,7 @@ from prompttest.core.messages import json_object
 from prompttest.core.secrets import is_stand_in
 from prompttest.core.serialize import digest
 from prompttest.core.text import well_formed
+from prompttest.models.calls import Missing, MissingAnswerError
 from prompttest.models.client import Client
 from prompttest.models.faults import Fault, FaultKind, classify
 from prompttest.models.http import HttpReply
@@ -29,6 +30,7 @@ from prompttest.models.providers.streams import assemble_stream
 from prompttest.models.settings import Settings
 from prompttest.models.transport import cleaned
 from prompttest.models.types import Model, Request
+from prompttest.suite.application import Rewrite
 
 # Fields of a body that cannot change an answer.
 IGNORED_FIELDS = ("metadata", "user", "safety_identifier", "prompt_cache_key", "requestMetadata", "labels")
@@ -38,6 +40,10 @@ _DECIDING_HEADER = re.compile(r"-beta$|^anthropic-version$|model|provider|deploy
 # The body is kept unpacked, and a cookie is no thing to share or to store.
 _DROPPED_REPLY_HEADERS = (*HOP_HEADERS, "content-encoding", "set-cookie", "alt-svc")
 _EMBEDDINGS_ROUTE = re.compile(r"/embed(dings)?$|:(batchE|e)mbedContents?$|embed[^/]*(/invoke|:predict)$")
+# Where the APIs have text for the model to read.
+_TEXT_FIELDS = ("content", "text", "system", "instructions", "input", "description")
+# Stands for a text, a part or a message of which a rewrite has left nothing. Providers refuse empty ones.
+_EMPTIED = object()
 # The provider's answer to the request itself, which the application may be able to deal with.
 _HANDED_ON = (FaultKind.REFUSED, FaultKind.REJECTED, FaultKind.NO_SUCH_MODEL)
 
@@ -165,6 +171,36 @@ def _with_ids(value: Any, new_ids: Mapping[str, str], name: str = "") -> Any:
         return [_with_ids(each, new_ids) for each in value]
     if name in ("id", "tool_call_id", "call_id", "tool_use_id", "toolUseId") and isinstance(value, str):
         return new_ids.get(value, value)
+    return value
+
+
+def rewritten(incoming: Incoming, rewrite: Rewrite) -> Incoming:
+    """Gives a call with the rewrite applied to its texts. Raises MissingAnswerError for a signed one."""
+    body = json.loads(incoming.body.decode(errors="replace"))
+    fields = {name: _rewritten(value, rewrite, name) for name, value in body.items()}
+    if fields == body:
+        return incoming
+    if key_of(incoming).startswith("AWS4-"):
+        raise MissingAnswerError(
+            Missing("a request that is signed for AWS cannot be changed", permanent=True)
+        )
+    kept = {name: value for name, value in fields.items() if value is not _EMPTIED}
+    return replace(incoming, body=json.dumps(kept).encode())
+
+
+def _rewritten(value: Any, rewrite: Rewrite, name: str) -> Any:
+    if isinstance(value, str) and value.strip() and name in _TEXT_FIELDS:
+        for pattern, replacement in rewrite:
+            value = re.sub(pattern, replacement, value)
+        return value if value.strip() else _EMPTIED
+    if isinstance(value, list) and value:
+        items = [_rewritten(each, rewrite, name) for each in value]
+        return [each for each in items if each is not _EMPTIED] or _EMPTIED
+    if isinstance(value, dict):
+        fields = {key: _rewritten(each, rewrite, key) for key, each in value.items()}
+        if any(fields.get(key) is _EMPTIED for key in ("content", "text", "parts")):
+            return _EMPTIED
+        return {key: each for key, each in fields.items() if each is not _EMPTIED}
     return value
 
 

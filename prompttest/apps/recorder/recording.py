@@ -16,6 +16,7 @@ from prompttest.apps.recorder.forwarding import (
     key_of,
     outgoing,
     read_call,
+    rewritten,
 )
 from prompttest.apps.recorder.proxy import Connection, Incoming, refusal
 from prompttest.apps.recorder.reading import hashed_lines, prompts_in, tool_messages
@@ -25,6 +26,7 @@ from prompttest.core.transcript import ApplicationTrace, Step, Transcript
 from prompttest.models.calls import Call, Missing, MissingAnswerError, Side
 from prompttest.models.client import Client
 from prompttest.models.faults import Fault
+from prompttest.suite.application import Rewrite
 
 # An application that makes more in one run is taken to be in a loop.
 MAX_CALLS_PER_RUN = 500
@@ -84,11 +86,13 @@ class Recording:
         read_cache: bool,
         keeps_prompts: bool,
         replays_in_time: bool,
+        rewrite: Rewrite,
     ) -> None:
         """Answers are shared within `scope`. With `replays_in_time`, each takes as long as it first did."""
         self._client, self._secrets, self._transport_to = client, secrets, transport_to
         self._scope, self._side, self._read_cache = scope, side, read_cache
         self._keeps_prompts, self._replays_in_time = keeps_prompts, replays_in_time
+        self._rewrite = rewrite
         # Is given the reason once a call cannot be had. Whatever the application then says is not scored.
         self.missing: asyncio.Future[Missing] = asyncio.get_running_loop().create_future()
         # Why the run fails: the application hung up on an answer that the model took longer to give.
@@ -204,6 +208,8 @@ class Recording:
                 raise MissingAnswerError(self.missing.result())
             last_model = self._calls[-1].request.model.name if self._calls else ""
             request = read_call(incoming, self._given_ids, last_model)
+            if request and request.api and self._rewrite:
+                request = read_call(rewritten(incoming, self._rewrite), self._given_ids, last_model)
             if request is None:
                 await self._pass_on(incoming, connection)
                 return
