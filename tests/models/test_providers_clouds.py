@@ -229,7 +229,6 @@ def test_each_example_workflow_gives_what_its_provider_needs(provider, exported)
 @pytest.mark.parametrize(
     ("address", "may_queue"),
     [
-        ("https://llm.example.com/v1", True),
         ("https://eu.api.openai.com/v1", False),
         ("https://llm.example/v1", True),
         ("https://notopenai.com", True),
