@@ -173,6 +173,7 @@ class WorkerPool:
             read_cache=run.read_cache,
             keeps_prompts=run.repeat_id in (FIRST_RUN, SECOND_RUN),
             replays_in_time=run.repeat_id == FIRST_RUN or case.id in impatient,
+            rewrite=run.request.rewrite,
         )
         failure: CodeError | None = None
 
