@@ -74,35 +74,6 @@ def cpu_seconds(project: Project, arguments: list[str], repeats: int, undo: Undo
     return median(times)
 
 
-def clock_seconds(project: Project, repeats: int) -> float:
-    """The median time on the clock of a `run` that finds no suite affected."""
-    command, times = [sys.executable, "-m", "prompttest", "run"], []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True)
-        times.append(time.perf_counter() - started)
-        assert "no suite is affected" in done.stdout, done
-    return median(times)
-
-
-def print_unaffected(project: Project, repeats: int) -> None:
-    """Moves the suites' cases to CSV files on the way, and leaves them there."""
-    edit = {"src/m0/p0/f0.py": "VALUE = -1\n"}
-    project.write(edit)
-    rows = [["In the suites", clock_seconds(project, repeats)]]
-    content = {"src/m0/p0/f0.py": "VALUE = 0\n"}
-    for folder in (project.root / "prompts").iterdir():
-        numbers = range(SIZES.get(folder.name, SIZES["small"]))
-        table = "".join(f"Where is order {n} of {folder.name}?\n" for n in numbers)
-        content[f"prompts/{folder.name}/cases.csv"] = f"text\n{table}"
-        suite = suite_text([{"file": "cases.csv", "input": "text"}], vars={"city": "Oslo"})
-        content[f"prompts/{folder.name}/{folder.name}.prompttest.yaml"] = suite
-    build(project, content)
-    project.write(edit)
-    rows.append(["In CSV files", clock_seconds(project, repeats)])
-    print(tabulate(rows, ["Cases", "`run`, no suite affected, on the clock"], "github", floatfmt=".2f"))
-
-
 def tag_versions(project: Project, name: str, cases: int) -> list[str]:
     """Tags ten accepted versions with this many cases, and gives the tags' names."""
     record = read_message((ROOT / "tests/stored/record-1.txt").read_text(encoding="utf-8"))
@@ -236,7 +207,6 @@ def main() -> None:
                     column |= measure_action(site, name, project.env)
         print_sizes("Time on the clock", columns)
         print_whole_repository(project, options.files, options.repeats)
-        print_unaffected(project, 5 * options.repeats)
 
 
 if __name__ == "__main__":
