@@ -74,7 +74,10 @@ def _export(path: Path, options: dict[str, Any]) -> None:
     rows = calibration.sample_rows(result, judge_id(suite.judge), options["size"])
     path.write_bytes(calibration.write_sheet(rows))
     say(f"Wrote {plural(len(rows), 'answer')} to {path}. Hide the judge's columns,")
-    say(f"write pass or fail under human, then run: prompttest calibrate --labels {path}")
+    what = "pass or fail"
+    if any(row.judge not in ("pass", "fail") for row in rows):
+        what = "a number where the criterion has a scale, and otherwise pass or fail,"
+    say(f"write {what} under human, then run: prompttest calibrate --labels {path}")
 
 
 def _score(path: Path, json: Path | None) -> None:
@@ -83,9 +86,14 @@ def _score(path: Path, json: Path | None) -> None:
         groups[label.row.suite, label.row.criterion, label.row.judge_id].append(label)
     by_suite = defaultdict(list)
     for (suite, criterion, judge), found in groups.items():
-        agreement = agreement_of(criterion, judge, [(label.human, label.judge) for label in found])
+        if found[0].scale:
+            agreement = calibration.score_agreement_of(criterion, judge, found)
+        else:
+            agreement = agreement_of(
+                criterion, judge, [(bool(each.human), bool(each.judge)) for each in found]
+            )
         by_suite[suite].append(agreement)
-        _show(agreement, [label for label in found if label.human != label.judge])
+        _show(agreement, [label for label in found if label.judge_is_higher or label.judge_is_lower])
     if json:
         everything = [agreement for agreements in by_suite.values() for agreement in agreements]
         json.write_bytes(to_json(CalibrationFile(criteria=everything)).encode())
@@ -98,14 +106,20 @@ def _show(agreement: Agreement, disagreements: list[calibration.Label]) -> None:
     say(agreement.criterion or "All labelled answers", "cyan")
     say(f"  Agreement      {agreement.agreement}")
     kappa = "undefined: every verdict is the same" if agreement.kappa is None else f"{agreement.kappa:.3f}"
-    say(f"  Cohen's kappa  {kappa}")
-    say(f"  False passes   {agreement.false_passes}")
-    say(f"  False fails    {agreement.false_fails}\n")
-    for label in sorted(disagreements, key=lambda each: each.human)[:MAX_DISAGREEMENTS]:
-        say(
-            f"Line {label.line}: a false {'pass' if label.judge else 'fail'} {label.row.case}".strip(),
-            "yellow",
-        )
+    if agreement.bias is None:
+        say(f"  Cohen's kappa  {kappa}")
+        say(f"  False passes   {agreement.false_passes}")
+        say(f"  False fails    {agreement.false_fails}\n")
+    else:
+        say(f"  Weighted kappa {kappa}")
+        say(f"  Judge higher   {agreement.false_passes}")
+        say(f"  Judge lower    {agreement.false_fails}")
+        say(f"  Judge's mean   {agreement.bias:+.2f} against people's\n")
+    for label in sorted(disagreements, key=lambda each: each.human - each.judge)[:MAX_DISAGREEMENTS]:
+        what = f"a false {'pass' if label.judge else 'fail'}"
+        if label.scale:
+            what = f"the judge gave {label.judge:g} for {label.human:g}"
+        say(f"Line {label.line}: {what} {label.row.case}".strip(), "yellow")
         cells = (("Input", label.row.input), ("Answer", label.row.answer), ("Judge", label.row.judge_reason))
         say("".join(labelled(name, text) + "\n" for name, text in cells if text))
     if rest := disagreements[MAX_DISAGREEMENTS:]:

@@ -3,13 +3,15 @@
 import csv
 import io
 import random
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
 from itertools import chain, zip_longest
+from statistics import fmean, pvariance
 
-from prompttest.checks.judge import judge_id
+from prompttest.checks.judge import Scale, judge_id
 from prompttest.core.errors import InputError, Problems, input_error
 from prompttest.core.nodes import BOOLEANS, Fields, Text, as_fields, as_flag, error_at, show
 from prompttest.core.serialize import from_json
@@ -25,6 +27,10 @@ from prompttest.suite.types import Suite
 TEXT_MARK = "'"
 _VERDICTS = {"pass": True, "passed": True, "p": True, "fail": False, "failed": False, "f": False}
 FORMAT = 1
+# How a criterion with a scale ends.
+_SCALE = re.compile(r"\(from (-?[\d.]+) to (-?[\d.]+)\)$")
+# Two scores agree within this share of the scale: exactly on one from 1 to 5, within 1 on one from 1 to 10.
+CLOSE_SCORES = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -49,8 +55,23 @@ COLUMNS = tuple(field.name for field in fields(Row))
 class Label:
     row: Row
     line: int
-    human: bool
-    judge: bool
+    # A verdict, or with a scale a score.
+    human: float
+    judge: float
+    scale: Scale | None = None
+
+    @property
+    def judge_is_higher(self) -> bool:
+        return self.judge - self.human > self._close
+
+    @property
+    def judge_is_lower(self) -> bool:
+        return self.human - self.judge > self._close
+
+    @property
+    def _close(self) -> float:
+        low, high = self.scale or (0, 1)
+        return (high - low) * CLOSE_SCORES
 
 
 def sample_rows(suite: SuiteResult, judge_id: str, size: int) -> list[Row]:
@@ -64,6 +85,8 @@ def sample_rows(suite: SuiteResult, judge_id: str, size: int) -> list[Row]:
             steps = [f"{message['role']}: {message['content']}" for message in run.messages]
             for criterion, judgement in run.judgements.items():
                 verdict = "pass" if judgement.passed else "fail"
+                if judgement.score is not None:
+                    verdict = f"{judgement.score:g}"
                 row = Row(
                     case.id,
                     criterion,
@@ -112,14 +135,40 @@ def read_sheet(text: str, path: str) -> list[Label]:
                 remedy = "add it, with pass or fail in each row"
                 raise input_error(f'the sheet has no "{column}" column', remedy, path, 1)
         with problems.collect():
-            human, judge = _verdict(cells, "human"), _verdict(cells, "judge")
+            row = Row(*(str(cells.get(column, "")).removeprefix(TEXT_MARK) for column in COLUMNS))
+            scale = _scale_of(row)
+            human, judge = (_rating(cells, column, scale) for column in ("human", "judge"))
             if human is not None and judge is not None:
-                row = Row(*(str(cells.get(column, "")).removeprefix(TEXT_MARK) for column in COLUMNS))
-                labels.append(Label(row, cells.line, human, judge))
+                labels.append(Label(row, cells.line, human, judge, scale))
     problems.raise_any()
     if not labels:
-        raise input_error("no row is labelled", "write pass or fail in the human column", path, 1)
+        raise input_error(
+            "no row is labelled", "write pass or fail, or a score, in the human column", path, 1
+        )
     return labels
+
+
+def _scale_of(row: Row) -> Scale | None:
+    """None where the judge gave a verdict, whatever the criterion's last words."""
+    ends = _SCALE.search(row.criterion)
+    with suppress(ValueError):
+        if ends and row.judge.strip().lower() not in _VERDICTS:
+            return float(ends[1]), float(ends[2])
+    return None
+
+
+def _rating(cells: Fields, column: str, scale: Scale | None) -> float | None:
+    if scale is None:
+        return _verdict(cells, column)
+    # A spreadsheet may write decimals with a comma.
+    written = str(cells[column]).removeprefix(TEXT_MARK).strip().replace(",", ".")
+    if not written:
+        return None
+    with suppress(ValueError):
+        if scale[0] <= float(written) <= scale[1]:
+            return float(written)
+    remedy = f"write a number from {scale[0]:g} to {scale[1]:g}"
+    raise error_at(cells, f'"{cells[column]}" in the {column} column is not on the scale', remedy)
 
 
 def _verdict(cells: Fields, column: str) -> bool | None:
@@ -159,6 +208,9 @@ class Agreement:
     # Of the answers that people failed, those that the judge passed.
     false_passes: Share
     false_fails: Share
+    # For a score: the judge's mean less the people's. The two shares are then of all answers: those that
+    # the judge rated clearly higher, and those that it rated clearly lower.
+    bias: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,6 +240,24 @@ def agreement_of(criterion: str, judge: str, verdicts: Iterable[tuple[bool, bool
         kappa=round((agreed / total - by_chance) / (1 - by_chance), 4) if by_chance < 1 else None,
         false_passes=_share(counts[False, True], total - people_pass),
         false_fails=_share(counts[True, False], people_pass),
+    )
+
+
+def score_agreement_of(criterion: str, judge: str, labels: Sequence[Label]) -> Agreement:
+    """Its kappa has quadratic weights, so a near miss counts for less than a wide one."""
+    people, judged = [each.human for each in labels], [each.judge for each in labels]
+    higher, lower = sum(each.judge_is_higher for each in labels), sum(each.judge_is_lower for each in labels)
+    bias = fmean(judged) - fmean(people)
+    squared_error = fmean((each.judge - each.human) ** 2 for each in labels)
+    by_chance = pvariance(people) + pvariance(judged) + bias**2
+    return Agreement(
+        criterion,
+        judge,
+        _share(len(labels) - higher - lower, len(labels)),
+        kappa=round(1 - squared_error / by_chance, 4) if by_chance else None,
+        false_passes=_share(higher, len(labels)),
+        false_fails=_share(lower, len(labels)),
+        bias=round(bias, 4),
     )
 
 

@@ -1,4 +1,4 @@
-"""Runs one suite on several models, and sets each beside the suite's own."""
+"""Runs one suite on several models or prompts, and sets each beside the suite's own."""
 
 import posixpath
 from collections import Counter
@@ -16,6 +16,7 @@ from prompttest.gate.comparison import Comparison
 from prompttest.gate.result import LabelScores, PerRun
 from prompttest.gate.runner import Batch
 from prompttest.gate.runs import Run, tally_of
+from prompttest.gate.scores import sample_of, scores_of
 from prompttest.gate.session import Session
 from prompttest.models.cost import Usage
 from prompttest.models.pinning import is_alias
@@ -24,10 +25,13 @@ from prompttest.models.types import Model
 from prompttest.prompts.formats.wire import parameter_api
 from prompttest.prompts.prompt import as_written
 from prompttest.repo.files import Files
+from prompttest.repo.trees import Tree
 from prompttest.stats.pooled import pools_of
 from prompttest.stats.rule import Tally
+from prompttest.stats.scores import ScoreSample
 from prompttest.stats.significance import holm, sign_flip
 from prompttest.suite.application import Application
+from prompttest.suite.loader import load_suite
 from prompttest.suite.model_reader import read_model
 from prompttest.suite.types import Case, Suite
 from prompttest.suite.validation import find_mistakes, model_identity
@@ -41,7 +45,7 @@ _OPTION = "--model"
 
 @dataclass(frozen=True)
 class Rival:
-    # The suite with this model in the place of its own.
+    # The suite with this model or prompt in the place of its own.
     suite: Suite
     # The suite's parameters that this model is not sent.
     params_left_out: list[str] = field(default_factory=list)
@@ -63,6 +67,29 @@ def read_rivals(suite: Suite, written: Sequence[str], files: Files) -> list[Riva
     rivals.pop(own.id, None)
     if not rivals:
         raise input_error(f"{own} is the suite's own model", "name another with --model")
+    return list(rivals.values())
+
+
+def read_prompt_rivals(suite: Suite, references: Sequence[str], tree: Tree) -> list[Rival]:
+    """Reads the suite again with each prompt, named by its path from the root. Raises InputError."""
+    own = suite.configuration
+    if not own.prompt.parts:
+        remedy = "change the application, and use prompttest run"
+        raise input_error(
+            "the suite names no prompt to replace", remedy, suite.path, suite.lines.get("model")
+        )
+    rivals = {}
+    for reference in references:
+        from_suite = posixpath.relpath(f"/{reference}", f"/{posixpath.dirname(suite.path)}")
+        prompt = Text(from_suite, suite.path, suite.lines["prompt"])
+        other = load_suite(tree, suite.path, suite.name, prompt=prompt).validated()
+        # A derived id rests on the variables that the prompt places.
+        cases = tuple(replace(case, id=same.id) for case, same in zip(other.cases, suite.cases, strict=True))
+        if other.configuration.id == own.id:
+            raise input_error(
+                f"{reference} is the same as the suite's own prompt", "name another with --prompt"
+            )
+        rivals[other.configuration.id] = Rival(replace(other, cases=cases))
     return list(rivals.values())
 
 
@@ -209,6 +236,17 @@ class Difference:
     is_clear: bool = False
 
 
+@dataclass
+class Mean:
+    """One of the suite's scores."""
+
+    name: str
+    mean: float
+    tolerance: float
+    # On the score's scale. It is clear only where it is also larger than the tolerance.
+    difference: Difference | None = None
+
+
 @dataclass(frozen=True)
 class CaseScore:
     id: str
@@ -239,12 +277,20 @@ class ModelScore:
     per_run: PerRun | None
     labels: LabelScores | None
     cases: list[CaseScore]
+    prompt: str = ""
+    scores: list[Mean] = field(default_factory=list)
     # The rest is against the suite's own model. A difference is None where it could not be measured.
     lost: list[str] = field(default_factory=list)
     won: list[str] = field(default_factory=list)
     quality: Difference | None = None
     cost: Difference | None = None
     latency: Difference | None = None
+
+    @property
+    def clear_changes(self) -> list[float]:
+        """In quality and in the scores."""
+        differences = [self.quality, *(each.difference for each in self.scores)]
+        return [each.change for each in differences if each and each.is_clear]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,6 +309,8 @@ class ModelComparison:
     usage: Usage
     # By the id of each case that is not held out.
     inputs: dict[str, str] = field(default_factory=dict)
+    # Then a case passes just by giving an answer.
+    has_only_scores: bool = False
 
 
 async def compare_models(
@@ -280,6 +328,7 @@ async def compare_models(
         _count_flips(scores[0], score)
         _measure_differences(cases, Comparison(rival.suite, suite.configuration), score)
     _correct([score.quality for score in scores], suite.rule.alpha)
+    _correct_scores([mean for score in scores for mean in score.scores], suite.rule.alpha)
     _correct([score.cost for score in scores], suite.rule.alpha)
     _correct([score.latency for score in scores], suite.rule.alpha)
     return ModelComparison(
@@ -292,6 +341,7 @@ async def compare_models(
         models=scores,
         usage=session.client.usage(),
         inputs={case.id: _input_text(case) for case in suite.cases if not case.held_out},
+        has_only_scores=suite.has_only_scores,
     )
 
 
@@ -350,7 +400,17 @@ def _score(rival: Rival, cases: list[CaseRuns], classes: list[str]) -> ModelScor
         per_run=measures.per_run(runs),
         labels=labels.label_scores(runs, classes),
         cases=scores,
+        prompt=suite.configuration.prompt.reference,
+        scores=[
+            Mean(name, sample.candidate, tolerance) for name, tolerance, sample in _samples(suite, cases)
+        ],
     )
+
+
+def _samples(suite: Suite, cases: list[CaseRuns]) -> list[tuple[str, float, ScoreSample]]:
+    """The name, the tolerance and the runs of each score that has any."""
+    found = [(each.name, each.tolerance, sample_of(each, cases)) for each in scores_of(suite, cases)]
+    return [(name, tolerance, sample) for name, tolerance, sample in found if sample.cases]
 
 
 def _case_score(suite: Suite, case: Case, runs: list[Run]) -> CaseScore:
@@ -379,13 +439,27 @@ def _measure_differences(cases: list[CaseRuns], comparison: Comparison, score: M
     for pool in pools_of(samples):
         if pool.scope == "suite":
             score.quality = Difference(pool.candidate.rate - pool.baseline.rate, sign_flip(pool.differences))
+    for mean, (_, _, scored) in zip(score.scores, _samples(comparison.suite, cases), strict=True):
+        change = scored.candidate - scored.baseline
+        mean.difference = Difference(change, _two_sided(scored.p_value) if change else 1.0)
     for rise in measures.rises(cases, comparison):
-        # The gate asks only whether it rose. Here a fall counts as much.
-        p_value = 1.0 if rise.ratio == 1 else 2 * min(rise.p_value, 1 - rise.p_value)
+        p_value = 1.0 if rise.ratio == 1 else _two_sided(rise.p_value)
         if rise.measure == "cost":
             score.cost = Difference(rise.ratio - 1, p_value)
         else:
             score.latency = Difference(rise.ratio - 1, p_value)
+
+
+def _two_sided(p_value: float) -> float:
+    """The gate asks only whether it got worse. Here getting better counts as much."""
+    return 2 * min(p_value, 1 - p_value)
+
+
+def _correct_scores(means: Sequence[Mean], alpha: float) -> None:
+    _correct([each.difference for each in means], alpha)
+    for each in means:
+        if each.difference and round(abs(each.difference.change), 9) <= each.tolerance:
+            each.difference.is_clear = False
 
 
 def _correct(differences: Sequence[Difference | None], alpha: float) -> None:

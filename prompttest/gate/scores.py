@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from prompttest.checks.score import GIVES_AN_ANSWER, SHARE, TOLERATED_SHARE
+from prompttest.checks.score import SHARE, TOLERATED_SHARE
 from prompttest.core.text import some
 from prompttest.gate.case_runs import CaseRuns, FreshRuns
 from prompttest.gate.findings import Finding
@@ -152,9 +152,8 @@ def score_findings(suite: Suite, cases: Sequence[CaseRuns], results: Sequence[Sc
     findings = [_fall(score) for score in results if score.worse]
     if lost := _no_longer_returned(cases):
         findings.append(Finding("weakened", f"The tests no longer report a score: {some(lost)}"))
-    has_only_scores = all(case.checks == (GIVES_AN_ANSWER,) for case in suite.cases)
     at_bottom = [score.baseline == score.candidate == score.scale[0] for score in results]
-    if has_only_scores and results and all(at_bottom):
+    if suite.has_only_scores and results and all(at_bottom):
         message = "Every answer of both versions has the lowest score, so a fall could not show"
         findings.append(Finding("blind", message))
     return findings

@@ -1,10 +1,10 @@
-"""A comparison of models in words and tables, for the terminal and as markdown."""
+"""A comparison of models or prompts in words and tables, for the terminal and as markdown."""
 
 from collections.abc import Iterator
 
 from prompttest.core.nodes import show
 from prompttest.core.text import clip, plural, some
-from prompttest.explain.compare import CaseScore, Difference, ModelComparison, ModelScore
+from prompttest.explain.compare import CaseScore, Difference, Mean, ModelComparison, ModelScore
 from prompttest.report import gfm
 from prompttest.report.measures import FEWEST_CASES
 from prompttest.report.spending import money, spent_text
@@ -13,7 +13,6 @@ from prompttest.report.terminal import Styled, grid
 MAX_CASES_LISTED = 30
 RUNS_PRICED = 1_000
 COLUMNS = [
-    "Model",
     "Cases passed",
     "Lost",
     "Won",
@@ -21,16 +20,29 @@ COLUMNS = [
     "Median time",
     "95th percentile",
 ]
-LABEL_COLUMNS = ["Model", "Accuracy", "Precision", "Recall", "F1"]
+LABEL_COLUMNS = ["Accuracy", "Precision", "Recall", "F1"]
 NOTHING = "–"
 
 
+def noun(comparison: ModelComparison) -> str:
+    """What is being compared."""
+    own, *others = comparison.models
+    return "prompt" if all(other.prompt != own.prompt for other in others) else "model"
+
+
+def header(comparison: ModelComparison, columns: list[str]) -> list[str]:
+    return [noun(comparison).capitalize(), *columns]
+
+
 def names(comparison: ModelComparison) -> list[str]:
-    """Names each model, with its parameters where only they tell two apart."""
-    plain = [score.model for score in comparison.models]
+    """Names each by its model or its prompt, and by its parameters where only they tell two apart."""
+    if noun(comparison) == "prompt":
+        return [score.prompt for score in comparison.models]
+    own_prompt = comparison.models[0].prompt
+    plain = [score.model if score.prompt == own_prompt else score.prompt for score in comparison.models]
     return [
-        f"{score.model} {clip(show(score.params), 80)}" if plain.count(score.model) > 1 else score.model
-        for score in comparison.models
+        f"{name} {clip(show(score.params), 80)}" if plain.count(name) > 1 else name
+        for name, score in zip(plain, comparison.models, strict=True)
     ]
 
 
@@ -40,7 +52,8 @@ def _named(comparison: ModelComparison) -> list[tuple[str, ModelScore]]:
 
 def scope_text(comparison: ModelComparison) -> str:
     cases = plural(len(comparison.models[0].cases), "case")
-    return f"{cases}, {plural(comparison.runs, 'run')} each. Lost and won are against the first model."
+    runs = plural(comparison.runs, "run")
+    return f"{cases}, {runs} each. Lost and won are against the first {noun(comparison)}."
 
 
 def rows(comparison: ModelComparison) -> list[list[str]]:
@@ -66,6 +79,20 @@ def label_rows(comparison: ModelComparison) -> list[list[str]]:
         if score.labels:
             shares = (score.labels.accuracy, score.labels.precision, score.labels.recall, score.labels.f1)
             table.append([name, *(f"{share:.1%}" for share in shares)])
+    return table
+
+
+def score_names(comparison: ModelComparison) -> list[str]:
+    return list(dict.fromkeys(mean.name for score in comparison.models for mean in score.scores))
+
+
+def score_rows(comparison: ModelComparison) -> list[list[str]]:
+    """Each one's mean for each of the suite's scores."""
+    table = []
+    for name, score in _named(comparison):
+        means = {each.name: f"{each.mean:.2f}" for each in score.scores}
+        if means:
+            table.append([name, *(means.get(each, NOTHING) for each in score_names(comparison))])
     return table
 
 
@@ -113,10 +140,12 @@ def conclusions(comparison: ModelComparison) -> list[tuple[str, str, str | None]
     (own_name, _), *others = _named(comparison)
     for name, score in others:
         colour = None
-        if score.quality and score.quality.is_clear:
-            colour = "green" if score.quality.change > 0 else "red"
+        if score.clear_changes:
+            colour = "green" if min(score.clear_changes) > 0 else "red"
+        all_answer = comparison.has_only_scores and score.quality and not score.quality.change
         sentences = [
-            _quality_text(score.quality, score.complete, own_name),
+            "" if all_answer else _quality_text(score.quality, score.complete, own_name),
+            *map(_mean_text, score.scores),
             _ratio_text(score.cost, "Cost"),
             _ratio_text(score.latency, "Time"),
         ]
@@ -131,20 +160,20 @@ def advice(comparison: ModelComparison) -> str:
         return "Some runs are missing. Remove the cause and run again before you choose."
     better, cheaper = [], []
     for name, score in others:
-        if score.quality and score.quality.is_clear:
-            if score.quality.change > 0:
-                better.append((score.quality.change, name))
+        if changes := score.clear_changes:
+            if min(changes) > 0:
+                better.append((len(changes), changes, name))
         elif score.cost and score.cost.is_clear and score.cost.change < 0:
             cheaper.append((score.cost.change, name, score.passing))
     if better:
-        return f"For quality, choose {max(better)[1]}: it is clearly better than {own_name}."
+        return f"For quality, choose {max(better)[-1]}: it is clearly better than {own_name}."
     if cheaper:
         change, name, passing = min(cheaper)
         return (
             f"To save money, consider {name}: it costs {-change:.0%} less than {own_name}, "
             f"and passes {plural(passing, 'case')} against {own.passing:,}, which is no clear difference."
         )
-    return f"Keep {own_name}: no other model was shown to be better, or as good for less money."
+    return f"Keep {own_name}: no other {noun(comparison)} was shown to be better, or as good for less money."
 
 
 def _quality_text(difference: Difference | None, cases: int, own_name: str) -> str:
@@ -162,6 +191,18 @@ def _quality_text(difference: Difference | None, cases: int, own_name: str) -> s
     return f"The {size}, which is within the noise."
 
 
+def _mean_text(mean: Mean) -> str:
+    if mean.difference is None:
+        return ""
+    change = mean.difference.change
+    if abs(change) < 0.005:
+        return f"The score {mean.name} is about the same."
+    size = f"score {mean.name} is {abs(change):.2f} {'higher' if change > 0 else 'lower'}"
+    if mean.difference.is_clear:
+        return f"Clearly {'better' if change > 0 else 'worse'}: the {size}."
+    return f"The {size}, within {'its tolerance' if abs(change) <= mean.tolerance else 'the noise'}."
+
+
 def _ratio_text(difference: Difference | None, measure: str) -> str:
     if difference is None:
         return ""
@@ -177,8 +218,7 @@ def _ratio_text(difference: Difference | None, measure: str) -> str:
 def notes(comparison: ModelComparison) -> list[str]:
     """Says what a reader must know before trusting the figures."""
     found = [note for name, score in _named(comparison) for note in _model_notes(name, score)]
-    qualities = [score.quality for score in comparison.models if score.quality]
-    if not all(quality.is_clear for quality in qualities):
+    if any(score.quality and not score.clear_changes for score in comparison.models):
         found.append("Within the noise does not mean equal: more cases could show a difference.")
     if any(score.per_run and score.per_run.cached for score in comparison.models):
         found.append(
@@ -211,8 +251,10 @@ def render_terminal(comparison: ModelComparison) -> Iterator[Styled]:
     if cases:
         yield f"{grid(['Case', *names(comparison)], cases)}\n{rest}".rstrip() + "\n", None
     if label_rows(comparison):
-        yield grid(LABEL_COLUMNS, label_rows(comparison)) + "\n", None
-    yield grid(COLUMNS, rows(comparison)) + "\n", None
+        yield grid(header(comparison, LABEL_COLUMNS), label_rows(comparison)) + "\n", None
+    if score_rows(comparison):
+        yield grid(header(comparison, score_names(comparison)), score_rows(comparison)) + "\n", None
+    yield grid(header(comparison, COLUMNS), rows(comparison)) + "\n", None
     for note in notes(comparison):
         yield note, "yellow"
     yield spent_text(comparison.usage) + "\n", None
@@ -222,27 +264,29 @@ def render_terminal(comparison: ModelComparison) -> Iterator[Styled]:
 
 
 def render_markdown(comparison: ModelComparison) -> str:
+    score_titles = [gfm.cell(gfm.code(name)) for name in score_names(comparison)]
     blocks = [
-        f"## Models for {gfm.code(comparison.suite)}",
+        f"## {noun(comparison).capitalize()}s for {gfm.code(comparison.suite)}",
         gfm.prose(advice(comparison)),
         "\n".join(f"- {gfm.code(name)}: {gfm.prose(text)}" for name, text, _ in conclusions(comparison)),
-        _markdown_table(COLUMNS, rows(comparison)),
+        _markdown_table(header(comparison, COLUMNS), rows(comparison)),
         scope_text(comparison),
-        _markdown_table(LABEL_COLUMNS, label_rows(comparison)),
+        _markdown_table(header(comparison, score_titles), score_rows(comparison)),
+        _markdown_table(header(comparison, LABEL_COLUMNS), label_rows(comparison)),
         "\n".join(f"- {gfm.prose(note)}" for note in notes(comparison)),
     ]
     cases, rest = _case_rows(comparison)
     if cases:
-        header = ["Case", *(gfm.cell(gfm.code(name)) for name in names(comparison))]
+        titles = ["Case", *(gfm.cell(gfm.code(name)) for name in names(comparison))]
         blocks.append(
-            gfm.folded("Cases lost and won", f"{_markdown_table(header, cases)}\n\n{rest}".rstrip())
+            gfm.folded("Cases lost and won", f"{_markdown_table(titles, cases)}\n\n{rest}".rstrip())
         )
     blocks.append(spent_text(comparison.usage))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown_table(header: list[str], table: list[list[str]]) -> str:
+def _markdown_table(titles: list[str], table: list[list[str]]) -> str:
     """Only the first cell of a row is the user's text."""
     if not table:
         return ""
-    return gfm.table(header, [[gfm.code(first), *others] for first, *others in table])
+    return gfm.table(titles, [[gfm.code(first), *others] for first, *others in table])

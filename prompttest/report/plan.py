@@ -10,12 +10,17 @@ from prompttest.gate.estimate import ANSWER_TOKENS, Estimate, estimate
 from prompttest.gate.plan import Plan
 from prompttest.models.cost import total
 from prompttest.models.settings import Settings
+from prompttest.report.scores import scale_text
 from prompttest.report.spending import money
 from prompttest.report.terminal import MAX_ROWS, Styled, grid
 from prompttest.run.suites import recorded_runs
 from prompttest.stats import power
+from prompttest.stats.scores import visible_fall
 
 MAX_SUITES_IN_FULL = 3
+# The standard deviation of a case's runs, as a share of the scale. A judge that rates one answer again
+# varies by about the first, and a check that four answers in five pass by the second.
+SPREADS = {"If runs vary a little": 1 / 8, "If they vary a lot": 2 / 5}
 
 
 def estimate_text(model: Estimate, judge: Estimate) -> str:
@@ -98,7 +103,23 @@ def _suite(
     blame_calls = blame.max_calls_for(model.calls + judge.calls)
     yield f"On a regression, blame may add up to {blame_calls:,} calls.", None
     yield _record_text(comparison) + "\n", None
-    yield from _power(comparison, failure_rates)
+    yield from _score_power(comparison)
+    if not comparison.suite.has_only_scores:
+        yield from _power(comparison, failure_rates)
+
+
+def _score_power(comparison: Comparison) -> Iterator[Styled]:
+    suite, cases = comparison.suite, len(comparison.pairs)
+    if not suite.scores or not cases:
+        return
+    rows = []
+    for score in suite.scores:
+        span = score.scale[1] - score.scale[0]
+        falls = [visible_fall(cases, span * share, score.tolerance, suite.rule) for share in SPREADS.values()]
+        texts = [f"{fall:.2f}" if fall < span else "too few cases" for fall in falls]
+        rows.append([score.name, scale_text(score.scale), f"{score.tolerance:g}", *texts])
+    yield f"The smallest fall of a score's mean that is found {power.POWER:.0%} of the time:", None
+    yield grid(["Score", "Scale", "Tolerance", *SPREADS], rows) + "\n", None
 
 
 def _record_text(comparison: Comparison) -> str:

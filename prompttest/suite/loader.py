@@ -71,14 +71,24 @@ class Loaded:
         return self.suite
 
 
-def load_suite(tree: Tree, path: str, name: str, with_cases: bool = True, trusted: bool = False) -> Loaded:
+def load_suite(
+    tree: Tree,
+    path: str,
+    name: str,
+    with_cases: bool = True,
+    trusted: bool = False,
+    prompt: Node | None = None,
+) -> Loaded:
     """Reads the suite at `path`, and keeps its mistakes instead of raising them.
 
     The templates of a `trusted` suite run in this process, without limits on time and memory.
+    `prompt` takes the place of the suite's own.
     """
     files, problems, suite = Files(tree), Problems(), None
     with problems.collect():
         fields = _read_fields(files, path, problems)
+        if prompt is not None:
+            fields["prompt"] = prompt
         suite = _read_suite(name, fields, files, problems, with_cases, trusted)
     located = (problem if problem.path else replace(problem, path=path, line=1) for problem in problems.found)
     return Loaded(name, path, files.reads, suite, InputError(located).problems)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from prompttest.checks.judge import judge_id
-from prompttest.checks.score import Score
+from prompttest.checks.score import GIVES_AN_ANSWER, Score
 from prompttest.core.messages import Message
 from prompttest.core.serialize import short_id
 from prompttest.models.types import Model, Request
@@ -100,6 +100,10 @@ class Suite:
     def scores(self) -> tuple[Score, ...]:
         """Those under `scores`. Every case has them all."""
         return self.cases[0].scores if self.cases else ()
+
+    @property
+    def has_only_scores(self) -> bool:
+        return bool(self.scores) and all(case.checks == (GIVES_AN_ANSWER,) for case in self.cases)
 
     @cached_property
     def uses_judge(self) -> bool:

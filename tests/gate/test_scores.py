@@ -8,6 +8,7 @@ from prompttest.checks.judge import read_judgement
 from prompttest.core.answer import Answer
 from tests.support.project import JUDGE, NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
 
+pytest_plugins = ["tests.support.github_site"]
 HELPFUL = {"judge": "How helpful is it?", "scale": [1, 5]}
 IDS = ["a", "b", "c"]
 
@@ -266,3 +267,13 @@ def test_mistakes_are_named_before_any_call(project, model, keys, message):
     ran = project.run()
     assert (ran.code, model.calls) == (2, [])
     assert message in ran.output and f"{SUITE}:" in ran.output and "has no checks" not in ran.output
+
+
+def test_a_drift_check_compares_with_the_recorded_scores(site, model):
+    model.script = by_version([5, 4], [])
+    tagging = {"inputs": {"tag": "true"}, "permissions": {"contents": "write", "pull-requests": "read"}}
+    site.run(site.push({SUITE: suite_text(cases(*IDS), **scored())}), **tagging)
+    assert site.run(site.on_branch("schedule")).code == 0
+    model.script = by_version([3, 4], [])
+    drifted = site.run(site.on_branch("schedule"))
+    assert drifted.code == 1 and "Drift: 1 score fell" in drifted.summary

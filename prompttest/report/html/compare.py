@@ -45,7 +45,7 @@ def render_compare_html(comparison: ModelComparison) -> str:
         styles=["compare.css"],
         comparison=comparison,
         words=compare,
-        chart=_chart(comparison.models),
+        chart=None if comparison.has_only_scores else _chart(comparison.models),
         max_cases=MAX_CASES_SHOWN,
         spent=spent_text(comparison.usage),
     )
