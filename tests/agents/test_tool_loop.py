@@ -169,7 +169,8 @@ def test_the_example_is_red_and_blame_names_the_sentence(shop, fake):
 
 def test_the_guides_suite_passes(shop, fake):
     fake.script, files = support_agent, example_files()
-    shop.commit({"agent.md": files["agent.md"], "tools.json": files["tools.json"], **examples("agents.md")})
+    suite = {"agent.prompttest.yaml": examples("agents.md")["agent.prompttest.yaml"]}
+    shop.commit({"agent.md": files["agent.md"], "tools.json": files["tools.json"], **suite})
     assert shop.run("--all").cases["refund"]["candidate"]["passed"] == 5
 
 
