@@ -25,8 +25,8 @@ WORKDIR /opt/prompttest
 # first each of our modules, then each library that is imported inside a function. The hosts are scripts.
 RUN python -c "import pkgutil; modules = pkgutil.walk_packages(['prompttest'], 'prompttest.'); \
 [__import__(module.name) for module in modules if module.name != 'prompttest.__main__' and '.hosts.' not in module.name]" \
-    && python -c "import botocore.auth, botocore.awsrequest, botocore.credentials, dotenv, h11, jinja2.ext, \
-jmespath, jsonschema, openpyxl, py3langid, quickjs, re2, scipy.special, tabulate; from pydantic import TypeAdapter; \
+    && python -c "import botocore.auth, botocore.awsrequest, botocore.credentials, jinja2.ext, jmespath, \
+jsonschema, openpyxl, pathspec, py3langid, quickjs, re2, scipy.special, tabulate; from pydantic import TypeAdapter; \
 from genai_prices import Usage, calc_price; calc_price(Usage(input_tokens=1), 'gpt-4o')"
 
 # Tells the action that files outside the runner's mounts are lost.

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from prompttest.suite.loaded_prompt import LoadedPrompt, load
 
 __all__ = ["InputError", "LoadedPrompt", "__version__", "load"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
