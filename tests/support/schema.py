@@ -63,6 +63,15 @@ def _check() -> Schema:
     return {"anyOf": [by_name, written_out]}
 
 
+def _score() -> Schema:
+    by_name, written_out = _check()["anyOf"]
+    ends = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
+    written_out["properties"]["scale"] = {**ends, "description": "The lowest score and the highest."}
+    written_out["properties"]["tolerance"] = {"description": "How far the mean may fall."}
+    del written_out["dependentSchemas"]["tolerance"]
+    return {"anyOf": [by_name, written_out]}
+
+
 def _model() -> Schema:
     about: About = {
         "provider": (
@@ -223,6 +232,10 @@ def suite_schema() -> Schema:
             "Checks by name, for cases to use.",
         ),
         "every_case": (_one_or_more(_ref("check")), "Checks that all cases get."),
+        "scores": (
+            {"type": "object", "additionalProperties": _score()},
+            "Numbers by name, whose means are compared. Each is a check, a judge with a scale, or code.",
+        ),
         "cases": (
             _one_or_more({"anyOf": [TEXT, _file_entry(), _ref("case")]}),
             "Cases, or files and globs that hold them.",
