@@ -101,6 +101,8 @@ class Installation:
         recording = channel.record("setup", self.side)
         env = copy.env_with(variables)
         del env["UV_NO_SYNC"]
+        # Installers would put each version's libraries into the one virtualenv that both use.
+        env.pop("VIRTUAL_ENV", None)
         folder = copy.root / self._application.folder
         process = await self._resources.processes.start(copy.redirect(line), folder, env)
         try:

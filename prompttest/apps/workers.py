@@ -170,7 +170,8 @@ class FunctionWorker:
         """Raises CodeError, UnusableAnswerError and MissingAnswerError."""
         # What it printed since its last run belongs to that one.
         self.host.process.pass_on_output()
-        self.host.process.is_quiet = is_quiet
+        # It may keep a held-out text in memory, and print that in a later run.
+        self.host.process.is_quiet |= is_quiet
         try:
             reply = await within(seconds, self.host.call(request), recording)
         except TimeoutError:

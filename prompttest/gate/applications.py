@@ -46,7 +46,12 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
         notes += _nothing_recorded({"baseline": baseline, "candidate": candidate})
         if candidate and _made_calls(baseline) and not _made_calls(candidate):
             findings.append(Finding("blind", "Only the accepted version called a model"))
-    notes += _shared_dependencies(comparison)
+    if shared := _shared_dependencies(comparison):
+        # The baseline has the new libraries too, so it is no excuse for a case that fails.
+        if ids := [each.case.id for each in cases if _fails_unexpectedly(each, comparison)]:
+            findings.append(Finding("blind", f"{shared} These may have fallen unseen: {some(ids)}"))
+        else:
+            notes.append(shared)
     before = [(each.case, each.baseline.first if each.baseline else []) for each in cases]
     after = [(each.case, each.candidate.first) for each in cases]
     diff, cases_left_out = sent_diff(before, after, comparison.suite)
@@ -162,20 +167,25 @@ def _answers_differ(baseline: Sequence[Run], candidate: Sequence[Run]) -> bool:
     return len(before) == len(after) == 1 and before != after
 
 
-def _shared_dependencies(comparison: Comparison) -> list[str]:
+def _fails_unexpectedly(runs: CaseRuns, comparison: Comparison) -> bool:
+    passes = comparison.suite.rule.passes(tally_of(runs.candidate.first), runs.case.critical)
+    return runs.is_complete and not passes and not runs.is_covered
+
+
+def _shared_dependencies(comparison: Comparison) -> str | None:
     before = comparison.baseline and comparison.baseline.application
     after = comparison.suite.configuration.application
     if not before or not after or not before.tree or not after.tree or before.setup:
-        return []
+        return None
     old, new = before.tree.content_ids, after.tree.content_ids
     changed = [path for path in new if new[path] != old.get(path) and after.watches(path)]
     lock_files = [path for path in changed if _LOCK_FILE.search(path)]
     if not lock_files:
-        return []
-    return [
+        return None
+    return (
         f"The change touches {some(lock_files)}, but both versions ran on the dependencies that are "
         "installed now. To compare the old ones with the new, install them under setup."
-    ]
+    )
 
 
 def _made_calls(traces: Sequence[ApplicationTrace]) -> bool:

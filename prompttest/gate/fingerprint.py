@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # Raising it ends every open acceptance.
 FINGERPRINT_VERSION = 1
+# These can come and go with an application's code while it sends the same requests.
+_NOT_BY_LUCK = ("budget", "weakened", "blind", "no_baseline", "same_version")
 
 
 def fingerprint(
@@ -45,7 +47,12 @@ def _found(result: "SuiteResult") -> list[object]:
 def _seen(result: "SuiteResult") -> str | None:
     if not result.candidate.behaviour:
         return None
-    return digest(result.baseline and result.baseline.behaviour, result.candidate.behaviour)
+    found = sorted(
+        (each.kind, each.detail if each.kind == "weakened" else "", each.rise.measure if each.rise else "")
+        for each in result.findings
+        if each.kind in _NOT_BY_LUCK
+    )
+    return digest(result.baseline and result.baseline.behaviour, result.candidate.behaviour, found)
 
 
 def _what_it_rests_on(comparison: "Comparison", seen: str | None = None) -> list[object]:

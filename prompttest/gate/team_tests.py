@@ -5,6 +5,7 @@ finds its first runs done.
 """
 
 import asyncio
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -64,6 +65,7 @@ class _Version:
         self.files: dict[str, str] = {}
         self.broken_files: dict[str, str] = {}
         self.skipped: list[str] = []
+        self.xfails: set[str] = set()
         self._calling_tests: set[str | None] = set()
         # These two are by `repeat_id`.
         self._runs: dict[str, dict[str, Run]] = defaultdict(dict)
@@ -84,6 +86,7 @@ class _Version:
         self.broken_files = {test.id: test.reason for test in reported if test.is_file}
         self.files = {test.id: test.file for test in reported if not test.is_file}
         self.skipped = [test.id for test in passes[0].tests.values() if test.passed is None]
+        self.xfails = {test.id for test in reported if test.is_xfail}
         self._calling_tests = {
             name for each in passes for name, recording in each.recordings.items() if recording.steps
         }
@@ -248,6 +251,7 @@ class TeamTestRunner:
             as_accepted = accepted if isinstance(accepted, _Version) else None
             successors = _successors(baseline, as_accepted or baseline, candidate)
             findings += _weakenings(was, now, baseline, successors)
+            findings += _newly_xfail(baseline, candidate, successors)
             if edited:
                 findings += _no_longer_run(successors, accepted)
             self._pair(baseline, as_accepted, candidate, successors)
@@ -261,6 +265,11 @@ class TeamTestRunner:
         compared = tuple(case for case in cases if (case.id, "baseline") in self._tests)
         before = replace(
             comparison.before or replace(suite, version=None), cases=tuple(cases) if is_same else compared
+        )
+        # The mark is pytest's way to write down a known failure. Such a test is still compared.
+        failing = {test_id for test_id in candidate.xfails if _failures(candidate.first[test_id])}
+        suite = replace(
+            suite, known_failures=replace(suite.known_failures, ids=suite.known_failures.ids | failing)
         )
         return replace(comparison, suite=replace(suite, cases=tuple(cases)), before=before, findings=findings)
 
@@ -318,9 +327,14 @@ def _why_no_test(version: _Version | None) -> str:
 def _edited_test_files(was: Application, now: Application) -> list[str]:
     assert was.tree and now.tree
     old, new = was.tree.content_ids, now.tree.content_ids
-    return [
-        path for path in sorted({*old, *new}) if old.get(path) != new.get(path) and was.is_test_file(path)
-    ]
+    edited = [path for path in sorted({*old, *new}) if old.get(path) != new.get(path)]
+    return [path for path in edited if _belongs_to_tests(path, was)]
+
+
+def _belongs_to_tests(path: str, application: Application) -> bool:
+    """Besides `files`, fixtures and the command's own script can weaken a test."""
+    named = {posixpath.normpath(f"{application.folder or '.'}/{word}") for word in application.name.split()}
+    return application.is_test_file(path) or path in named or posixpath.basename(path) == "conftest.py"
 
 
 def _successors(baseline: _Version, as_accepted: _Version, candidate: _Version) -> dict[str, str]:
@@ -368,9 +382,14 @@ def _weakenings(
     assert was.tree and now.tree
     old, new = was.tree.content_ids, now.tree.content_ids
     edited = {file for file in baseline.files.values() if old.get(file) != new.get(file)}
-    if unlisted := sorted(file for file in edited if not was.is_test_file(file)):
+    if unlisted := sorted(file for file in edited if not _belongs_to_tests(file, was)):
         messages.append(f"The accepted form of {some(unlisted)} did not run; add it to tests.files")
     return [Finding("weakened", message) for message in messages]
+
+
+def _newly_xfail(baseline: _Version, candidate: _Version, successors: dict[str, str]) -> list[Finding]:
+    ids = [new for old, new in successors.items() if new in candidate.xfails and old not in baseline.xfails]
+    return [Finding("weakened", f"Newly marked as expected to fail: {some(ids)}")] if ids else []
 
 
 def _no_longer_run(successors: dict[str, str], accepted: _Version | Missing | None) -> list[Finding]:

@@ -123,6 +123,20 @@ def test_an_id_may_hold_the_path_of_the_copy(project, start):
     assert_names_the_fall(run(project, BROKEN), f"{TEST_FILE}::test_answer[<root>/{TEST_FILE}]")
 
 
+def test_a_test_that_is_expected_to_fail_is_a_known_failure_and_can_still_fall(project, start):
+    marked = TESTS.replace("def test_", "@pytest.mark.xfail\ndef test_").replace('reply("hello")', '""')
+    start(files={TEST_FILE: marked})
+    assert run(project, HARMLESS).verdict == "pass"
+    assert_names_the_fall(run(project, BROKEN), REFUND)
+
+
+def test_a_fixture_outside_the_files_cannot_hide_a_fall(project, start):
+    fixture = "import pytest\n@pytest.fixture\ndef wanted(): return 'ok'\n"
+    tests = TESTS.replace('(case):\n    assert "ok"', "(case, wanted):\n    assert wanted")
+    start(files={TEST_FILE: tests, "conftest.py": fixture})
+    assert_names_the_fall(run(project, {**BROKEN, "conftest.py": fixture.replace("ok", "")}), REFUND)
+
+
 def test_an_unrelated_change_shares_every_answer(project, start, model):
     start()
     assert run(project, {"notes.md": "More.\n"}).verdict == "pass"
@@ -144,7 +158,7 @@ def test_a_new_parameter_a_renamed_file_and_a_new_test_need_no_label(project, st
         ('assert "ok" in reply(case["q"])', 'assert reply(case["q"])', "regressed"),
         ('{"q": "refund"}, ', "", "1 test removed, skipped or not collected: " + REFUND),
         ("def test_answer", "@pytest.mark.skip\ndef test_answer", "2 tests removed"),
-        ("def test_answer", "@pytest.mark.xfail\ndef test_answer", "2 tests removed"),
+        ("def test_answer", "@pytest.mark.xfail\ndef test_answer", "Newly marked as expected to fail"),
         ("def test_answer", "def check_answer", "2 tests removed"),
         ("import pytest", "import missing", "No test ran: evals/test_bot.py cannot be loaded"),
         ("def test_greeting():", "def test_greeting():\n    pytest.exit('stop', 0)", "1 test removed"),

@@ -151,3 +151,10 @@ def test_after_a_merge_an_unrelated_pull_request_makes_no_call(shop):
     assert run_workflow(shop, pull.land(), workflow).verdict == "pass"
     unrelated = run_workflow(shop, shop.open({"README.md": "More.\n"}).event(), workflow)
     assert (unrelated.verdict, unrelated.model_calls) == ("pass", 0)
+
+
+def test_an_acceptance_does_not_cover_what_a_later_push_does_beside_the_same_requests(shop):
+    pull = shop.open(app("It breaks refund."))
+    pull.run(inputs=ALLOW)
+    shop.run(pull.label(), inputs=ALLOW)
+    assert shop.run(pull.push({"uv.lock": "new\n"}), inputs=ALLOW).verdict == "needs_acceptance"

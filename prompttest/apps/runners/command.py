@@ -144,7 +144,8 @@ class SuiteCommand:
 
         tests = self._read(files, copy)
         tail = " ".join(printed[-ERROR_TAIL_CHARACTERS:].split())
-        if status and all(test.passed is not False for test in tests.values()):
+        # A follow-up may miss a floor that is meant for all the tests, as for coverage.
+        if status and not chosen and all(test.passed is not False for test in tests.values()):
             raise CodeError(f"{application.name} exited with {status}, and reported no failed test: {tail}")
         if not tests:
             raise CodeError(

@@ -1,7 +1,8 @@
 """Reads what a test runner reports: JUnit XML, or a line of JSON for each test. Pure.
 
 A line has `id` and `passed`, and may have `skipped`, `score`, `reason`, `input` and `output`. Our own plugins
-write such lines too, and add `file`, `scores` by name, and `is_file` for a file that cannot be loaded.
+write such lines too, and add `file`, `scores` by name, `is_xfail`,
+and `is_file` for a file that cannot be loaded.
 """
 
 import json
@@ -36,6 +37,8 @@ class Reported:
     file: str = ""
     # It stands for a file that cannot be loaded, and not for a test.
     is_file: bool = False
+    # It is marked as expected to fail.
+    is_xfail: bool = False
 
 
 def read_results(content: bytes) -> dict[str, Reported]:
@@ -76,6 +79,7 @@ def _read_line(fields: Any) -> Reported:
         {name: _score(value) for name, value in scores.items() if value is not None},
         _text(fields.get("file")),
         bool(fields.get("is_file")),
+        bool(fields.get("is_xfail")),
     )
 
 

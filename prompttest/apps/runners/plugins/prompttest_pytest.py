@@ -70,9 +70,10 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Iterator[None]:
     """Sees every attempt, also those that a plugin for reruns hides from the other hooks."""
     report = (yield).get_result()  # type: ignore[attr-defined]
     test = {"id": item.nodeid, "file": str(item.path)}
-    if report.skipped or hasattr(report, "wasxfail"):
+    is_xfail = test["is_xfail"] = hasattr(report, "wasxfail")
+    if report.skipped and not is_xfail:
         _append("PROMPTTEST_REPORT", **test, skipped=True)
-    elif report.failed:
+    elif not report.passed:
         reason = call.excinfo.exconly() if call.excinfo else report.longreprtext
         _append("PROMPTTEST_REPORT", **test, passed=False, reason=reason, scores=_scores_of(item))
     elif call.when == "call":
