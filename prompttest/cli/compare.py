@@ -88,6 +88,8 @@ def _models_and_prompts(options: dict[str, Any]) -> tuple[list[str], list[str]]:
 
 def _from_root(reference: str, root: Path) -> str:
     """A prompt is typed from the working directory, perhaps with `:NAME` after it."""
+    if not any(Path(name).is_file() for name in (reference, reference.rpartition(":")[0])):
+        raise input_error(f"{reference} is not a file", "give its path from the working directory")
     path = Path(reference).parent.resolve() / Path(reference).name
     if not path.is_relative_to(root.resolve()):
         raise input_error(f"{reference} is outside the repository", "copy it in; it need not be committed")

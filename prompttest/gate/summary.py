@@ -50,7 +50,7 @@ def summarise(
     findings += unearned.missing_runs(cases, suite)
     findings += unearned.cut_off_follow_ups(cases, decision, max_calls)
     findings += unearned.blind_spots(cases, rule)
-    if not decision.scores:
+    if not suite.has_only_scores:
         findings += unearned.too_few_cases(cases, decision.pools, rule)
     findings += [*comparison.findings, *earlier_findings]
 

@@ -145,7 +145,7 @@ def _critical_remark(case: CaseResult) -> str:
     if case.verdict == "needs_acceptance":
         return "Critical, but not shown to be worse."
     if case.verdict == "pass" and case.candidate.tally.failed:
-        return "Critical, and a known failure."
+        return "Critical, but it fails no more than the accepted version."
     return "Critical."
 
 

@@ -63,13 +63,14 @@ def test_compare_never_advises_a_model_whose_score_is_clearly_lower(committed, m
     ("arguments", "message"),
     [
         ([], "needs --model or --prompt"),
-        (["--prompt", "absent.md"], "absent.md"),
+        (["--prompt", "absent.md"], "absent.md is not a file"),
         (["--prompt", "prompt.md"], "the same as the suite's own"),
         (["--prompt", "../outside.md"], "outside the repository"),
         (["--prompt", "a.md", "--model", "openai/a", "b.md"], "may be a model or a prompt"),
     ],
 )
 def test_compare_refuses_before_any_call(committed, model, arguments, message):
+    committed.write({"../outside.md": NEW_PROMPT})
     ran = committed.cli("compare", "support", *arguments)
     assert (ran.code, model.calls) == (2, []) and message in ran.output
 
