@@ -269,6 +269,8 @@ def _score_example(example: blocks.ScoreExample, detail: Detail) -> str:
         _quote("Input", answers.input_text(example.case), detail),
     ]
     for label, each in example.sides:
+        if each.run.context:
+            parts.append(_quote(f"Context {label.lower()}", each.run.context, detail))
         parts.append(_quote(f"{label} (scores {each.score:.3g})", answers.answer_text(each.run), detail))
         parts.append(f"Reason: {prose(each.reason)}" if each.reason else "")
     return _paragraphs(*parts)

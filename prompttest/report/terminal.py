@@ -134,6 +134,8 @@ def _score_example(example: blocks.ScoreExample) -> Iterator[Styled]:
     yield f"{example.name} fell most in {example.case.id}", "red"
     yield labelled("Input", answers.input_text(example.case)), None
     for label, each in example.sides:
+        if each.run.context:
+            yield labelled("Context", each.run.context), None
         yield labelled(label, answers.answer_text(each.run)), None
         yield labelled("Score", f"{each.score:.3g}  {each.reason}".strip()), None
 

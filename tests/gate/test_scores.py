@@ -269,6 +269,24 @@ def test_mistakes_are_named_before_any_call(project, model, keys, message):
     assert message in ran.output and f"{SUITE}:" in ran.output and "has no checks" not in ran.output
 
 
+APPLICATION = """\
+def answer(request):
+    return {{"text": "{}", "context": "The {} passage."}}
+"""
+
+
+def test_an_applications_fall_is_shown_with_its_context(project, model, tmp_path):
+    model.script = by_version([5], [2])
+    keys = scored(prompt=None, model={"provider": "python", "name": "app.py:answer"})
+    project.commit({"app.py": APPLICATION.format("old", "whole"), SUITE: suite_text(cases("a"), **keys)})
+    project.write({"app.py": APPLICATION.format("new", "cut")})
+    reports = tmp_path / "comment.md", tmp_path / "page.html"
+    ran = project.run("--markdown", reports[0], "--html", reports[1])
+    assert score_of(ran)["worse"]
+    for text in (ran.output, *(report.read_text() for report in reports)):
+        assert "The whole passage." in text and "The cut passage." in text
+
+
 def test_a_drift_check_compares_with_the_recorded_scores(site, model):
     model.script = by_version([5, 4], [])
     tagging = {"inputs": {"tag": "true"}, "permissions": {"contents": "write", "pull-requests": "read"}}
