@@ -1,7 +1,9 @@
-"""Names the edit that made cases, or a check across cases, worse. It only ever adds to a result."""
+"""Names the edit that made cases, a check or a score worse. It only ever adds to a result."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from prompttest.core.errors import InputError
 from prompttest.explain.divergence import find_divergence
@@ -18,9 +20,11 @@ from prompttest.explain.search import (
 from prompttest.gate.case_runs import CallBudget, FreshRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
-from prompttest.gate.result import CaseResult, CaseSide, Cause, SuiteResult
+from prompttest.gate.result import CaseResult, CaseSide, Cause, ScoreResult, SuiteResult
 from prompttest.gate.runner import Runner
+from prompttest.gate.runs import Run
 from prompttest.stats.rule import Tally
+from prompttest.stats.sampling import Checks, Draw
 from prompttest.suite.types import AnyRequest, Case
 
 MIN_BUDGET = 200
@@ -42,7 +46,7 @@ def max_calls_for(planned_calls: int) -> int:
 
 
 def needs_cause(result: SuiteResult) -> bool:
-    return bool(_regressed(result) or _worse_pool(result))
+    return bool(_regressed(result) or _worse_pool(result) or _worse_score(result))
 
 
 async def with_causes(
@@ -72,18 +76,27 @@ def _worse_pool(result: SuiteResult) -> Finding | None:
     return next((finding for finding in result.findings if finding.kind in ("check", "group", "suite")), None)
 
 
-def _worst_first(result: SuiteResult) -> list[CaseResult]:
-    """The cases that have runs of both versions to read."""
+def _worse_score(result: SuiteResult) -> ScoreResult | None:
+    return next((score for score in result.scores if score.worse), None)
 
-    def fall(case: CaseResult) -> tuple[bool, float]:
-        return case.needs_cause, case.baseline_total.rate - case.candidate_total.rate
 
-    compared = [case for case in result.cases if case.baseline and case.baseline.answers]
-    return sorted(compared, key=fall, reverse=True)
+def _falls(result: SuiteResult) -> list[tuple[CaseResult, float]]:
+    """Gives each case that has runs of both versions to read, with how far it fell. The worst come first."""
+    score = _worse_score(result)
+    score_falls = {each.id: each.fall for each in score.cases} if score else {}
+    falls = [
+        (case, score_falls.get(case.id, case.baseline_total.rate - case.candidate_total.rate))
+        for case in result.cases
+        if case.baseline and case.baseline.answers
+    ]
+    return sorted(falls, key=lambda pair: (pair[0].needs_cause, pair[1]), reverse=True)
 
 
 def _left_to_explain(result: SuiteResult) -> list[CaseResult]:
-    return [case for case in _worst_first(result) if not result.causes or case.id in result.unexplained]
+    if result.causes:
+        return [case for case, _ in _falls(result) if case.id in result.unexplained]
+    regressed = [case for case, _ in _falls(result) if case.needs_cause]
+    return regressed or [case for case, fall in _falls(result) if fall > 0]
 
 
 def _sent_edits(result: SuiteResult, comparison: Comparison) -> tuple[list[Variant], list[Variant]]:
@@ -91,10 +104,43 @@ def _sent_edits(result: SuiteResult, comparison: Comparison) -> tuple[list[Varia
     if not accepted or not comparison.suite.configuration.application:
         return [], []
     cases = comparison.cases_by_id()
-    compared = [(cases[each.id], each) for each in _worst_first(result) if each.id in cases]
+    compared = [(cases[each.id], each) for each, _ in _falls(result) if each.id in cases]
     before = [(case, each.baseline.answers) for case, each in compared if each.baseline]
     after = [(case, each.candidate.answers) for case, each in compared]
     return find_sent_edits(before, after, accepted, comparison.suite)
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """A fall across cases. The tallies are of all its cases."""
+
+    baseline: Tally
+    candidate: Tally
+    # Those that fell most.
+    cases: list[Case]
+    # Where a score fell, a run passes if it reaches the mark.
+    score: ScoreResult | None = None
+    mark: float = 0
+
+
+class _MarkedScores:
+    """A sampler whose runs fail where their score is below a mark."""
+
+    def __init__(self, fresh: FreshRuns, score: ScoreResult, mark: float) -> None:
+        self._fresh, self._mark = fresh, mark
+        self._keys = {each.id: each.keys for each in score.cases}
+
+    def can_draw(self, version: Hashable) -> bool:
+        return True
+
+    async def draw(self, draws: Sequence[Draw]) -> list[list[Checks]]:
+        drawn = zip(draws, await self._fresh.draw_runs(draws), strict=True)
+        return [[self._failed(self._fresh.cases[draw.case], run) for run in runs] for draw, runs in drawn]
+
+    def _failed(self, case: Case, run: Run) -> Checks:
+        keys = self._keys[case.id]
+        values = [run.scores[key] for key in keys if key in run.scores]
+        return frozenset(() if values and fmean(values) >= self._mark else keys)
 
 
 class _Blame:
@@ -126,16 +172,17 @@ class _Blame:
 
     async def explain(self) -> SuiteResult:
         result = self._result
-        regressed, pool = _regressed(result), _worse_pool(result)
         if not self._edits:
             return result
+        regressed, pool = _regressed(result), self._pool()
         if self._has_only_one_edit():
             return replace(result, causes=[self._only_edit(regressed, pool)])
         causes = await self._of_cases(regressed)
         if pool and not causes:
-            fallen = self._fallen_cases(result, pool)
-            causes = await self._of_pool(pool, fallen)
-            return replace(result, causes=causes, unexplained=[] if causes else [case.id for case in fallen])
+            causes = await self._of_pool(pool)
+            return replace(
+                result, causes=causes, unexplained=[] if causes else [case.id for case in pool.cases]
+            )
         blocking = {case.id for case in regressed if case.blocks}
         causes.sort(key=lambda cause: blocking.isdisjoint(cause.cases))
         explained = {case for cause in causes for case in cause.cases}
@@ -154,14 +201,14 @@ class _Blame:
         before, undone = self._baseline.prompt, edit.undone
         return (before.engine, before.defaults) == (undone.engine, undone.defaults)
 
-    def _only_edit(self, regressed: list[CaseResult], pool: Finding | None) -> Cause:
+    def _only_edit(self, regressed: list[CaseResult], pool: _Pool | None) -> Cause:
         if regressed:
             regressions = [_regression(case) for case in regressed]
             before = sum((each.baseline for each in regressions), Tally())
             now = sum((each.candidate for each in regressions), Tally())
             cause = _cause(self._singles[0], [case.id for case in regressed], before, now)
         else:
-            assert pool and pool.baseline and pool.candidate
+            assert pool
             cause = replace(_cause(self._singles[0], [], pool.baseline, pool.candidate), is_across_cases=True)
         return replace(cause, is_only_edit=True)
 
@@ -183,27 +230,55 @@ class _Blame:
             for edit, indexes in found.items()
         ]
 
-    async def _of_pool(self, pool: Finding, cases: list[Case]) -> list[Cause]:
-        if not cases:
+    async def _of_pool(self, pool: _Pool) -> list[Cause]:
+        if not pool.cases:
             return []
         budget = CallBudget(min(self._spare_calls, pool_budget_for(self._comparison.calls)))
-        sampler = self._sampler(cases, budget, "blame across cases")
-        assert pool.baseline and pool.candidate
-        search = PoolSearch(pool.baseline, pool.candidate, sampler, len(cases))
-        ids = [case.id for case in cases]
+        fresh = self._sampler(pool.cases, budget, "blame across cases")
+        sampler = _MarkedScores(fresh, pool.score, pool.mark) if pool.score else fresh
+        search = PoolSearch(pool.baseline, pool.candidate, sampler, len(pool.cases))
+        ids = [case.id for case in pool.cases]
         return [
             replace(
                 _cause(self._edits[edit], ids, search.tallies[0, edit], search.tallies[0, NOTHING_UNDONE]),
                 is_across_cases=True,
+                score=pool.score.name if pool.score else None,
             )
-            for edit in await search.explain(*self._usable_edits(cases))
+            for edit in await search.explain(*self._usable_edits(pool.cases))
         ]
 
-    def _fallen_cases(self, result: SuiteResult, pool: Finding) -> list[Case]:
+    def _pool(self) -> _Pool | None:
+        if finding := _worse_pool(self._result):
+            assert finding.baseline and finding.candidate
+            return _Pool(finding.baseline, finding.candidate, self._fallen_cases(finding))
+        score = _worse_score(self._result)
+        return self._pool_of_score(score) if score else None
+
+    def _pool_of_score(self, score: ScoreResult) -> _Pool:
+        """A score is searched like a check, with the pass mark that tells the versions apart best."""
+        before = sorted(value for each in score.cases for value in each.baseline)
+        after = sorted(value for each in score.cases for value in each.candidate)
+        mark = max(before, key=lambda mark: _reaching(before, mark).rate - _reaching(after, mark).rate)
+        falls = {
+            index: sum(value < mark for value in each.candidate)
+            - sum(value < mark for value in each.baseline)
+            for index, each in enumerate(score.cases)
+            if each.keys
+        }
+        cases = []
+        for each in (score.cases[index] for index in most_fallen(falls)):
+            case = self._cases[each.id]
+            # Nothing else is judged, which spares the judge's calls.
+            checks = tuple(check for check in case.checks if check.name in each.keys)
+            scores = tuple(other for other in case.scores if other.name in each.keys)
+            cases.append(replace(case, checks=checks, scores=scores))
+        return _Pool(_reaching(before, mark), _reaching(after, mark), cases, score, mark)
+
+    def _fallen_cases(self, pool: Finding) -> list[Case]:
         """The pool's cases that fell most, each with only the checks that fell."""
-        is_one_check = any(check.name in pool.checks for check in result.checks)
+        is_one_check = any(check.name in pool.checks for check in self._result.checks)
         narrowed, largest_falls = {}, {}
-        for index, each in enumerate(result.cases):
+        for index, each in enumerate(self._result.cases):
             if not each.baseline or pool.group not in (None, each.group):
                 continue
             case = self._cases[each.id]
@@ -251,15 +326,17 @@ class _Blame:
         """The numbers of the single edits and of the blocks whose undoing leaves a template that works."""
         usable = [number for number in range(len(self._edits)) if self._can_run(number, cases)]
         singles = len(self._singles)
-        return [number for number in usable if number < singles], [
-            number for number in usable if number >= singles
-        ]
+        return [each for each in usable if each < singles], [each for each in usable if each >= singles]
 
     def _can_run(self, edit: int, cases: Sequence[Case]) -> bool:
         try:
             return all(self._request(edit, case).messages or self._candidate.application for case in cases)
         except InputError:
             return False
+
+
+def _reaching(ordered: list[float], mark: float) -> Tally:
+    return Tally(len(ordered) - bisect_left(ordered, mark), len(ordered))
 
 
 def _failures(side: CaseSide, check: str) -> int:

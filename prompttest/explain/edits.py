@@ -152,11 +152,8 @@ def split_block(old: list[Piece], new: list[Piece], block: Span, most: int) -> I
     if max(old_turns - a, new_turns - b) > most:
         yield block
         return
-    while a < old_turns or b < new_turns:
-        pairs = (
-            (i, j) for i in range(a, old_turns) for j in range(b, new_turns) if are_alike(old[i], new[j])
-        )
-        i, j = next(pairs, (old_turns, new_turns))
+    pairs = alike_pairs(_words_of(old[a:old_turns]), _words_of(new[b:new_turns]))
+    for i, j in [*((a + i, b + j) for i, j in pairs), (old_turns, new_turns)]:
         if i - a == j - b == 1:
             yield a, i, b, j
         else:
@@ -164,10 +161,31 @@ def split_block(old: list[Piece], new: list[Piece], block: Span, most: int) -> I
             yield from ((i, i, k, k + 1) for k in range(b, j))
         if i < old_turns:
             yield i, i + 1, j, j + 1
-        a, b = min(i + 1, old_turns), min(j + 1, new_turns)
+        a, b = i + 1, j + 1
     if old_turns < old_end or new_turns < new_end:
         yield old_turns, old_end, new_turns, new_end
 
 
+def _words_of(pieces: Sequence[Piece]) -> list[list[str]]:
+    return [piece.text.lower().split() for piece in pieces]
+
+
 def are_alike(one: Piece, other: Piece) -> bool:
-    return SequenceMatcher(None, one.text.lower().split(), other.text.lower().split()).quick_ratio() >= ALIKE
+    return bool(alike_pairs(_words_of([one]), _words_of([other])))
+
+
+def alike_pairs(old: Sequence[Sequence[str]], new: Sequence[Sequence[str]]) -> list[tuple[int, int]]:
+    """Gives the numbers of each text that was reworded, before and after. The most alike are paired first."""
+    old_words, new_words = list(map(set, old)), list(map(set, new))
+    shares = {
+        (i, j): 2 * len(one & other) / (len(one) + len(other))
+        for i, one in enumerate(old_words)
+        for j, other in enumerate(new_words)
+        if one and other
+    }
+    pairs: list[tuple[int, int]] = []
+    for i, j in sorted(shares, key=lambda pair: -shares[pair]):
+        # Pairs must not cross.
+        if shares[i, j] >= ALIKE and all((i - k) * (j - m) > 0 for k, m in pairs):
+            pairs.append((i, j))
+    return sorted(pairs)

@@ -5,13 +5,14 @@ expressions of an f-string or a template literal may all stand between them.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from prompttest.core.errors import InputError
+from prompttest.explain.edits import alike_pairs
 from prompttest.suite.application import Application
 
 # A larger file is data.
@@ -20,6 +21,8 @@ MAX_FILE_BYTES = 300_000
 MIN_SHARE_OF_WORDS = 0.6
 # How many words of code may stand within one sentence.
 MAX_CODE_WORDS = 20
+# Of a longer run of changed lines, none is taken for another that was reworded.
+MAX_PAIRED_LINES = 300
 # Chinese and Japanese have no spaces, so each character counts as a word. So does a punctuation mark.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|[^\s\"'`\\]")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
@@ -40,10 +43,12 @@ def _words(text: str) -> list[str]:
 
 class _File:
     def __init__(self, text: str) -> None:
-        by_line = [_words(line) for line in text.split("\n")]
-        self.words = [word for words in by_line for word in words]
-        self.lines = [number for number, words in enumerate(by_line, 1) for _ in words]
+        self.by_line = [tuple(_words(line)) for line in text.split("\n")]
+        self.words = [word for words in self.by_line for word in words]
         self.vocabulary = set(self.words)
+        # The line of each word, from 1, and the number of each line's first word.
+        self.lines = [number for number, words in enumerate(self.by_line, 1) for _ in words]
+        self.starts = [0, *accumulate(map(len, self.by_line))]
 
     @cached_property
     def _matcher(self) -> "SequenceMatcher[str]":
@@ -60,19 +65,24 @@ class _File:
         before, run, after = words[:start], words[start : start + size], words[start + size :]
         for at, word in enumerate(self.words):
             if word == run[0] and self.words[at : at + size] == run:
+                # Both ways from there, so that of two matches the nearer is taken.
+                earlier = range(at - 1, -1, -1)[: len(before) + MAX_CODE_WORDS]
+                later = range(at + size, len(self.words))[: len(after) + MAX_CODE_WORDS]
                 found = [
-                    *self._scattered(before, max(0, at - len(before) - MAX_CODE_WORDS), at),
+                    *self._among(earlier, before[::-1]),
                     *range(at, at + size),
-                    *self._scattered(after, at + size, at + size + len(after) + MAX_CODE_WORDS),
+                    *self._among(later, after),
                 ]
                 if sum(self.words[number].isalpha() for number in found) >= needed:
-                    yield found
+                    yield sorted(found)
 
-    def _scattered(self, words: list[str], start: int, end: int) -> Iterator[int]:
-        for _, at, size in SequenceMatcher(None, words, self.words[start:end]).get_matching_blocks():
+    def _among(self, numbers: range, words: list[str]) -> Iterator[int]:
+        """Gives those of the numbers at which the words stand."""
+        matcher = SequenceMatcher(None, words, [self.words[number] for number in numbers])
+        for start, at, size in matcher.get_matching_blocks():
             # A lone punctuation mark is as likely the code's.
-            if size > 1 or (size and self.words[start + at].isalnum()):
-                yield from range(start + at, start + at + size)
+            if size > 1 or (size and words[start].isalnum()):
+                yield from numbers[at : at + size]
 
 
 def _text_of(application: Application, path: str) -> str:
@@ -105,39 +115,58 @@ def places_of(texts: Collection[str], application: Application) -> dict[str, Pla
     return {text: place for text, (_, place) in best.items()}
 
 
+def _differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[range, range]]:
+    opcodes = SequenceMatcher(None, old, new).get_opcodes()
+    return [(range(a, b), range(c, d)) for change, a, b, c, d in opcodes if change != "equal"]
+
+
 class _ChangedFile:
     def __init__(self, path: str, old: str, new: str) -> None:
         self.path, self.old, self.new = path, _File(old), _File(new)
 
     @cached_property
-    def _changes(self) -> list[tuple[range, range]]:
-        """The numbers of the words that went, and of those that came in their place."""
-        opcodes = SequenceMatcher(None, self.old.words, self.new.words).get_opcodes()
-        return [(range(a, b), range(c, d)) for change, a, b, c, d in opcodes if change != "equal"]
+    def _hunks(self) -> list[tuple[range, range]]:
+        """The lines that went, from 0, and those that came in their place. A reworded line stands alone."""
+        old, new = self.old.by_line, self.new.by_line
+        hunks = []
+        for went, came in _differences(old, new):
+            is_short = max(len(went), len(came)) <= MAX_PAIRED_LINES
+            pairs = alike_pairs([old[i] for i in went], [new[j] for j in came]) if is_short else []
+            old_start, start = went.start, came.start
+            for i, j in ((went[i], came[j]) for i, j in pairs):
+                hunks += [(range(old_start, i), range(start, j)), (range(i, i + 1), range(j, j + 1))]
+                old_start, start = i + 1, j + 1
+            hunks.append((range(old_start, went.stop), range(start, came.stop)))
+        return hunks
+
+    @cached_property
+    def _changes(self) -> list[tuple[range, range, int]]:
+        """The numbers of the words that went, of those that came, and the line where that happened."""
+        changes = []
+        for old_lines, lines in self._hunks:
+            old = range(self.old.starts[old_lines.start], self.old.starts[old_lines.stop])
+            new = range(self.new.starts[lines.start], self.new.starts[lines.stop])
+            for went, came in _differences(
+                [self.old.words[i] for i in old], [self.new.words[j] for j in new]
+            ):
+                line = min(lines.start + 1, self.new.lines[-1] if self.new.lines else 1)
+                changes.append((old[went.start : went.stop], new[came.start : came.stop], line))
+        return changes
 
     def place_of_change(self, numbers: Sequence[int], is_removal: bool) -> Place | None:
         """Gives the place of the first of these words that changed. A removal's are the baseline's words."""
         for number in numbers:
-            for went, came in self._changes:
+            for went, came, line in self._changes:
                 if is_removal and number in went:
-                    return Place(self.path, self._line_of_removal(number, went, came), number, True)
+                    return Place(self.path, line, number, is_removal)
                 if not is_removal and number in came:
                     return Place(self.path, self.new.lines[number], number)
         return None
 
-    def _line_of_removal(self, number: int, went: range, came: range) -> int:
-        """Where the word would stand: as far below the last word that stayed as it was before."""
-        line = self.old.lines[number]
-        if went.start:
-            line += self.new.lines[came.start - 1] - self.old.lines[went.start - 1]
-        # It cannot stand below the next word that stayed, nor below the end.
-        later_lines = self.new.lines[came.stop :] or self.new.lines[-1:] or [1]
-        return min(line, later_lines[0])
-
     def place_of_replacement(self, old: list[str], new: list[str]) -> Place | None:
         if not self.old.vocabulary.issuperset(old) or not self.new.vocabulary.issuperset(new):
             return None
-        for went, came in self._changes:
+        for went, came, _ in self._changes:
             if (self.old.words[went.start : went.stop], self.new.words[came.start : came.stop]) == (old, new):
                 return Place(self.path, self.new.lines[came.start], came.start)
         return None

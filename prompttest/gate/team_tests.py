@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from prompttest.apps import UserCode
-from prompttest.apps.runners.command import Pass, SuiteCommand
+from prompttest.apps.runners.command import Pass, PassKind, SuiteCommand
 from prompttest.apps.runners.results import Reported
 from prompttest.checks.check import Check, Evaluator, Subject
 from prompttest.core.messages import Message, without_raw_turn
@@ -26,7 +26,7 @@ from prompttest.gate.one_run import Batch
 from prompttest.gate.runs import Run, without_keys
 from prompttest.gate.sent import hash_of_sent
 from prompttest.models.calls import Missing, MissingAnswerError, Side
-from prompttest.suite.application import Application
+from prompttest.suite.application import Application, ApplicationRequest
 from prompttest.suite.types import Case
 
 # Each is a process of a runner, which may start workers of its own.
@@ -67,15 +67,14 @@ class _Version:
         self.skipped: list[str] = []
         self.xfails: set[str] = set()
         self._calling_tests: set[str | None] = set()
-        # These two are by `repeat_id`.
-        self._runs: dict[str, dict[str, Run]] = defaultdict(dict)
-        self._next: dict[str, _NextPass] = {}
+        self._runs: dict[PassKind, dict[str, Run]] = defaultdict(dict)
+        self._next: dict[PassKind, _NextPass] = {}
 
     async def run_first(self, count: int) -> None:
         """Raises MissingAnswerError."""
-        repeat_ids = [f"#{number}" for number in range(count)]
+        kinds = [PassKind(f"#{number}") for number in range(count)]
         # All must end before an error is raised, or they would outlive the session.
-        ended = await asyncio.gather(*map(self._whole_pass, repeat_ids), return_exceptions=True)
+        ended = await asyncio.gather(*map(self._whole_pass, kinds), return_exceptions=True)
         passes = []
         for each in ended:
             if isinstance(each, BaseException):
@@ -90,49 +89,49 @@ class _Version:
         self._calling_tests = {
             name for each in passes for name, recording in each.recordings.items() if recording.steps
         }
-        for repeat_id, each in zip(repeat_ids, passes, strict=True):
-            self._runs[repeat_id] = self._runs_in(each, list(self.files))
-        self.first = {test_id: [self._runs[each][test_id] for each in repeat_ids] for test_id in self.files}
+        for kind, each in zip(kinds, passes, strict=True):
+            self._runs[kind] = self._runs_in(each, list(self.files))
+        self.first = {test_id: [self._runs[each][test_id] for each in kinds] for test_id in self.files}
 
     @property
     def calls_a_model(self) -> bool:
         return bool(self._calling_tests)
 
-    async def run(self, test_id: str, repeat_id: str) -> Run:
-        if test_id in self._runs[repeat_id]:
-            return self._runs[repeat_id][test_id]
-        if repeat_id in self._next:
-            waiting = self._next[repeat_id]
+    async def run(self, test_id: str, kind: PassKind) -> Run:
+        if test_id in self._runs[kind]:
+            return self._runs[kind][test_id]
+        if kind in self._next:
+            waiting = self._next[kind]
             waiting.chosen.append(test_id)
             await waiting.done.wait()
         else:
-            await self._lead_pass(test_id, repeat_id)
-        return self._runs[repeat_id][test_id]
+            await self._lead_pass(test_id, kind)
+        return self._runs[kind][test_id]
 
-    async def _whole_pass(self, repeat_id: str) -> Pass:
+    async def _whole_pass(self, kind: PassKind) -> Pass:
         async with self._turns:
-            return await self._undisturbed(repeat_id, None)
+            return await self._undisturbed(kind, None)
 
-    async def _lead_pass(self, test_id: str, repeat_id: str) -> None:
-        ours = self._next[repeat_id] = _NextPass([test_id])
+    async def _lead_pass(self, test_id: str, kind: PassKind) -> None:
+        ours = self._next[kind] = _NextPass([test_id])
         # Lets the other suspects' runs join.
         await asyncio.sleep(0.05)
         async with self._turns:
-            del self._next[repeat_id]
+            del self._next[kind]
             try:
-                runs = self._runs_in(await self._undisturbed(repeat_id, ours.chosen), ours.chosen)
+                runs = self._runs_in(await self._undisturbed(kind, ours.chosen), ours.chosen)
             except MissingAnswerError as error:
                 runs = dict.fromkeys(ours.chosen, Run(None, error=str(error), permanent=error.permanent))
-        self._runs[repeat_id] = runs | self._runs[repeat_id]
+        self._runs[kind] = runs | self._runs[kind]
         ours.done.set()
 
-    async def _undisturbed(self, repeat_id: str, chosen: list[str] | None) -> Pass:
+    async def _undisturbed(self, kind: PassKind, chosen: list[str] | None) -> Pass:
         """A provider's bad minute is never a failed test. The second time, its answers are there in time."""
-        found = await self._command.run(repeat_id, chosen, self._read_cache)
+        found = await self._command.run(kind, chosen, self._read_cache)
         held_up = {name for name, each in found.recordings.items() if each.held_seconds > HELD_UP_SECONDS}
         failed = {test.id for test in found.tests.values() if test.passed is False}
         if failed & held_up or (failed and None in held_up):
-            return await self._command.run(repeat_id, chosen, read_cache=True)
+            return await self._command.run(kind, chosen, read_cache=True)
         return found
 
     def _runs_in(self, found: Pass, wanted: list[str]) -> dict[str, Run]:
@@ -175,7 +174,7 @@ def _run_of(test: Reported | None, steps: list[Step], trace: ApplicationTrace) -
         messages = tuple(map(without_raw_turn, own_steps[-1].messages))
         trace = replace(trace, own_prompts=len(own_steps))
     failures = {} if test.passed else {CHECK_NAME: test.reason or "it failed"}
-    return Run(test.passed, text, failures, messages=messages, application=trace)
+    return Run(test.passed, text, failures, messages=messages, application=trace, scores=test.scores)
 
 
 def _before_judging(steps: list[Step]) -> list[Step]:
@@ -213,7 +212,9 @@ class TeamTestRunner:
 
     async def run(self, batch: Batch, offset: int, latency_limit_seconds: float | None) -> Run:
         version, test_id = self._tests[batch.case.id, batch.side]
-        run = await version.run(test_id, f"{batch.series}#{batch.start + offset}")
+        assert isinstance(batch.request, ApplicationRequest)
+        kind = PassKind(f"{batch.series}#{batch.start + offset}", batch.request.rewrite)
+        run = await version.run(test_id, kind)
         return without_keys(run, self._secrets)
 
     async def find_cases(self, comparison: Comparison) -> Comparison:

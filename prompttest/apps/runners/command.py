@@ -16,7 +16,7 @@ from prompttest.apps.runners.results import Reported, read_results
 from prompttest.apps.workers import within
 from prompttest.core import limits
 from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
-from prompttest.suite.application import Application
+from prompttest.suite.application import Application, Rewrite
 
 if TYPE_CHECKING:
     from prompttest.apps.recorder import Recording
@@ -26,6 +26,15 @@ _PLUGINS = Path(__file__).with_name("plugins")
 _NO_CACHES = {"PROMPTFOO_CACHE_ENABLED": "false", "LANGSMITH_TEST_CACHE": ""}
 # Stands for the copy's folder in the id of a test whose parameter is a file, since each copy has another.
 _ROOT = "<root>"
+
+
+@dataclass(frozen=True)
+class PassKind:
+    """The runs of one kind can share a pass."""
+
+    # Passes with the same one share their answers.
+    repeat_id: str
+    rewrite: Rewrite = ()
 
 
 @dataclass(frozen=True)
@@ -86,12 +95,12 @@ class SuiteCommand:
             raise MissingAnswerError(Missing(str(error), permanent=True)) from None
         return mixed
 
-    async def run(self, repeat_id: str, chosen: Sequence[str] | None, read_cache: bool) -> Pass:
-        """Runs the chosen tests, or all. Passes with the same `repeat_id` share their answers."""
+    async def run(self, kind: PassKind, chosen: Sequence[str] | None, read_cache: bool) -> Pass:
+        """Runs the chosen tests, or all."""
         try:
             copy = await self._take_copy()
             with tempfile.TemporaryDirectory(dir=self._resources.processes.scratch) as folder:
-                found = await self._run_in(copy, Path(folder), repeat_id, chosen, read_cache)
+                found = await self._run_in(copy, Path(folder), kind, chosen, read_cache)
             copy.require_own_files()
         except CodeError as error:
             raise MissingAnswerError(Missing(str(error), permanent=True)) from None
@@ -116,12 +125,19 @@ class SuiteCommand:
         return copy
 
     async def _run_in(
-        self, copy: Copy, files: Path, repeat_id: str, chosen: Sequence[str] | None, read_cache: bool
+        self, copy: Copy, files: Path, kind: PassKind, chosen: Sequence[str] | None, read_cache: bool
     ) -> Pass:
         application, resources = self._application, self._resources
         channel, variables = await resources.open_channel(application, copy)
         # A test has a timeout of its own, which an answer that came at once would hide.
-        recording = channel.record(f"tests {repeat_id}", self._side, read_cache, True, replays_in_time=True)
+        recording = channel.record(
+            f"tests {kind.repeat_id}",
+            self._side,
+            read_cache,
+            True,
+            replays_in_time=True,
+            rewrite=kind.rewrite,
+        )
         recordings = recording.split_by(_Marks(files / "marks", copy).test_at)
         folder = copy.root / application.folder
         chosen = chosen and [test_id.replace(_ROOT, str(copy.root)) for test_id in chosen]
