@@ -4,6 +4,7 @@ from prompttest.cli.options import chosen_suites, open_workspace, suites_argumen
 from prompttest.cli.output import say
 from prompttest.core.text import clip, plural
 from prompttest.gate.untested import ignore_line
+from prompttest.prompts.prompt import Prompt
 from prompttest.prompts.texts import NamedText, other_texts
 from prompttest.repo.files import Files
 from prompttest.suite.types import Suite
@@ -16,16 +17,22 @@ def check_command(suites: tuple[str, ...]) -> None:
     """Find the mistakes in suites, without calling a model."""
     workspace = open_workspace()
     chosen = chosen_suites(suites, workspace)
-    everyone = [each.suite for each in workspace.load() if each.suite] if suites else chosen
-    tested = [suite.configuration.prompt for suite in everyone]
+    files = Files(workspace.head_tree)
+    tested = [suite.configuration.prompt for suite in chosen]
+    if suites and any(_other_texts(suite, files, tested) for suite in chosen):
+        # Another suite may test those texts. Only this is worth loading them all.
+        tested = [each.suite.configuration.prompt for each in workspace.load() if each.suite]
     for suite in chosen:
         say(f"{suite.path}: {plural(len(suite.cases), 'case')}, no mistakes")
         for note in find_notes(suite):
             say(f"{note.path}:{note.line}: note: {note.message}", "yellow")
-        if not suite.configuration.application:
-            list_other_texts(
-                suite, other_texts(Files(workspace.head_tree), suite.configuration.prompt, tested)
-            )
+        list_other_texts(suite, _other_texts(suite, files, tested))
+
+
+def _other_texts(suite: Suite, files: Files, tested: list[Prompt]) -> list[NamedText]:
+    if suite.configuration.application:
+        return []
+    return other_texts(files, suite.configuration.prompt, tested)
 
 
 def list_other_texts(suite: Suite, texts: list[NamedText]) -> None:
