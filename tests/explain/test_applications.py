@@ -95,7 +95,7 @@ def test_the_fall_of_a_score_is_blamed(project, model, as_application):
     keys = {} if as_application else {"prompt": "prompts.py:RULES", "model": MODEL}
     commit_and_edit(project, pass_rule=None, every_case=None, judge=JUDGE, scores=scores, **keys)
     ran = project.run()
-    assert causes(ran) == [place(project, "prompts.py", "Always name")], ran.output
+    assert [cause["removed"] for cause in ran.suite["causes"]] == ["Be brief."], ran.output
     assert "lowered the score helpful" in ran.output
 
 
