@@ -164,11 +164,12 @@ def test_another_route_passes_once_and_its_last_failure_leaves_the_run_missing(b
         bench.finish()
 
 
-def test_a_run_in_a_loop_is_stopped(bench, model, monkeypatch):
+def test_a_run_in_a_loop_is_stopped(tmp_path, model, monkeypatch):
     monkeypatch.setattr("prompttest.apps.recorder.recording.MAX_CALLS_PER_RUN", 2)
-    assert [bench.post(chat()).status_code for _ in range(3)] == [200, 200, 400]
-    with pytest.raises(MissingAnswerError, match="over 2 calls"):
-        bench.finish()
+    with Bench(tmp_path, model.env) as bench:
+        assert [bench.post(chat()).status_code for _ in range(3)] == [200, 200, 400]
+        with pytest.raises(MissingAnswerError, match="over 2 calls"):
+            bench.finish()
 
 
 def test_a_mistake_in_the_users_settings_is_not_the_applications_crash(tmp_path):

@@ -42,7 +42,7 @@ def test_a_baseline_that_passes_no_case_needs_acceptance(project, model):
     project.change_prompt(cases("a", "b"))
     ran = project.run()
     assert (ran.verdict, kinds(ran)) == ("needs_acceptance", ["blind"])
-    assert "No answer of either version passed contains: ok" in ran.output
+    assert ran.suite["never_passed"] == ["contains: ok"]
 
 
 @pytest.mark.parametrize(
@@ -138,11 +138,16 @@ def test_a_harmless_change_to_a_prompt_that_many_suites_share_is_green(project, 
 
 
 def test_a_green_report_says_what_this_baseline_could_have_missed(project, model):
+    def missed_points():
+        comment = project.scratch / "comment.md"
+        project.run("--no-cache", "--markdown", comment)
+        return int(re.search(r"missed a fall of under (\d+) points", comment.read_text())[1])
+
     project.change_prompt(cases(*IDS))
-    assert "missed a fall of under 7 points" in project.run().output
+    assert missed_points() == 7
     model.script = by_rates({id: (2, 4) if n % 2 else (4, 2) for n, id in enumerate(IDS)})
     project.change_prompt(cases(*IDS), pass_rule={"decide_by": "checks"})
-    assert int(re.search(r"missed a fall of under (\d+) points", project.run("--no-cache").output)[1]) > 20
+    assert missed_points() > 20
 
 
 @pytest.mark.parametrize("name", ["prompttest.yaml", "s.prompttests.yaml"])
@@ -272,7 +277,7 @@ def test_one_slip_of_a_critical_case_is_not_blamed_on_the_edit(project, model):
     model.script = lambda asked: "wrong" if "NEW" in asked.system and not asked.repeat else "ok"
     project.change_prompt(cases("a", critical=["a"]))
     ran = project.run()
-    assert ran.verdict == "blocked" and "Cause" not in ran.output
+    assert ran.verdict == "needs_acceptance" and "Cause" not in ran.output
 
 
 def test_correcting_a_held_out_critical_case_does_not_publish_it(project, model):

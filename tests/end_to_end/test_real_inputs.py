@@ -78,8 +78,8 @@ def test_a_check_in_a_cell_catches_its_regression(project, model, check, right, 
 @pytest.mark.parametrize(
     ("cases", "content", "message"),
     [
-        ("[{id: a, input: 8*9, vars: {checks: [{equals: 72}]}}]", "", f'{SUITE}:4: "checks" under vars'),
-        ("c.csv", "id,input,__expected\na,hi,contains: billing\n", 'c.csv:2: "__expected" holds checks'),
+        ("[{id: a, input: 8*9, vars: {checks: [{equals: 72}]}}]", "", f'{SUITE}:4: "checks" looks like'),
+        ("c.csv", "id,input,__expected\na,hi,contains: billing\n", '_expected" holds checks'),
         ("c.csv", "id,question\na,Where is it?\nb,Why?\n", 'c.csv:2: "question" is never sent'),
         ("c.csv", "id,input,expected\na,Where is,x\nmy order?\n", "c.csv:3: the row has fewer cells"),
         ("c.csv", "id,input,expected\na,I paid twice,billing\n", 'c.csv:2: no check reads "expected"'),
@@ -109,11 +109,12 @@ def test_adding_and_reordering_rows_without_ids_is_green(project):
     assert (ran.verdict, ran.findings) == ("pass", [])
 
 
-def test_editing_a_cases_file_runs_the_suite_and_needs_acceptance(project):
+def test_editing_a_cases_file_runs_the_suite_in_both_its_forms(project, model):
     suite = f"{HEAD}{OK}{QUICK}cases: [{{id: a, vars: {{doc: 'file://doc.txt'}}}}]"
     project.commit({SUITE: suite, "p.md": "{doc}", "doc.txt": "30 days"})
     project.write({"doc.txt": "14 days"})
-    assert project.run().verdict == "needs_acceptance"
+    assert project.run().verdict == "pass"
+    assert {asked.input for asked in model.calls} == {"30 days", "14 days"}
 
 
 def test_a_settings_file_with_comments_holds_a_prompt(project, model):

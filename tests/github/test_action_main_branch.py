@@ -130,7 +130,7 @@ def test_with_nothing_to_compare_the_schedule_is_not_green(site, recorded, chang
 def test_a_fall_to_40_percent_is_drift(recorded, model):
     model.script = lambda asked: "wrong" if asked.input == "refund" and asked.repeat % 5 < 3 else "ok"
     ran = recorded()
-    assert ran.code == 1 and "passed all 20 before" in ran.summary
+    assert ran.code == 1 and "Failed before: 0 of 20 runs" in ran.summary
 
 
 def test_a_failing_case_that_was_added_since_the_record_is_no_drift_in_junit_either(
