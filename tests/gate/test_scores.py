@@ -1,6 +1,7 @@
 """Scores, through the real command."""
 
 import json
+import sys
 
 import pytest
 
@@ -295,3 +296,32 @@ def test_a_drift_check_compares_with_the_recorded_scores(site, model):
     model.script = by_version([3, 4], [])
     drifted = site.run(site.on_branch("schedule"))
     assert drifted.code == 1 and "Drift: 1 score fell" in drifted.summary
+
+
+OWN_TESTS = """\
+import json, os, pathlib
+score = json.loads(pathlib.Path("quality.json").read_text())
+with open(os.environ["PROMPTTEST_RESULTS"], "w") as results:
+    for name in "abc":
+        print(json.dumps({"id": name, "passed": True, "score": score}), file=results)
+"""
+
+
+@pytest.mark.parametrize(("now", "found"), [("0.6", "fell from 0.90 to 0.60"), ("null", "no longer report")])
+def test_the_scores_of_a_teams_own_tests_are_compared(project, now, found):
+    suite = json.dumps({"tests": {"command": f"{sys.executable} evals.py", "files": ["evals.py"]}})
+    project.commit({SUITE: suite, "evals.py": OWN_TESTS, "quality.json": "0.9"})
+    project.write({"quality.json": now})
+    (finding,) = project.run().findings
+    assert found in finding
+
+
+def test_blame_names_the_edit_that_lowered_a_score(project, model):
+    model.script = by_version([5, 4], [3, 2, 4])
+    lines = ["You answer customers.", "Be kind.", "Sign as Sam.", "Never guess.", "Use plain words."]
+    project.commit({"prompt.md": "\n\n".join(lines), SUITE: suite_text(cases(*IDS), **scored())})
+    lines[0], lines[2], lines[4] = "You answer our customers.", "Sign as NEW Sam.", "Use short words."
+    project.write({"prompt.md": "\n\n".join(lines)})
+    ran = project.run()
+    assert [(cause["line"], cause["score"]) for cause in ran.suite["causes"]] == [(5, "helpful")]
+    assert "This edit lowered the score helpful" in ran.output
