@@ -68,7 +68,7 @@ def test_a_plain_case_is_settled_at_the_first_look(first, rate, conclusion, call
 
 def test_repeats_of_one_case_are_not_independent_evidence():
     check = decided([case(5, 0 if n < 2 else 5) for n in range(40)])
-    assert (check.pool.test, check.pool.p_value, check.worse) == ("sign_flip", 0.5, False)
+    assert (check.pool.test, check.pool.p_value, check.worse) == ("sign_flip", pytest.approx(0.5), False)
 
 
 def test_cases_that_share_their_answers_count_once():
