@@ -6,13 +6,10 @@ import click
 
 from prompttest.cli.options import load_one, open_folder, read_variables, refuse_team_tests, variables_option
 from prompttest.cli.output import say
-from prompttest.core import limits
-from prompttest.core.errors import input_error
 from prompttest.core.text import clip, some
 from prompttest.onboard.add_case import STAND_IN_CHECK, Added, add_case
 from prompttest.onboard.layout import dump
-from prompttest.onboard.request_log import read_log
-from prompttest.repo.files import decode
+from prompttest.onboard.request_log import log_text, read_log
 
 MAX_CHARACTERS_SHOWN = 2_000
 
@@ -46,11 +43,7 @@ def add_command(
     workspace = open_folder(suite)
     loaded = load_one(suite, workspace)
     refuse_team_tests(loaded)
-    name = getattr(log, "name", "<stdin>")
-    content = log.read(limits.FILE_BYTES + 1)
-    if len(content) > limits.FILE_BYTES:
-        raise input_error(f"the log is over {limits.FILE_BYTES // 10**6} MB", "give only one request", name)
-    logged, secrets = read_log(decode(content, name), name, os.environ, number)
+    logged, secrets = read_log(*log_text(log), os.environ, number)
     added = add_case(workspace, loaded, logged, secrets, given)
 
     say(f"Added to {loaded.path}:{added.line}\n", "green")

@@ -1,17 +1,26 @@
 """`prompttest import` and `prompttest init`."""
 
+import os
+import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 from prompttest.cli.check import list_other_texts
+from prompttest.cli.coverage import find_and_write_checks
+from prompttest.cli.options import calling_options, load_one, open_folder, settings_from
+from prompttest.cli.output import say
 from prompttest.core import documents
-from prompttest.core.errors import input_error
+from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.core.nodes import Fields
+from prompttest.models.settings import Settings
 from prompttest.onboard.drafts import Draft, Notes, name_for, slug
 from prompttest.onboard.importer import draft_prompt_file, write_drafts
 from prompttest.onboard.layout import Destination, WriteReport, describe
+from prompttest.onboard.request_log import Log, log_text
 from prompttest.onboard.starter import WORKFLOW, start
+from prompttest.onboard.write_checks import add_stand_in
 from prompttest.promptfoo.importer import draft_config, is_config
 from prompttest.prompts.formats import read_prompt_file
 from prompttest.repo.files import Files
@@ -73,13 +82,31 @@ def import_command(file: Path, name: str | None) -> None:
 @click.option("--provider", help="The provider, instead of a guess from the repository's dependencies.")
 @click.option("--model", help="The model that the prompt runs on, or your application's entry point.")
 @click.option("--tests", metavar="COMMAND", help="Gate the tests that you have, as in 'pytest evals'.")
+@click.option(
+    "--from",
+    "log_path",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    metavar="LOG",
+    help="Take cases from this log of requests, and call the model to find their checks.",
+)
 @_NAME
+@calling_options
 def init_command(
-    prompt: str | None, provider: str | None, model: str | None, tests: str | None, name: str | None
+    prompt: str | None,
+    provider: str | None,
+    model: str | None,
+    tests: str | None,
+    log_path: str | None,
+    name: str | None,
+    **options: Any,
 ) -> None:
     """Write a starter suite for PROMPT, or for the likeliest prompt here, and the GitHub workflow."""
-    started = start(Path.cwd(), prompt, name, provider, model, import_file=import_file, tests=tests)
+    settings = settings_from(options)
+    log = _read_log(log_path) if log_path else None
+    started = start(Path.cwd(), prompt, name, provider, model, import_file=import_file, tests=tests, log=log)
     _print_outcome(started.outcome)
+    if log:
+        _write_first_checks(started.root / started.outcome.written[0], settings)
     if not started.outcome.written:
         click.echo("There is a suite and a workflow already, so nothing was written.")
     for suite, texts in started.other_texts:
@@ -99,7 +126,9 @@ def init_command(
         for path in started.other_prompts[:MAX_LISTED]:
             click.echo(f"  {path if path.isprintable() else ascii(path)}")
     steps = []
-    if set(started.outcome.written) - {WORKFLOW}:
+    if log:
+        steps.append("Read the suite's checks and cases, and commit it.")
+    elif set(started.outcome.written) - {WORKFLOW}:
         check = "Check the suite's files." if tests else "Check the suite's model, and give it real cases."
         steps += [check, "Try it: prompttest try SUITE"]
     if started.runs_application:
@@ -110,6 +139,33 @@ def init_command(
         click.echo("\nNext:")
     for number, step in enumerate(steps, 1):
         click.echo(f"  {number}. {step}")
+
+
+def _read_log(path: str) -> Log:
+    try:
+        with click.open_file(path, "rb") as file:
+            return Log(*log_text(file), os.environ)
+    except OSError as error:
+        raise input_error(f"cannot read {path}: {error.strerror}", "give the log's path") from None
+
+
+def _write_first_checks(path: Path, settings: Settings) -> None:
+    say(
+        "\nKeys were removed. Names and addresses are still there, so read the cases before you commit.",
+        "yellow",
+    )
+    say()
+    suite = os.path.relpath(path)
+    workspace = open_folder(suite)
+    try:
+        outcomes = find_and_write_checks(load_one(suite, workspace), workspace, settings, with_held_out=False)
+    except (InputError, ServiceError):
+        command = shlex.join(["prompttest", "coverage", suite, "--write"])
+        say(f"The suite has no checks yet. Put right what follows, and run: {command}", "yellow")
+        raise
+    if not any(outcome.check for outcome in outcomes):
+        add_stand_in(workspace, load_one(suite, workspace))
+        say("No check was found, so the suite only asks for an answer. Write what a good one does.", "yellow")
 
 
 def _steps_on_github(workflow: str, secrets: tuple[str, ...]) -> list[str]:

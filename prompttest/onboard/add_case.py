@@ -83,7 +83,14 @@ def add_case(
         if files:
             workspace = opened.enter_context(workspace.reopened())
         edited = _completed(workspace, loaded, added)
-        _replace_file(workspace.repository.root / edited.path, edited.content)
+        replace_file(workspace.repository.root / edited.path, edited.content)
+    return added
+
+
+def case_for(suite: Suite, logged: LoggedRequest, secrets: Secrets) -> Added:
+    """Gives the request as a case without checks or files, and writes nothing. Raises InputError."""
+    added = Added({})
+    added.written = _written_case(suite, _own_part(suite, logged, secrets, added), {})
     return added
 
 
@@ -269,10 +276,14 @@ def _kept_on_success(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]
         undo.pop_all()
 
 
-def _replace_file(path: Path, content: bytes) -> None:
-    """Replaces it in one step, so that a full disk or Ctrl-C cannot leave half a suite."""
+def require_replaceable(path: Path) -> None:
     if not os.access(path, os.W_OK) or not os.access(path.parent, os.W_OK):
         raise input_error(f"cannot write {path}", "check its permissions")
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Replaces it in one step, so that a full disk or Ctrl-C cannot leave half a suite."""
+    require_replaceable(path)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, "suite")
         draft.write_bytes(content)

@@ -98,7 +98,8 @@ class DraftCase:
     title: str
     variables: dict[str, Any] = field(default_factory=dict)
     checks: list[NamedCheck] = field(default_factory=list)
-    input: str | None = None
+    # One message, or several turns.
+    input: str | list[dict[str, Any]] | None = None
     # The node that it was made from, for notes.
     origin: object = None
     # Images and PDFs, by their paths from the suite.
@@ -125,6 +126,8 @@ class Draft:
     depends_on: list[str] = field(default_factory=list)
     # What else the tests ran on, as `--model` arguments of `prompttest compare`.
     compared: list[str] = field(default_factory=list)
+    # Its checks are about to be found, so its cases need no stand-in.
+    awaits_checks: bool = False
 
     @property
     def file_name(self) -> str:

@@ -44,8 +44,16 @@ class _Dumper(yaml.SafeDumper):
         return node
 
 
-def dump(document: Any) -> str:
-    return yaml.dump(document, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=10**6)
+class _BlockDumper(_Dumper):
+    def serialize(self, node: Any) -> None:
+        node.flow_style = False
+        super().serialize(node)
+
+
+def dump(document: Any, is_block: bool = False) -> str:
+    """Writes what is short on one line. With `is_block`, the outermost list or mapping is never so."""
+    dumper = _BlockDumper if is_block else _Dumper
+    return yaml.dump(document, Dumper=dumper, allow_unicode=True, sort_keys=False, width=10**6)
 
 
 def describe(problems: Iterable[Problem]) -> list[str]:
@@ -87,7 +95,8 @@ def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         return names[key]
 
     lists = [{json.dumps(c): c for c in (refer(*pair) for pair in case.checks)} for case in draft.cases]
-    if not all(lists):
+    stand_in = [] if draft.awaits_checks else [STAND_IN]
+    if stand_in and not all(lists):
         named[STAND_IN] = {"min_length": 1}
     checks_used = Counter(key for checks in lists for key in checks)
     values_used = Counter(json.dumps(item) for case in draft.cases for item in case.variables.items())
@@ -106,7 +115,7 @@ def _test_set(draft: Draft) -> tuple[dict[str, Any], list[dict[str, Any]]]:
             "input": case.input,
             "vars": own,
             "attach": list(case.attach),
-            "checks": own_checks if checks else [STAND_IN],
+            "checks": own_checks if checks else stand_in,
         }
         cases.append({key: value for key, value in written.items() if value})
     every_case = [check for key, check in lists[0].items() if checks_used[key] == everywhere]

@@ -1,10 +1,10 @@
-"""Puts one more case into a suite's text: the one that `try --input` runs, or that `add` writes."""
+"""Adds to a suite's text: a case that `try --input` runs or `add` writes, a check, or a score."""
 
 import codecs
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -13,7 +13,7 @@ from prompttest.checks.check import Check
 from prompttest.core.errors import InputError, input_error, merge_repeats
 from prompttest.core.nodes import Text, is_blank
 from prompttest.core.text import some
-from prompttest.onboard.drafts import slug, unused
+from prompttest.onboard.drafts import Written, slug, unused
 from prompttest.onboard.layout import dump
 from prompttest.prompts.prompt import MissingVariableError
 from prompttest.repo.files import Files
@@ -133,41 +133,86 @@ class EditedSuite:
 
 def with_case(tree: Tree, loaded: Loaded, case: dict[str, Any]) -> EditedSuite:
     """Loads the suite as it would be with this case, and writes nothing. Its YAML must be valid."""
+    return with_edit(tree, loaded, lambda text: insert_case(text, case))
+
+
+def with_edit(tree: Tree, loaded: Loaded, edit: Callable[[str], str]) -> EditedSuite:
+    """Loads the suite as it would be with its text edited, in the encoding that it has."""
     path = Files(tree).resolve(loaded.path)
     original = tree.read(path)
     mark = next((mark for mark in _ENCODINGS if original.startswith(mark)), b"")
     encoding = _ENCODINGS.get(mark, "utf-8")
-    text = insert_case(original.removeprefix(mark).decode(encoding), case)
+    text = edit(original.removeprefix(mark).decode(encoding))
     content = mark + text.encode(encoding)
     return EditedSuite(path, content, load_suite(EditedTree(tree, path, content), loaded.path, loaded.name))
 
 
 def insert_case(text: str, case: dict[str, Any]) -> str:
-    """Adds the case to `cases`, in the style of that list. Where `cases` is no list, it first becomes one.
+    return _insert_item(text, "cases", _Addition(case))
+
+
+def insert_check(text: str, check: Written, comments: list[str]) -> str:
+    return _insert_item(text, "every_case", _Addition(check, comments))
+
+
+def insert_score(text: str, name: str, check: Written, comments: list[str]) -> str:
+    return _insert_item(text, "scores", _Addition(check, comments, name))
+
+
+@dataclass(frozen=True)
+class _Addition:
+    """An item of a list or, with a `name`, an entry of a mapping. Each comment is one line above it."""
+
+    value: Written
+    comments: list[str] = field(default_factory=list)
+    name: str = ""
+
+    def in_block(self, column: int) -> str:
+        written = dump({self.name: self.value} if self.name else [self.value], is_block=True)
+        if written.endswith("\n...\n"):
+            # PyYAML ends the document after a text that ends in blank lines.
+            written = f"- {_as_json(self.value)}\n"
+        lines = "".join(f"# {comment}\n" for comment in self.comments) + written
+        return re.sub(r"(?m)^(?=.)", " " * column, lines)
+
+    def in_flow(self, column: int) -> str:
+        written = f'"{self.name}": {_as_json(self.value)}' if self.name else _as_json(self.value)
+        if not self.comments:
+            return written
+        lines = [*(f"# {comment}" for comment in self.comments), written]
+        return "".join(f"\n{' ' * column}{line}" for line in lines)
+
+
+def _insert_item(text: str, name: str, addition: _Addition) -> str:
+    """Adds to the suite's key of this name, in the style that it has. A single item first becomes a list.
 
     All that is there stays as it is, byte for byte.
     """
     root, *inside, _ = _root_events(text)
     nodes = _split_nodes(inside)
     keys = [getattr(key[0], "value", None) for key in nodes[::2]]
-    if "cases" not in keys:
-        return insert_case(_with_cases_key(text, root, nodes), case)
-    index = 2 * keys.index("cases")
+    if name not in keys:
+        return _insert_item(_with_key(text, name, root, nodes), name, addition)
+    index = 2 * keys.index(name)
     key, value = nodes[index][0], nodes[index + 1]
-    is_list = isinstance(value[0], yaml.SequenceStartEvent)
-    if is_list and value[0].flow_style:
-        return _append_in_flow(text, value, _as_json(case))
-    if is_list:
-        return _append_in_block(text, value, case)
+    column = key.start_mark.column + 2
+    if isinstance(value[0], yaml.MappingStartEvent if addition.name else yaml.SequenceStartEvent):
+        if value[0].flow_style:
+            return _append_in_flow(text, value, addition.in_flow(column))
+        return _append_in_block(text, value, addition)
 
     start, end = value[0].start_mark.index, value[-1].end_mark.index
     if is_blank(Text(text[start:end], plain=True)):
         if root.flow_style:
-            return f"{text[:start]} [{_as_json(case)}]{text[end:]}"
-        return _insert_lines(text[:start] + text[end:], start, _as_item(case, key.start_mark.column + 2))
+            return _insert_item(
+                f"{text[:start]} {'{}' if addition.name else '[]'}{text[end:]}", name, addition
+            )
+        return _insert_lines(text[:start] + text[end:], start, addition.in_block(column))
+    if addition.name:
+        raise input_error(f"nothing can be added to {name} as it is written", "write it as a plain mapping")
     if root.flow_style:
-        return insert_case(f"{text[:start]}[{text[start:end]}]{text[end:]}", case)
-    return insert_case(_with_dash(text, key, value), case)
+        return _insert_item(f"{text[:start]}[{text[start:end]}]{text[end:]}", name, addition)
+    return _insert_item(_with_dash(text, key, value), name, addition)
 
 
 def _root_events(text: str) -> Events:
@@ -191,11 +236,18 @@ def _split_nodes(events: Events) -> list[Events]:
     return nodes
 
 
-def _with_cases_key(text: str, root: Any, nodes: list[Events]) -> str:
+def _with_key(text: str, name: str, root: Any, nodes: list[Events]) -> str:
+    """Adds an empty key. It goes above the cases, which are long, and above the comments that head them."""
     if root.flow_style:
-        return _append_in_flow(text, _root_events(text), '"cases": []')
-    indent = " " * nodes[0][0].start_mark.column
-    return _insert_lines(text, _last_written(nodes[-1]).end_mark.index, f"{indent}cases:\n")
+        return _append_in_flow(text, _root_events(text), f'"{name}": null')
+    line = f"{' ' * nodes[0][0].start_mark.column}{name}:\n"
+    keys = [getattr(key[0], "value", None) for key in nodes[::2]]
+    previous = nodes[2 * keys.index("cases") - 1] if "cases" in keys else nodes[-1]
+    last = _last_written(previous)
+    end = last.end_mark.index
+    if getattr(last, "style", None) not in ("|", ">"):
+        end += len(_comments_after(text, end, nodes[0][0].start_mark.column))
+    return _insert_lines(text, end, line)
 
 
 def _with_dash(text: str, key: Any, value: Events) -> str:
@@ -226,7 +278,7 @@ def _append_in_flow(text: str, events: Events, item: str) -> str:
         text = _insert(text, end + len(comments), f"\n{indent}{item}{',' if has_comma else ''}")
         return text if has_comma else _insert(text, end, ",")
     if start.line == opening.start_mark.line:
-        return _insert(text, end, f", {item}")
+        return _insert(text, end, f",{item}" if item.startswith("\n") else f", {item}")
     if "#" in comments:
         # The bracket stands between the last item and its comment, so the new one goes before that item.
         return _insert(text, start.index, f"{item},\n{indent}")
@@ -241,16 +293,16 @@ def _comments_after(text: str, position: int, column: int) -> str:
     return found[0]
 
 
-def _append_in_block(text: str, events: Events, case: dict[str, Any]) -> str:
-    # The list's first event ends at its first dash, or just after it.
+def _append_in_block(text: str, events: Events, addition: _Addition) -> str:
+    # A list's first event ends at its first dash, or just after it.
     first_line = _line_start(text, events[0].end_mark.index)
-    column = text.index("-", first_line) - first_line
-    item = _as_item(case, column)
+    column = events[1].start_mark.column if addition.name else text.index("-", first_line) - first_line
+    item = addition.in_block(column)
     last = _last_written(events)
     end = last.end_mark.index
     is_block_text = getattr(last, "style", None) in ("|", ">")
     if is_block_text and end == len(text) and not text.endswith(("\n", "\r")):
-        # A line end after this text would become part of it, so the new case goes first.
+        # A line end after this text would become part of it, so the new item goes first.
         return _insert(text, first_line, item)
     if not is_block_text:
         end += len(_comments_after(text, end, column))
@@ -288,14 +340,6 @@ def _insert(text: str, position: int, addition: str) -> str:
     return text[:position] + addition + text[position:]
 
 
-def _as_item(case: dict[str, Any], column: int) -> str:
-    written = dump([case])
-    if written.endswith("\n...\n"):
-        # PyYAML ends the document after a text that ends in blank lines.
-        written = f"- {_as_json(case)}\n"
-    return re.sub(r"(?m)^(?=.)", " " * column, written)
-
-
-def _as_json(case: dict[str, Any]) -> str:
-    written = json.dumps(case, ensure_ascii=False)
+def _as_json(value: Written) -> str:
+    written = json.dumps(value, ensure_ascii=False)
     return _NOT_FOR_YAML.sub(lambda match: f"\\u{ord(match.group()):04x}", written)

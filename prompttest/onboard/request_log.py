@@ -1,4 +1,4 @@
-"""Finds the one request in a log, as JSON or as Python and Node print it, and takes the keys out of it."""
+"""Finds the requests in a log, as JSON or as Python and Node print them, and takes the keys out."""
 
 import ast
 import json
@@ -7,8 +7,9 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import IO, Any
 
 from prompttest.core import limits
 from prompttest.core.errors import input_error
@@ -18,6 +19,7 @@ from prompttest.core.secrets import Secrets, keys_in_environment, keys_in_header
 from prompttest.core.text import plural, well_formed
 from prompttest.models.providers.logged import LoggedRequest, api_of_body, read_request
 from prompttest.models.providers.parameters import Api
+from prompttest.repo.files import decode
 
 # What the model sees of the `config` that Google's SDKs take.
 _GEMINI_CONTEXT = ("system_instruction", "systemInstruction", "cached_content", "cachedContent")
@@ -56,6 +58,38 @@ _NODE_WORDS = {"true": True, "false": False, "null": None, "undefined": None}
 _UNKNOWN = ...
 
 
+@dataclass
+class Logged(LoggedRequest):
+    api: Api = Api.CHAT
+
+
+class Log:
+    def __init__(self, text: str, name: str, env: Mapping[str, str]) -> None:
+        """Raises InputError if it holds no request."""
+        self.name = name
+        records = list(objects_in(text))
+        requests = _requests_in(records.copy(), records)
+        # A field called `input` elsewhere in the log looks like a request too, but names no model.
+        self.requests = [request for request in requests if request.model_name] or requests
+        if not requests:
+            remedy = "give the whole JSON body of a Chat Completions, Responses, Messages or Gemini request"
+            raise input_error("there is no request in this log", remedy, name)
+        self._keys = list(dict.fromkeys([*keys_in_environment(env), *_logged_credentials(records)]))
+
+    def secrets_of(self, request: LoggedRequest) -> Secrets:
+        """The keys that must not be written with this request."""
+        return Secrets([*self._keys, *_KEY.findall(json.dumps(_texts(request)))])
+
+
+def log_text(file: IO[bytes]) -> tuple[str, str]:
+    """Gives an open log's text, and its name."""
+    name = getattr(file, "name", "<stdin>")
+    content = file.read(limits.FILE_BYTES + 1)
+    if len(content) > limits.FILE_BYTES:
+        raise input_error(f"the log is over {limits.FILE_BYTES // 10**6} MB", "give only a part of it", name)
+    return decode(content, name), name
+
+
 def read_log(
     text: str, name: str, env: Mapping[str, str], number: int | None = None
 ) -> tuple[LoggedRequest, Secrets]:
@@ -63,13 +97,9 @@ def read_log(
 
     Raises InputError unless there is exactly one, or `number` chooses one. That counts from 1.
     """
-    records = list(objects_in(text))
-    requests = _requests_in(records.copy(), records)
-    # A field called `input` elsewhere in the log looks like a request too, but names no model.
-    requests = [request for request in requests if request.model_name] or requests
-    request = _chosen(requests, number, name)
-    keys = [*keys_in_environment(env), *_KEY.findall(json.dumps(_texts(request)))]
-    return request, Secrets([*keys, *_logged_credentials(records)])
+    log = Log(text, name, env)
+    request = _chosen(log.requests, number, name)
+    return request, log.secrets_of(request)
 
 
 def without_keys(message: Message, secrets: Secrets) -> Message:
@@ -85,13 +115,10 @@ def without_keys(message: Message, secrets: Secrets) -> Message:
 
 
 def _texts(request: LoggedRequest) -> list[object]:
-    return [request.left_out, *map(without_raw_turn, request.messages)]
+    return [request.left_out, [tool.text for tool in request.tools], *map(without_raw_turn, request.messages)]
 
 
-def _chosen(requests: list[LoggedRequest], number: int | None, name: str) -> LoggedRequest:
-    if not requests:
-        remedy = "give the whole JSON body of a Chat Completions, Responses, Messages or Gemini request"
-        raise input_error("there is no request in this log", remedy, name)
+def _chosen(requests: list[Logged], number: int | None, name: str) -> LoggedRequest:
     is_one = all(request.messages == requests[0].messages for request in requests)
     if (number is None and not is_one) or (number or 1) > len(requests):
         remedy = f"choose one by its number: --request {len(requests)} is the last"
@@ -99,7 +126,7 @@ def _chosen(requests: list[LoggedRequest], number: int | None, name: str) -> Log
     return requests[(number or 1) - 1]
 
 
-def _requests_in(value: Any, records: list[Any], depth: int = 0) -> list[LoggedRequest]:
+def _requests_in(value: Any, records: list[Any], depth: int = 0) -> list[Logged]:
     """Looks at the value, and then inside it: a logger wraps the body, as an object or within a text.
 
     Adds the objects that it finds within texts to `records`.
@@ -134,7 +161,7 @@ def _has_text_input(body: dict[str, Any]) -> bool:
     return isinstance(body.get("input"), str)
 
 
-def _as_request(body: dict[str, Any]) -> LoggedRequest | None:
+def _as_request(body: dict[str, Any]) -> Logged | None:
     api = api_of_body(body)
     # A logged file has `contents` too.
     if api is Api.GEMINI and body.keys() & {"model", "config"}:
@@ -143,7 +170,7 @@ def _as_request(body: dict[str, Any]) -> LoggedRequest | None:
         with suppress(ValueError):
             request = read_request(api, body, MediaStore())
             if request.messages:
-                return request
+                return Logged(**vars(request), api=api)
     return None
 
 

@@ -29,7 +29,9 @@ from prompttest.onboard.drafts import (
     watch_whole_repository,
 )
 from prompttest.onboard.finder import find_prompts, guess_provider, is_promptfoo_config, sort_out_unreadable
+from prompttest.onboard.from_log import fill_from_log
 from prompttest.onboard.layout import Destination, WriteReport, lay_out
+from prompttest.onboard.request_log import Log
 from prompttest.onboard.usage import ModelCall, choose_engine, find_model_calls, read_code
 from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, wire
 from prompttest.prompts.formats.constants import whole_source_file
@@ -71,6 +73,7 @@ _COMMENT = [
     "A starter suite. Replace its case with real ones, and give each a check, such as",
     '{contains: "5521"}, {not_contains: refund}, {max_words: 60}, valid_json or language_is_de.',
 ]
+_LOG_COMMENT = ["The cases are real requests. Keys were removed; names and addresses are still there."]
 
 # `prompttest import`, for a file that another tool reads. It takes the file and the suite's name.
 ImportFile = Callable[[Path, str | None], WriteReport]
@@ -78,6 +81,7 @@ ImportFile = Callable[[Path, str | None], WriteReport]
 
 @dataclass(frozen=True)
 class Start:
+    root: Path
     outcome: WriteReport
     other_prompts: list[str]
     # Why each of the other likely prompts cannot be read.
@@ -188,10 +192,13 @@ def _write_suite(
     provider: str | None,
     model: str | None,
     import_file: ImportFile,
+    log: Log | None = None,
 ) -> WriteReport:
     path, key = split_reference(reference)
     files, notes = Files(destination.tree()), Notes()
-    if not key and (is_promptfoo_config(path) or read_prompt_file(files, path)):
+    if log and is_promptfoo_config(path):
+        raise input_error(f"{path} has cases of its own", "leave out --from, or name the prompt's own file")
+    if not key and not log and (is_promptfoo_config(path) or read_prompt_file(files, path)):
         if provider or model:
             raise input_error(
                 f"{path} names its own model", "leave out --provider and --model, and edit the suite"
@@ -202,12 +209,20 @@ def _write_suite(
         raise input_error(*source_file)
     code = read_code(files.tree)
     template = choose_engine(code, prompt)
-    case = starter_case(read_prompt(files, "", reference, template))
+    as_sent = read_prompt(files, "", reference, template)
     name = slug(name or "") or _suite_name(destination, path, key or "")
-    chosen = _choose_model(files.tree, prompt, find_model_calls(code, prompt), provider, model, notes)
-    draft = Draft(name, reference, [case], pinned(chosen, prompt, notes), template=template)
-    new = lay_out([draft], posixpath.dirname(path), name, _COMMENT)
-    return WriteReport(tuple(new), (), tuple(notes.found), destination.create(new), notes.left_out)
+    draft = Draft(name, reference, [], template=template)
+    calls = fill_from_log(draft, as_sent, log, notes) if log else []
+    chosen = _choose_model(
+        files.tree, prompt, calls or find_model_calls(code, prompt), provider, model, notes
+    )
+    draft.model = pinned(chosen, prompt, notes)
+    counts = ((name, len(draft.cases)),) if log else ()
+    draft.cases = draft.cases or [starter_case(as_sent)]
+    new = lay_out([draft], posixpath.dirname(path), name, _LOG_COMMENT if log else _COMMENT)
+    mistakes = destination.create(new)
+    # A suite from a log is validated next, by the search for its checks.
+    return WriteReport(tuple(new), counts, tuple(notes.found), () if log else mistakes, notes.left_out)
 
 
 def _write_application_suite(
@@ -260,11 +275,16 @@ def start(
     *,
     import_file: ImportFile,
     tests: str | None = None,
+    log: Log | None = None,
 ) -> Start:
     """Writes a suite for `prompt`, a path from `folder`, and the workflow.
 
-    Without `prompt`, the likeliest one is taken unless a suite exists.
+    Without `prompt`, the likeliest one is taken unless a suite exists. One from a `log` has no checks.
     """
+    if log and not prompt:
+        raise input_error(
+            "which prompt do these requests have?", "name it: prompttest init PROMPT --from LOG"
+        )
     destination, outcome = Destination(folder), WriteReport()
     is_application = provider in APPLICATIONS
     others, unreadable = list[str](), list[Problem]()
@@ -284,7 +304,7 @@ def start(
         written, key = split_reference(prompt)
         destination, path = Destination.holding(folder / written)
         outcome = _write_suite(
-            destination, f"{path}:{key}" if key else path, name, provider, model, import_file
+            destination, f"{path}:{key}" if key else path, name, provider, model, import_file, log
         )
     elif not find_suites(destination.tree()):
         if not others:
@@ -296,7 +316,9 @@ def start(
     suites = _suites(destination)
     tested = {each.reference for suite in suites for each in suite.configuration.prompt.as_listed}
     others = [each for each in others if each not in tested and not is_promptfoo_config(each)]
-    started = Start(outcome, others, unreadable, _other_texts(destination, suites, outcome.written))
+    started = Start(
+        destination.root, outcome, others, unreadable, _other_texts(destination, suites, outcome.written)
+    )
     if destination.has(WORKFLOW) or destination.has(WORKFLOW.replace(".yml", ".yaml")):
         return started
     models = [each for suite in suites for each in (suite.configuration.model, suite.judge) if each]

@@ -1,13 +1,18 @@
 """A prompt's instructions, each marked by whether a case notices its absence."""
 
+import json
 from collections.abc import Iterator
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from prompttest.core.text import some
 from prompttest.explain.ablation import REFERENCE_RUNS
 from prompttest.explain.coverage import Coverage, Instruction, SuiteCoverage
 from prompttest.report.spending import usage_text
 from prompttest.report.terminal import Styled
+
+if TYPE_CHECKING:
+    from prompttest.explain.first_checks import Outcome
 
 LEGEND = "Not noticed means untested or unneeded, or that another instruction does the same job."
 _SIGNS = {True: ("+", "green"), False: ("-", "yellow"), None: ("?", "red")}
@@ -65,3 +70,27 @@ def render_coverage(coverage: Coverage) -> Iterator[Styled]:
     if origin(coverage):
         yield origin(coverage), None
     yield usage_text(coverage.usage), None
+
+
+def render_first_checks(outcomes: list["Outcome"]) -> Iterator[Styled]:
+    for path, own in groupby(outcomes, lambda each: each.piece.path):
+        yield path, None
+        for each in own:
+            sign, colour = _SIGNS[each.is_covered or each.check is not None]
+            text = each.piece.text.replace("\n", "\n        ")
+            yield f"{each.piece.line:>5} {sign} {text}", colour
+            yield f"          {_what_was_found(each)}", None
+    yield "", None
+
+
+def _what_was_found(outcome: "Outcome") -> str:
+    if outcome.is_covered:
+        return "The suite notices this one already."
+    if outcome.changes_answers:
+        return "It changes the answers, but no check that was tried shows it. Write one, or add a judge."
+    if not outcome.with_it or not outcome.without_it:
+        return "It made no difference that could be found."
+    key = "every_case" if outcome.is_for_every_case else "scores"
+    with_it, without_it = (f"{each.passed} of {each.runs}" for each in (outcome.with_it, outcome.without_it))
+    check = json.dumps(outcome.check, ensure_ascii=False)
+    return f"{key}: {check}\n          {with_it} fresh answers pass with it, and {without_it} without."

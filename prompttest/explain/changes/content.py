@@ -37,7 +37,7 @@ MAX_SENTENCES = 6
 # Two answers that share more of their words are in one language.
 MAX_SHARED_WORDS = 0.2
 
-_LANGUAGE_NAMES = {
+LANGUAGE_NAMES = {
     "ar": "Arabic",
     "bn": "Bengali",
     "ca": "Catalan",
@@ -203,8 +203,8 @@ class Language(Trait):
 
     def predicate(self, shift: Shift) -> str:
         predicate, other = (
-            f"use {_LANGUAGE_NAMES[self.code]}",
-            _LANGUAGE_NAMES.get(_language_of(shift.lacking)),
+            f"use {LANGUAGE_NAMES[self.code]}",
+            LANGUAGE_NAMES.get(_language_of(shift.lacking)),
         )
         if other is None:
             return predicate
@@ -218,7 +218,7 @@ class Language(Trait):
         code = _language_of(shift.lacking) if shift.rose else self.code
         texts = [answer.prose for answer in shift.answers.baseline]
         texts += [turn["content"] for each in shift.answers.cases for turn in each.case.turns]
-        if code in _LANGUAGE_NAMES and all(_identify(text, code) in (code, "") for text in texts):
+        if code in LANGUAGE_NAMES and all(_identify(text, code) in (code, "") for text in texts):
             return {"language": code}
         return None
 
@@ -255,7 +255,7 @@ def _has_stranger(own: list[set[str]], others: list[set[str]]) -> bool:
 
 def languages_of(answer: Answer) -> list[Trait]:
     code = _language_of(answer)
-    return [Language(code)] if code in _LANGUAGE_NAMES else []
+    return [Language(code)] if code in LANGUAGE_NAMES else []
 
 
 def _language_of(answer: Answer) -> str:
@@ -343,11 +343,16 @@ class Identifier(Trait):
         noun = "email address" if self.form == "@" else "number"
         if re.fullmatch(r"\d{4}-\d\d-\d\d", value):
             noun = "date"
-        for text in _texts(shift.having.case):
+        return f"repeat the {noun} from the input, such as {quote(self.introduced_by(shift.having) + value)}"
+
+    def introduced_by(self, answer: Answer) -> str:
+        """Gives the word before the repeated value in the input, as in "order #", or else nothing."""
+        value = self._repeated(answer)
+        for text in _texts(answer.case):
             before = _WORD_BEFORE.search(text.partition(value)[0][-40:]) if value in text else None
             if before and not is_stop_word(before[1].lower()):
-                return f"repeat the {noun} from the input, such as {quote(before[0] + value)}"
-        return f"repeat the {noun} from the input, such as {quote(value)}"
+                return before[0]
+        return ""
 
     def clues(self, answer: Answer) -> list[str]:
         return self._wanted(answer.case)
