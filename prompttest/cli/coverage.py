@@ -22,7 +22,7 @@ from prompttest.cli.output import say, say_all
 from prompttest.core.errors import input_error
 from prompttest.core.serialize import to_json
 from prompttest.core.text import plural
-from prompttest.explain.coverage import Variants, measure
+from prompttest.explain.coverage import Coverage, Variants, find_instructions, measure
 from prompttest.explain.first_checks import Outcome, find_checks, has_own_checks, most_calls
 from prompttest.gate.estimate import estimate
 from prompttest.gate.session import Session
@@ -61,13 +61,16 @@ def coverage_command(**options: Any) -> None:
     workspace = open_workspace()
     prompts = [Variants(suite, options["held_out"]) for suite in chosen_suites(options["suites"], workspace)]
     refuse_overwriting([options["json"], options["html"]], workspace)
-    for each in prompts:
-        _say_heading(each)
-        _say_cost_of_coverage(each)
     commit = workspace.repository.find_commit("HEAD")
-    coverage = run_in_session(
-        lambda session: measure(prompts, session, commit), workspace, settings_from(options)
-    )
+
+    async def work(session: Session) -> Coverage:
+        await find_instructions(prompts, session)
+        for each in prompts:
+            _say_heading(each)
+            _say_cost_of_coverage(each)
+        return await measure(prompts, session, commit)
+
+    coverage = run_in_session(work, workspace, settings_from(options))
     if options["json"]:
         options["json"].write_bytes(to_json(coverage).encode())
     if options["html"]:
@@ -95,13 +98,14 @@ def find_and_write_checks(
     """Prints the cost, and adds a check to the suite for each instruction that nothing notices."""
     refuse_team_tests(loaded)
     variants = Variants(write_checks.awaiting_checks(workspace, loaded), with_held_out)
-    _say_heading(variants)
-    if has_own_checks(variants):
-        _say_cost_of_coverage(variants)
-    say("Finding checks takes at most:")
-    say(estimate_text(*most_calls(variants)) + "\n")
 
     async def find(session: Session) -> tuple[list[Outcome], Usage]:
+        await find_instructions([variants], session)
+        _say_heading(variants)
+        if has_own_checks(variants):
+            _say_cost_of_coverage(variants)
+        say("Finding checks takes at most:")
+        say(estimate_text(*most_calls(variants)) + "\n")
         return await find_checks(variants, session), session.client.usage()
 
     outcomes, usage = run_in_session(find, workspace, settings)

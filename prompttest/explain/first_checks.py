@@ -14,7 +14,7 @@ from prompttest.checks.check import Check
 from prompttest.checks.judge import Judge
 from prompttest.checks.score import GIVES_AN_ANSWER
 from prompttest.core import documents
-from prompttest.core.errors import InputError, ServiceError
+from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.core.nodes import Fields
 from prompttest.explain.changes import traits
 from prompttest.explain.changes.answers import Answer, Paired
@@ -77,8 +77,8 @@ class Outcome:
     without_it: Tally | None = None
     # The suite notices its absence already.
     is_covered: bool = False
-    # Where there is no check: the answers differ all the same.
-    changes_answers: bool = False
+    # Where there is no check: the first runs differed all the same.
+    may_matter: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,10 @@ def has_own_checks(variants: Variants) -> bool:
 async def find_checks(variants: Variants, session: Session) -> list[Outcome]:
     """Gives an outcome for each instruction. Raises ServiceError if a run is missing."""
     suite = variants.suite
+    if not variants.cases:
+        raise input_error(
+            f"every case of {suite.name} is held out", "add --held-out, or some open cases", suite.path
+        )
     has_checks = has_own_checks(variants)
     planned = sum(each.calls for each in most_calls(variants))
     session.prepare([suite], planned + (variants.calls if has_checks else 0))
@@ -183,7 +187,7 @@ class _CheckFinder:
                 is_for_every_case = await self._always_passes(fresh)
                 if is_for_every_case or fresh.fall >= MIN_SCORE_FALL:
                     return Outcome(piece, fresh.suggestion.check, is_for_every_case, *fresh.totals)
-        return Outcome(piece, changes_answers=bool(differences))
+        return Outcome(piece, may_matter=bool(differences or _most_promising(tried)))
 
     async def _has_score(self, without: list[AnyRequest]) -> bool:
         """Whether one of the suite's scores, of those that are a share, falls without the instruction."""
@@ -241,7 +245,7 @@ class _CheckFinder:
     async def _always_passes(self, fresh: _Trial) -> bool:
         """Whether the check can go under `every_case`: no answer with the instruction was seen to fail it.
 
-        Where the model slips now and then, a harmless edit moves the slips to other cases. A score bears that.
+        Where the model slips now and then, a harmless edit moves the slips to other cases.
         """
         if fresh.suggestion.basis not in (Basis.STATED, Basis.JUDGED) or fresh.totals[0].failed:
             return False

@@ -193,7 +193,7 @@ def _completed(workspace: Workspace, loaded: Loaded, added: Added) -> EditedSuit
     added.line = case.line
     added.shared_checks = [check.name for check in case.checks]
     added.unfilled = sorted(
-        {name for check in case.checks for name in new_case.missing_variables(check, case)}
+        {name for check in case.checks_and_scores for name in new_case.missing_variables(check, case)}
     )
     for name in added.unfilled:
         if name == "expected":

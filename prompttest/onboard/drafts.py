@@ -120,6 +120,7 @@ class Draft:
     # The path of a file from the suite, or the tools themselves.
     tools: str | list[Any] | None = None
     budget: dict[str, str] = field(default_factory=dict)
+    scores: dict[str, Written] = field(default_factory=dict)
     # Adapters, and the copy of a prompt that could not be used in place, by their paths from the root.
     new_files: dict[str, str] = field(default_factory=dict)
     # Only for an endpoint.

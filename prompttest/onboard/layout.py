@@ -137,6 +137,7 @@ def lay_out(drafts: list[Draft], folder: str, name: str, comment: list[str]) -> 
             "judge": draft.judge and written_model(draft.judge),
             "budget": draft.budget,
             **common,
+            "scores": draft.scores,
             "cases": f"{name}.cases.yaml" if is_shared else cases,
         }
         header = "".join(f"# {line}".rstrip() + "\n" for line in comment)

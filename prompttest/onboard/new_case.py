@@ -103,13 +103,14 @@ def typed_case(tree: Tree, loaded: Loaded, text: str, variables: Mapping[str, st
     if not suite.cases:
         _raise_others_mistakes(edited, case)
     require_prompt_variables(suite, case, "which the suite's vars do not give")
-    usable, skipped = [], []
-    for check in case.checks:
-        if missing_variables(check, case) or check.evaluator.mistakes(case.variables):
-            skipped.append(check.name)
-        else:
-            usable.append(check)
-    case = replace(case, checks=tuple(usable))
+    skipped = [
+        check.name
+        for check in case.checks_and_scores
+        if missing_variables(check, case) or check.evaluator.mistakes(case.variables)
+    ]
+    checks = tuple(check for check in case.checks if check.name not in skipped)
+    scores = tuple(score for score in case.scores if score.name not in skipped)
+    case = replace(case, checks=checks, scores=scores)
     # A suite without cases has not been validated yet.
     replace(loaded, suite=replace(suite, cases=(case,)), problems=()).validated()
     return case, skipped

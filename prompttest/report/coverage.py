@@ -86,8 +86,8 @@ def render_first_checks(outcomes: list["Outcome"]) -> Iterator[Styled]:
 def _what_was_found(outcome: "Outcome") -> str:
     if outcome.is_covered:
         return "The suite notices this one already."
-    if outcome.changes_answers:
-        return "It changes the answers, but no check that was tried shows it. Write one, or add a judge."
+    if outcome.may_matter:
+        return "It seems to change the answers, but no check was confirmed. Write one yourself."
     if not outcome.with_it or not outcome.without_it:
         return "It made no difference that could be found."
     key = "every_case" if outcome.is_for_every_case else "scores"

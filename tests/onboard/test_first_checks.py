@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from benchmarks.first_checks import red_versions, replay
 from prompttest.onboard.new_case import insert_check, insert_score
 from tests.support.model import KEY, completion, error
 from tests.support.project import JUDGE, ROOT, SUITE, suite_text
@@ -130,7 +131,7 @@ def test_a_difference_that_fresh_runs_do_not_confirm_gets_no_check(project, mode
         "Sent." if asked.repeat < 2 and "Hello" not in asked.system else "Hello. Sent."
     )
     suite, output = write(project, '# Rules\nSay "Hello".\n')
-    assert "No check was added" in output and not suite.keys() & {"every_case", "scores"}
+    assert "no check was confirmed" in output and not suite.keys() & {"every_case", "scores"}
 
 
 def test_answers_that_differ_only_by_chance_get_no_check(project, model):
@@ -142,7 +143,7 @@ def test_answers_that_differ_only_by_chance_get_no_check(project, model):
 
     model.script = script
     _, output = write(project, 'You work for Acme.\nOffer a refund.\nSay "sorry".\nGive help@pans.example.\n')
-    assert output.count("It made no difference") == 4
+    assert "No check was added" in output
 
 
 def test_the_judge_is_the_fallback(project, model):
@@ -262,23 +263,38 @@ def test_over_the_limit_of_calls_the_cases_stay_and_the_next_step_is_named(proje
 
 def test_a_real_models_dropped_instructions_are_red_and_a_rewording_is_green(project, model, shared):
     versions = json.loads((shared / "data/dropped-instructions/answers.json").read_text())
-    by_prompt = {each["prompt"].strip(): each["answers"] for each in versions.values()}
-    whole = versions["whole"]
+    model.script = replay(versions, seed=0, shares_answers=True)
+    # The second rewording costs a quarter of the addresses, and the fifth instruction changes nothing.
+    assert red_versions(project, versions) == [
+        "reworded 2",
+        "without 1",
+        "without 2",
+        "without 3",
+        "without 4",
+    ]
 
-    def replay(asked):
-        """Two answers to one email would make each slip its habit, so all emails share their answers."""
-        answers = by_prompt.get(asked.system.strip(), whole["answers"])
-        chance = random.Random(f"{asked.system}{asked.input}{asked.repeat}")
-        email = chance.choice(list(answers))
-        answer = chance.choice(answers[email])
-        theirs, own = (re.search(r"\d{4}", text)[0] for text in (email, asked.input))
-        return completion(answer["text"].replace(theirs, own), finish_reason=answer["finish_reason"])
 
-    model.script = replay
-    project.write({"p.md": whole["prompt"], "../log": log_of(whole["prompt"], whole["answers"])})
-    assert project.cli("init", "p.md", "--from", "../log").code == 0
-    project.commit({})
-    codes = {"without 1": 1, "without 2": 1, "without 3": 1, "without 4": 1, "without 5": 0, "reworded 1": 0}
-    for name, code in codes.items():
-        project.write({"p.md": versions[name]["prompt"]})
-        assert project.cli("run", "--no-blame").code == code, name
+APPLICATION = """\
+import json, os, urllib.request
+
+RULES = "You answer for a shop that sells pans. Always repeat the customer's order number."
+
+def answer(request):
+    body = {"model": "gpt-6-luna", "messages": [{"role": "system", "content": RULES}, *request["messages"]]}
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
+"""
+
+
+def test_an_applications_instructions_get_checks_too(project, model):
+    model.script = shop_assistant
+    entry = {"provider": "python", "name": "app.py:answer"}
+    project.commit(
+        {"app.py": APPLICATION, SUITE: suite_text(ORDERS, prompt=None, model=entry, every_case=None)}
+    )
+    ran = project.cli("coverage", "--write")
+    assert ran.code == 0, ran.output
+    written = "every_case:\n  # Always repeat the customer's order number.\n  - {regex: '\\d{4}'}\ncases:"
+    assert written in (project.root / SUITE).read_text()
