@@ -186,6 +186,9 @@ def _replaced(prompt: str, value: str, placeholder: str, spared_lines: set[str])
 def differences(baseline: Sequence[Run], candidate: Sequence[Run], suite: Suite) -> Iterator[Difference]:
     """Goes through a case's first run on both versions. They share their model's answers until they part."""
     old, new = _steady_prompts(baseline), _steady_prompts(candidate)
+    if not old or not new:
+        # It failed before its first call, or calls its model unseen.
+        return
     requests = zip_longest(old, in_order_of(old, new), fillvalue="")
     steps: list[Difference] = [("request", before, after) for before, after in requests]
     old_results, new_results = _steady_results(baseline), _steady_results(candidate)
@@ -196,7 +199,7 @@ def differences(baseline: Sequence[Run], candidate: Sequence[Run], suite: Suite)
         if call in new_results
     ]
     before, after = baseline[0].application, candidate[0].application
-    if before and after and before.sent and before.sent == after.sent:
+    if before and after and before.sent == after.sent:
         steps.append(
             ("answer", baseline[0].defect or baseline[0].text, candidate[0].defect or candidate[0].text)
         )
