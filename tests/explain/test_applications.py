@@ -6,6 +6,9 @@ import sys
 import pytest
 import yaml
 
+from prompttest.apps.recorder.forwarding import rewritten
+from prompttest.apps.recorder.proxy import Incoming
+from prompttest.models.calls import MissingAnswerError
 from tests.apps.applications import ASK, PYTHON, command, commit_app, edit, needs_node, python_app
 from tests.support.model import completion
 from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text
@@ -281,3 +284,25 @@ def test_coverage_without_instructions_is_an_error(project, model, line, target,
     commit_app(project, {"app.py": python_app(line)}, IDS, depends_on=["app.py"], **target)
     ran = project.run(command="coverage")
     assert (ran.code, message in ran.output) == (2, True), ran.output
+
+
+def incoming(body, key="key"):
+    return Incoming(None, "POST", "/", {"authorization": key}, json.dumps(body).encode())
+
+
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        ({"instructions": "Be brief.", "input": "Be brief. Hi"}, {"input": " Hi"}),
+        ({"system": [{"text": "Be brief."}, {"text": "Help."}]}, {"system": [{"text": "Help."}]}),
+        (
+            {"systemInstruction": {"parts": [{"text": "Be brief."}]}, "stop": "Be brief."},
+            {"stop": "Be brief."},
+        ),
+    ],
+)
+def test_a_rewrite_changes_only_texts_and_leaves_none_empty(body, left):
+    rewrite = ((r"Be brief\.", ""),)
+    assert json.loads(rewritten(incoming(body), rewrite).body) == left
+    with pytest.raises(MissingAnswerError, match="signed for AWS"):
+        rewritten(incoming(body, "AWS4-HMAC-SHA256 Credential=a"), rewrite)
