@@ -98,6 +98,7 @@ class ImportedTest:
     # Its `prefix` and `suffix`, filled in.
     affixes: dict[str, str] = field(default_factory=dict)
     limits_cost: bool = False
+    scores: list[NamedCheck] = field(default_factory=list)
     # By their paths from the suite.
     attach: tuple[str, ...] = ()
 
@@ -236,7 +237,9 @@ def _expanded(
             if not is_blank(options.get(key))
         }
         title, prompts = _title(test, values), merged.get("prompts")
-        yield ImportedTest(test, title, variables, checks, prompts, grader, affixes, reader.limits_cost)
+        yield ImportedTest(
+            test, title, variables, checks, prompts, grader, affixes, reader.limits_cost, reader.scores
+        )
 
 
 def read_tests(

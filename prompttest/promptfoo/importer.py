@@ -13,6 +13,7 @@ from prompttest.onboard.drafts import (
     DraftCase,
     Notes,
     Untranslatable,
+    Written,
     choose_judge,
     prompt_of,
     slug,
@@ -90,10 +91,24 @@ def _drafts(
             judge=_judge(source, provider, tests),
             tools=provider.tools,
             budget={"cost": COST_BUDGET} if limits_cost else {},
+            scores=_shared_scores(tests, source.notes),
             variables=default_files(source, tests),
             cases=_without_unread(cases, prompt.variables, reads_all, source.notes),
             new_files=dict(prompt.draft.new_files),
         )
+
+
+def _shared_scores(tests: list[ImportedTest], notes: Notes) -> dict[str, Written]:
+    """A score is of all cases, so a rubric that only some tests have stays a check alone."""
+    scores: dict[str, Written] = {}
+    taken: set[str] = set()
+    for title, score in tests[0].scores if tests else ():
+        if all((title, score) in test.scores for test in tests):
+            name = unused(slug(title or "", "_") or "rubric", taken, "_")
+            scores[name] = score
+            message = f"the graded rubric is also the score {name}, so the judge is asked twice"
+            notes.add(tests[0].node, message, "remove its check, unless you want a pass mark too")
+    return scores
 
 
 def _judge(source: Source, provider: ImportedProvider, tests: list[ImportedTest]) -> Model | None:

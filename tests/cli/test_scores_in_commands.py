@@ -5,9 +5,10 @@ import json
 import re
 
 import pytest
+import yaml
 
-from tests.gate.test_scores import IDS, by_version, graded, scored
-from tests.support.project import NEW_PROMPT, OLD_PROMPT, ROOT, SUITE, cases, suite_text
+from tests.gate.test_scores import HELPFUL, IDS, by_version, graded, scored
+from tests.support.project import JUDGE, NEW_PROMPT, OLD_PROMPT, ROOT, SUITE, cases, suite_text
 from tests.support.suites import examples
 
 
@@ -96,3 +97,22 @@ def test_a_judged_score_is_calibrated_against_peoples_ratings(committed, model, 
     assert (stored["agreement"]["count"], stored["kappa"], stored["bias"]) == (2, 0.7857, 0.6667)
     committed.write({"prompt.md": NEW_PROMPT})
     assert committed.run().suite["calibrations"][0]["answers"] == 3
+
+
+def test_import_makes_a_score_of_a_graded_rubric_that_all_tests_have(project):
+    graded_rubric = {"type": "llm-rubric", "value": HELPFUL["judge"], "threshold": 0.7, "metric": "Helpful"}
+    config = {
+        "prompts": ["Say {{word}}"],
+        "providers": ["openai:gpt-6-luna"],
+        "defaultTest": {"assert": [graded_rubric, {"type": "llm-rubric", "value": "It is polite."}]},
+        "tests": [
+            {"vars": {"word": "tea"}, "assert": [{"type": "g-eval", "value": "It is about tea."}]},
+            {"vars": {"word": "milk"}},
+        ],
+    }
+    project.commit({"promptfooconfig.yaml": yaml.safe_dump(config)})
+    assert "is also the score helpful" in project.cli("import", "promptfooconfig.yaml").output
+    (path,) = project.root.glob("*.prompttest.yaml")
+    suite = yaml.safe_load(path.read_text())
+    assert suite["scores"] == {"helpful": {"judge": HELPFUL["judge"], "scale": [0, 1]}}
+    assert suite["judge"] == JUDGE and project.cli("check").code == 0

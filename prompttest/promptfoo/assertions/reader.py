@@ -76,6 +76,8 @@ class AssertionReader:
         # The first grader that an assertion names.
         self.grader: Node | None = None
         self.limits_cost = False
+        # A score for each rubric that promptfoo graded.
+        self.scores: list[NamedCheck] = []
 
     def read(self, nodes: list[Node], threshold: Node | None) -> list[NamedCheck]:
         checks: list[NamedCheck] = []
@@ -145,6 +147,8 @@ class AssertionReader:
             self._source.require_valid(check, self._scope.variables)
         if kind in _JUDGED_READERS:
             self.grader = self.grader or fields.get("provider")
+        if written == "g-eval" or (written == "llm-rubric" and assertion.threshold):
+            self.scores += [(word(fields.get("metric")), score) for score in _as_scores(check, assertion)]
         return check
 
     def _set(self, fields: Fields) -> Written:
@@ -181,14 +185,27 @@ class AssertionReader:
         return checks
 
 
+def _pass_mark(assertion: Assertion) -> str:
+    """The sentence that stands for a rubric's threshold. Empty without one."""
+    if assertion.kind not in _SCORED or not assertion.threshold:
+        return ""
+    return f"\nOn a scale from 0 to 1, the answer must deserve at least {assertion.threshold:g} for this."
+
+
+def _as_scores(check: Written, assertion: Assertion) -> list[Written]:
+    """Each criterion of a rubric's check, with a scale in the place of its pass mark."""
+    assert isinstance(check, dict)
+    return [
+        {**part, "judge": part["judge"].replace(_pass_mark(assertion), ""), "scale": [0, 1]}
+        for part in check.get("all_of", [check])
+    ]
+
+
 def _judged_by_value(assertion: Assertion) -> Written:
     opening, difference = _WITH_VALUE[assertion.kind]
-    ending = ""
-    if assertion.kind in _SCORED and assertion.threshold:
-        ending = (
-            f"\nOn a scale from 0 to 1, the answer must deserve at least {assertion.threshold:g} for this."
-        )
-        difference = difference or "the threshold is now part of the criterion, as a judge gives no score"
+    ending = _pass_mark(assertion)
+    if ending:
+        difference = difference or "the threshold is now part of the criterion, as a score has no pass mark"
     cleaning = ""
     if only_cleans(assertion.transforms):
         code = "\n".join(assertion.transforms)
