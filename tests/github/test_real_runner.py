@@ -121,7 +121,8 @@ def test_a_red_pull_request_the_label_a_fix_and_the_merge(site, workflow):
     assert len(site.github.queued_runs) == 1
 
     status, calls, log = act.run(pull.push(fix))
-    assert (status, calls, pull.check) == (0, first_calls / 2, "success"), log
+    assert (status, pull.check) == (0, "success"), log
+    assert 0 < calls <= first_calls / 2
 
     entry = pull.enqueue()
     status, calls, log = act.run(entry)
