@@ -45,7 +45,8 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     if application.record and not application.is_endpoint:
         notes += _nothing_recorded({"baseline": baseline, "candidate": candidate})
         if candidate and _made_calls(baseline) and not _made_calls(candidate):
-            findings.append(Finding("blind", "Only the accepted version called a model"))
+            message = "Only the accepted version called a model. Look for an error that the new one hides"
+            findings.append(Finding("blind", message))
     if shared := _shared_dependencies(comparison):
         # The baseline has the new libraries too, so it is no excuse for a case that fails.
         if ids := [each.case.id for each in cases if _fails_unexpectedly(each, comparison)]:
