@@ -20,7 +20,7 @@ REQUESTS = 300
 
 
 def replay(versions: dict[str, Any], seed: int, shares_answers: bool) -> Any:
-    """A model that draws from the recorded answers: those to the same email, or with `shares_answers` to any."""
+    """A model that draws from the recorded answers: to the same email, or to any if they are shared."""
     by_prompt = {each["prompt"].strip(): each["answers"] for each in versions.values()}
 
     def answer(asked: Any) -> Any:

@@ -179,6 +179,7 @@ def _as_gemini_body(arguments: dict[str, Any]) -> dict[str, Any]:
     body = {key: value for key, value in arguments.items() if key != "config"}
     if isinstance(arguments.get("config"), dict):
         body |= {key: value for key, value in arguments["config"].items() if key in _GEMINI_CONTEXT}
+        body["generationConfig"] = arguments["config"]
     body["contents"] = _gemini_contents(body["contents"])
     for key in ("system_instruction", "systemInstruction"):
         if body.get(key):

@@ -298,3 +298,27 @@ def test_an_applications_instructions_get_checks_too(project, model):
     assert ran.code == 0, ran.output
     written = "every_case:\n  # Always repeat the customer's order number.\n  - {regex: '\\d{4}'}\ncases:"
     assert written in (project.root / SUITE).read_text()
+
+
+@pytest.mark.parametrize(
+    ("sent", "written"),
+    [
+        (
+            {"model": "gemini-3.8-flash", "contents": "Hi", "config": {"max_output_tokens": 50}},
+            {"provider": "gemini", "name": "gemini-3.8-flash", "params": {"maxOutputTokens": 50}},
+        ),
+        (
+            {"model": "gpt-6-luna", "input": "Hi", "max_output_tokens": 50, "store": False},
+            {
+                "provider": "openai",
+                "name": "gpt-6-luna",
+                "api": "responses",
+                "params": {"max_output_tokens": 50},
+            },
+        ),
+    ],
+)
+def test_the_model_is_read_from_other_apis(project, sent, written):
+    project.write({"p.md": "Be nice.\n", "../log": json.dumps(sent)})
+    project.cli("init", "p.md", "--from", "../log", "--max-calls", 0)
+    assert yaml.safe_load((project.root / "p.prompttest.yaml").read_text())["model"] == written
