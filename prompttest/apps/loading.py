@@ -122,7 +122,7 @@ class Installation:
 async def set_up_all(installations: list[Installation]) -> None:
     """Runs the candidate's `setup` first and last.
 
-    So whatever it leaves outside the copy is the candidate's, be it made only if missing, or each time.
+    So what it leaves outside the copy is the candidate's, whether it keeps existing files or overwrites them.
     """
     candidates = [each for each in installations if each.side == "candidate"]
     baselines = [each for each in installations if each.side == "baseline"]

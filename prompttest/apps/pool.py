@@ -7,6 +7,7 @@ each run, and the runs in doubt are done again there, with the same recorded ans
 
 import asyncio
 import logging
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from prompttest.apps.answers import ApplicationRun, UnusableAnswerError, take_turns
@@ -77,7 +78,7 @@ class WorkerPool:
         self._is_adding_seat = False
         self._seats_changed = asyncio.Event()
         # By case: set once its first run has ended.
-        self._first_runs: dict[str, asyncio.Event] = {}
+        self._first_runs: dict[Hashable, asyncio.Event] = {}
 
     async def load(self) -> None:
         """A failure is kept for the runs to report."""
@@ -98,22 +99,24 @@ class WorkerPool:
     ) -> ApplicationRun:
         """Raises MissingAnswerError.
 
-        A stored answer comes at once, which would hide a timeout that is too short. So in a case's first run
-        it takes as long as the model did. If the application does not wait for it, it does in all its runs.
+        A stored answer comes at once, which would hide a timeout that is too short. So a case's first run
+        is replayed at the model's speed. If the application gives up waiting there, all of its runs are.
         """
         impatient = self._resources.impatient_cases
         run = _RunToDo(case, request, repeat_id, read_cache)
+        # Two suites may have a case of the same id.
+        key = case.id, request.key
         if repeat_id == FIRST_RUN:
-            has_ended = self._first_runs[case.id] = asyncio.Event()
+            has_ended = self._first_runs[key] = asyncio.Event()
             try:
                 return await self._run(run)
             finally:
                 has_ended.set()
-        was_in_time = case.id in impatient
+        was_at_model_speed = case.id in impatient
         outcome = await self._run(run)
-        if case.id in self._first_runs:
-            await self._first_runs[case.id].wait()
-        if case.id in impatient and not was_in_time and not outcome.replies[-1].answer.unusable:
+        if key in self._first_runs:
+            await self._first_runs[key].wait()
+        if case.id in impatient and not was_at_model_speed and not outcome.replies[-1].answer.unusable:
             return await self._run(run)
         return outcome
 
@@ -172,7 +175,7 @@ class WorkerPool:
             self.side,
             read_cache=run.read_cache,
             keeps_prompts=run.repeat_id in (FIRST_RUN, SECOND_RUN),
-            replays_in_time=run.repeat_id == FIRST_RUN or case.id in impatient,
+            at_model_speed=run.repeat_id == FIRST_RUN or case.id in impatient,
             rewrite=run.request.rewrite,
         )
         failure: CodeError | None = None

@@ -62,7 +62,7 @@ class FreshRuns:
         self.start(draws)
         for draw in draws:
             self._drawn[draw.case, draw.version] = max(draw.runs, self._drawn[draw.case, draw.version])
-        drawn = [await self._first_runs(draw) for draw in draws]
+        drawn = [await self._wait_for(draw) for draw in draws]
         if any(run.passed is None for runs in drawn for run in runs):
             raise CannotDraw("incomplete")
         return drawn
@@ -79,10 +79,10 @@ class FreshRuns:
 
     async def runs_of(self, case: int, version: Hashable) -> list[Run]:
         """Gives the runs that were drawn. It waits for all that were started, since those are paid for."""
-        runs = await self._first_runs(Draw(case, version, self._started[case, version]))
+        runs = await self._wait_for(Draw(case, version, self._started[case, version]))
         return runs[: self._drawn[case, version]]
 
-    async def _first_runs(self, draw: Draw) -> list[Run]:
+    async def _wait_for(self, draw: Draw) -> list[Run]:
         runs: list[Run] = []
         for future in self._batches.get((draw.case, draw.version), []):
             if len(runs) < draw.runs:

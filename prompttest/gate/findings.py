@@ -61,7 +61,7 @@ _VERDICTS: dict[FindingKind, Verdict] = {
 
 @dataclass(frozen=True)
 class Finding:
-    """One about answers holds its case, checks and counts, and reports make the sentence."""
+    """A reason why the verdict is not `pass`. One about answers has counts, which reports put in words."""
 
     kind: FindingKind
     # For one about files, settings or errors: what happened.

@@ -38,7 +38,7 @@ class Batch:
     count: int
     start: int = 0
     side: Side = "candidate"
-    # First runs have none, so they serve every comparison. Any other series is fresh for its own purpose.
+    # Part of the cache key. It is empty for first runs, so that all comparisons share them.
     series: str = ""
     # False asks for answers that are measured in this run. They are still written to the cache.
     read_cache: bool = True
@@ -92,7 +92,7 @@ class CaseRunner:
                 run_key = self._client.key_of(call) if case.criteria else ""
         except MissingAnswerError as error:
             return Run(None, error=str(error), permanent=error.permanent)
-        return await self._score(case, replies, run_key)
+        return await self._judge_and_check(case, replies, run_key)
 
     async def _run_application(
         self, batch: Batch, request: ApplicationRequest, repeat_id: str
@@ -112,7 +112,7 @@ class CaseRunner:
             raise outcome
         return outcome
 
-    async def _score(self, case: Case, replies: list[Transcript], run_key: str) -> Run:
+    async def _judge_and_check(self, case: Case, replies: list[Transcript], run_key: str) -> Run:
         """Has the answer judged, and applies each check. `run_key` names the run."""
         transcript = joined(replies)
         answer = transcript.answer

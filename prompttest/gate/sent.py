@@ -167,6 +167,14 @@ def _values(case: Case) -> dict[str, str]:
 def _held_out_texts(suite: Suite) -> list[str]:
     """An application may take its examples from the same data as the cases. The longest come first."""
     texts = [turn["content"] for case in suite.cases if case.held_out for turn in case.turns]
+    values = [
+        (case.held_out, value)
+        for case in suite.cases
+        for value in case.variables.values()
+        if isinstance(value, str)
+    ]
+    public = {value for held_out, value in values if not held_out}
+    texts += [value for held_out, value in values if held_out and value not in public]
     return sorted((text for text in texts if len(text) >= MIN_VALUE_CHARACTERS), key=len, reverse=True)
 
 

@@ -67,7 +67,7 @@ async def decide(suites: Sequence[SuiteDecision], run_all: RunAll = _one_by_one)
     tests = list(map(_pooled_tests, suites))
     # A budget is one more test that can turn the pull request red.
     budgets = sum(rise.budget is not None for suite in suites for rise in suite.rises)
-    # So is a score.
+    # Each score that changed is one more too.
     scored = sum(bool(score.sample.changed) for suite in suites for score in suite.scores)
     pool_shares = max(1, sum(map(len, tests)) + budgets + scored)
 
@@ -86,9 +86,10 @@ async def decide(suites: Sequence[SuiteDecision], run_all: RunAll = _one_by_one)
         pool_level = suite.rule.level / pool_shares
         # Halved, because a suspect is tested again at every look.
         case_level = suite.rule.level / case_shares / 2
-        # So is a score, after its first runs.
+        # Halved, because a score is tested on its first runs and again on fresh ones.
         score_level = pool_level / 2
         score_hints = _decide_scores_by_first_runs(suite, score_level)
+        # A hint is a fall that the first runs suggest, and do not prove.
         hints = _decide_by_first_runs(suite, own_tests, pool_level)
         await _FollowUps(suite, case_level, pool_level, run_all).settle(own_suspects, hints)
         await _settle_scores(suite, score_hints, score_level, run_all)

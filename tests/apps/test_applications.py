@@ -265,3 +265,13 @@ def test_after_an_upgrade_without_setup_the_baseline_excuses_no_failure(project,
     ran = project.run()
     assert ran.verdict == verdict
     assert "install them under setup" in " ".join(ran.output.split())
+
+
+def test_the_diff_hides_a_held_out_answer_that_the_prompt_takes_as_an_example(project):
+    hidden = {"id": "h", "input": "why", "expected": "a secret reason", "held_out": True}
+    checks = {"checks": [{"not_contains": "{expected}"}]}
+    commit_app(
+        project, {"app.py": python_app("return ask(q, 'Help.')")}, cases=[*cases("a"), hidden | checks]
+    )
+    edit(project, "app.py", "q, 'Help.'", "q, 'Help, as in: a secret reason'")
+    assert "+Help, as in: [held out]" in project.run().suite["prompt_diff"]

@@ -235,7 +235,7 @@ def hang_up(bench, body, timeout=0.1):
 
 def test_hanging_up_on_a_slow_model_fails_the_run_and_so_does_its_replay_in_time(bench, model):
     model.script = lambda asked: time.sleep(0.6) or "ok"
-    for options in ({}, {"replays_in_time": True}):
+    for options in ({}, {"at_model_speed": True}):
         bench.record(**options)
         recording = hang_up(bench, chat())
         assert ("stopped waiting" in recording.gave_up, recording.was_held_up) == (True, False)
@@ -274,7 +274,7 @@ def test_a_timeout_between_a_streams_pieces_is_not_tripped_by_its_length(bench, 
     model._server.RequestHandlerClass.do_POST = trickle
     recording = hang_up(bench, chat(stream=True), timeout=0.6)
     assert (recording.gave_up, recording.was_held_up) == (None, True)
-    bench.record(replays_in_time=True)
+    bench.record(at_model_speed=True)
     started = time.monotonic()
     assert bench.post(chat(stream=True), timeout=0.6).content == stream
     assert time.monotonic() - started > 0.9

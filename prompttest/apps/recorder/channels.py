@@ -82,7 +82,7 @@ class Channel:
         side: Side,
         read_cache: bool = True,
         keeps_prompts: bool = False,
-        replays_in_time: bool = False,
+        at_model_speed: bool = False,
         rewrite: Rewrite = (),
     ) -> Recording:
         """Starts the recording that this channel's calls belong to from now on."""
@@ -95,7 +95,7 @@ class Channel:
             side,
             read_cache,
             keeps_prompts,
-            replays_in_time,
+            at_model_speed,
             rewrite,
         )
         return self._recording

@@ -79,7 +79,7 @@ class RecordedRequest(Request):
     @cached_property
     def key(self) -> str:
         # A version that has lost its key must not live on the other's answers.
-        has_key = not is_stand_in(key_of(self.incoming))
+        has_key = not is_stand_in(api_key_of(self.incoming))
         # The order of the body's own keys means nothing. That of a schema's does.
         return digest(*self.route, has_key, json.dumps(sorted(self.deciding_body.items())))
 
@@ -113,7 +113,7 @@ class RecordedReply:
         return cls(reply, is_error, more.get("streaming_seconds", 0.0))
 
 
-def key_of(incoming: Incoming) -> str:
+def api_key_of(incoming: Incoming) -> str:
     """Gives the key that a request carries, or ""."""
     values = [incoming.headers.get(name, "") for name in _KEY_HEADERS]
     values.append(dict(parse_qsl(urlsplit(incoming.path).query)).get("key", ""))
@@ -180,7 +180,7 @@ def rewritten(incoming: Incoming, rewrite: Rewrite) -> Incoming:
     fields = {name: _rewritten(value, rewrite, name) for name, value in body.items()}
     if fields == body:
         return incoming
-    if key_of(incoming).startswith("AWS4-"):
+    if api_key_of(incoming).startswith("AWS4-"):
         raise MissingAnswerError(
             Missing("a request that is signed for AWS cannot be changed", permanent=True)
         )

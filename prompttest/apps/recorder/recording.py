@@ -13,7 +13,7 @@ from prompttest.apps.recorder.forwarding import (
     ForwardingTransport,
     RecordedReply,
     RecordedRequest,
-    key_of,
+    api_key_of,
     outgoing,
     read_call,
     rewritten,
@@ -85,13 +85,13 @@ class Recording:
         side: Side,
         read_cache: bool,
         keeps_prompts: bool,
-        replays_in_time: bool,
+        at_model_speed: bool,
         rewrite: Rewrite,
     ) -> None:
-        """Answers are shared within `scope`. With `replays_in_time`, each takes as long as it first did."""
+        """Answers are shared within `scope`. With `at_model_speed`, each takes as long as it first did."""
         self._client, self._secrets, self._transport_to = client, secrets, transport_to
         self._scope, self._side, self._read_cache = scope, side, read_cache
-        self._keeps_prompts, self._replays_in_time = keeps_prompts, replays_in_time
+        self._keeps_prompts, self._at_model_speed = keeps_prompts, at_model_speed
         self._rewrite = rewrite
         # Is given the reason once a call cannot be had. Whatever the application then says is not scored.
         self.missing: asyncio.Future[Missing] = asyncio.get_running_loop().create_future()
@@ -199,7 +199,7 @@ class Recording:
 
     async def handle(self, incoming: Incoming, connection: Connection) -> None:
         """Every request to a recorded server comes through here."""
-        key = key_of(incoming)
+        key = api_key_of(incoming)
         # AWS's signature is new for each request, and gives no key away.
         if not key.startswith("AWS4-"):
             self._secrets.add([key])
@@ -232,7 +232,7 @@ class Recording:
         self.held_seconds += max(0.0, time.monotonic() - started - step.seconds)
         silent_seconds = step.seconds - recorded.streaming_seconds
         seconds_left = started + silent_seconds - time.monotonic()
-        if self._replays_in_time and seconds_left > 0:
+        if self._at_model_speed and seconds_left > 0:
             await asyncio.wait(ends, timeout=seconds_left, return_when=asyncio.FIRST_COMPLETED)
 
         stopped_at = [end.result() for end in ends if end.done()]
@@ -243,7 +243,7 @@ class Recording:
         seconds = min([step.seconds, *(each - started for each in stopped_at)])
         self._stopwatch.model_seconds = max(self._stopwatch.model_seconds, model_seconds_before + seconds)
         seconds_left = started + step.seconds - time.monotonic()
-        is_paced = self._replays_in_time and not stopped_at and seconds_left > 0
+        is_paced = self._at_model_speed and not stopped_at and seconds_left > 0
         await connection.send(recorded.reply, seconds_left if is_paced else 0)
         self.was_impatient |= connection.hung_up_at.done()
 

@@ -135,7 +135,7 @@ class SuiteCommand:
             self._side,
             read_cache,
             True,
-            replays_in_time=True,
+            at_model_speed=True,
             rewrite=kind.rewrite,
         )
         recordings = recording.split_by(_Marks(files / "marks", copy).test_at)
