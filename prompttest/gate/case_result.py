@@ -122,7 +122,7 @@ def _result(runs: CaseRuns, rule: Rule, outcome: Outcome, withheld: bool) -> Cas
         return result
     checks = [check.name for check in case.checks]
     variables = {name: as_written(value) for name, value in case.variables.items()}
-    place = f"{case.path}:{case.line}" if case.path else None
+    place = f"{case.path}:{case.line}" if case.line else case.path or None
     return replace(result, turns=list(case.turns), variables=variables, checks=checks, place=place)
 
 

@@ -261,7 +261,8 @@ class TeamTestRunner:
         for test_id in candidate.first:
             self._tests.setdefault((test_id, "candidate"), (candidate, test_id))
             critical = _is_critical(test_id, now)
-            cases.append(Case(test_id, (), {"test": test_id}, (_CHECK,), critical, path=suite.path))
+            path = candidate.files[test_id] or suite.path
+            cases.append(Case(test_id, (), {"test": test_id}, (_CHECK,), critical, path=path))
         findings += _unmatched_patterns(now, cases)
         compared = tuple(case for case in cases if (case.id, "baseline") in self._tests)
         before = replace(
