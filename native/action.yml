@@ -25,7 +25,7 @@ inputs:
     description: On a push to the default branch, record each accepted version in an annotated tag.
     default: "false"
   allow-code:
-    description: Run the functions and applications that suites name. A fork's are never run.
+    description: Run the code that suites name. A fork's is not run on its pull request.
     default: "false"
   blame:
     description: Search for the edit that caused a regression.

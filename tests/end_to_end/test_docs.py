@@ -34,12 +34,25 @@ def test_the_reference_is_current():
     rows += ["", "| Output | Meaning |", "|---|---|"]
     rows += [f"| `{name}` | {about['description']} |" for name, about in action["outputs"].items()]
     parts += ["\n".join(rows), "## prompttest", f"```text\n{main.get_help(root)}\n```"]
+    calling = ["cache-dir", "no-cache", "concurrency", "max-calls", "timeout-seconds", "header"]
+    pages = []
     for name in main.list_commands(root):
         command = main.get_command(root, name)
         usage = command.get_help(click.Context(command, info_name=name, parent=root))
-        # Every command has it, and click spells it as the first test that ran the command did.
-        usage = re.sub(r"\n +(-h, )?--help .*", "", usage)
-        parts += [f"## prompttest {name}", f"```text\n{usage}\n```"]
+        # Every command has these, and click spells --help as the first test that ran the command did.
+        usage = re.sub(r"\n +((-h, )?--help|--verbose) .*", "", usage).removesuffix("\n\nOptions:")
+        entries = [re.search(rf"\n  --{option} .*(\n   .*)*", usage) for option in calling]
+        if all(entries):
+            if name == "run":
+                shared = "".join(entry[0] for entry in entries)
+            for entry in entries:
+                usage = usage.replace(entry[0], "")
+            usage += "\n  and the options for calls"
+        pages += [f"## prompttest {name}", f"```text\n{usage}\n```"]
+    verbose = (
+        "Every command takes `--verbose`, which logs calls, retries, pacing and cache hits to standard error."
+    )
+    parts += [verbose, "## The options for calls", f"```text{shared}\n```", *pages]
     assert_current(ROOT / "docs/reference.md", "\n\n".join(parts) + "\n")
 
 
