@@ -23,7 +23,12 @@ def check_command(suites: tuple[str, ...]) -> None:
         # Another suite may test those texts. Only this is worth loading them all.
         tested = [each.suite.configuration.prompt for each in workspace.load() if each.suite]
     for suite in chosen:
-        say(f"{suite.path}: {plural(len(suite.cases), 'case')}, no mistakes")
+        what = (
+            "your own tests, which check does not run"
+            if suite.has_team_tests
+            else plural(len(suite.cases), "case")
+        )
+        say(f"{suite.path}: {what}, no mistakes")
         for note in find_notes(suite):
             say(f"{note.path}:{note.line}: note: {note.message}", "yellow")
         list_other_texts(suite, _other_texts(suite, files, tested))

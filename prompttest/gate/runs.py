@@ -9,6 +9,9 @@ from prompttest.core.secrets import Secrets
 from prompttest.core.transcript import ApplicationTrace
 from prompttest.stats.rule import Tally
 
+# The one check of a case that is a team's own test.
+TEST_CHECK = "the test"
+
 
 @dataclass(frozen=True, slots=True)
 class Run:

@@ -23,7 +23,7 @@ from prompttest.core.transcript import ApplicationTrace, Step, sum_if_known
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.one_run import Batch
-from prompttest.gate.runs import Run, without_keys
+from prompttest.gate.runs import TEST_CHECK, Run, without_keys
 from prompttest.gate.sent import hash_of_sent
 from prompttest.models.calls import Missing, MissingAnswerError, Side
 from prompttest.suite.application import Application, ApplicationRequest
@@ -33,7 +33,6 @@ from prompttest.suite.types import Case
 MAX_PASSES_AT_ONCE = 16
 # A test whose calls waited longer than this for our queue or our retries may have timed out because of us.
 HELD_UP_SECONDS = 1
-CHECK_NAME = "the test"
 
 
 class _Reported(Evaluator):
@@ -43,7 +42,7 @@ class _Reported(Evaluator):
         return subject.answer.defect
 
 
-_CHECK = Check(CHECK_NAME, "test", _Reported(), "test")
+_CHECK = Check(TEST_CHECK, "test", _Reported(), "test")
 
 
 @dataclass
@@ -166,14 +165,14 @@ def _run_of(test: Reported | None, steps: list[Step], trace: ApplicationTrace) -
     """A test that runs in other passes fails in one that skips it, as it may do on a bad answer."""
     if test is None or test.passed is None:
         reason = "the runner skipped it" if test else "the runner did not report it"
-        return Run(False, failures={CHECK_NAME: reason}, application=trace)
+        return Run(False, failures={TEST_CHECK: reason}, application=trace)
     text = test.output
     messages: tuple[Message, ...] = ({"role": "user", "content": test.input},) if test.input else ()
     if own_steps := _before_judging(steps):
         text = text or own_steps[-1].answer.text
         messages = tuple(map(without_raw_turn, own_steps[-1].messages))
         trace = replace(trace, own_prompts=len(own_steps))
-    failures = {} if test.passed else {CHECK_NAME: test.reason or "it failed"}
+    failures = {} if test.passed else {TEST_CHECK: test.reason or "it failed"}
     return Run(test.passed, text, failures, messages=messages, application=trace, scores=test.scores)
 
 
@@ -209,12 +208,17 @@ class TeamTestRunner:
         self._turns = asyncio.Semaphore(min(concurrency, MAX_PASSES_AT_ONCE))
         # By case and side: where it runs, and its id there.
         self._tests: dict[tuple[str, Side], tuple[_Version, str]] = {}
+        # The accepted tests on the candidate's code, where they were edited.
+        self._accepted: _Version | None = None
 
     async def run(self, batch: Batch, offset: int, latency_limit_seconds: float | None) -> Run:
         version, test_id = self._tests[batch.case.id, batch.side]
         assert isinstance(batch.request, ApplicationRequest)
         kind = PassKind(f"{batch.series}#{batch.start + offset}", batch.request.rewrite)
         run = await version.run(test_id, kind)
+        if run.failures and version is self._accepted:
+            reason = f"The test was edited, and its accepted form fails: {run.failures[TEST_CHECK]}"
+            run = replace(run, failures={TEST_CHECK: reason})
         return without_keys(run, self._secrets)
 
     async def find_cases(self, comparison: Comparison) -> Comparison:
@@ -249,13 +253,13 @@ class TeamTestRunner:
 
         successors = {}
         if was and isinstance(baseline, _Version):
-            as_accepted = accepted if isinstance(accepted, _Version) else None
-            successors = _successors(baseline, as_accepted or baseline, candidate)
+            self._accepted = accepted if isinstance(accepted, _Version) else None
+            successors = _successors(baseline, self._accepted or baseline, candidate)
             findings += _weakenings(was, now, baseline, successors)
             findings += _newly_xfail(baseline, candidate, successors)
             if edited:
                 findings += _no_longer_run(successors, accepted)
-            self._pair(baseline, as_accepted, candidate, successors)
+            self._pair(baseline, self._accepted, candidate, successors)
 
         cases = []
         for test_id in candidate.first:

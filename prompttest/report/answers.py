@@ -129,7 +129,7 @@ def defect_report(case: CaseResult, suite: SuiteResult, run: Run) -> str:
     before, after = case.baseline_total, case.candidate_total
     lines = [
         f"Case: {case.id} in {suite.name}" + (f", at {case.place}" if case.place else ""),
-        f"Prompt: {suite.candidate.prompt}, version {version_name(suite.candidate)}",
+        f"Prompt: {suite.candidate.prompt or 'in the code'}, version {version_name(suite.candidate)}",
         f"Model: {model_text(suite.candidate)}",
         f"Fails: {after.failed} of {after.runs} runs",
     ]

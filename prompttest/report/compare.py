@@ -219,7 +219,7 @@ def notes(comparison: ModelComparison) -> list[str]:
     """Says what a reader must know before trusting the figures."""
     found = [note for name, score in _named(comparison) for note in _model_notes(name, score)]
     if any(score.quality and not score.clear_changes for score in comparison.models):
-        found.append("Within the noise does not mean equal: more cases could show a difference.")
+        found.append("Where no difference is clear, more cases could still show one.")
     if any(score.per_run and score.per_run.cached for score in comparison.models):
         found.append(
             "Some answers came from the cache, with their earlier times. To compare times, add --no-cache."
@@ -269,9 +269,9 @@ def render_markdown(comparison: ModelComparison) -> str:
         f"## {noun(comparison).capitalize()}s for {gfm.code(comparison.suite)}",
         gfm.prose(advice(comparison)),
         "\n".join(f"- {gfm.code(name)}: {gfm.prose(text)}" for name, text, _ in conclusions(comparison)),
+        _markdown_table(header(comparison, score_titles), score_rows(comparison)),
         _markdown_table(header(comparison, COLUMNS), rows(comparison)),
         scope_text(comparison),
-        _markdown_table(header(comparison, score_titles), score_rows(comparison)),
         _markdown_table(header(comparison, LABEL_COLUMNS), label_rows(comparison)),
         "\n".join(f"- {gfm.prose(note)}" for note in notes(comparison)),
     ]

@@ -10,7 +10,7 @@ from typing import assert_never
 from prompttest.core.text import clip, plural, printable, some
 from prompttest.gate.findings import Verdict
 from prompttest.gate.result import CaseResult, Change, Result, SuiteResult
-from prompttest.gate.runs import Run
+from prompttest.gate.runs import TEST_CHECK, Run
 from prompttest.report import answers, blocks, cases, measures, outline, wording
 from prompttest.report.findings import describe
 from prompttest.report.gfm import block, code, folded, prose, table
@@ -242,7 +242,7 @@ def _example(case: CaseResult, suite: SuiteResult, detail: Detail) -> str:
     failed = answers.failed_checks(case, run)[:5]
     parts = [
         f"#### {code(case.id)}",
-        "\n".join(f"- Failed check {code(name)}. Reason: {prose(reason)}" for name, reason in failed),
+        _failures(failed, detail),
         _quote("Input", answers.input_text(case), detail),
     ]
     if before and (before.tool_calls or run.tool_calls):
@@ -261,6 +261,13 @@ def _example(case: CaseResult, suite: SuiteResult, detail: Detail) -> str:
         report = block(answers.defect_report(case, suite, run), limit=2 * detail.characters)
         parts.append(folded("Defect report to paste", report))
     return _paragraphs(*parts)
+
+
+def _failures(failed: list[tuple[str, str]], detail: Detail) -> str:
+    """A test's reason is its runner's output, which makes no sense as a sentence."""
+    if failed and failed[0][0] == TEST_CHECK:
+        return _quote("Why it failed", failed[0][1], detail)
+    return "\n".join(f"- Failed check {code(name)}. Reason: {prose(reason)}" for name, reason in failed)
 
 
 def _score_example(example: blocks.ScoreExample, detail: Detail) -> str:

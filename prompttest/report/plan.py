@@ -93,7 +93,7 @@ def _suite(
     name, rule = comparison.suite.name, comparison.suite.rule
     if comparison.suite.has_team_tests:
         yield f"{name}: your own tests, {plural(rule.runs, 'run')} on each version", "cyan"
-        yield f"They are known only once they run. prompttest try {name} says what one run costs.", None
+        yield f"Their calls are not known in advance. prompttest try {name} says what one run costs.", None
         yield "Where the versions send the same request, they share its answer.\n", None
         return
     yield f"{name}: {plural(len(comparison.pairs), 'case')}, {plural(rule.runs, 'run')} each", "cyan"

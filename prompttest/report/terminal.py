@@ -116,7 +116,7 @@ def _case_row(case: CaseResult) -> list[str]:
 def _example(case: CaseResult) -> Iterator[Styled]:
     before, run = answers.example_before(case), answers.failing_example(case)
     assert run
-    yield case.id, "red" if case.is_red else "yellow"
+    yield f"A failing case: {case.id}", "red" if case.is_red else "yellow"
     for name, reason in answers.failed_checks(case, run)[:5]:
         yield labelled("Check", name), None
         yield labelled("Reason", reason), None

@@ -107,12 +107,15 @@ def _has_unsettled_pool(suite: SuiteResult) -> bool:
 
 def _why_green(result: Result) -> str:
     cases = [case for suite in result.suites for case in suite.cases]
+    scores = [score for suite in result.suites for score in suite.scores]
     if not result.suites:
         return "no suite is affected"
     if all(case.outcome == "new" for case in cases):
         return "every new case passes"
     if any(suite.changes for suite in result.suites):
         return "no check got worse, but the answers changed in other ways"
+    if any(score.baseline and score.candidate < score.baseline for score in scores):
+        return "nothing was proved worse"
     return "nothing got worse"
 
 
@@ -189,7 +192,7 @@ def no_cause_text(suite: SuiteResult) -> str:
         return ""
     if suite.prompt_diff:
         searched = ", but no single edit was shown to be the cause" if suite.unexplained else ""
-        return f"One of the changes below{searched}."
+        return f"One of the changes to the prompt{searched}."
     if before.model != after.model:
         return f"The model changed from {before.model} to {after.model}."
     if before.params != after.params:

@@ -134,7 +134,9 @@ def test_a_fixture_outside_the_files_cannot_hide_a_fall(project, start):
     fixture = "import pytest\n@pytest.fixture\ndef wanted(): return 'ok'\n"
     tests = TESTS.replace('(case):\n    assert "ok"', "(case, wanted):\n    assert wanted")
     start(files={TEST_FILE: tests, "conftest.py": fixture})
-    assert_names_the_fall(run(project, {**BROKEN, "conftest.py": fixture.replace("ok", "")}), REFUND)
+    ran = run(project, {**BROKEN, "conftest.py": fixture.replace("ok", "")})
+    assert_names_the_fall(ran, REFUND)
+    assert "The test was edited, and its accepted form fails" in ran.output
 
 
 def test_an_unrelated_change_shares_every_answer(project, start, model):
