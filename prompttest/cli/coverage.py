@@ -1,4 +1,5 @@
 import sys
+import textwrap
 from typing import Any
 
 import click
@@ -13,7 +14,6 @@ from prompttest.cli.options import (
     open_folder,
     open_workspace,
     refuse_overwriting,
-    refuse_team_tests,
     run_in_session,
     settings_from,
     suites_argument,
@@ -24,7 +24,7 @@ from prompttest.core.serialize import to_json
 from prompttest.core.text import plural
 from prompttest.explain.coverage import Coverage, Variants, find_instructions, measure
 from prompttest.explain.first_checks import Outcome, find_checks, has_own_checks, most_calls
-from prompttest.gate.estimate import estimate
+from prompttest.gate.estimate import Estimate, estimate
 from prompttest.gate.session import Session
 from prompttest.gate.workspace import Workspace
 from prompttest.models.cost import Usage
@@ -86,9 +86,16 @@ def _say_heading(variants: Variants) -> None:
     say(f"{variants.suite.name}: {plural(len(variants.without_each), 'instruction')}", "cyan")
 
 
+def _say_estimate(heading: str, variants: Variants, model: Estimate, judge: Estimate) -> None:
+    if variants.suite.has_team_tests:
+        say(f"{heading} {plural(model.calls, 'run')} of a test, each with the calls that it makes.")
+    else:
+        say(f"{heading}\n{textwrap.indent(estimate_text(model, judge), '  ')}")
+
+
 def _say_cost_of_coverage(variants: Variants) -> None:
     work = zip(variants.cases, variants.whole, strict=True)
-    say(estimate_text(*estimate(work, variants.suite.judge, variants.runs_of_each_case())))
+    _say_estimate("Estimate:", variants, *estimate(work, variants.suite.judge, variants.runs_of_each_case()))
     say("Stopping early saves some of these calls; confirming a fall adds 20 to 80 for a case.\n")
 
 
@@ -96,7 +103,11 @@ def find_and_write_checks(
     loaded: Loaded, workspace: Workspace, settings: Settings, with_held_out: bool
 ) -> list[Outcome]:
     """Prints the cost, and adds a check to the suite for each instruction that nothing notices."""
-    refuse_team_tests(loaded)
+    if loaded.suite and loaded.suite.has_team_tests:
+        remedy = "run without --write, and add a test for each instruction that is not noticed"
+        raise input_error(
+            f"{loaded.name} runs your own tests, so no check can be written", remedy, loaded.path
+        )
     variants = Variants(write_checks.awaiting_checks(workspace, loaded), with_held_out)
 
     async def find(session: Session) -> tuple[list[Outcome], Usage]:
@@ -104,8 +115,8 @@ def find_and_write_checks(
         _say_heading(variants)
         if has_own_checks(variants):
             _say_cost_of_coverage(variants)
-        say("Finding checks takes at most:")
-        say(estimate_text(*most_calls(variants)) + "\n")
+        _say_estimate("Estimate for finding checks, at most:", variants, *most_calls(variants))
+        say()
         return await find_checks(variants, session), session.client.usage()
 
     outcomes, usage = run_in_session(find, workspace, settings)

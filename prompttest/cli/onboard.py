@@ -24,6 +24,7 @@ from prompttest.onboard.write_checks import add_stand_in
 from prompttest.promptfoo.importer import draft_config, is_config
 from prompttest.prompts.formats import read_prompt_file
 from prompttest.repo.files import Files
+from prompttest.suite.discovery import is_suite
 
 MAX_LISTED = 10
 _NAME = click.option("--name", help="The new suite's name, instead of one taken from the file's.")
@@ -50,14 +51,14 @@ def import_file(file: Path, name: str | None = None) -> WriteReport:
     return write_drafts(destination, path, name, drafts, notes)
 
 
-def _print_outcome(outcome: WriteReport) -> None:
+def _print_outcome(outcome: WriteReport, notes_heading: str = "Changed:") -> None:
     for path in outcome.written:
         click.echo(f"Wrote {path}")
     for name, count in outcome.cases:
         click.echo(f"{name}: {count} case{'s' * (count != 1)} imported")
     headings = {
         "Left out:": outcome.left_out,
-        "Changed:": tuple(note for note in outcome.notes if note not in outcome.left_out),
+        notes_heading: tuple(note for note in outcome.notes if note not in outcome.left_out),
         "To fix before the first run:": outcome.mistakes,
     }
     for heading, problems in headings.items():
@@ -104,7 +105,7 @@ def init_command(
     settings = settings_from(options)
     log = _read_log(log_path) if log_path else None
     started = start(Path.cwd(), prompt, name, provider, model, import_file=import_file, tests=tests, log=log)
-    _print_outcome(started.outcome)
+    _print_outcome(started.outcome, "To check:")
     if log:
         _write_first_checks(started.root / started.outcome.written[0], settings)
     if not started.outcome.written:
@@ -130,7 +131,8 @@ def init_command(
         steps.append("Read the suite's checks and cases, and commit it.")
     elif set(started.outcome.written) - {WORKFLOW}:
         check = "Check the suite's files." if tests else "Check the suite's model, and give it real cases."
-        steps += [check, "Try it: prompttest try SUITE"]
+        written = started.root / next(filter(is_suite, started.outcome.written))
+        steps += [check, f"Try it: {shlex.join(['prompttest', 'try', os.path.relpath(written)])}"]
     if started.runs_application:
         steps.append(f"In {WORKFLOW}, fit the step that installs dependencies to your application.")
     if WORKFLOW in started.outcome.written:

@@ -1,4 +1,4 @@
-"""Takes the prompt's instructions out one at a time, and sees whether any case notices."""
+"""Takes the prompt's instructions out one at a time, and sees whether any case or score notices."""
 
 import asyncio
 import re
@@ -15,7 +15,7 @@ from prompttest.explain.pieces import Piece, cut, descriptions_in, join, splice
 from prompttest.explain.rewrites import find_sent_instructions
 from prompttest.gate.case_runs import CallBudget, FreshRuns, failed_checks
 from prompttest.gate.comparison import Comparison
-from prompttest.gate.runner import Batch
+from prompttest.gate.runner import Batch, Runner
 from prompttest.gate.runs import Run, tally_of
 from prompttest.gate.sent import traces_of
 from prompttest.gate.session import Session
@@ -23,6 +23,7 @@ from prompttest.models.cost import Usage
 from prompttest.prompts.prompt import TEXT, Part, Prompt
 from prompttest.stats.rule import Tally
 from prompttest.stats.sampling import CaseSample
+from prompttest.stats.scores import ScoredCase, ScoreSample
 from prompttest.suite.types import AnyRequest, Suite
 
 SCHEMA = 1
@@ -43,6 +44,8 @@ class Instruction:
     # None where runs are missing, or the budget ran out.
     covered: bool | None
     cases: list[str]
+    # The scores that fall without it. They are looked at only where no case does.
+    scores: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -235,10 +238,10 @@ async def _measure_suite(
         }
         found = await ablation.cases_that_notice(reached, screen, confirm)
         kind: Literal["instruction", "example"] = "example" if piece.kind == "example" else "instruction"
-        covered = None if found is None else bool(found)
-        return Instruction(
-            piece.path, piece.line, piece.text, kind, covered, [cases[i].id for i in found or []]
-        )
+        scores = await _scores_that_fall(variants, requests, runner) if found == [] else []
+        covered = None if found is None or scores is None else bool(found or scores)
+        noticing = [cases[index].id for index in found or []]
+        return Instruction(piece.path, piece.line, piece.text, kind, covered, noticing, scores or [])
 
     usable = set(ablation.usable(reference))
     failing = {
@@ -248,3 +251,31 @@ async def _measure_suite(
     }
     instructions = await asyncio.gather(*map(examine, variants.without_each))
     return SuiteCoverage(suite.name, list(failing), instructions, str(suite.configuration.model), failing)
+
+
+async def _scores_that_fall(
+    variants: Variants, without: list[AnyRequest], runner: Runner
+) -> list[str] | None:
+    """Goes by the runs that were made for the checks. None where some are missing."""
+    scores, cases = variants.suite.scores, variants.cases
+    if not scores or not cases:
+        return []
+    before = await runner.run(
+        [Batch(*pair, ablation.REFERENCE_RUNS) for pair in zip(cases, variants.whole, strict=True)]
+    )
+    after = await runner.run([Batch(*pair, ablation.WAVES) for pair in zip(cases, without, strict=True)])
+    if any(run.error for runs in (*before, *after) for run in runs):
+        return None
+    # Cases that send one request share its answers.
+    clusters = {request.key: index for index, request in enumerate(variants.whole)}
+    fallen = []
+    for score in scores:
+        scored = []
+        for index, whole in enumerate(variants.whole):
+            values = [[run.scores[score.name] for run in side[index]] for side in (before, after)]
+            is_shared = whole.key == without[index].key
+            scored.append(ScoredCase(index, clusters[whole.key], values[0], values[1], is_shared))
+        sample = ScoreSample(scored)
+        if sample.has_fallen_by(score.tolerance) and sample.p_value <= ablation.LEVEL / len(scores):
+            fallen.append(score.name)
+    return fallen

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 
 from prompttest.checks.check import Check
 from prompttest.checks.judge import Judge
-from prompttest.checks.score import GIVES_AN_ANSWER
 from prompttest.core import documents
 from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.core.nodes import Fields
@@ -70,8 +69,8 @@ class Outcome:
 
     piece: Piece
     check: traits.Check | None = None
-    # Otherwise the check is a score.
-    is_for_every_case: bool = False
+    # Why the check is only a score. Empty where it is for every case.
+    why_score: str = ""
     # How the check did in the fresh runs, with the instruction and without.
     with_it: Tally | None = None
     without_it: Tally | None = None
@@ -130,7 +129,7 @@ def most_calls(variants: Variants) -> tuple[Estimate, Estimate]:
 
 def has_own_checks(variants: Variants) -> bool:
     """Then coverage is measured first."""
-    return any(check is not GIVES_AN_ANSWER for case in variants.cases for check in case.checks)
+    return any(case.checks or case.scores for case in variants.cases)
 
 
 async def find_checks(variants: Variants, session: Session) -> list[Outcome]:
@@ -168,8 +167,6 @@ class _CheckFinder:
 
     async def find(self, piece: Piece, without: list[AnyRequest]) -> Outcome:
         """`without` has each case's request, less this instruction."""
-        if await self._has_score(without):
-            return Outcome(piece, is_covered=True)
         # An example's words are one answer's wording, and it gives a judge no rule.
         instruction = "" if piece.kind == "example" else piece.text
         answers = _paired(self._variants.cases, *await self._run_both(without, [], _FIRST))
@@ -184,17 +181,10 @@ class _CheckFinder:
             for fresh in await self._try(chosen, without, _FRESH):
                 if not fresh.tells_apart(CONFIRMING_LEVEL / len(chosen)):
                     continue
-                is_for_every_case = await self._always_passes(fresh)
-                if is_for_every_case or fresh.fall >= MIN_SCORE_FALL:
-                    return Outcome(piece, fresh.suggestion.check, is_for_every_case, *fresh.totals)
+                why_score = await self._why_only_a_score(fresh)
+                if not why_score or fresh.fall >= MIN_SCORE_FALL:
+                    return Outcome(piece, fresh.suggestion.check, why_score, *fresh.totals)
         return Outcome(piece, may_matter=bool(differences or _most_promising(tried)))
-
-    async def _has_score(self, without: list[AnyRequest]) -> bool:
-        """Whether one of the suite's scores, of those that are a share, falls without the instruction."""
-        shares = [score.check for score in self._suite.scores if not score.is_graded]
-        trials = [_Trial(Suggestion(check.name, Basis.MENTIONED), check) for check in shares]
-        tried = await self._try(trials, without, _FIRST)
-        return any(each.tells_apart(CONFIRMING_LEVEL / len(tried)) for each in tried)
 
     def _readable(self, suggestions: list[Suggestion]) -> list[_Trial]:
         """Reads the checks as a suite does, and keeps each that all of the suite's cases can have, once."""
@@ -242,19 +232,19 @@ class _CheckFinder:
             raise ServiceError(error)
         return answers
 
-    async def _always_passes(self, fresh: _Trial) -> bool:
-        """Whether the check can go under `every_case`: no answer with the instruction was seen to fail it.
-
-        Where the model slips now and then, a harmless edit moves the slips to other cases.
-        """
-        if fresh.suggestion.basis not in (Basis.STATED, Basis.JUDGED) or fresh.totals[0].failed:
-            return False
-        # Nothing is known of a case that was not run, or whose answers were all cut off.
+    async def _why_only_a_score(self, fresh: _Trial) -> str:
+        """Gives the reason why the check cannot go under `every_case`, or nothing if it can."""
+        if fresh.suggestion.basis not in (Basis.STATED, Basis.JUDGED):
+            return "the instruction does not spell it out, so a right answer could fail it"
         if len(fresh.tallies) < len(self._suite.cases):
-            return False
+            return "some cases are held out, or had no whole answer"
+        # Where the model slips now and then, a harmless edit moves the slips to other cases.
+        slips = "some answers fail it even with the instruction"
+        if fresh.totals[0].failed:
+            return slips
         count = _runs_with_whole_prompt(self._variants)
         answers = await self._run(self._variants.whole, [fresh.check], _FIRST, count)
-        return not any(_tally(runs, fresh.check).failed for runs in answers)
+        return slips if any(_tally(runs, fresh.check).failed for runs in answers) else ""
 
 
 def _most_promising(tried: list[_Trial]) -> list[_Trial]:

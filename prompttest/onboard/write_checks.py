@@ -68,7 +68,7 @@ def add_stand_in(workspace: Workspace, loaded: Loaded) -> None:
 
 
 def _is_for_every_case(alike: list[Outcome]) -> bool:
-    return any(each.is_for_every_case for each in alike)
+    return any(not each.why_score for each in alike)
 
 
 def _name_for(instruction: str) -> str:

@@ -21,7 +21,8 @@ _SIGNS = {True: ("+", "green"), False: ("-", "yellow"), None: ("?", "red")}
 def mark(instruction: Instruction) -> str:
     if instruction.covered is None:
         return "could not tell"
-    return f"covered by {', '.join(instruction.cases)}" if instruction.covered else "not noticed"
+    noticing = [*instruction.cases, *(f"the score {name}" for name in instruction.scores)]
+    return f"covered by {', '.join(noticing)}" if instruction.covered else "not noticed"
 
 
 def summary(suite: SuiteCoverage) -> str:
@@ -90,7 +91,10 @@ def _what_was_found(outcome: "Outcome") -> str:
         return "It seems to change the answers, but no check was confirmed. Write one yourself."
     if not outcome.with_it or not outcome.without_it:
         return "It made no difference that could be found."
-    key = "every_case" if outcome.is_for_every_case else "scores"
+    key = "scores" if outcome.why_score else "every_case"
     with_it, without_it = (f"{each.passed} of {each.runs}" for each in (outcome.with_it, outcome.without_it))
     check = json.dumps(outcome.check, ensure_ascii=False)
-    return f"{key}: {check}\n          {with_it} fresh answers pass with it, and {without_it} without."
+    lines = [f"{key}: {check}", f"{with_it} fresh answers pass with it, and {without_it} without."]
+    if outcome.why_score:
+        lines.append(f"It is a score because {outcome.why_score}.")
+    return "\n          ".join(lines)

@@ -57,9 +57,13 @@ def test_the_guide_leads_from_a_log_to_a_red_and_a_green_run(project, model):
     assert project.run().verdict == "needs_acceptance"
     project.write({"reply.md": files["reply.md"].replace("Keep it short", "Give a short answer")})
     assert project.run().verdict == "pass"
+    project.write({"reply.md": files["reply.md"].replace("Keep it short.", "")})
+    longer = project.run()
+    assert longer.verdict == "needs_acceptance" and "Answers are" not in longer.output
 
     project.write({"reply.md": files["reply.md"]})
     again = project.cli("coverage", "reply", "--write").output
+    assert "[covered by the score keep_short]" in project.cli("coverage").output
     assert again.count("notices this one already") == 3 and "No check was added" in again
 
 
@@ -93,8 +97,14 @@ def test_the_guide_leads_from_a_log_to_a_red_and_a_green_run(project, model):
             "scores",
             {"contains": "refund", "ignore_case": True},
         ),
-        ("Apologise.", "Sorry, it is late.", "Well, it is late.", "scores", "ignore_case"),
-        ("Explain fully.", "It was sent " * 9, "It was sent.", "scores", {"min_words": 25}),
+        (
+            "Apologise.",
+            "So sorry. It is late.",
+            "It is late.",
+            "scores",
+            {"contains": "sorry", "ignore_case": True},
+        ),
+        ("Explain fully.", "It was sent " * 9, "It was sent.", "scores", {"min_words": 15}),
     ],
 )
 def test_the_check_is_about_the_instruction(project, model, instruction, with_it, without_it, key, check):
@@ -106,16 +116,20 @@ def test_the_check_is_about_the_instruction(project, model, instruction, with_it
 
 
 def test_a_check_that_some_right_answers_would_fail_becomes_a_score(project, model):
-    model.script = shop_assistant
-    cases = [{"id": f"c{n}", "input": f"Where is order {4000 + 37 * n}?"} for n in range(29)]
-    suite, _ = write(project, "# Rules\nRepeat the order number.\n", [*cases, {"input": "Are you open?"}])
-    assert "every_case" not in suite and suite["scores"] == {"repeat_order_number": {"regex": r"\d{4}"}}
+    model.script = lambda asked: "Yes." if "open" in asked.input else shop_assistant(asked)
+    suite, output = write(
+        project, "# Rules\nGive help@pans.example.\n", [*ORDERS, {"input": "Are you open?"}]
+    )
+    assert "every_case" not in suite and "a score because some answers fail it even with" in output
 
 
-def test_numbers_of_many_forms_are_taken_from_the_input(project, model):
-    model.script = lambda asked: asked.input.split()[-1] if "number" in asked.system else "Call 555 0142."
-    suite, _ = write(project, "# Rules\nRepeat the order number.\n")
-    assert "context.vars.input" in suite["every_case"][0]["javascript"]
+def test_a_repeated_number_must_be_the_cases_own(project, model):
+    model.script = lambda asked: "Order 1234." if "1234" in asked.system else shop_assistant(asked)
+    suite, _ = write(project, "# Rules\nRepeat the order number.\n", [*ORDERS, {"input": "Are you open?"}])
+    assert "every_case" in suite
+    project.commit({})
+    project.write({"prompt.md": "# Rules\nRepeat the order number, as 1234.\n"})
+    assert project.run("--no-blame").verdict == "needs_acceptance"
 
 
 def test_held_out_cases_are_not_run_and_get_no_check_that_could_fail_them(project, model):
@@ -296,7 +310,7 @@ def test_an_applications_instructions_get_checks_too(project, model):
     )
     ran = project.cli("coverage", "--write")
     assert ran.code == 0, ran.output
-    written = "every_case:\n  # Always repeat the customer's order number.\n  - {regex: '\\d{4}'}\ncases:"
+    written = "every_case:\n  # Always repeat the customer's order number.\n  - javascript: "
     assert written in (project.root / SUITE).read_text()
 
 

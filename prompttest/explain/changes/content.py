@@ -355,7 +355,8 @@ class Identifier(Trait):
         return ""
 
     def clues(self, answer: Answer) -> list[str]:
-        return self._wanted(answer.case)
+        # A score is named for the number, and a check in code reads it from the input.
+        return [*self._wanted(answer.case), self.introduced_by(answer).rstrip(" #"), "vars.input"]
 
     def check(self, shift: Shift) -> Check | None:
         values = [self._wanted(each.case) for each in shift.answers.cases]

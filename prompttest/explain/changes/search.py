@@ -154,8 +154,9 @@ def _excerpt(trait: Trait, answer: Answer, position: int) -> str:
 
 
 def _fallen_checks(result: SuiteResult) -> set[str]:
-    """Gives the names of the checks whose fall the report shows."""
+    """Gives the names of the checks and scores whose fall the report shows."""
     names = {check.name for check in result.checks if check.worse}
+    names.update(score.name for score in result.scores if score.worse)
     pools = [*result.check_kinds, *result.groups, result.overall]
     is_broadly_worse = any(pool and pool.worse for pool in pools)
     for case in result.cases:
@@ -171,7 +172,8 @@ def _repeats_a_check(difference: Difference, fallen: set[str]) -> bool:
     about_it = 0
     for having, lacking in difference.examples:
         changed = having if difference.rose else lacking
-        failures = [f"{name} {reason}" for name, reason in changed.run.failures.items() if name in fallen]
+        reasons = changed.run.failures | changed.run.score_reasons
+        failures = [f"{name} {reason}" for name, reason in reasons.items() if name in fallen]
         clues = [clue for clue in difference.trait.clues(having) if clue]
         about_it += any(_is_about(failure, clues) for failure in failures)
     return about_it >= MIN_AGREEMENT * len(difference.examples)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
+from statistics import median
 from typing import Any
 
 from prompttest.core import placeholders
@@ -21,16 +22,24 @@ from prompttest.explain.changes.traits import Check, Length, Shape, Shift, Topic
 
 # Of the answers' own phrases, only the clearest are tried.
 MAX_PHRASES = 3
-# A measured limit is the loosest that this share more of the answers break without the instruction.
-LIMIT_GAP = 0.5
+# A few stray answers must not set a limit.
+USUAL_SHARE = 0.9
 JUDGE_OPENING = "Where this instruction applies, the answer follows it:"
 
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"\n]+)"|'([^'\n]+)'(?!\w)|`([^`\n]+)`)|[“„«「]([^”“»」\n]+)[”“»」]""")
 _STATED_LIMIT = re.compile(r"(\d+) (word|character)s")
 _ADDRESS_OR_NUMBER = re.compile(r"\w@\w|://|\w\w\.\w\w|\d.*\d")
+_ABOUT_LENGTH = re.compile(
+    r"\b(short|brief|concise|succinct|terse|long|length|detail|thorough|fully|elaborat|verbose|ramble"
+    r"|(one|single) (word|line)|words|sentence|paragraph|lines|characters"
+    r"|only (the|with|a)\b|nothing (else|but)"
+    r"|kurz|knapp|ausführlich|s[aä]tz|wörter|court|bref|brève|mots|breve|cort[oa]|curt[oa]|frase|pala[bv]ra"
+    r"|кратк|коротк)|简短|简洁|簡潔|短く",
+    re.IGNORECASE,
+)
 _ANYWHERE = ("contains", "not_contains")
 _PLACES = {"starts_with": r"\b(begin|start|open)", "ends_with": r"\b(end|finish|close|sign)\b"}
-# For where no one pattern fits the inputs' numbers. An input without one passes.
+# Unlike a pattern, this fails a wrong number, and passes where the input has none.
 _REPEATS_A_NUMBER = (
     r"String(context.vars.input ?? '').match(/\d{3,}/g)?.some(number => output.includes(number)) ?? true"
 )
@@ -78,17 +87,21 @@ def suggest_checks(instruction: str, differences: list[Difference], cases: list[
     for difference in sorted(differences, key=lambda each: each.trait.topic):
         trait = difference.trait
         if isinstance(trait, Phrase):
-            phrases.append((-difference.score, trait.text, "not_contains" if difference.rose else "contains"))
+            phrases.append((difference.rose, -difference.score, trait.text))
             continue
         basis = _basis_of(difference, instruction)
-        if check := _check_for(difference, cases):
-            found.append(Suggestion(check, basis))
+        if isinstance(trait, Length) and basis == Basis.OBSERVED:
+            # Nearly any instruction moves the length, and so would nearly any later edit.
+            continue
         if isinstance(trait, Identifier) and not difference.rose:
             found.append(Suggestion({"javascript": _REPEATS_A_NUMBER}, basis))
+        if check := _check_for(difference, cases):
+            found.append(Suggestion(check, basis))
     for term in sorted(words.terms_in(lower(instruction)), key=lambda term: (-len(term), term)):
         found += _text_checks(term, _ANYWHERE, Basis.OBSERVED)
-    for _, text, kind in sorted(phrases)[:MAX_PHRASES]:
-        found += _text_checks(text, [kind], Basis.WORDING)
+    # A phrase that vanishes says more than one that comes in its place.
+    for rose, _, text in sorted(phrases)[:MAX_PHRASES]:
+        found += _text_checks(text, ["not_contains" if rose else "contains"], Basis.WORDING)
     return found
 
 
@@ -145,6 +158,8 @@ def _basis_of(difference: Difference, instruction: str) -> Basis:
 
     trait, basis = difference.trait, Basis.STATED
     match trait:
+        case Length():
+            is_named, basis = bool(_ABOUT_LENGTH.search(instruction)), Basis.MENTIONED
         case Json():
             is_named = has("json")
         case AtPath():
@@ -190,19 +205,13 @@ def _check_for(difference: Difference, cases: list[Paired]) -> Check | None:
 
 
 def _length_limit(length: Length, cases: list[Paired], is_maximum: bool) -> Check | None:
-    """Finds the loosest round limit that tells the versions apart, or else the one that does it best."""
-    before = [length.value(answer) for each in cases for answer in each.baseline]
-    after = [length.value(answer) for each in cases for answer in each.candidate]
-
-    def gap(limit: int) -> float:
-        def breaking(values: list[int]) -> int:
-            return sum(value > limit if is_maximum else value < limit for value in values)
-
-        return (breaking(after) - breaking(before)) / len(before)
-
-    rounded = math.ceil if is_maximum else math.floor
-    limits = sorted({5 * rounded(value / 5) for value in before} - {0}, reverse=is_maximum)
-    if not limits:
+    """Sets the limit midway between how far answers go with the instruction, and without it."""
+    before = sorted((length.value(one) for each in cases for one in each.baseline), reverse=not is_maximum)
+    usual_end = before[int(USUAL_SHARE * len(before))]
+    after = [length.value(one) for each in cases for one in each.candidate]
+    beyond = [value for value in after if (value > usual_end if is_maximum else value < usual_end)]
+    if not beyond:
         return None
-    limit = max(limits, key=lambda each: min(gap(each), LIMIT_GAP))
+    midway = (usual_end + median(beyond)) / 2
+    limit = math.floor(midway) if is_maximum else math.ceil(midway)
     return {f"{'max' if is_maximum else 'min'}_{'words' if length.in_words else 'length'}": limit}
