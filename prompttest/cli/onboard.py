@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from prompttest.onboard.starter import WORKFLOW, start
 from prompttest.onboard.write_checks import add_stand_in
 from prompttest.promptfoo.importer import draft_config, is_config
 from prompttest.prompts.formats import read_prompt_file
+from prompttest.prompts.formats.wire import provider_of
 from prompttest.repo.files import Files
 from prompttest.suite.discovery import is_suite
 
@@ -104,6 +106,8 @@ def init_command(
     """Write a starter suite for PROMPT, or for the likeliest prompt here, and the GitHub workflow."""
     settings = settings_from(options)
     log = _read_log(log_path) if log_path else None
+    if log and not provider and not os.environ.get("OPENAI_BASE_URL"):
+        _require_known_provider(log, model)
     started = start(Path.cwd(), prompt, name, provider, model, import_file=import_file, tests=tests, log=log)
     _print_outcome(started.outcome, "To check:")
     if log:
@@ -141,6 +145,14 @@ def init_command(
         click.echo("\nNext:")
     for number, step in enumerate(steps, 1):
         click.echo(f"  {number}. {step}")
+
+
+def _require_known_provider(log: Log, model: str | None) -> None:
+    """The log's requests are about to be sent, and must not go to a provider that we only guessed."""
+    usual_model, _ = Counter(model or each.model_name for each in log.requests).most_common(1)[0]
+    if not provider_of(usual_model or ""):
+        remedy = "name it with --provider, or set OPENAI_BASE_URL for a server of your own"
+        raise input_error(f"the provider of {usual_model or 'its model'} is not known", remedy, log.name)
 
 
 def _read_log(path: str) -> Log:

@@ -267,6 +267,14 @@ def test_a_log_without_the_variables_writes_nothing(project, model):
     assert not model.calls and not (project.root / "p.prompttest.yaml").exists()
 
 
+def test_a_log_is_not_sent_to_a_provider_that_is_only_guessed(project):
+    del project.env["OPENAI_BASE_URL"], project.env["OPENAI_API_KEY"]
+    project.write({"p.md": "Be nice.\n", "../log": log_of("Be nice.", ["Hi"], model="house-7b")})
+    ran = project.cli("init", "p.md", "--from", "../log")
+    assert ran.code == 2 and "the provider of house-7b is not known" in ran.output
+    assert not (project.root / "p.prompttest.yaml").exists()
+
+
 def test_over_the_limit_of_calls_the_cases_stay_and_the_next_step_is_named(project, model):
     project.write({"p.md": "Be nice.\nBe brief.\n", "../log": log_of("Be nice.", ["Hi"])})
     ran = project.cli("init", "p.md", "--from", "../log", "--max-calls", 10)
