@@ -182,7 +182,7 @@ class Copies:
                 else:
                     _link_dependencies(self.checkout, root, path)
             for path in {*self._shared, *self._trees[side].paths}:
-                if _is_env_file(path) and (root / path).is_file():
+                if is_env_file(path) and (root / path).is_file():
                     _rewrite(root / path, lambda text: redirection.in_setting(text, root))
             return self._copy_at(root, side, redirection)
 
@@ -251,7 +251,7 @@ class Copies:
         """The checkout's `.env` files and installed dependencies, unless they are committed."""
         found = []
         for path, entry in _walk(self.checkout):
-            if (entry.is_file() and _is_env_file(path)) or (entry.is_dir() and _is_dependency(entry.path)):
+            if (entry.is_file() and is_env_file(path)) or (entry.is_dir() and _is_dependency(entry.path)):
                 found.append(path)
         on_disk = self._on_disk
         tracked = set(on_disk.paths) - on_disk.untracked
@@ -325,7 +325,7 @@ def _write_submodule(
         inner.close()
 
 
-def _is_env_file(path: str) -> bool:
+def is_env_file(path: str) -> bool:
     return ".env" in path and bool(_ENV_FILE.fullmatch(path.rpartition("/")[2]))
 
 
@@ -379,7 +379,7 @@ def _copy_entry(source: Path, root: Path, path: str) -> None:
     elif stat.S_ISREG(mode):
         # Into the same file if it exists, since a loaded application may hold its log open.
         shutil.copy2(old, new)
-        if _is_env_file(path):
+        if is_env_file(path):
             _rewrite(Path(new), lambda text: text.replace(f"{source}", f"{root}"))
     elif _is_dependency(old):
         _link_dependencies(source, root, path)

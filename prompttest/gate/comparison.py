@@ -202,7 +202,7 @@ def _length(request: AnyRequest | None) -> int:
     return sum(len(message["content"]) for message in request.messages) if request else 0
 
 
-class _Line(NamedTuple):
+class _PromptLine(NamedTuple):
     text: str
     # As `path:line`. A tool is shown as it is sent, so all its lines have the place of its declaration.
     place: str
@@ -217,32 +217,32 @@ def diff_prompts(baseline: Prompt, candidate: Prompt) -> str:
     return "\n".join(lines)
 
 
-def _blocks(prompt: Prompt) -> dict[str, list[_Line]]:
+def _blocks(prompt: Prompt) -> dict[str, list[_PromptLine]]:
     """Gives the texts that are compared apart: the messages, each other file and each tool."""
     blocks = defaultdict(list)
     for part in prompt.parts:
         lines = _lines(part, prompt)
         if part.role != TEXT:
-            blocks["messages"].append(_Line(f"[{part.role}]", lines[0].place))
+            blocks["messages"].append(_PromptLine(f"[{part.role}]", lines[0].place))
         blocks["messages"] += lines
     for part in (*prompt.includes, *prompt.variable_files):
         blocks[f"file {part.role}"] += _lines(part, prompt)
     for tool in prompt.tools:
         path, line = prompt.tool_places[tool.name]
         texts = [f"[tool {tool.name}]", *tool.text.removesuffix("\n").split("\n")]
-        blocks[f"tool {tool.name}"] = [_Line(text, f"{path}:{line}") for text in texts]
+        blocks[f"tool {tool.name}"] = [_PromptLine(text, f"{path}:{line}") for text in texts]
     return blocks
 
 
-def _lines(part: Part, prompt: Prompt) -> list[_Line]:
+def _lines(part: Part, prompt: Prompt) -> list[_PromptLine]:
     texts = part.text.removesuffix("\n").split("\n")
     # A part's line may be that of its key, above the text.
     source = prompt.sources.get(part.path, "").split("\n")[part.line - 1 :]
     start = next((number for number, line in enumerate(source, part.line) if texts[0] in line), part.line)
-    return [_Line(text, f"{part.path}:{number}") for number, text in enumerate(texts, start)]
+    return [_PromptLine(text, f"{part.path}:{number}") for number, text in enumerate(texts, start)]
 
 
-def _diff(old: list[_Line], new: list[_Line]) -> Iterator[str]:
+def _diff(old: list[_PromptLine], new: list[_PromptLine]) -> Iterator[str]:
     matcher = SequenceMatcher(None, [line.text for line in old], [line.text for line in new])
     for hunk in matcher.get_grouped_opcodes(CONTEXT_LINES):
         _, old_start, _, new_start, _ = hunk[0]

@@ -17,7 +17,8 @@ from prompttest.gate.findings import Finding
 from prompttest.gate.fingerprint import fingerprint
 from prompttest.gate.untested import find_untested
 from prompttest.gate.workspace import Workspace, validated
-from prompttest.prompts.formats.constants import constants_in, is_code
+from prompttest.prompts.formats import constants_in
+from prompttest.prompts.formats.constants import is_code
 from prompttest.repo.files import Files, as_named_in, is_glob, matches
 from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule

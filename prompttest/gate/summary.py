@@ -21,7 +21,7 @@ from prompttest.prompts.prompt import FileText
 from prompttest.stats import significance
 from prompttest.stats.decision import PoolDecision, SuiteDecision
 from prompttest.stats.known_failures import should_be_listed
-from prompttest.stats.pooled import Scope
+from prompttest.stats.pooled import PoolScope
 from prompttest.stats.rule import Rule
 from prompttest.suite.types import Case, Configuration, Suite
 
@@ -101,10 +101,10 @@ def _decide_cases(cases: list[CaseRuns], comparison: Comparison) -> tuple[list[C
 
 def _pool_results(
     decisions: Sequence[PoolDecision], cases: Sequence[Case], rule: Rule
-) -> dict[Scope, list[PoolResult]]:
+) -> dict[PoolScope, list[PoolResult]]:
     checks = {check.name: check for case in cases for check in case.checks}
     public = {check.name for case in cases if not case.held_out for check in case.checks}
-    results: dict[Scope, list[PoolResult]] = defaultdict(list)
+    results: dict[PoolScope, list[PoolResult]] = defaultdict(list)
     for decision in decisions:
         pool, name = decision.pool, decision.pool.name
         if pool.scope == "check" and name not in public:
@@ -137,7 +137,7 @@ def _pool_result(decision: PoolDecision, name: str, judged: bool, rule: Rule) ->
     )
 
 
-def _pool_findings(results: dict[Scope, list[PoolResult]]) -> list[Finding]:
+def _pool_findings(results: dict[PoolScope, list[PoolResult]]) -> list[Finding]:
     """The suite as a whole is named only where no check or group says more exactly what got worse."""
     checks = [each for each in (*results["check"], *results["kind"]) if each.worse]
     findings = [_pool_finding(Finding("check", checks=(each.name,)), each) for each in checks]

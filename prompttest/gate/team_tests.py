@@ -35,14 +35,14 @@ MAX_PASSES_AT_ONCE = 16
 HELD_UP_SECONDS = 1
 
 
-class _Reported(Evaluator):
+class _ReportedTests(Evaluator):
     """The runner says whether a test passes. Its case has this check so that the failure has a name."""
 
     def failure(self, subject: Subject) -> str | None:
         return subject.answer.defect
 
 
-_CHECK = Check(TEST_CHECK, "test", _Reported(), "test")
+_CHECK = Check(TEST_CHECK, "test", _ReportedTests(), "test")
 
 
 @dataclass
@@ -53,7 +53,7 @@ class _NextPass:
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class _Version:
+class _TestedVersion:
     """One version's code with one version's tests. Runs that are asked for together share a pass."""
 
     def __init__(self, command: SuiteCommand, turns: asyncio.Semaphore, read_cache: bool) -> None:
@@ -207,9 +207,9 @@ class TeamTestRunner:
         self._code, self._secrets = code, secrets
         self._turns = asyncio.Semaphore(min(concurrency, MAX_PASSES_AT_ONCE))
         # By case and side: where it runs, and its id there.
-        self._tests: dict[tuple[str, Side], tuple[_Version, str]] = {}
+        self._tests: dict[tuple[str, Side], tuple[_TestedVersion, str]] = {}
         # The accepted tests on the candidate's code, where they were edited.
-        self._accepted: _Version | None = None
+        self._accepted: _TestedVersion | None = None
 
     async def run(self, batch: Batch, offset: int, latency_limit_seconds: float | None) -> Run:
         version, test_id = self._tests[batch.case.id, batch.side]
@@ -236,7 +236,7 @@ class TeamTestRunner:
             self._first_passes(comparison, now if edited else None, "candidate", was, edited),
         )
         findings = list(comparison.findings)
-        if not isinstance(candidate, _Version) or not candidate.first:
+        if not isinstance(candidate, _TestedVersion) or not candidate.first:
             reason = candidate.reason if isinstance(candidate, Missing) else _why_no_test(candidate)
             findings.append(Finding("missing", f"No test ran: {self._secrets.hide(reason)}"))
             return replace(comparison, findings=findings)
@@ -252,8 +252,8 @@ class TeamTestRunner:
             findings.append(Finding("missing", f"{message}. Do they skip where a key is not set?"))
 
         successors = {}
-        if was and isinstance(baseline, _Version):
-            self._accepted = accepted if isinstance(accepted, _Version) else None
+        if was and isinstance(baseline, _TestedVersion):
+            self._accepted = accepted if isinstance(accepted, _TestedVersion) else None
             successors = _successors(baseline, self._accepted or baseline, candidate)
             findings += _weakenings(was, now, baseline, successors)
             findings += _newly_xfail(baseline, candidate, successors)
@@ -286,7 +286,7 @@ class TeamTestRunner:
         side: Side,
         accepted: Application | None = None,
         edited_files: list[str] | None = None,
-    ) -> _Version | Missing | None:
+    ) -> _TestedVersion | Missing | None:
         """Gives the reason where it cannot run. With `accepted`, the edited files are that version's."""
         if application is None:
             return None
@@ -295,14 +295,20 @@ class TeamTestRunner:
             if accepted and edited_files:
                 other = await self._code.test_command(accepted, "baseline")
                 command = await command.with_files_of(other, edited_files)
-            version = _Version(command, self._turns, read_cache="latency" not in comparison.suite.budget)
+            version = _TestedVersion(
+                command, self._turns, read_cache="latency" not in comparison.suite.budget
+            )
             await version.run_first(comparison.suite.rule.runs)
         except MissingAnswerError as error:
             return Missing(self._secrets.hide(str(error)), error.permanent)
         return version
 
     def _pair(
-        self, baseline: _Version, accepted: _Version | None, candidate: _Version, successors: dict[str, str]
+        self,
+        baseline: _TestedVersion,
+        accepted: _TestedVersion | None,
+        candidate: _TestedVersion,
+        successors: dict[str, str],
     ) -> None:
         """Compares each accepted test with the form of it that the candidate fails more often."""
         for old_id, new_id in successors.items():
@@ -313,7 +319,7 @@ class TeamTestRunner:
                 if could_pass and _failures(accepted.first[old_id]) >= _failures(candidate.first[new_id]):
                     self._tests[new_id, "candidate"] = accepted, old_id
 
-    def _broken_files(self, version: _Version) -> list[Finding]:
+    def _broken_files(self, version: _TestedVersion) -> list[Finding]:
         return [
             Finding("weakened", f"The tests in {file} cannot be loaded: {self._secrets.hide(reason)}")
             for file, reason in version.broken_files.items()
@@ -324,7 +330,7 @@ def _failures(runs: list[Run]) -> int:
     return sum(not run.passed for run in runs)
 
 
-def _why_no_test(version: _Version | None) -> str:
+def _why_no_test(version: _TestedVersion | None) -> str:
     for file, reason in version.broken_files.items() if version else ():
         return f"{file} cannot be loaded: {reason}"
     return "the runner skipped them all"
@@ -343,13 +349,15 @@ def _belongs_to_tests(path: str, application: Application) -> bool:
     return application.is_test_file(path) or path in named or posixpath.basename(path) == "conftest.py"
 
 
-def _successors(baseline: _Version, as_accepted: _Version, candidate: _Version) -> dict[str, str]:
+def _successors(
+    baseline: _TestedVersion, as_accepted: _TestedVersion, candidate: _TestedVersion
+) -> dict[str, str]:
     """Gives the id that each accepted test has now. Ids may be positions, so what it sends comes first.
 
     `as_accepted` ran the accepted tests on the candidate's code, if they were edited.
     """
 
-    def requests(version: _Version, test_id: str) -> str | None:
+    def requests(version: _TestedVersion, test_id: str) -> str | None:
         runs = version.first.get(test_id, [])
         has_sent = any(run.application and run.application.own_prompts for run in runs)
         return hash_of_sent([runs]) if has_sent else None
@@ -376,7 +384,7 @@ def _successors(baseline: _Version, as_accepted: _Version, candidate: _Version) 
 
 
 def _weakenings(
-    was: Application, now: Application, baseline: _Version, successors: dict[str, str]
+    was: Application, now: Application, baseline: _TestedVersion, successors: dict[str, str]
 ) -> list[Finding]:
     messages = []
     if removed := [test_id for test_id in baseline.first if test_id not in successors]:
@@ -393,13 +401,15 @@ def _weakenings(
     return [Finding("weakened", message) for message in messages]
 
 
-def _newly_xfail(baseline: _Version, candidate: _Version, successors: dict[str, str]) -> list[Finding]:
+def _newly_xfail(
+    baseline: _TestedVersion, candidate: _TestedVersion, successors: dict[str, str]
+) -> list[Finding]:
     ids = [new for old, new in successors.items() if new in candidate.xfails and old not in baseline.xfails]
     return [Finding("weakened", f"Newly marked as expected to fail: {some(ids)}")] if ids else []
 
 
-def _no_longer_run(successors: dict[str, str], accepted: _Version | Missing | None) -> list[Finding]:
-    if isinstance(accepted, _Version):
+def _no_longer_run(successors: dict[str, str], accepted: _TestedVersion | Missing | None) -> list[Finding]:
+    if isinstance(accepted, _TestedVersion):
         lost = [test_id for test_id in successors if test_id not in accepted.first]
         reason = some([*accepted.broken_files.values()] or lost) if lost else None
     else:

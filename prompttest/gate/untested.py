@@ -72,7 +72,7 @@ def find_untested(
     """Finds the edits around the chosen suites' prompts that no suite tests."""
     if not workspace.base_tree:
         return []
-    change = _Change(workspace, workspace.base_tree, chosen, comparisons)
+    change = _BothVersions(workspace, workspace.base_tree, chosen, comparisons)
     return [
         *_unreached_lines(change),
         *_edited_expressions(change),
@@ -94,7 +94,7 @@ class _CachedFiles(Files):
         return self._text(path)
 
 
-class _Change:
+class _BothVersions:
     """The two versions of the files, and of all suites."""
 
     def __init__(
@@ -133,7 +133,7 @@ class _Change:
         return paths
 
 
-def _unreached_lines(change: _Change) -> Iterator[UntestedEdit]:
+def _unreached_lines(change: _BothVersions) -> Iterator[UntestedEdit]:
     """A changed line of a template, as in a new `{% if %}` block that no case turns on."""
     reached: set[tuple[str, str, str]] = set()
     unreached: list[tuple[_Versions, str, Probe]] = []
@@ -201,7 +201,7 @@ def _words(configuration: Configuration, case: Case, variables: Mapping[str, Any
     return ["".join([message["role"], *message["content"].split()]) for message in messages]
 
 
-def _edited_expressions(change: _Change) -> Iterator[UntestedEdit]:
+def _edited_expressions(change: _BothVersions) -> Iterator[UntestedEdit]:
     """An expression was edited, and the suite gives the new one the values of the old one."""
     for each in change.chosen:
         if not each.baseline:
@@ -227,7 +227,7 @@ def _values_of(placeholder: str, prompt: Prompt, inputs: _Inputs) -> list[Any] |
     return None
 
 
-def _other_texts(change: _Change) -> Iterator[UntestedEdit]:
+def _other_texts(change: _BothVersions) -> Iterator[UntestedEdit]:
     """Another long text changed in a file that a suite takes its prompt from."""
     owners: dict[str, _Versions] = {}
     for each in change.chosen:
@@ -274,12 +274,12 @@ def _only_in(texts: Sequence[NamedText], others: Sequence[NamedText]) -> list[Na
     return [text for text in texts if "".join(text.text.split()) not in known]
 
 
-def _is_spared(text: NamedText, change: _Change) -> bool:
+def _is_spared(text: NamedText, change: _BothVersions) -> bool:
     ignore = [entry for prompt in change.new_prompts for entry in prompt.ignore]
     return _covers(ignore, text.path, text.name, change) or text.path in change.run_by_applications
 
 
-def _covers(ignore: Sequence[tuple[str, str]], path: str, name: str, change: _Change) -> bool:
+def _covers(ignore: Sequence[tuple[str, str]], path: str, name: str, change: _BothVersions) -> bool:
     if any((path, name) in prompt.constants for prompt in change.new_prompts):
         # A text in the prompt's own function is none of the file's other texts, so * does not cover it.
         return (path, name) in ignore
@@ -293,7 +293,7 @@ def ignore_line(suite: Suite, texts: Iterable[tuple[str, str]]) -> str:
     return f"ignore: {json.dumps(list(written), ensure_ascii=False)}"
 
 
-def _added_ignores(change: _Change) -> Iterator[UntestedEdit]:
+def _added_ignores(change: _BothVersions) -> Iterator[UntestedEdit]:
     """What `ignore` gains is watched no longer, in this change too. So the team is asked, once."""
     accepted = [each.before.configuration.prompt for each in change.suites if each.before]
     known = [entry for prompt in accepted for entry in prompt.ignore]
@@ -319,7 +319,7 @@ def _added_ignores(change: _Change) -> Iterator[UntestedEdit]:
         yield UntestedEdit(Finding("weakened", message), digest([text.text for text in hidden]))
 
 
-def _changed_uses(change: _Change) -> Iterator[UntestedEdit]:
+def _changed_uses(change: _BothVersions) -> Iterator[UntestedEdit]:
     """Code that names the prompt's constant came, went or changed, so it may now send something else."""
     suites = {pair: each.suite for each in change.chosen for pair in _constants_of(each)}
     tested = {each for prompt in change.old_prompts + change.new_prompts for each in prompt.constants}
@@ -353,7 +353,7 @@ def _constants_of(versions: _Versions) -> Iterator[tuple[Constant, Constant]]:
             yield Constant(old_path, old_name), Constant(path, name)
 
 
-def _abandoned_models(change: _Change) -> Iterator[UntestedEdit]:
+def _abandoned_models(change: _BothVersions) -> Iterator[UntestedEdit]:
     """The change takes the last mention of a suite's model out of the code and its settings."""
     suites = defaultdict(list)
     for each in change.chosen:
@@ -410,7 +410,7 @@ def _text_of(files: Files, path: str) -> str:
     return ""
 
 
-def _new_lines(change: _Change, path: str) -> list[str]:
+def _new_lines(change: _BothVersions, path: str) -> list[str]:
     """Gives the file's new lines, one of which may name the new model."""
     old = set(_text_of(change.base, path).split("\n"))
     return [each for each in _text_of(change.head, path).split("\n") if each not in old]

@@ -12,7 +12,6 @@ from prompttest.core.secrets import Secrets, keys_in_environment
 from prompttest.core.text import clip, inert, plural, printable
 from prompttest.gate.findings import EXIT_CODES, Verdict
 from prompttest.gate.result import Result
-from prompttest.github import job_output
 from prompttest.report import wording
 from prompttest.report.gfm import block
 from prompttest.report.markdown import render_lead, render_markdown
@@ -90,18 +89,18 @@ def undecided(why: str, *paragraphs: str) -> JobResult:
 
 def crashed(error: Exception, env: Mapping[str, str]) -> JobResult:
     """Logs the traceback of a bug of ours. Its text stays out of the comment, where no secret is masked."""
-    job_output.log(Secrets(keys_in_environment(env)).hide(describe_crash(error)))
-    job_output.annotate("error", "prompttest crashed; the traceback is in the log")
+    log(Secrets(keys_in_environment(env)).hide(describe_crash(error)))
+    annotate("error", "prompttest crashed; the traceback is in the log")
     return undecided("prompttest crashed", "This is a bug in prompttest. The job's log has the traceback.")
 
 
 def failure(error: InputError | ServiceError) -> JobResult:
     """The result for an error. Also logs it, and annotates its line where it has one."""
-    job_output.log(str(error))
+    log(str(error))
     if isinstance(error, ServiceError):
-        job_output.annotate("error", str(error))
+        annotate("error", str(error))
         return undecided("the gate could not run", block(str(error)), "Run this job again.")
-    for problem in error.problems[: job_output.MAX_ANNOTATIONS]:
-        job_output.annotate("error", f"{problem.message}\nhelp: {problem.help}", problem.path, problem.line)
+    for problem in error.problems[:MAX_ANNOTATIONS]:
+        annotate("error", f"{problem.message}\nhelp: {problem.help}", problem.path, problem.line)
     title = f"Not run: {plural(len(error.problems), 'mistake')} in the files or settings"
     return JobResult("error", title, render_lead("blocked", title, block(str(error), limit=10_000)))

@@ -8,8 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from prompttest.core.errors import InputError, Problem
-from prompttest.prompts.formats import JAVASCRIPT_ENDINGS, read_prompt, split_reference
-from prompttest.prompts.formats.constants import constants_in
+from prompttest.prompts.formats import JAVASCRIPT_ENDINGS, constants_in, read_prompt, split_reference
 from prompttest.prompts.formats.structured import prompts_in
 from prompttest.prompts.texts import LONG_TEXT_CHARACTERS, long_texts
 from prompttest.repo.files import Files

@@ -33,8 +33,7 @@ from prompttest.onboard.from_log import fill_from_log
 from prompttest.onboard.layout import Destination, WriteReport, lay_out
 from prompttest.onboard.request_log import Log
 from prompttest.onboard.usage import ModelCall, choose_engine, find_model_calls, read_code
-from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, wire
-from prompttest.prompts.formats.constants import whole_source_file
+from prompttest.prompts.formats import read_prompt, read_prompt_file, split_reference, whole_source_file, wire
 from prompttest.prompts.prompt import Prompt
 from prompttest.prompts.texts import NamedText, other_texts
 from prompttest.repo.files import Files

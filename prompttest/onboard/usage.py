@@ -51,14 +51,14 @@ class ModelCall:
 
 
 @dataclass(frozen=True)
-class _Name:
+class _NameInCode:
     """An argument that is given by a name."""
 
     name: str
 
 
 @dataclass(frozen=True)
-class _Call:
+class _CallInCode:
     function: Text
     arguments: dict[str, Any]
     # The code of the function that makes the call.
@@ -138,16 +138,16 @@ class _Code:
 
     def __init__(self, code: dict[str, str]) -> None:
         self._code = code
-        self._parsed: dict[str, tuple[list[_Call], list[tuple[str, Any]]]] = {}
+        self._parsed: dict[str, tuple[list[_CallInCode], list[tuple[str, Any]]]] = {}
 
-    def calls_in(self, path: str) -> list[_Call]:
+    def calls_in(self, path: str) -> list[_CallInCode]:
         return self._parse(path)[0]
 
     def resolve(self, value: Any, path: str) -> Any:
         """Puts values in the place of names: the file's own, or else those of another file's constants."""
         if isinstance(value, dict):
             return {key: self.resolve(each, path) for key, each in value.items()}
-        if not isinstance(value, _Name):
+        if not isinstance(value, _NameInCode):
             return value
         values = self._values(value.name, path)
         if not values and value.name.isupper():
@@ -158,7 +158,7 @@ class _Code:
     def _values(self, name: str, path: str) -> list[Any]:
         return [value for each, value in self._parse(path)[1] if each == name]
 
-    def _parse(self, path: str) -> tuple[list[_Call], list[tuple[str, Any]]]:
+    def _parse(self, path: str) -> tuple[list[_CallInCode], list[tuple[str, Any]]]:
         if path not in self._parsed:
             read = _read_python if path.lower().endswith(".py") else _read_javascript
             self._parsed[path] = [], []
@@ -167,7 +167,7 @@ class _Code:
         return self._parsed[path]
 
 
-def _as_model_call(call: _Call, code: _Code) -> ModelCall | None:
+def _as_model_call(call: _CallInCode, code: _Code) -> ModelCall | None:
     key = next((key for key in call.arguments if _MODEL.fullmatch(folded(key))), None)
     written = code.resolve(call.arguments[key], call.function.path) if key else None
     if not isinstance(written, str) or not re.fullmatch(r"[\w./:@-]+", written):
@@ -199,7 +199,7 @@ def _is_known(value: Any) -> bool:
     return isinstance(value, str | int | float)
 
 
-def _read_python(source: str, path: str) -> tuple[list[_Call], list[tuple[str, Any]]]:
+def _read_python(source: str, path: str) -> tuple[list[_CallInCode], list[tuple[str, Any]]]:
     """Gives the file's calls that have named arguments, and each name with a value that it is given."""
     nodes, lines = list(ast.walk(parse_module(source, path))), source.split("\n")
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
@@ -210,7 +210,7 @@ def _read_python(source: str, path: str) -> tuple[list[_Call], list[tuple[str, A
             scope = around[-1] if around else node
             function = Text(ast.unparse(node.func), path, node.lineno)
             calls.append(
-                _Call(function, _keywords(node), "\n".join(lines[scope.lineno - 1 : scope.end_lineno]))
+                _CallInCode(function, _keywords(node), "\n".join(lines[scope.lineno - 1 : scope.end_lineno]))
             )
     return calls, list(_python_bindings(nodes))
 
@@ -234,9 +234,9 @@ def _keywords(call: ast.Call) -> dict[str, Any]:
 def _python_value(node: ast.expr) -> Any:
     match node:
         case ast.Name(id=name):
-            return _Name(name)
+            return _NameInCode(name)
         case ast.Attribute(attr=name) if name.isupper():
-            return _Name(name)
+            return _NameInCode(name)
         case ast.Call(func=function, args=[_, default]) if re.search(
             r"getenv$|environ.get$", ast.unparse(function)
         ):
@@ -250,7 +250,7 @@ def _python_value(node: ast.expr) -> Any:
         return _COMPUTED
 
 
-def _read_javascript(source: str, path: str) -> tuple[list[_Call], list[tuple[str, Any]]]:
+def _read_javascript(source: str, path: str) -> tuple[list[_CallInCode], list[tuple[str, Any]]]:
     """Gives the file's calls that take an object, and each name with a value that it is given."""
     root, calls = js.parse(source, path), []
     for arguments in js.descendants(root, "arguments"):
@@ -261,7 +261,9 @@ def _read_javascript(source: str, path: str) -> tuple[list[_Call], list[tuple[st
                 scope = scope.parent
             function = Text(js.text_of(js.children(call)[0]), path, js.line_of(call))
             calls.append(
-                _Call(function, _javascript_value(given[0]), js.text_of(scope if scope.parent else call))
+                _CallInCode(
+                    function, _javascript_value(given[0]), js.text_of(scope if scope.parent else call)
+                )
             )
     bindings = []
     for declarator in js.descendants(root, "variable_declarator"):
@@ -281,7 +283,7 @@ def _javascript_value(node: js.Syntax) -> Any:
         case "string" | "template_string" if not re.search(r"\\|\$\{", text):
             return text[1:-1]
         case "identifier" | "shorthand_property_identifier":
-            return _Name(text)
+            return _NameInCode(text)
         case "array":
             return [_javascript_value(part) for part in parts]
         case "object":

@@ -12,7 +12,7 @@ from prompttest.stats.rule import Rule, Tally, total
 from prompttest.stats.sampling import CannotDraw, CaseSample, Checks, Conclusion, Draw, Sampler, looks, tally
 
 # What is pooled: one check, the cases' own checks of one kind, all checks of one group, or everything.
-Scope = Literal["check", "kind", "group", "suite"]
+PoolScope = Literal["check", "kind", "group", "suite"]
 TestName = Literal["fisher", "sign_flip", "stratified_fisher"]
 
 # Runs of each version at the first look and at the last, over all the chosen cases together.
@@ -45,7 +45,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Pool:
-    scope: Scope
+    scope: PoolScope
     name: str
     members: tuple[Member, ...]
 
@@ -111,7 +111,7 @@ class Pool:
 
 def pools_of(cases: dict[int, CaseSample]) -> list[Pool]:
     """Every pool of a suite. `cases` are those that have all their runs on both versions, by index."""
-    members: dict[tuple[Scope, str], list[Member]] = defaultdict(list)
+    members: dict[tuple[PoolScope, str], list[Member]] = defaultdict(list)
     uses = Counter(name for case in cases.values() for name in case.checks)
     shared = {name for name, count in uses.items() if count == len(cases)}
     clusters = clusters_of(cases)

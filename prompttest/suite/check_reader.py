@@ -102,7 +102,7 @@ class CheckReader:
         key = _kind_of(node)
         value, options = node[key], _options_of(node, key)
         with errors_at(node):
-            kind = KINDS[key].read(value, _Context(self, key, options))
+            kind = KINDS[key].read(value, _ReadingContext(self, key, options))
             test: Evaluator = Within.around(kind, options) if "within" in options else kind
             if not test.depends_on_case:
                 test.validate({})
@@ -151,7 +151,7 @@ def _spelling(node: Node) -> Hashable:
 
 
 @dataclass(frozen=True)
-class _Context:
+class _ReadingContext:
     reader: CheckReader
     kind: str
     options: Fields

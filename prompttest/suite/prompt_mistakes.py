@@ -10,8 +10,7 @@ from typing import Any
 
 from prompttest.core.errors import Problem
 from prompttest.core.text import clip
-from prompttest.prompts.formats import interpolation, split_reference
-from prompttest.prompts.formats.constants import whole_source_file
+from prompttest.prompts.formats import interpolation, split_reference, whole_source_file
 from prompttest.prompts.prompt import Part, Prompt
 from prompttest.prompts.templates import substitution
 from prompttest.prompts.templates.foreign_syntax import CodeSpans, ForeignTag, foreign_tags

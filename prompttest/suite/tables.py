@@ -28,7 +28,7 @@ MAX_SEPARATORS = 2 * limits.EXPANDED_VALUES
 Line = tuple[int, list[str]]
 
 
-class Row(Fields):
+class TableRow(Fields):
     """A row's cells by column. `missing` names the last columns, for which the row had no cell."""
 
     __slots__ = ("missing",)
@@ -180,7 +180,7 @@ def read_rows(lines: Iterator[Line], path: str, header: Header) -> Items:
             continue
         if (len(table) + 1) * len(keys) > limits.EXPANDED_VALUES:
             raise too_many_values(path, line)
-        row = Row(path, line)
+        row = TableRow(path, line)
         row.missing = keys[len(cells) :]
         for column, (key, cell) in enumerate(zip_longest(keys, cells, fillvalue="")):
             if key:

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
 
-Environment = Mapping[str, str]
+from prompttest.apps.copies import is_env_file
+from prompttest.models.providers.environment import Environment
 
 # By provider. Python and Node both read these patterns.
 VENDOR_HOSTS = {
@@ -44,7 +45,8 @@ ADDRESS_VARIABLES = {
 }
 # The recorder's logins. Nothing is read of what comes with the second.
 LOGIN, UNREAD_LOGIN = "prompttest", "unread"
-_ENV_FILE = re.compile(r"(?!.*(example|sample|template))(\.env(\..+)?|.+\.env)")
+# A `.env` file with one of these in its name is for people to copy, and no application reads it.
+_EXAMPLE_WORDS = ("example", "sample", "template")
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost")
 _PRELOAD = Path(__file__).with_name("preload.cjs")
 
@@ -90,7 +92,8 @@ def read_env_files(root: Path, folder: Path) -> list[dict[str, str]]:
     # A line that cannot be parsed is the application's concern.
     logging.getLogger("dotenv.main").disabled = True
     folders = [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
-    files = [file for each in folders for file in sorted(each.iterdir()) if _ENV_FILE.fullmatch(file.name)]
+    files = [file for each in folders for file in sorted(each.iterdir()) if is_env_file(file.name)]
+    files = [file for file in files if not any(word in file.name for word in _EXAMPLE_WORDS)]
     contents = []
     for file in files:
         # A virtualenv may be called `.env` too.

@@ -23,7 +23,7 @@ MAX_SAMPLED_BYTES = 1_200_000
 MAX_SEARCHED_CHARACTERS = 6_000
 
 
-class Answer:
+class ComparedAnswer:
     """One run's answer, in the forms that traits look at. Each form is made on first use."""
 
     def __init__(self, run: Run, case: CaseResult) -> None:
@@ -72,12 +72,12 @@ class Paired:
     """As many answers of the baseline as of the candidate, to one case."""
 
     case: CaseResult
-    baseline: list[Answer]
-    candidate: list[Answer]
+    baseline: list[ComparedAnswer]
+    candidate: list[ComparedAnswer]
 
 
 @dataclass(frozen=True)
-class Answers:
+class PairedAnswers:
     """All that is compared. Both versions have equally many answers."""
 
     cases: list[Paired]
@@ -85,11 +85,11 @@ class Answers:
     has_held_out: bool
 
     @cached_property
-    def baseline(self) -> list[Answer]:
+    def baseline(self) -> list[ComparedAnswer]:
         return [answer for each in self.cases for answer in each.baseline]
 
     @cached_property
-    def candidate(self) -> list[Answer]:
+    def candidate(self) -> list[ComparedAnswer]:
         return [answer for each in self.cases for answer in each.candidate]
 
 
@@ -98,7 +98,7 @@ def lower(text: str) -> str:
     return text.replace("İ", "i").lower()
 
 
-def pair_answers(result: SuiteResult) -> Answers:
+def pair_answers(result: SuiteResult) -> PairedAnswers:
     """Pairs the first runs of the cases that are not held out. A run without a partner is left out."""
     cases = []
     for case in result.cases:
@@ -108,10 +108,10 @@ def pair_answers(result: SuiteResult) -> Answers:
         count = min(len(before), len(after))
         if count:
             cases.append(Paired(case, _sorted(before[:count], case), _sorted(after[:count], case)))
-    return Answers(cases, bool(result.skipped) or any(case.held_out for case in result.cases))
+    return PairedAnswers(cases, bool(result.skipped) or any(case.held_out for case in result.cases))
 
 
-def sample_units(answers: Answers, result: SuiteResult) -> list[Paired]:
+def sample_units(answers: PairedAnswers, result: SuiteResult) -> list[Paired]:
     """Draws the units of evidence: one case for each request, with as many of its runs as there is room for.
 
     No step depends on which version gave an answer, so the test by swapping stays exact.
@@ -133,9 +133,9 @@ def _answered(side: CaseSide) -> list[Run]:
     return [run for run in side.answers if run.error is None and (run.text or run.tool_calls or run.defect)]
 
 
-def _sorted(runs: list[Run], case: CaseResult) -> list[Answer]:
+def _sorted(runs: list[Run], case: CaseResult) -> list[ComparedAnswer]:
     """The order in which the answers arrived must not change the report."""
-    return [Answer(run, case) for run in sorted(runs, key=_content)]
+    return [ComparedAnswer(run, case) for run in sorted(runs, key=_content)]
 
 
 def _content(run: Run) -> tuple[str, list[tuple[str, str]], str]:
@@ -173,7 +173,7 @@ def _request(case: CaseResult, side: CaseSide, model: str) -> int:
     return hash(tuple(sent))
 
 
-def _size(answer: Answer) -> int:
+def _size(answer: ComparedAnswer) -> int:
     arguments = sum(len(call.arguments) for call in answer.run.tool_calls)
     return len(answer.run.text[:MAX_SEARCHED_CHARACTERS].encode()) + min(arguments, MAX_SEARCHED_CHARACTERS)
 

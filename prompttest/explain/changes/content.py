@@ -9,12 +9,12 @@ from functools import lru_cache
 from prompttest.checks.language_id import identify
 from prompttest.core import placeholders
 from prompttest.explain.changes import words
-from prompttest.explain.changes.answers import Answer, Paired, lower
+from prompttest.explain.changes.answers import ComparedAnswer, Paired, lower
 from prompttest.explain.changes.traits import (
     EMAIL_ADDRESS,
     MAX_QUOTED_CHARACTERS,
-    Check,
     Shift,
+    SuggestedCheck,
     Topic,
     Trait,
     matches,
@@ -94,10 +94,10 @@ class Phrase(Trait):
     def name(self) -> str:
         return quote(self.spelling or self.text)
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return self.position(answer) >= 0
 
-    def position(self, answer: Answer) -> int:
+    def position(self, answer: ComparedAnswer) -> int:
         # A script without capitals spares us lowering every answer.
         has_case = self.text != self.text.upper()
         return words.position_of(self.text, answer.lowered if has_case else answer.prose)
@@ -105,10 +105,10 @@ class Phrase(Trait):
     def predicate(self, shift: Shift) -> str:
         return f"say {self.name}"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return sorted(words.terms_in(self.text))
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         if not shift.breaks_habit:
             return None
         # A check reads the text as it is: inside longer words, and with JSON's keys and escapes.
@@ -120,7 +120,7 @@ class Phrase(Trait):
         pattern = f"(^|{_NOT_A_LETTER}){self.spelling}($|{_NOT_A_LETTER})"
         return {"not_regex" if shift.rose else "regex": pattern, "ignore_case": True}
 
-    def grown(self, answers: list[Answer]) -> "Phrase":
+    def grown(self, answers: list[ComparedAnswer]) -> "Phrase":
         """Extends it to the whole phrase that these answers, which all hold it, have in common."""
         text, needed = self.text, MIN_SUPPORT * len(answers)
         for forwards in (True, False):
@@ -134,29 +134,29 @@ class Phrase(Trait):
 
 
 @dataclass(frozen=True)
-class Label(Trait):
+class GivesLabel(Trait):
     """An answer so short that it is one choice among few."""
 
     text: str
     topic = Topic.LABEL
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return answer.text.strip() == self.text
 
-    def position(self, answer: Answer) -> int:
+    def position(self, answer: ComparedAnswer) -> int:
         return 0 if self.value(answer) else -1
 
     def predicate(self, shift: Shift) -> str:
         return f"say just {quote(self.text)}"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return [self.text, "expected"]
 
 
-def labels_of(answer: Answer) -> list[Trait]:
+def labels_of(answer: ComparedAnswer) -> list[Trait]:
     text = answer.text.strip()
     if 0 < len(text) <= MAX_LABEL_CHARACTERS and answer.json is None and _is_few_words(text):
-        return [Label(text)]
+        return [GivesLabel(text)]
     return []
 
 
@@ -198,7 +198,7 @@ class Language(Trait):
     code: str
     topic = Topic.LANGUAGE
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return _language_of(answer) == self.code
 
     def predicate(self, shift: Shift) -> str:
@@ -210,10 +210,10 @@ class Language(Trait):
             return predicate
         return f"{predicate} instead of {other}" if shift.rose else f"{predicate} ({other} instead)"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return ["language", f"in {self.code},", f"not {self.code}"]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         """Asks for a language only where all inputs are in it too: else an answer in another may be right."""
         code = _language_of(shift.lacking) if shift.rose else self.code
         texts = [answer.prose for answer in shift.answers.baseline]
@@ -235,7 +235,7 @@ def differs_in_language(unit: Paired) -> bool:
     return any(map(_share_no_language, unit.baseline, unit.candidate))
 
 
-def _share_no_language(one: Answer, other: Answer) -> bool:
+def _share_no_language(one: ComparedAnswer, other: ComparedAnswer) -> bool:
     """Goes by the sentences that differ, so that one added sentence in another language does not count."""
     ones, others = (set(words.SENTENCE_END.split(each.prose)[:MAX_SENTENCES]) for each in (one, other))
     first = {_identify(text[:MAX_LANGUAGE_CHARACTERS], "en") for text in ones - others} - {""}
@@ -243,7 +243,7 @@ def _share_no_language(one: Answer, other: Answer) -> bool:
     return bool(first and second) and first.isdisjoint(second)
 
 
-def _vocabulary(answer: Answer) -> set[str]:
+def _vocabulary(answer: ComparedAnswer) -> set[str]:
     return set(words.TOKEN.findall(answer.lowered[:MAX_LANGUAGE_CHARACTERS]))
 
 
@@ -253,12 +253,12 @@ def _has_stranger(own: list[set[str]], others: list[set[str]]) -> bool:
     return any(len(each & known) < MAX_SHARED_WORDS * min(len(each), len(known)) for each in own)
 
 
-def languages_of(answer: Answer) -> list[Trait]:
+def languages_of(answer: ComparedAnswer) -> list[Trait]:
     code = _language_of(answer)
     return [Language(code)] if code in LANGUAGE_NAMES else []
 
 
-def _language_of(answer: Answer) -> str:
+def _language_of(answer: ComparedAnswer) -> str:
     return _identify(answer.prose[:MAX_LANGUAGE_CHARACTERS], "en")
 
 
@@ -272,13 +272,13 @@ class Variable(Trait):
     variable: str
     topic = Topic.REPEATED_VALUE
 
-    def applies_to(self, answer: Answer) -> bool:
+    def applies_to(self, answer: ComparedAnswer) -> bool:
         return bool(self._wanted(answer.case))
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return self.position(answer) >= 0 or self._is_in_json(answer)
 
-    def position(self, answer: Answer) -> int:
+    def position(self, answer: ComparedAnswer) -> int:
         wanted = self._wanted(answer.case)
         return answer.lowered.find(wanted) if wanted else -1
 
@@ -288,10 +288,10 @@ class Variable(Trait):
             return f"repeat the input, such as {example}"
         return f"repeat the variable {quote(self.variable)}, such as {example}"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return [str(answer.case.variables[self.variable]), f"{{{self.variable}}}"]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         template = f"{{{self.variable}}}"
         values = [self._wanted(each.case) for each in shift.answers.cases]
         if not all(values):
@@ -314,7 +314,7 @@ class Variable(Trait):
         shortest = 3 if text.isascii() and not text.isdigit() else 2
         return lower(text) if shortest <= len(text) <= MAX_VALUE_CHARACTERS else ""
 
-    def _is_in_json(self, answer: Answer) -> bool:
+    def _is_in_json(self, answer: ComparedAnswer) -> bool:
         """A number in JSON is no part of the prose."""
         wanted = self._wanted(answer.case)
         return answer.json is not None and wanted[-1:].isdigit() and wanted in answer.text
@@ -328,13 +328,13 @@ class Identifier(Trait):
     form: str
     topic = Topic.REPEATED_VALUE
 
-    def applies_to(self, answer: Answer) -> bool:
+    def applies_to(self, answer: ComparedAnswer) -> bool:
         return bool(self._wanted(answer.case))
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return bool(self._repeated(answer))
 
-    def position(self, answer: Answer) -> int:
+    def position(self, answer: ComparedAnswer) -> int:
         repeated = self._repeated(answer)
         return answer.prose.find(repeated) if repeated else -1
 
@@ -345,7 +345,7 @@ class Identifier(Trait):
             noun = "date"
         return f"repeat the {noun} from the input, such as {quote(self.introduced_by(shift.having) + value)}"
 
-    def introduced_by(self, answer: Answer) -> str:
+    def introduced_by(self, answer: ComparedAnswer) -> str:
         """Gives the word before the repeated value in the input, as in "order #", or else nothing."""
         value = self._repeated(answer)
         for text in _texts(answer.case):
@@ -354,11 +354,11 @@ class Identifier(Trait):
                 return before[0]
         return ""
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         # A score is named for the number, and a check in code reads it from the input.
         return [*self._wanted(answer.case), self.introduced_by(answer).rstrip(" #"), "vars.input"]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         values = [self._wanted(each.case) for each in shift.answers.cases]
         if not all(values):
             return None
@@ -367,11 +367,11 @@ class Identifier(Trait):
     def _wanted(self, case: CaseResult) -> list[str]:
         return [value for text in _texts(case) for value in _identifiers(text).get(self.form, ())]
 
-    def _repeated(self, answer: Answer) -> str:
+    def _repeated(self, answer: ComparedAnswer) -> str:
         return next((value for value in self._wanted(answer.case) if value in answer.text), "")
 
 
-def repeated_values_of(answer: Answer) -> list[Trait]:
+def repeated_values_of(answer: ComparedAnswer) -> list[Trait]:
     case = answer.case
     traits: list[Trait] = [Variable(name) for name in case.variables if name != "expected"]
     traits += {Identifier(form) for text in _texts(case) for form in _identifiers(text)}
@@ -402,7 +402,7 @@ def _form(value: str) -> str:
     return re.sub("a9a[a9]*|9a9[a9]*", "x", form)
 
 
-def _pattern_check(values: list[str], shift: Shift) -> Check | None:
+def _pattern_check(values: list[str], shift: Shift) -> SuggestedCheck | None:
     """Offers a pattern for all these values, unless it also matches what else the answers hold."""
     pattern = _pattern_for(set(values))
     if not pattern or not shift.breaks_habit:

@@ -7,10 +7,10 @@ from statistics import fmean
 
 import numpy as np
 
-from prompttest.explain.changes.answers import Answer, lower
+from prompttest.explain.changes.answers import ComparedAnswer, lower
 from prompttest.explain.changes.content import Phrase, Variable
-from prompttest.explain.changes.significance import Difference
-from prompttest.explain.changes.structure import Argument, AtPath, Field, FieldType, Tool
+from prompttest.explain.changes.significance import DifferingTrait
+from prompttest.explain.changes.structure import Argument, AtPath, Field, FieldType, UsesTool
 from prompttest.explain.changes.traits import SHAPES, Topic, Trait
 from prompttest.explain.changes.words import SENTENCE_END, TOKEN, terms_in
 
@@ -42,11 +42,11 @@ _LISTED_TOGETHER = {Topic.MARKDOWN, Topic.FIELD, Topic.ARGUMENT, Topic.PHRASE}
 
 @dataclass
 class Group:
-    leader: Difference
+    leader: DifferingTrait
     # Other parts of the change, such as the rest of a passage.
-    parts: list[Difference] = field(default_factory=list)
+    parts: list[DifferingTrait] = field(default_factory=list)
 
-    def headline(self) -> tuple[Difference, list[str]]:
+    def headline(self) -> tuple[DifferingTrait, list[str]]:
         """Gives the difference to report, and the names of the parts that say something more."""
         members = [_with_whole_phrase(each) for each in [self.leader, *self.parts[:MAX_CONSIDERED]]]
         headline = members[0]
@@ -73,13 +73,13 @@ def _adds_something(trait: Trait, headline: Trait, companions: list[str]) -> boo
     return lower(trait.name) not in named
 
 
-def _with_whole_phrase(difference: Difference) -> Difference:
+def _with_whole_phrase(difference: DifferingTrait) -> DifferingTrait:
     if not isinstance(difference.trait, Phrase):
         return difference
     return replace(difference, trait=difference.trait.grown([having for having, _ in difference.examples]))
 
 
-def merge(differences: list[Difference]) -> list[Group]:
+def merge(differences: list[DifferingTrait]) -> list[Group]:
     """Drops what follows from a larger change, and joins the parts of one change."""
     groups: list[Group] = []
     # Silence explains why words are missing, even where it only follows from a tool call itself.
@@ -98,7 +98,7 @@ def merge(differences: list[Difference]) -> list[Group]:
     return groups
 
 
-def _leaders_first(differences: list[Difference]) -> list[Difference]:
+def _leaders_first(differences: list[DifferingTrait]) -> list[DifferingTrait]:
     ordered = []
     for topic in Topic:
         own = [each for each in differences if each.trait.topic == topic]
@@ -106,7 +106,7 @@ def _leaders_first(differences: list[Difference]) -> list[Difference]:
     return ordered
 
 
-def _rank(difference: Difference) -> tuple[float, ...]:
+def _rank(difference: DifferingTrait) -> tuple[float, ...]:
     trait = difference.trait
     if trait in SHAPES:
         # They are listed from the particular to the general: a date before a number.
@@ -120,15 +120,15 @@ def _rank(difference: Difference) -> tuple[float, ...]:
     return -round(difference.score, 1), is_pair, not isinstance(trait, Variable)
 
 
-def _overlaps(difference: Difference, leader: Difference) -> bool:
+def _overlaps(difference: DifferingTrait, leader: DifferingTrait) -> bool:
     # The amounts move a little in every unit, so only their large moves count.
     moved = np.abs(leader.by_unit) > 0.1 * np.abs(leader.by_unit).max()
     return bool(difference.moves[moved].sum() >= MIN_OVERLAP * difference.moves.sum())
 
 
-def _follows_from(difference: Difference, cause: Difference) -> bool:
+def _follows_from(difference: DifferingTrait, cause: DifferingTrait) -> bool:
     trait, reason, is_alike = difference.trait, cause.trait, difference.rose == cause.rose
-    if isinstance(reason, Tool):
+    if isinstance(reason, UsesTool):
         is_its_argument = isinstance(trait, Argument) and trait.tool == reason.tool
         return is_alike and (is_its_argument or trait.topic in (Topic.TOOL_CALLS, Topic.NO_TEXT))
     if isinstance(reason, AtPath):
@@ -145,7 +145,7 @@ def _follows_from(difference: Difference, cause: Difference) -> bool:
     return trait.topic in _CONSEQUENCES.get(reason.topic, ())
 
 
-def _is_part_of(difference: Difference, leader: Difference) -> bool:
+def _is_part_of(difference: DifferingTrait, leader: DifferingTrait) -> bool:
     trait = difference.trait
     if difference.rose != leader.rose:
         return False
@@ -156,19 +156,19 @@ def _is_part_of(difference: Difference, leader: Difference) -> bool:
     ):
         return True
 
-    def share_a_sentence(answer: Answer) -> bool:
+    def share_a_sentence(answer: ComparedAnswer) -> bool:
         own = _sentence_of(trait, answer)
         return own is not None and own == _sentence_of(leader.trait, answer)
 
     return trait.topic in _IN_A_SENTENCE and _holds_in_most(difference, share_a_sentence)
 
 
-def _holds_in_most(difference: Difference, holds: Callable[[Answer], bool]) -> bool:
+def _holds_in_most(difference: DifferingTrait, holds: Callable[[ComparedAnswer], bool]) -> bool:
     """Tries the clearest of the answers that have the trait."""
     return fmean(holds(having) for having, _ in difference.examples[:8]) >= MIN_OVERLAP
 
 
-def _sentence_of(trait: Trait, answer: Answer) -> int | None:
+def _sentence_of(trait: Trait, answer: ComparedAnswer) -> int | None:
     position = trait.position(answer)
     if position < 0:
         return None

@@ -6,9 +6,9 @@ from contextlib import suppress
 import re2
 
 from prompttest.core.text import clip, well_formed
-from prompttest.explain.changes.answers import Answer, Answers, pair_answers, sample_units
+from prompttest.explain.changes.answers import ComparedAnswer, PairedAnswers, pair_answers, sample_units
 from prompttest.explain.changes.merging import Group, merge
-from prompttest.explain.changes.significance import Difference, find_differences
+from prompttest.explain.changes.significance import DifferingTrait, find_differences
 from prompttest.explain.changes.traits import Amount, Shift, Topic, Trait
 from prompttest.explain.changes.words import position_of
 from prompttest.gate.result import Change, Example, SuiteResult
@@ -61,7 +61,7 @@ def search(result: SuiteResult) -> list[Change]:
     return changes
 
 
-def _count(difference: Difference, answers: Answers) -> Shift | None:
+def _count(difference: DifferingTrait, answers: PairedAnswers) -> Shift | None:
     """Counts a trait in all answers. Gives None if they do not bear out the sample."""
     trait = difference.trait
     cases = [each for each in answers.cases if trait.applies_to(each.baseline[0])]
@@ -136,7 +136,7 @@ def _example(trait: Trait, shift: Shift) -> Example:
     return Example(shift.having.case.id, having, lacking)
 
 
-def _excerpt(trait: Trait, answer: Answer, position: int) -> str:
+def _excerpt(trait: Trait, answer: ComparedAnswer, position: int) -> str:
     """Cuts out the part around the position, or as near to it as this answer reaches."""
     calls = answer.run.tool_calls
     text = answer.text
@@ -167,7 +167,7 @@ def _fallen_checks(result: SuiteResult) -> set[str]:
     return names
 
 
-def _repeats_a_check(difference: Difference, fallen: set[str]) -> bool:
+def _repeats_a_check(difference: DifferingTrait, fallen: set[str]) -> bool:
     """Whether the answers that changed fail a check that fell, and that check is about this trait."""
     about_it = 0
     for having, lacking in difference.examples:

@@ -13,7 +13,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from prompttest.explain.changes.answers import Answer, Paired
+from prompttest.explain.changes.answers import ComparedAnswer, Paired
 from prompttest.explain.changes.content import (
     Phrase,
     differs_in_language,
@@ -44,7 +44,7 @@ SWAPS = 1_024
 
 
 @dataclass(frozen=True)
-class Difference:
+class DifferingTrait:
     """A trait that differs between the versions in the sample."""
 
     trait: Trait
@@ -66,7 +66,7 @@ class Difference:
         return self.by_unit if self.rose else -self.by_unit
 
     @cached_property
-    def examples(self) -> list[tuple[Answer, Answer]]:
+    def examples(self) -> list[tuple[ComparedAnswer, ComparedAnswer]]:
         """An answer that has the trait and one that lacks it, from each of the units that moved most."""
         examples = []
         for index in np.argsort(-self.moves, kind="stable")[:MAX_EXAMPLES]:
@@ -78,7 +78,7 @@ class Difference:
         return examples
 
 
-def find_differences(units: list[Paired]) -> list[Difference]:
+def find_differences(units: list[Paired]) -> list[DifferingTrait]:
     """Gives the clearest first."""
     if len(units) < MIN_UNITS:
         return []
@@ -104,7 +104,7 @@ def find_differences(units: list[Paired]) -> list[Difference]:
     for index, score in scores.items():
         column = varied[index]
         low, high = sorted(shares[:, column].tolist())
-        found.append(Difference(traits[column], score, units, differences[:, column], low, high))
+        found.append(DifferingTrait(traits[column], score, units, differences[:, column], low, high))
     return found
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from prompttest.checks.json_answer import parse_strictly
 from prompttest.core.answer import ToolCall
 from prompttest.core.text import well_formed
-from prompttest.explain.changes.answers import Answer, strings_in
+from prompttest.explain.changes.answers import ComparedAnswer, strings_in
 from prompttest.explain.changes.content import MAX_LABEL_CHARACTERS
-from prompttest.explain.changes.traits import Check, Shift, Topic, Trait, quote
+from prompttest.explain.changes.traits import Shift, SuggestedCheck, Topic, Trait, quote
 
 MAX_DEPTH = 5
 MAX_FIELDS = 200
@@ -39,19 +39,19 @@ Path = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
-class Json(Trait):
+class IsJson(Trait):
     topic = Topic.JSON
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return answer.json is not None
 
     def predicate(self, shift: Shift) -> str:
         return "come as JSON"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return ["json"]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         if any(answer.text.lstrip().startswith("```") for answer in shift.answers.baseline):
             return shift.guard({"json_schema": {"type": ["object", "array"]}}, None)
         return shift.guard("valid_json", {"not": "valid_json"})
@@ -61,7 +61,7 @@ class Json(Trait):
 class AtPath(Trait):
     path: Path
 
-    def values(self, answer: Answer) -> list[Any]:
+    def values(self, answer: ComparedAnswer) -> list[Any]:
         found: list[Any] = [answer.json]
         for key in self.path:
             if key is None:
@@ -75,19 +75,19 @@ class AtPath(Trait):
         steps = ("[]" if key is None else f".{key}" for key in self.path)
         return quote("".join(steps).removeprefix("."))
 
-    def position(self, answer: Answer) -> int:
+    def position(self, answer: ComparedAnswer) -> int:
         texts = [value for value in self.values(answer) if isinstance(value, str) and value]
         return answer.prose.find(texts[0]) if texts else -1
 
-    def content(self, answer: Answer) -> Answer:
+    def content(self, answer: ComparedAnswer) -> ComparedAnswer:
         """Gives the text in this field, as if it were the whole answer."""
         text = well_formed("\n".join(strings_in(self.values(answer))))
-        return Answer(replace(answer.run, text=text), answer.case)
+        return ComparedAnswer(replace(answer.run, text=text), answer.case)
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return [key for key in self.path if key]
 
-    def schema_check(self, innermost: dict[str, Any], shift: Shift) -> Check | None:
+    def schema_check(self, innermost: dict[str, Any], shift: Shift) -> SuggestedCheck | None:
         """Builds the check from a JSON Schema that requires the path, and `innermost` at its end."""
         if not all(key is None or _PLAIN_NAME.fullmatch(key) for key in self.path):
             return None
@@ -110,13 +110,13 @@ class Field(AtPath):
     def name(self) -> str:
         return self.field
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return bool(self.values(answer))
 
     def predicate(self, shift: Shift) -> str:
         return f"have the JSON field {self.field}"
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         return self.schema_check({}, shift)
 
 
@@ -125,7 +125,7 @@ class FieldType(AtPath):
     type: str
     topic = Topic.FIELD_TYPE
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return any(_type_name(value) == self.type for value in self.values(answer))
 
     def predicate(self, shift: Shift) -> str:
@@ -135,7 +135,7 @@ class FieldType(AtPath):
             return predicate
         return f"{predicate} ({'it was' if shift.rose else 'it is now'} {_type_name(others[0])})"
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         return self.schema_check({"type": _SCHEMA_TYPES.get(self.type, "null")}, shift)
 
 
@@ -146,7 +146,7 @@ class FieldValue(AtPath):
     written: str
     topic = Topic.LABEL
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return any(_label(value) == self.written for value in self.values(answer))
 
     def predicate(self, shift: Shift) -> str:
@@ -154,20 +154,20 @@ class FieldValue(AtPath):
 
 
 @dataclass(frozen=True)
-class Tool(Trait):
+class UsesTool(Trait):
     tool: str
     topic = Topic.TOOL
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return any(call.name == self.tool for call in answer.run.tool_calls)
 
     def predicate(self, shift: Shift) -> str:
         return f"call the tool {quote(self.tool)}"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return [self.tool]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         if not _PLAIN_NAME.fullmatch(self.tool):
             return None
         return shift.guard({"calls_tool": self.tool}, {"not": {"calls_tool": self.tool}})
@@ -183,14 +183,14 @@ class Argument(Trait):
     def name(self) -> str:
         return quote(self.argument)
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         calls = (call for call in answer.run.tool_calls if call.name == self.tool)
         return any(self.argument in _argument_names(call) for call in calls)
 
     def predicate(self, shift: Shift) -> str:
         return f"give the tool {quote(self.tool)} the argument {self.name}"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return [self.argument]
 
 
@@ -198,19 +198,19 @@ class Argument(Trait):
 class NoText(Trait):
     topic = Topic.NO_TEXT
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return bool(answer.run.tool_calls) and not answer.text.strip()
 
     def predicate(self, shift: Shift) -> str:
         return "call tools without saying anything"
 
 
-def structure_of(answer: Answer) -> list[Trait]:
+def structure_of(answer: ComparedAnswer) -> list[Trait]:
     traits: list[Trait] = []
     if answer.json is not None:
-        traits += [Json(), *_fields(answer.json)]
+        traits += [IsJson(), *_fields(answer.json)]
     for call in answer.run.tool_calls:
-        traits += [Tool(call.name), *(Argument(call.name, name) for name in _argument_names(call))]
+        traits += [UsesTool(call.name), *(Argument(call.name, name) for name in _argument_names(call))]
     if NoText().value(answer):
         traits.append(NoText())
     return traits

@@ -14,11 +14,11 @@ from typing import Any
 
 from prompttest.core import placeholders
 from prompttest.explain.changes import words
-from prompttest.explain.changes.answers import Answers, Paired, lower
+from prompttest.explain.changes.answers import Paired, PairedAnswers, lower
 from prompttest.explain.changes.content import LANGUAGE_NAMES, Identifier, Language, Phrase, Variable
-from prompttest.explain.changes.significance import MIN_UNITS, Difference, find_differences
-from prompttest.explain.changes.structure import AtPath, Json, Tool
-from prompttest.explain.changes.traits import Check, Length, Shape, Shift, Topic
+from prompttest.explain.changes.significance import MIN_UNITS, DifferingTrait, find_differences
+from prompttest.explain.changes.structure import AtPath, IsJson, UsesTool
+from prompttest.explain.changes.traits import Length, Shape, Shift, SuggestedCheck, Topic
 
 # Of the answers' own phrases, only the clearest are tried.
 MAX_PHRASES = 3
@@ -63,11 +63,11 @@ class Basis(IntEnum):
 
 @dataclass(frozen=True)
 class Suggestion:
-    check: Check
+    check: SuggestedCheck
     basis: Basis
 
 
-def differences_in(cases: list[Paired]) -> list[Difference]:
+def differences_in(cases: list[Paired]) -> list[DifferingTrait]:
     """The baseline has the instruction, and the candidate lacks it."""
     units = cases
     if len(cases) < 2 * MIN_UNITS:
@@ -80,7 +80,9 @@ def differences_in(cases: list[Paired]) -> list[Difference]:
     return [each for each in find_differences(units) if each.examples]
 
 
-def suggest_checks(instruction: str, differences: list[Difference], cases: list[Paired]) -> list[Suggestion]:
+def suggest_checks(
+    instruction: str, differences: list[DifferingTrait], cases: list[Paired]
+) -> list[Suggestion]:
     """Of suggestions with one basis, the one to prefer comes first."""
     found = list(_spelled_out(instruction))
     phrases = []
@@ -145,7 +147,7 @@ def _text_checks(text: str, kinds: Sequence[str], basis: Basis) -> Iterator[Sugg
         yield Suggestion(check, basis)
 
 
-def _basis_of(difference: Difference, instruction: str) -> Basis:
+def _basis_of(difference: DifferingTrait, instruction: str) -> Basis:
     """Looks for the trait's name in the instruction."""
 
     def has(name: str) -> bool:
@@ -160,11 +162,11 @@ def _basis_of(difference: Difference, instruction: str) -> Basis:
     match trait:
         case Length():
             is_named, basis = bool(_ABOUT_LENGTH.search(instruction)), Basis.MENTIONED
-        case Json():
+        case IsJson():
             is_named = has("json")
         case AtPath():
             is_named = any(has(key) for key in trait.path[-1:] if key)
-        case Tool():
+        case UsesTool():
             is_named = has(trait.tool)
         case Language():
             is_named = has(LANGUAGE_NAMES[trait.code])
@@ -185,7 +187,7 @@ def _basis_of(difference: Difference, instruction: str) -> Basis:
     return basis if is_named else Basis.OBSERVED
 
 
-def _check_for(difference: Difference, cases: list[Paired]) -> Check | None:
+def _check_for(difference: DifferingTrait, cases: list[Paired]) -> SuggestedCheck | None:
     """Gives the check that holds answers to what they do with the instruction, even if not all of them do."""
     trait = difference.trait
     if isinstance(trait, Length):
@@ -197,14 +199,14 @@ def _check_for(difference: Difference, cases: list[Paired]) -> Check | None:
         replace(each, baseline=[one for one in each.baseline if bool(trait.value(one)) != difference.rose])
         for each in cases
     ]
-    answers = Answers([each for each in habitual if each.baseline], has_held_out=False)
+    answers = PairedAnswers([each for each in habitual if each.baseline], has_held_out=False)
     if not answers.cases:
         return None
     before, after = (sum(map(trait.value, side)) for side in (answers.baseline, answers.candidate))
     return trait.check(Shift(answers, len(answers.baseline), before, after, *difference.examples[0]))
 
 
-def _length_limit(length: Length, cases: list[Paired], is_maximum: bool) -> Check | None:
+def _length_limit(length: Length, cases: list[Paired], is_maximum: bool) -> SuggestedCheck | None:
     """Sets the limit midway between how far answers go with the instruction, and without it."""
     before = sorted((length.value(one) for each in cases for one in each.baseline), reverse=not is_maximum)
     usual_end = before[int(USUAL_SHARE * len(before))]

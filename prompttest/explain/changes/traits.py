@@ -14,10 +14,10 @@ import re2
 
 from prompttest.core.text import clip, well_formed
 from prompttest.explain.changes import words
-from prompttest.explain.changes.answers import Answer, Answers, Paired
+from prompttest.explain.changes.answers import ComparedAnswer, Paired, PairedAnswers
 from prompttest.models.providers.dialect import CUT_OFF
 
-Check = dict[str, Any] | str
+SuggestedCheck = dict[str, Any] | str
 
 MAX_QUOTED_CHARACTERS = 70
 
@@ -88,7 +88,7 @@ class Trait(ABC):
     def topic(self) -> Topic: ...
 
     @abstractmethod
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         """Says whether the answer has the trait, or how much of it."""
 
     @abstractmethod
@@ -100,18 +100,18 @@ class Trait(ABC):
         """What it is called beside another trait. Without a name, it goes unmentioned there."""
         return ""
 
-    def applies_to(self, answer: Answer) -> bool:
+    def applies_to(self, answer: ComparedAnswer) -> bool:
         return True
 
-    def position(self, answer: Answer) -> int:
+    def position(self, answer: ComparedAnswer) -> int:
         """Finds where the trait stands in the answer's prose, or gives -1."""
         return -1
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         """Gives words that a failed check's name or reason would hold, if it were about this trait."""
         return []
 
-    def check(self, shift: "Shift") -> Check | None:
+    def check(self, shift: "Shift") -> SuggestedCheck | None:
         """Gives a check for every case that holds the answers to what the baseline did, if one fits."""
         return None
 
@@ -120,15 +120,15 @@ class Trait(ABC):
 class Shift:
     """How a trait moved, over all the answers that it applies to."""
 
-    answers: Answers
+    answers: PairedAnswers
     # How many answers of each version it applies to.
     total: int
     # The sums of its values.
     baseline: int
     candidate: int
     # An answer that has it, and the other version's answer to that case, which does not.
-    having: Answer
-    lacking: Answer
+    having: ComparedAnswer
+    lacking: ComparedAnswer
 
     @property
     def rose(self) -> bool:
@@ -142,14 +142,16 @@ class Shift:
         """
         return self.baseline == (0 if self.rose else len(self.answers.baseline))
 
-    def guard(self, required: Check | None, forbidden: Check | None) -> Check | None:
+    def guard(
+        self, required: SuggestedCheck | None, forbidden: SuggestedCheck | None
+    ) -> SuggestedCheck | None:
         """Picks the check that undoes the shift, provided that it was the baseline's habit."""
         if not self.breaks_habit:
             return None
         return forbidden if self.rose else required
 
 
-def spread(answers: list[Answer]) -> list[Answer]:
+def spread(answers: list[ComparedAnswer]) -> list[ComparedAnswer]:
     """Picks at most 500 answers, evenly."""
     return answers[:: 1 + len(answers) // 500]
 
@@ -190,7 +192,7 @@ class Length(Amount):
     def unit(self) -> str:
         return "word" if self.in_words else "character"
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return answer.word_count if self.in_words else len(answer.text)
 
     def predicate(self, shift: Shift) -> str:
@@ -200,10 +202,10 @@ class Length(Amount):
             return "are much shorter"
         return "are longer" if shift.rose else "are shorter"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return ["words", "characters", "length"]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         limit = self.limit(shift)
         return {"max_words" if self.in_words else "max_length": limit} if limit else None
 
@@ -213,16 +215,16 @@ class ToolCalls(Amount):
     topic = Topic.TOOL_CALLS
     unit = "call"
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return len(answer.run.tool_calls)
 
     def predicate(self, shift: Shift) -> str:
         return "make more tool calls" if shift.rose else "make fewer tool calls"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return ["max_tool_calls", "tool calls"]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         limit = self.limit(shift)
         return None if limit is None else {"max_tool_calls": limit}
 
@@ -255,24 +257,24 @@ class Shape(Trait):
     def name(self) -> str:
         return self.noun
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         if self.about == Topic.REFUSAL and _is_withheld(answer):
             return True
         return matches(self.pattern, answer)
 
-    def position(self, answer: Answer) -> int:
+    def position(self, answer: ComparedAnswer) -> int:
         match = _compiled(self.pattern).search(answer.prose)
         return match.end() - 1 if match else -1
 
     def predicate(self, shift: Shift) -> str:
         return f"{self.verb} {self.noun}".strip()
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         match = _compiled(self.pattern).search(answer.text)
         clues = [match[0].strip()] if match else []
         return [*clues, answer.run.defect or ""]
 
-    def check(self, shift: Shift) -> Check | None:
+    def check(self, shift: Shift) -> SuggestedCheck | None:
         if shift.having.run.defect or not shift.breaks_habit:
             return None
         # The forms that these answers use make a shorter pattern than all that there are.
@@ -291,13 +293,13 @@ class Shape(Trait):
 class CutOff(Trait):
     topic = Topic.CUT_OFF
 
-    def value(self, answer: Answer) -> int:
+    def value(self, answer: ComparedAnswer) -> int:
         return answer.run.defect == CUT_OFF or answer.run.empty
 
     def predicate(self, shift: Shift) -> str:
         return "come back empty" if shift.having.run.empty else "run into the token limit"
 
-    def clues(self, answer: Answer) -> list[str]:
+    def clues(self, answer: ComparedAnswer) -> list[str]:
         return [answer.run.defect or ""]
 
 
@@ -333,7 +335,7 @@ SHAPES = (
 )
 
 
-def shapes_of(answer: Answer) -> list[Trait]:
+def shapes_of(answer: ComparedAnswer) -> list[Trait]:
     found: list[Trait] = [SHAPES[index] for index in _all_shapes().Match(answer.text) or ()]
     if answer.json is not None and _CITES in found:
         # In JSON, a number in brackets is a list.
@@ -345,12 +347,12 @@ def shapes_of(answer: Answer) -> list[Trait]:
     return found
 
 
-def matches(pattern: str, answer: Answer) -> bool:
+def matches(pattern: str, answer: ComparedAnswer) -> bool:
     # Bytes spare RE2's wrapper the work of turning offsets back into characters.
     return _compiled(pattern).search(answer.text.encode()) is not None
 
 
-def _is_withheld(answer: Answer) -> bool:
+def _is_withheld(answer: ComparedAnswer) -> bool:
     return answer.run.defect is not None and not CutOff().value(answer)
 
 

@@ -3,17 +3,17 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from prompttest.core import documents, limits
-from prompttest.core.errors import input_error
-from prompttest.core.nodes import Fields, Text, errors_at
+from prompttest.core.errors import InputError, input_error
+from prompttest.core.nodes import Fields, Node, Text, errors_at
 from prompttest.models.types import Model
 from prompttest.prompts.formats import dotprompt, github, prompty, structured
 from prompttest.prompts.formats.constants import (
     JAVASCRIPT_ENDINGS,
     Computed,
-    constants_in,
     is_code,
     is_python,
     unreadable,
@@ -24,10 +24,24 @@ from prompttest.prompts.formats.wire import is_reserved
 from prompttest.prompts.prompt import TEXT, Part, Prompt
 from prompttest.prompts.templates import check_source_size, find_includes
 from prompttest.repo.files import Files, relative_to
+from prompttest.repo.trees import OneFileTree
 
-__all__ = ["JAVASCRIPT_ENDINGS", "join_prompts", "read_prompt", "read_prompt_file", "split_reference"]
+__all__ = [
+    "JAVASCRIPT_ENDINGS",
+    "constants_in",
+    "join_prompts",
+    "read_prompt",
+    "read_prompt_file",
+    "split_reference",
+    "whole_source_file",
+]
 
 _WITH_KEY = re.compile(r"(.+?\.(?:py|ya?ml|json|toml|[cm]?[jt]sx?)):(.+)", re.IGNORECASE)
+# Languages in which a constant cannot be named.
+_OTHER_ENDINGS = (
+    *(".go", ".rs", ".java", ".kt", ".scala", ".cs", ".swift", ".dart", ".rb", ".php", ".ex", ".lua"),
+    *(".c", ".h", ".cc", ".cpp", ".sh", ".ps1", ".vue", ".svelte", ".ipynb", ".ini", ".properties"),
+)
 _JINJA_ENDING = re.compile(r"\.(j2|jinja2?|njk)(\.\w+)?$", re.IGNORECASE)
 _MARKDOWN_ENDINGS = (".md", ".mdx", ".mdc", ".markdown")
 # It is not parsed, as many skills have a description that is not valid YAML. Its first key is in lower
@@ -128,6 +142,35 @@ def front_matter_of(source: str, path: str) -> str:
     """Gives what stands above the text of a markdown file, and is not sent."""
     match = _FRONT_MATTER.match(source) if path.lower().endswith(_MARKDOWN_ENDINGS) else None
     return match[0] if match else ""
+
+
+def constants_in(files: Files, path: str) -> Node:
+    """Gives all that can be named after `path:` in a file of code or data. Raises InputError."""
+    if path.lower().endswith(".py"):
+        from prompttest.prompts.formats import python_constant
+
+        return python_constant.constants_in(files, path)
+    if path.lower().endswith(JAVASCRIPT_ENDINGS):
+        from prompttest.prompts.formats import javascript_constant
+
+        return javascript_constant.constants_in(files, path)
+    return structured.parse(files.text(path), path)
+
+
+def whole_source_file(prompt: Prompt, written: str) -> tuple[str, str] | None:
+    """Gives the message and the remedy if the prompt is one. `written` is its name as the user gave it."""
+    if prompt.reference != prompt.path:
+        return None
+    message = f"{written} would be sent whole, with its code or keys"
+    if prompt.path.lower().endswith(_OTHER_ENDINGS):
+        return message, "move the prompt into a text file that your application reads, and name that file"
+    if not prompt.path.lower().endswith((*JAVASCRIPT_ENDINGS, ".toml")):
+        return None
+    key = None
+    with suppress(InputError):
+        files = Files(OneFileTree(prompt.path, prompt.parts[0].text))
+        key = structured.likeliest_key(constants_in(files, prompt.path))
+    return message, f"name the prompt in it, as in {written}:{key or 'PROMPT'}"
 
 
 def _with_constant(prompt: Prompt, files: Files, written: str, key: str | None) -> Prompt:

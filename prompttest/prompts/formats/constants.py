@@ -9,16 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 from prompttest.core.errors import InputError, input_error
 from prompttest.core.nodes import Fields, Items, Node, Text
-from prompttest.prompts.formats import structured
-from prompttest.prompts.prompt import Prompt
 from prompttest.repo.files import Files, relative_to
-from prompttest.repo.trees import OneFileTree
 
-# Languages in which a constant cannot be named.
-_OTHER_ENDINGS = (
-    *(".go", ".rs", ".java", ".kt", ".scala", ".cs", ".swift", ".dart", ".rb", ".php", ".ex", ".lua"),
-    *(".c", ".h", ".cc", ".cpp", ".sh", ".ps1", ".vue", ".svelte", ".ipynb", ".ini", ".properties"),
-)
 JAVASCRIPT_ENDINGS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 # A line and a column.
 Position: TypeAlias = tuple[int, int]
@@ -26,35 +18,6 @@ Position: TypeAlias = tuple[int, int]
 Keys: TypeAlias = tuple[str | None, ...]
 # A LangChain template's attributes that are not sent to the model.
 _LABELS = ("name", "metadata", "tags")
-
-
-def constants_in(files: Files, path: str) -> Node:
-    """Gives all that can be named after `path:` in a file of code or data. Raises InputError."""
-    if path.lower().endswith(".py"):
-        from prompttest.prompts.formats import python_constant
-
-        return python_constant.constants_in(files, path)
-    if path.lower().endswith(JAVASCRIPT_ENDINGS):
-        from prompttest.prompts.formats import javascript_constant
-
-        return javascript_constant.constants_in(files, path)
-    return structured.parse(files.text(path), path)
-
-
-def whole_source_file(prompt: Prompt, written: str) -> tuple[str, str] | None:
-    """Gives the message and the remedy if the prompt is one. `written` is its name as the user gave it."""
-    if prompt.reference != prompt.path:
-        return None
-    message = f"{written} would be sent whole, with its code or keys"
-    if prompt.path.lower().endswith(_OTHER_ENDINGS):
-        return message, "move the prompt into a text file that your application reads, and name that file"
-    if not prompt.path.lower().endswith((*JAVASCRIPT_ENDINGS, ".toml")):
-        return None
-    key = None
-    with suppress(InputError):
-        files = Files(OneFileTree(prompt.path, prompt.parts[0].text))
-        key = structured.likeliest_key(constants_in(files, prompt.path))
-    return message, f"name the prompt in it, as in {written}:{key or 'PROMPT'}"
 
 
 class Constant(NamedTuple):

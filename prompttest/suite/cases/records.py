@@ -21,7 +21,7 @@ from prompttest.suite.cases.conversation import (
     text_of,
 )
 from prompttest.suite.cases.datasets import Dataset
-from prompttest.suite.tables import Row
+from prompttest.suite.tables import TableRow
 
 # A row may end before these columns.
 _OPTIONAL = ("checks", "expected", "vars", "critical", "held_out", "group", *AGENT_KEYS)
@@ -56,7 +56,7 @@ class RecordReader:
         self._name = cache(names.of_field)
         # Thousands of rows may have the same checks.
         self._read_checks = cache(read_checks)
-        self._previous: Row | None = None
+        self._previous: TableRow | None = None
         self._require_columns(dataset.records)
 
     def _require_columns(self, records: list[Node]) -> None:
@@ -71,7 +71,7 @@ class RecordReader:
     def read(self, node: Node) -> WrittenCase | None:
         """Gives None for a record that is left out, and says so in the dataset's notes."""
         record = self._as_record(node)
-        if isinstance(record, Row):
+        if isinstance(record, TableRow):
             self._check_length(record)
         case = WrittenCase(Fields(record.path, record.line), self._entry, self._is_table)
         variables = Fields(record.path, record.line)
@@ -120,7 +120,7 @@ class RecordReader:
     def _is_empty(self, value: Node) -> bool:
         return value == "" or (not self._is_table and is_blank(value))
 
-    def _check_length(self, row: Row) -> None:
+    def _check_length(self, row: TableRow) -> None:
         """A short row is most often half of a row whose cell holds a line break without quotes."""
         previous, self._previous = self._previous, row
         if not row.missing:
