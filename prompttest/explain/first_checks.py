@@ -16,7 +16,7 @@ from prompttest.core import documents
 from prompttest.core.errors import InputError, ServiceError, input_error
 from prompttest.core.nodes import Fields
 from prompttest.explain.changes import traits
-from prompttest.explain.changes.answers import Answer, Paired
+from prompttest.explain.changes.answers import ComparedAnswer, Paired
 from prompttest.explain.changes.suggestions import (
     JUDGE_OPENING,
     Basis,
@@ -68,7 +68,7 @@ class Outcome:
     """What was found for one instruction."""
 
     piece: Piece
-    check: traits.Check | None = None
+    check: traits.SuggestedCheck | None = None
     # Why the check is only a score. Empty where it is for every case.
     why_score: str = ""
     # How the check did in the fresh runs, with the instruction and without.
@@ -269,5 +269,7 @@ def _paired(cases: Sequence[Case], with_it: list[list[Run]], without_it: list[li
             known = CaseResult(
                 case.id, False, "new", None, CaseSide(0, 0), turns=list(case.turns), variables=variables
             )
-            paired.append(Paired(known, *([Answer(run, known) for run in runs] for runs in (before, after))))
+            paired.append(
+                Paired(known, *([ComparedAnswer(run, known) for run in runs] for runs in (before, after)))
+            )
     return paired
