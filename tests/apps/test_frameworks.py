@@ -81,9 +81,9 @@ def environment_in(variable):
     return os.environ[variable]
 
 
-def assert_regression_is_shown(project, path, count):
+def assert_regression_is_shown(project, path, count, *options):
     edit(project, path, OLD, NEW)
-    ran = project.run()
+    ran = project.run(*options)
     assert ran.result, ran.output
     assert set(ran.outcomes.values()) == {"regressed"} and len(ran.outcomes) == count, ran.output
     assert f"-{OLD}\n+{NEW}" in ran.suite["prompt_diff"]
@@ -126,7 +126,7 @@ def test_langchain_with_parallel_branches(project, fake):
     project.env["VIRTUAL_ENV"] = environment_in("PROMPTTEST_LANGCHAIN_ENV")
     assert project.env["VIRTUAL_ENV"] != sys.prefix
     commit_app(project, {"app.py": LANGCHAIN}, [f"c{n}" for n in range(64)])
-    ran = assert_regression_is_shown(project, "app.py", 64)
+    ran = assert_regression_is_shown(project, "app.py", 64, "--no-blame")
     assert len({answer["input_tokens"] for answer in answers(ran) + answers(ran, "baseline")}) == 1
     # The branch that did not change is paid for once.
     assert len(fake.conversations) == 3 * 64
