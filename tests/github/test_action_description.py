@@ -10,6 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from tests.github.test_action_applications import TAGGING, app, app_suite
 from tests.support.github import ROUTES, Token
 from tests.support.github_runner import PERMISSIONS
 from tests.support.github_site import REGRESSED
@@ -59,6 +60,8 @@ def test_every_route_is_used_and_is_as_github_describes_it(site):
     site.run(pull.label())
     site.run(pull.land(), inputs={"tag": "true"}, permissions=PERMISSIONS | {"contents": "write"})
     site.run(site.on_branch("schedule"))
+    # An application's tags are numbered, so they are listed.
+    site.run(site.push({**app(), **app_suite()}), **TAGGING)
     assert {(each.method, each.template) for each in site.github.exchanges} == ROUTES.keys()
     assert not site.github.strays
 
