@@ -140,7 +140,8 @@ def compare(name, folder):
         commit_app(project, {file: source}, model=model)
         subprocess.run(alone, cwd=project.root, env=project.env, check=True)
         edit(project, file, OLD, NEW)
-        ran = project.run()
+        # Blame rewrites requests on purpose.
+        ran = project.run("--no-blame")
     assert ran.result and ran.outcomes == {"a": "regressed"}, ran.output
     assert f"-{OLD}\n+{NEW}" in ran.suite["prompt_diff"], ran.output
     for each in fake.conversations:
