@@ -403,3 +403,18 @@ def test_results_are_read_so_that_no_failure_is_lost(text, expected):
 def test_a_line_whose_meaning_is_open_is_refused(line):
     with pytest.raises(ValueError, match="line 2"):
         read_results(f'{{"id": "z", "passed": true}}\n{line}'.encode())
+
+
+@pytest.mark.parametrize(("reported", "verdict"), [("wanted", "needs_acceptance"), ("[]", "undecided")])
+def test_a_follow_up_may_exit_with_an_error_only_if_it_reports_its_tests(project, start, reported, verdict):
+    script = f"""import json, os, sys
+from bot import reply
+cases = os.environ.get("PROMPTTEST_CASES")
+wanted = open(cases).read().split() if cases else ["refund"]
+with open(os.environ["PROMPTTEST_RESULTS"], "w") as results:
+    for name in ["hello", *({reported} if cases else wanted)]:
+        print(json.dumps({{"id": name, "passed": reply(name) == "ok"}}), file=results)
+sys.exit(bool(cases))
+"""
+    start(f"{sys.executable} -m evals.run", {"evals/run.py": script}, pass_rule={"runs": 1, "follow_up": 10})
+    assert run(project, BROKEN).verdict == verdict

@@ -160,8 +160,9 @@ class SuiteCommand:
 
         tests = self._read(files, copy)
         tail = " ".join(printed[-ERROR_TAIL_CHARACTERS:].split())
-        # A follow-up may miss a floor that is meant for all the tests, as for coverage.
-        if status and not chosen and all(test.passed is not False for test in tests.values()):
+        # A follow-up that ran all its tests may still exit with an error, as for too little code coverage.
+        is_whole_follow_up = chosen and all(_steady_id(test_id, copy) in tests for test_id in chosen)
+        if status and not is_whole_follow_up and all(test.passed is not False for test in tests.values()):
             raise CodeError(f"{application.name} exited with {status}, and reported no failed test: {tail}")
         if not tests:
             raise CodeError(
