@@ -17,8 +17,7 @@ from prompttest.suite.types import AnyRequest
 def decide_case(runs: CaseRuns, rule: Rule, new_must_pass: bool) -> tuple[CaseResult, Finding | None]:
     outcome = _outcome(runs, rule)
     kind = _finding_kind(runs, rule, outcome, new_must_pass)
-    is_critical_failure = runs.case.critical and kind is not None
-    result = _result(runs, rule, outcome, withheld=runs.case.held_out and not is_critical_failure)
+    result = _result(runs, rule, outcome)
     if kind is None:
         return replace(result, verdict="undecided" if outcome == "undecided" else "pass"), None
     finding = _finding(kind, result)
@@ -89,12 +88,12 @@ def _finding(kind: FindingKind, case: CaseResult) -> Finding:
     )
 
 
-def _result(runs: CaseRuns, rule: Rule, outcome: Outcome, withheld: bool) -> CaseResult:
+def _result(runs: CaseRuns, rule: Rule, outcome: Outcome) -> CaseResult:
     case, candidate = runs.case, tally_of(runs.candidate.first)
 
     def side(answers: list[Run], request: AnyRequest | None = None) -> CaseSide:
         counts = tally_of(answers)
-        if withheld:
+        if case.held_out:
             return CaseSide(counts.passed, counts.runs)
         return CaseSide(counts.passed, counts.runs, list(request.messages) if request else [], answers)
 
@@ -112,13 +111,13 @@ def _result(runs: CaseRuns, rule: Rule, outcome: Outcome, withheld: bool) -> Cas
         baseline=side(runs.baseline.first, runs.pair.baseline) if runs.baseline else None,
         candidate=side(runs.candidate.first, runs.pair.candidate),
         follow_up=follow_up,
-        lost_check=_lost_check(runs, rule, withheld) if outcome == "regressed" else None,
+        lost_check=_lost_check(runs, rule) if outcome == "regressed" else None,
         watch=at_threshold and outcome in ("fixed", "unchanged_pass", "new"),
         group=runs.group,
         held_out=case.held_out,
-        withheld=withheld,
+        withheld=case.held_out,
     )
-    if withheld:
+    if case.held_out:
         return result
     checks = [check.name for check in case.checks]
     variables = {name: as_written(value) for name, value in case.variables.items()}
@@ -126,7 +125,7 @@ def _result(runs: CaseRuns, rule: Rule, outcome: Outcome, withheld: bool) -> Cas
     return replace(result, turns=list(case.turns), variables=variables, checks=checks, place=place)
 
 
-def _lost_check(runs: CaseRuns, rule: Rule, withheld: bool) -> LostCheck | None:
+def _lost_check(runs: CaseRuns, rule: Rule) -> LostCheck | None:
     """The one check that regressed, where the case's own counts do not show the fall."""
     checks = _regressed_checks(runs, rule)
     if not checks or len(checks) == len(runs.case.checks) or not runs.baseline:
@@ -136,6 +135,5 @@ def _lost_check(runs: CaseRuns, rule: Rule, withheld: bool) -> LostCheck | None:
         before += runs.baseline.fresh[: runs.evidence.baseline_runs]
         after += runs.candidate.fresh[: runs.evidence.candidate_runs]
     (name,) = checks
-    return LostCheck(
-        None if withheld else name, tally(failed_checks(before), checks), tally(failed_checks(after), checks)
-    )
+    shown_name = None if runs.case.held_out else name
+    return LostCheck(shown_name, tally(failed_checks(before), checks), tally(failed_checks(after), checks))

@@ -69,7 +69,7 @@ class CaseResult:
     watch: bool = False
     group: str | None = None
     held_out: bool = False
-    # A held-out case: only its counts are here.
+    # Only its counts are here. Some stored results have the text of a held-out case.
     withheld: bool = False
     turns: list[Any] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)

@@ -134,7 +134,9 @@ def remarks(case: CaseResult) -> str:
         found.append("It has no run to spare.")
     if case.as_accepted:
         found.append("This is the case as it was accepted: only that form regressed.")
-    if case.held_out:
+    if case.withheld and case.critical and case.is_red:
+        found.append("Held out; to read its answers, try it locally without held_out.")
+    elif case.held_out:
         found.append("Held out.")
     return " ".join(filter(None, found))
 

@@ -204,7 +204,7 @@ def test_skipping_held_out_cases_is_said_in_the_verdict_and_in_junit(project, mo
 
 
 @pytest.mark.parametrize("critical", [False, True])
-def test_held_out_text_is_withheld_unless_a_critical_case_fails(project, model, critical):
+def test_held_out_text_is_withheld_even_where_its_case_is_red(project, model, critical):
     model.script = lambda asked: (
         "ok" if asked.input != "secret input" else "ok secret " + ("no" if "NEW" in asked.system else "word")
     )
@@ -213,7 +213,8 @@ def test_held_out_text_is_withheld_unless_a_critical_case_fails(project, model, 
     ran = project.run("--held-out", *(f"--{name}={path}" for name, path in files.items()))
     assert (ran.outcomes["h"], ran.cases["h"]["baseline"]["passed"]) == ("regressed", 5)
     for text in (ran.output, str(ran.result), *(path.read_text(encoding="utf-8") for path in files.values())):
-        assert ("secret" in text) == critical
+        assert "secret" not in text
+    assert ("try it locally without held_out" in " ".join(ran.output.split())) == critical
 
 
 def test_a_run_of_no_cases_is_not_green(project):
