@@ -16,7 +16,7 @@ from prompttest.gate.records import Record
 from prompttest.gate.runs import Run
 from prompttest.prompts.prompt import TEXT, Part, Prompt
 from prompttest.stats.suspects import FIRST_LOOK
-from prompttest.suite.types import AnyRequest, Case, Configuration, KnownFailures, Suite
+from prompttest.suite.types import AnyRequest, Case, Configuration, Suite
 
 # Of all the requests of one version of a suite. They are all held in memory, and all paid for.
 MAX_REQUEST_CHARACTERS = 500_000_000
@@ -139,7 +139,8 @@ class Comparison:
         if not cases:
             return None
         # Only a fall counts here, so no run is spent on a case that fails on both versions.
-        suite = replace(self.suite, cases=tuple(cases), budget={}, known_failures=KnownFailures(share=1))
+        known = replace(self.suite.known_failures, share=1)
+        suite = replace(self.suite, cases=tuple(cases), budget={}, known_failures=known)
         return Comparison(suite, self.baseline)
 
     @property

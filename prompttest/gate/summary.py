@@ -159,7 +159,7 @@ def _failing_on_both(cases: list[CaseRuns], decision: SuiteDecision, suite: Suit
         return []
     ids = [cases[index].case.id for index in decision.known_failures.uncovered]
     what = f"Both versions fail {plural(len(ids), 'case')} ({some(ids)})"
-    if suite.known_failures.share:
+    if suite.known_failures.share and _needs_larger_share(decision):
         what += f", which is more than the {suite.known_failures.share * 100:g}% that known_failures allows"
     detail = (
         f"{what}, so a regression there could not show. The usual causes are a missing setup, "
@@ -182,12 +182,23 @@ def _known_failures_to_paste(cases: list[CaseRuns], decision: SuiteDecision, sui
         cases[index].case.id for index, case in decision.cases.items() if should_be_listed(case, suite.rule)
     }
     ids = [case.id for case in suite.cases if case.id in failing or case.id in suite.known_failures.ids]
-    if suite.known_failures.share or len(ids) > MAX_LISTED_CASES:
-        # The count varies from run to run, by up to about its square root.
-        share = (len(ids) + math.sqrt(len(ids))) / len(decision.cases)
-        return f"{min(99, math.ceil(100 * share))}%"
+    share = suite.known_failures.share
+    if share or len(ids) > MAX_LISTED_CASES:
+        critical = {case.id for case in suite.cases if case.critical}
+        if not share or _needs_larger_share(decision):
+            # The count varies from run to run, by up to about its square root.
+            count = len(set(ids) - critical)
+            share = min(99, math.ceil(100 * (count + math.sqrt(count)) / len(decision.cases))) / 100
+        ids = [id for id in ids if id in critical]
     written = [id if _PLAIN_ID.fullmatch(id) else json.dumps(id, ensure_ascii=False) for id in ids]
-    return f"[{', '.join(written)}]"
+    if share:
+        written.insert(0, f"{share * 100:g}%")
+    return f"[{', '.join(written)}]" if ids else written[0]
+
+
+def _needs_larger_share(decision: SuiteDecision) -> bool:
+    assert decision.known_failures
+    return not all(decision.cases[index].critical for index in decision.known_failures.uncovered)
 
 
 def _media(cases: list[CaseRuns], results: list[CaseResult]) -> dict[str, str]:

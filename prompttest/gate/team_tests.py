@@ -20,14 +20,17 @@ from prompttest.core.messages import Message, without_raw_turn
 from prompttest.core.secrets import Secrets
 from prompttest.core.text import plural, some
 from prompttest.core.transcript import ApplicationTrace, Step, sum_if_known
+from prompttest.gate.case_runs import failed_checks
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.one_run import Batch
 from prompttest.gate.runs import TEST_CHECK, Run, without_keys
 from prompttest.gate.sent import hash_of_sent
+from prompttest.gate.weakening import weakenings
 from prompttest.models.calls import Missing, MissingAnswerError, Side
+from prompttest.stats.known_failures import mostly_fail
 from prompttest.suite.application import Application, ApplicationRequest
-from prompttest.suite.types import Case
+from prompttest.suite.types import Case, Suite
 
 # Each is a process of a runner, which may start workers of its own.
 MAX_PASSES_AT_ONCE = 16
@@ -255,6 +258,8 @@ class TeamTestRunner:
         if was and isinstance(baseline, _TestedVersion):
             self._accepted = accepted if isinstance(accepted, _TestedVersion) else None
             successors = _successors(baseline, self._accepted or baseline, candidate)
+            if comparison.before:
+                suite, findings = _with_renamed_failures(comparison.before, suite, successors, findings)
             findings += _weakenings(was, now, baseline, successors)
             findings += _newly_xfail(baseline, candidate, successors)
             if edited:
@@ -274,9 +279,7 @@ class TeamTestRunner:
         )
         # The mark is pytest's way to write down a known failure. Such a test is still compared.
         failing = {test_id for test_id in candidate.xfails if _failures(candidate.first[test_id])}
-        suite = replace(
-            suite, known_failures=replace(suite.known_failures, ids=suite.known_failures.ids | failing)
-        )
+        suite = _with_known_ids(suite, suite.known_failures.ids | failing)
         return replace(comparison, suite=replace(suite, cases=tuple(cases)), before=before, findings=findings)
 
     async def _first_passes(
@@ -312,12 +315,15 @@ class TeamTestRunner:
     ) -> None:
         """Compares each accepted test with the form of it that the candidate fails more often."""
         for old_id, new_id in successors.items():
-            self._tests[new_id, "baseline"] = baseline, old_id
             if accepted and old_id in accepted.first:
-                # A test that never passed may have been wrong, and so only its new form says anything.
-                could_pass = any(run.passed for run in baseline.first[old_id])
-                if could_pass and _failures(accepted.first[old_id]) >= _failures(candidate.first[new_id]):
-                    self._tests[new_id, "candidate"] = accepted, old_id
+                as_accepted, as_edited = accepted.first[old_id], candidate.first[new_id]
+                if not _mostly_fail(baseline.first[old_id]):
+                    if _failures(as_accepted) >= _failures(as_edited):
+                        self._tests[new_id, "candidate"] = accepted, old_id
+                elif _mostly_fail(as_accepted) and not _mostly_fail(as_edited):
+                    # The edit mends a test that had no room to fall, so it counts as a new one.
+                    continue
+            self._tests[new_id, "baseline"] = baseline, old_id
 
     def _broken_files(self, version: _TestedVersion) -> list[Finding]:
         return [
@@ -328,6 +334,10 @@ class TeamTestRunner:
 
 def _failures(runs: list[Run]) -> int:
     return sum(not run.passed for run in runs)
+
+
+def _mostly_fail(runs: list[Run]) -> bool:
+    return mostly_fail(failed_checks(runs))
 
 
 def _why_no_test(version: _TestedVersion | None) -> str:
@@ -381,6 +391,22 @@ def _successors(
                 found[old_id] = unmatched[key(old_id, sent)].pop(0)
                 del new_requests[found[old_id]]
     return found
+
+
+def _with_renamed_failures(
+    before: Suite, suite: Suite, successors: dict[str, str], findings: list[Finding]
+) -> tuple[Suite, list[Finding]]:
+    """A known failure may have another id now. Listing that adds nothing, and the old id covers nothing."""
+    listed = before.known_failures.ids
+    renamed = frozenset(successors.get(test_id, test_id) for test_id in listed)
+    by_old_ids = weakenings(before, suite)
+    findings = [finding for finding in findings if finding not in by_old_ids]
+    findings += weakenings(_with_known_ids(before, listed | renamed), suite)
+    return _with_known_ids(suite, suite.known_failures.ids - (listed - renamed)), findings
+
+
+def _with_known_ids(suite: Suite, ids: frozenset[str]) -> Suite:
+    return replace(suite, known_failures=replace(suite.known_failures, ids=ids))
 
 
 def _weakenings(

@@ -39,17 +39,20 @@ async def decide(
 ) -> None:
     """Fills in the decision."""
     failing = [index for index, case in cases.items() if _fails_on_both(case) and not case.is_listed]
-    if decision.share and len(failing) / len(cases) <= decision.share:
-        decision.within_share = failing
-    elif not sampler.can_draw("baseline"):
+    # A critical case must be named: a share would take it in without anyone deciding so.
+    counted = [index for index in failing if decision.share and not cases[index].critical]
+    if counted and len(counted) / len(cases) <= decision.share:
+        decision.within_share = counted
+    if not sampler.can_draw("baseline"):
         # Nothing can leak into a record.
         return
-    elif decision.share:
+    if counted and not decision.within_share:
         decision.uncovered = failing
-    else:
-        looks = [min(runs, rule.follow_up) for runs in LOOKS]
-        decision.uncovered = await _confirmed(failing, cases, looks, sampler, run_all)
-        decision.recovered = await _recovered(cases, looks, sampler, run_all)
+        return
+    looks = [min(runs, rule.follow_up) for runs in LOOKS]
+    to_name = sorted(set(failing) - set(counted))
+    decision.uncovered = await _confirmed(to_name, cases, looks, sampler, run_all)
+    decision.recovered = await _recovered(cases, looks, sampler, run_all)
 
 
 def should_be_listed(case: CaseSample, rule: Rule) -> bool:
@@ -62,13 +65,13 @@ def should_be_listed(case: CaseSample, rule: Rule) -> bool:
     return not all(rule.passes(tally(runs, case.all_checks)) for runs in (case.baseline, case.candidate))
 
 
-def _mostly_fail(runs: Sequence[Checks]) -> bool:
+def mostly_fail(runs: Sequence[Checks]) -> bool:
     """Whether two thirds of the runs fail."""
     return 3 * sum(map(bool, runs)) >= 2 * len(runs)
 
 
 def _fails_on_both(case: CaseSample) -> bool:
-    return _mostly_fail(case.baseline) and _mostly_fail(case.candidate)
+    return mostly_fail(case.baseline) and mostly_fail(case.candidate)
 
 
 async def _confirmed(
@@ -87,7 +90,7 @@ async def _confirmed(
             for runs in looks:
                 drawn = await sampler.draw([Draw(index, version, runs) for version in first_runs])
                 both = zip(first_runs.values(), drawn, strict=True)
-                if not all(_mostly_fail([*first, *fresh]) for first, fresh in both):
+                if not all(mostly_fail([*first, *fresh]) for first, fresh in both):
                     cleared.add(index)
                     return
 

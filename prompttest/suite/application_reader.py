@@ -51,17 +51,20 @@ def read_dependencies(fields: Fields, files: Files) -> dict[str, str]:
 
 
 def read_known_failures(node: Node | None) -> KnownFailures:
-    """Reads a list of case ids, or a share of the cases."""
-    share = re.fullmatch(r"(\d+(?:[.,]\d+)?)\s?%", node.strip()) if isinstance(node, Text) else None
-    if not node or not share:
-        ids = (as_text(each, "a known failure").strip() for each in as_list(node))
-        return KnownFailures(ids=frozenset(ids))
-    percent = float(share[1].replace(",", "."))
-    if percent >= 100:
-        raise error_at(
-            node, "known_failures must be under 100%", "a suite whose cases all fail shows nothing"
-        )
-    return KnownFailures(share=percent / 100)
+    """Reads a list of case ids, which may also hold a share of the other cases."""
+    ids, share = set(), 0.0
+    for each in as_list(node):
+        text = as_text(each, "a known failure").strip()
+        percent = re.fullmatch(r"(\d+(?:[.,]\d+)?)\s?%", text)
+        if not percent:
+            ids.add(text)
+            continue
+        share = float(percent[1].replace(",", ".")) / 100
+        if share >= 1:
+            raise error_at(
+                each, "known_failures must be under 100%", "a suite whose cases all fail shows nothing"
+            )
+    return KnownFailures(frozenset(ids), share)
 
 
 def refuse_setup(fields: Fields) -> None:

@@ -25,7 +25,10 @@ AnyRequest = Request | ApplicationRequest
 
 @dataclass(frozen=True)
 class KnownFailures:
-    """The cases that are known to fail on the accepted version: by their ids, or as a share of all."""
+    """The cases that are known to fail on the accepted version: by their ids, and as a share of all.
+
+    The share covers no critical case.
+    """
 
     ids: frozenset[str] = frozenset()
     share: float = 0.0

@@ -173,6 +173,23 @@ def test_no_edit_of_the_tests_hides_a_broken_prompt(project, start, old, new, sa
     assert said in " ".join(ran.findings)
 
 
+def test_mending_a_test_that_was_too_strict_needs_no_label(project, start, model):
+    model.script = lambda asked: "OK" if asked.input == "hello" and asked.repeat else "ok"
+    start(pass_rule={"runs": 3, "follow_up": 0})
+    ran = run(project, {TEST_FILE: TESTS.replace('reply("hello")', 'reply("hello").lower()')})
+    assert (ran.verdict, ran.outcomes[f"{TEST_FILE}::test_greeting"]) == ("pass", "new")
+
+
+def test_a_known_failure_that_a_new_row_renumbers_is_listed_anew_without_a_label(project, start, model):
+    model.script = lambda asked: "wrong" if asked.input == "refund" else "ok"
+    start(known_failures=[REFUND])
+    ran = run(project, {TEST_FILE: TESTS.replace('[{"q": "refund"}', '[{"q": "gift"}, {"q": "refund"}')})
+    line = yaml.safe_load(ran.findings[0].splitlines()[-1])
+    assert line == {"known_failures": [REFUND.replace("case0", "case1")]}
+    suite = {"tests": {"command": PYTEST, "files": ["evals/"]}, "pass_rule": QUICK, **line}
+    assert run(project, {SUITE: yaml.safe_dump(suite)}).verdict == "pass"
+
+
 def test_an_edited_test_outside_files_is_not_taken_on_trust(project, start):
     start(PYTEST.replace("evals", "checks"), {"checks/test_bot.py": TESTS, "evals/data.txt": ""})
     ran = run(project, {**BROKEN, "checks/test_bot.py": TESTS.replace('"ok" in ', "")})

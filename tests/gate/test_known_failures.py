@@ -57,6 +57,20 @@ def test_a_share_needs_no_fresh_runs(project, model, share, verdict):
         assert line_to_paste(ran) == {"known_failures": "86%"}
 
 
+def test_a_share_covers_no_critical_case(project, model):
+    model.script = by_rates({"a": (0, 0), "b": (0, 0)})
+
+    def run(known):
+        suite = {"cases": cases(*"abcd", critical=["a"]), "known_failures": known}
+        commit_app(project, APP, pass_rule=DEFAULT_RULE, **suite)
+        project.write({"app.py": APP["app.py"] + f"# {known}\n"})
+        return project.run()
+
+    ran = run("50%")
+    assert (ran.verdict, line_to_paste(ran)) == ("needs_acceptance", {"known_failures": ["50%", "a"]})
+    assert run(["50%", "a"]).verdict == "pass"
+
+
 def test_a_known_failure_can_still_regress(project, model):
     model.script = by_rates({"a": (3, 0)})
     change_prompt(project, ["a", "b"], known_failures=["a"])

@@ -261,7 +261,7 @@ def suite_schema() -> Schema:
         ),
         "known_failures": (
             _one_or_more(TEXT),
-            "The ids of the cases that fail on the accepted version, or their share, such as 8%.",
+            "The cases that fail on the accepted version: ids, and a share of the others such as 8%.",
         ),
     }
     return {
