@@ -20,7 +20,8 @@ from prompttest.cli.options import (
 from prompttest.cli.output import say_all
 from prompttest.core.errors import input_error
 from prompttest.core.serialize import to_json
-from prompttest.explain.compare import compare_models, read_prompt_rivals, read_rivals
+from prompttest.explain.compare import compare_models
+from prompttest.explain.rivals import read_prompt_rivals, read_rivals
 from prompttest.repo.files import Files
 from prompttest.report.compare import render_markdown, render_terminal
 from prompttest.report.files import require_writable

@@ -172,7 +172,7 @@ class _ChangedFile:
         return None
 
 
-class Changes:
+class ChangedWords:
     """The words that differ between the files of an application's two versions."""
 
     def __init__(self, baseline: Application, candidate: Application) -> None:

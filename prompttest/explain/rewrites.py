@@ -14,7 +14,7 @@ from itertools import groupby
 
 from prompttest.explain.edits import Span, are_alike, changed_blocks, split_block, text_of
 from prompttest.explain.pieces import Piece, cut_text
-from prompttest.explain.places import Changes, Place, places_of
+from prompttest.explain.places import ChangedWords, Place, places_of
 from prompttest.gate import sent
 from prompttest.prompts.prompt import TEXT, Part
 from prompttest.suite.application import Application, ApplicationRequest
@@ -155,7 +155,7 @@ def _undoing(old: list[Piece], new: list[Piece], span: Span) -> list[_Swap]:
 
 
 def _placed(
-    old: list[Piece], new: list[Piece], span: Span, changes: Changes
+    old: list[Piece], new: list[Piece], span: Span, changes: ChangedWords
 ) -> list[tuple[Span, Place | None]]:
     """Gives a difference with the place of its edit, if it is one. It may turn out to be two."""
     old_start, old_end, start, end = span
@@ -182,7 +182,7 @@ def find_sent_edits(
     case_ids = [each for each in after if before[each] and after[each]][:MAX_READ_CASES]
     if not case_ids:
         return [], []
-    changes = Changes(accepted, suite.configuration.application)
+    changes = ChangedWords(accepted, suite.configuration.application)
     singles, blocks = _Variants(case_ids), _Variants(case_ids)
     for case_id in case_ids:
         old, new = _pieces(before[case_id]), _pieces(sent.in_order_of(before[case_id], after[case_id]))
@@ -196,7 +196,7 @@ def find_sent_edits(
 
 
 def _runs_of_edits(
-    old: list[Piece], new: list[Piece], changes: Changes
+    old: list[Piece], new: list[Piece], changes: ChangedWords
 ) -> Iterator[list[tuple[Span, Place]]]:
     """Gives the edits that follow each other with nothing between them."""
     for block in changed_blocks(old, new):

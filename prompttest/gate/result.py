@@ -210,7 +210,7 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class Example:
+class ChangeExample:
     """What both versions answered to one case, cut down to the part that shows a change."""
 
     case: str
@@ -228,7 +228,7 @@ class Change:
     candidate: float
     # One to paste into the suite, where one fits.
     check: dict[str, Any] | str | None = None
-    example: Example | None = None
+    example: ChangeExample | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from prompttest.explain.changes.merging import Group, merge
 from prompttest.explain.changes.significance import DifferingTrait, find_differences
 from prompttest.explain.changes.traits import Amount, Shift, Topic, Trait
 from prompttest.explain.changes.words import position_of
-from prompttest.gate.result import Change, Example, SuiteResult
+from prompttest.gate.result import Change, ChangeExample, SuiteResult
 
 MAX_CHANGES = 5
 
@@ -128,12 +128,12 @@ def _mean(mean: float) -> str:
     return f"{mean:,.0f}" if mean >= 10 else f"{round(mean, 1):g}"
 
 
-def _example(trait: Trait, shift: Shift) -> Example:
+def _example(trait: Trait, shift: Shift) -> ChangeExample:
     position = max(trait.position(shift.having), 0)
     having, lacking = _excerpt(trait, shift.having, position), _excerpt(trait, shift.lacking, position)
     if shift.rose:
-        return Example(shift.having.case.id, lacking, having)
-    return Example(shift.having.case.id, having, lacking)
+        return ChangeExample(shift.having.case.id, lacking, having)
+    return ChangeExample(shift.having.case.id, having, lacking)
 
 
 def _excerpt(trait: Trait, answer: ComparedAnswer, position: int) -> str:
