@@ -24,6 +24,7 @@ from prompttest.repo.files import Files, as_named_in
 from prompttest.repo.trees import Tree
 from prompttest.suite.discovery import is_suite
 from prompttest.suite.loader import Loaded, load_suite
+from prompttest.suite.prompt_mistakes import filling_of
 from prompttest.suite.types import Case, Configuration, Suite
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def find_untested(
     return [
         *_unreached_lines(change),
         *_edited_expressions(change),
+        *_edited_gaps(change),
         *_other_texts(change),
         *_added_ignores(change),
         *_changed_uses(change),
@@ -227,6 +229,23 @@ def _values_of(placeholder: str, prompt: Prompt, inputs: _Inputs) -> list[Any] |
     return None
 
 
+def _edited_gaps(change: _BothVersions) -> Iterator[UntestedEdit]:
+    """A part of the prompt's file that the suite fills in changed or went, and the suite did not follow."""
+    for each in change.chosen:
+        if not each.before:
+            continue
+        kept = [(gap.key, gap.names, gap.written) for gap in each.prompt.gaps]
+        for gap in each.before.configuration.prompt.gaps:
+            filling = filling_of(gap, each.suite)
+            is_edited = (gap.key, gap.names, gap.written) not in kept
+            if is_edited and filling and filling == filling_of(gap, each.before):
+                yield _untested(
+                    f"{gap.problem.path}:{gap.problem.line}: a setting that {each.suite.path} fills in "
+                    f"changed or went, and reached no request. Under {gap.key} there, write what is now sent",
+                    kept,
+                )
+
+
 def _other_texts(change: _BothVersions) -> Iterator[UntestedEdit]:
     """Another long text changed in a file that a suite takes its prompt from."""
     owners: dict[str, _Versions] = {}
@@ -359,7 +378,12 @@ def _abandoned_models(change: _BothVersions) -> Iterator[UntestedEdit]:
     for each in change.chosen:
         model = each.suite.configuration.model
         # Where the prompt's file names the model, the comparison has a finding of its own.
-        if each.before and each.before.configuration.model.name == model.name and not each.prompt.model:
+        is_in_file = (
+            each.prompt.model
+            and each.prompt.model.name
+            and not any(gap.key == "model" for gap in each.prompt.gaps)
+        )
+        if each.before and each.before.configuration.model.name == model.name and not is_in_file:
             suites[model.name.rpartition("/")[2]].append(each.suite.path)
     changed = sorted(filter(_is_code_or_settings, change.paths)) if suites else []
     old_lines, new_lines = (_model_lines(files, changed, suites) for files in (change.base, change.head))

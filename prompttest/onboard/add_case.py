@@ -297,7 +297,7 @@ def _match_prompt(suite: Suite, messages: list[Message]) -> _Match:
     match = _Match(messages[len(system) :])
     paths = _plain_paths(suite)
     try:
-        templates = _with_blanks(suite, paths)
+        templates, closing = _with_blanks(suite, paths)
     except InputError:
         match.is_partial = True
         return match
@@ -307,7 +307,8 @@ def _match_prompt(suite: Suite, messages: list[Message]) -> _Match:
     examples = _examples(templates)
     _drop_examples(examples, match)
     is_one_text = [part.role for part in suite.configuration.prompt.parts] == [TEXT]
-    for template in templates:
+    # What stands before the turns is matched from the log's start, and what follows them from its end.
+    for template, end in [*((each, 0) for each in templates), *((each, -1) for each in reversed(closing))]:
         if template in examples:
             continue
         values = None
@@ -317,9 +318,9 @@ def _match_prompt(suite: Suite, messages: list[Message]) -> _Match:
         # A prompt that is one text is sent as the user's message where a case has no input.
         may_be_turn = template["role"] not in SYSTEM_ROLES or (is_one_text and len(match.turns) == 1)
         if values is None and may_be_turn and match.turns:
-            values = _read_blanks(template["content"], match.turns[0]["content"])
+            values = _read_blanks(template["content"], match.turns[end]["content"])
             if values is not None:
-                match.templated.append(match.turns.pop(0))
+                match.templated.append(match.turns.pop(end))
         if values is None:
             match.is_partial |= _BLANK in template["content"]
             continue
@@ -345,13 +346,15 @@ def _plain_paths(suite: Suite) -> list[ValuePath]:
     return sorted(path for path in paths - parents if path[0] not in looped | files)
 
 
-def _with_blanks(suite: Suite, paths: list[ValuePath]) -> list[Message]:
+def _with_blanks(suite: Suite, paths: list[ValuePath]) -> tuple[list[Message], list[Message]]:
+    """Gives the prompt's messages before a case's turns, and those after them."""
     blanks: dict[str, Any] = {}
     for number, path in enumerate(paths):
         _set(blanks, path, f"{_BLANK}{number}{_BLANK}")
     turn: Message = {"role": "user", "content": _BLANK}
     messages = suite.configuration.prompt.render((turn,), {**suite.variables, **blanks})
-    return [message for message in messages if message != turn]
+    before = list(takewhile(lambda message: message != turn, messages))
+    return before, [message for message in messages[len(before) :] if message != turn]
 
 
 def _set(variables: dict[str, Any], path: ValuePath, value: str) -> None:

@@ -28,6 +28,7 @@ from prompttest.onboard.layout import Destination, WriteReport, describe, lay_ou
 from prompttest.prompts.formats import wire
 from prompttest.prompts.formats.prompt_file import PromptFile, word
 from prompttest.prompts.formats.prompty import read_sample
+from prompttest.prompts.prompt import SuiteKey
 from prompttest.repo.files import Files
 
 # In the order in which GitHub looks for them. It ignores case in all but the first.
@@ -83,27 +84,41 @@ def draft_prompt_file(files: Files, path: str, file: PromptFile, name: str, note
     if not cases:
         for evaluator in as_list(file.header.get("evaluators")):
             notes.leave_out(evaluator, "the evaluator", "it has no row", "write it as a check")
-    for key, value in file.params.items():
-        if wire.is_reserved(key, value):
+    for key in ("stream", "n"):
+        if key in file.params and wire.is_reserved(key, file.params[key]):
             notes.add(file.header, f'the parameter "{key}" is not sent', "the gate sets it itself")
     notes.add_left_out(file.left_out)
-    return Draft(name, path, cases, _model(file, notes))
+    variables = _defaults_for("vars", file.defaults, file, notes)
+    return Draft(name, path, cases, _model(file, notes), variables=variables)
+
+
+def _defaults_for(key: SuiteKey, values: Mapping[str, Any], file: PromptFile, notes: Notes) -> dict[str, Any]:
+    """Fills the gaps of a `.prompty` with the defaults of its `${env:NAME:default}`."""
+    filled = {}
+    for gap in file.gaps if file.engine == "prompty" else ():
+        name = next(iter(gap.names), key)
+        if gap.key == key and values.get(name) is not None:
+            filled[name] = values[name]
+            message = f"the suite has the default of {gap.written}, as it never reads the environment"
+            notes.add(gap.problem, message, "write the value that production has")
+    return filled
 
 
 def _model(file: PromptFile, notes: Notes) -> Model | None:
     """The suite repeats only what it must, so that a change in the file is tested."""
     place = file.header.get("model", file.header)
+    params = _defaults_for("params", file.params, file, notes)
     if file.provider and file.model_name:
         own = Model(file.provider, file.model_name)
-        model = pinned(own, place, notes)
-        return None if model == own else model
+        is_default = _defaults_for("model", {"model": own}, file, notes)
+        model = replace(pinned(own, place, notes), params=params)
+        return None if model == own and not is_default else model
     model = usual_model(file.provider)
     model = replace(model, provider=file.provider or model.provider, name=file.model_name or model.name)
     notes.add(
         place, f"the file does not name both provider and model, so the suite has {model}", "correct it there"
     )
-    params = {key: value for key, value in file.params.items() if not wire.is_reserved(key, value)}
-    return replace(pinned(model, place, notes), params=wire.parameters(model.provider, params), api=file.api)
+    return replace(pinned(model, place, notes), params=params)
 
 
 def _github_case(row: Fields, header: Fields, notes: Notes) -> DraftCase:

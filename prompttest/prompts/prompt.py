@@ -6,7 +6,7 @@ import threading
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from prompttest.core import limits
 from prompttest.core.errors import InputError, Problem, suggest
@@ -15,10 +15,11 @@ from prompttest.core.serialize import short_id
 from prompttest.core.tools import Tool
 from prompttest.models.types import Model
 from prompttest.prompts.templates import MissingVariable, Template, compile_template, too_long
-from prompttest.prompts.templates.template import ValuePath
+from prompttest.prompts.templates.template import HISTORY, ValuePath
 
 # The role of a prompt that is one text: the system message, or the user's where a case has no input.
 TEXT = "text"
+SuiteKey = Literal["model", "api", "params", "tools", "vars"]
 _MAX_CACHED_CHARACTERS = 8 * limits.TEMPLATE_CHARACTERS
 
 
@@ -59,6 +60,22 @@ class Part:
     variable: str | None = None
     # Where the suite lists several parts, the engine of this one's own file.
     engine: str | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A part of a prompt's file that changes the request, and whose value only the application knows.
+
+    The suite has to fill it in.
+    """
+
+    # Where in the suite. None if only an edit of the file helps.
+    key: SuiteKey | None
+    # The names under that key, of which any one will do.
+    names: tuple[str, ...]
+    # What the file says, so that an edit shows.
+    written: str
+    problem: Problem
 
 
 class _RenderCache:
@@ -109,8 +126,9 @@ class Prompt:
     includes: tuple[Part, ...] = ()
     # Values that the prompt's own file gives to variables.
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    # The model that the prompt's own file names.
+    # The model in the prompt's own file. Its provider or name is empty where the file does not tell it.
     model: Model | None = None
+    gaps: tuple[Gap, ...] = ()
     # The whole text of each file, for finding the line of a sentence.
     sources: Mapping[str, str] = field(default_factory=dict, compare=False)
     # The files behind the suite's `file://` variables.
@@ -223,7 +241,7 @@ class Prompt:
         return values
 
     def render(self, turns: tuple[Message, ...], variables: Mapping[str, Any]) -> list[Message]:
-        """Gives the prompt's messages and then the turns, unless the prompt places `input` itself.
+        """Gives the prompt's messages with the turns, unless the prompt places `input` itself.
 
         Raises InputError, which is a MissingVariableError where that is the cause.
         """
@@ -253,11 +271,22 @@ class Prompt:
             follows_text = is_text
             if _length(messages) > limits.TEMPLATE_CHARACTERS:
                 raise too_long()
+        messages = self._with_turns(messages, turns)
         if files:
             # The prompt has taken the place of the user's message, so the files go with the prompt.
             if not messages or messages[-1]["role"] != "user":
                 messages.append({"role": "user", "content": ""})
             messages[-1]["media"] = files
+        return messages
+
+    def _with_turns(self, messages: list[Message], turns: tuple[Message, ...]) -> list[Message]:
+        """The turns come last. Dotprompt puts them at `{{history}}`, or else before a last user message."""
+        if any(message["role"] == HISTORY for message in messages):
+            return [
+                each for message in messages for each in (turns if message["role"] == HISTORY else [message])
+            ]
+        if messages and messages[-1]["role"] == "user" and self.engine_of(self.parts[-1]) == "dotprompt":
+            return [*messages[:-1], *turns, messages[-1]]
         return [*messages, *turns]
 
     def expression_values(self, values: Mapping[str, Any]) -> dict[str, Any]:

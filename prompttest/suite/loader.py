@@ -58,14 +58,15 @@ class Loaded:
 
     def validated(self) -> Suite:
         """Gives the suite if it is fit to run as the candidate. Raises InputError with all its mistakes."""
-        from prompttest.suite.prompt_mistakes import find_prompt_mistakes
+        from prompttest.suite.prompt_mistakes import find_gaps, find_prompt_mistakes
         from prompttest.suite.validation import find_mistakes
 
         problems = Problems()
         problems.found += self.problems
         if self.suite:
             # With the wrong engine, each case would only add errors that follow from that.
-            problems.found += find_prompt_mistakes(self.suite) or find_mistakes(self.suite)
+            suite = self.suite
+            problems.found += find_prompt_mistakes(suite) or find_gaps(suite) + find_mistakes(suite)
         problems.raise_any()
         assert self.suite
         return self.suite
@@ -171,6 +172,7 @@ def _read_suite(
         depends_on=tuple(dependencies),
         known_failures=known_failures,
         budget=budget,
+        own_params=model_reader.own_params(fields),
         lines={str(key): getattr(key, "line", 1) for key in fields},
     )
 

@@ -42,16 +42,29 @@ def read_model(fields: Fields, prompt: Prompt | None, files: Files) -> Model | A
     if "model" not in fields and prompt is None:
         return None
     in_prompt_file = prompt.model if prompt else None
-    if "model" not in fields and in_prompt_file:
+    if "model" not in fields and in_prompt_file and in_prompt_file.provider and in_prompt_file.name:
         return in_prompt_file
     node = require(fields, "model", "the suite", "{provider: openai, name: gpt-6-luna}")
     model = _read(node, "model", files)
-    if isinstance(model, Application):
+    if isinstance(model, Application) or not prompt or not in_prompt_file:
         return model
-    if in_prompt_file and "params" not in node and _takes_same_params(model, in_prompt_file):
-        # A suite that only pins or swaps the name keeps testing the file's parameters.
-        return replace(model, params=in_prompt_file.params, api=in_prompt_file.api)
+    # A suite that only pins the name, or has to fill a gap, keeps testing the file's parameters.
+    gaps = {name for gap in prompt.gaps if gap.key == "params" for name in gap.names}
+    fills_a_gap = not gaps.isdisjoint(model.params)
+    if (own_params(fields) is None or fills_a_gap) and takes_same_params(model, in_prompt_file):
+        params = in_prompt_file.params
+        if not in_prompt_file.provider and not in_prompt_file.api:
+            params = wire.parameters(model.provider, params)
+        return replace(model, params=params | model.params, api=model.api or in_prompt_file.api)
     return model
+
+
+def own_params(fields: Fields) -> frozenset[str] | None:
+    """Names the parameters that the suite itself gives its model. None where it has no `params`."""
+    model = fields.get("model")
+    if not isinstance(model, Fields) or "params" not in model:
+        return None
+    return frozenset(map(str, model["params"] if isinstance(model["params"], Fields) else ()))
 
 
 def read_helper(fields: Fields, key: str, files: Files) -> Model | None:
@@ -64,8 +77,8 @@ def read_helper(fields: Fields, key: str, files: Files) -> Model | None:
     return helper
 
 
-def _takes_same_params(model: Model, other: Model) -> bool:
-    if model.api not in (None, other.api):
+def takes_same_params(model: Model, other: Model) -> bool:
+    if model.api not in (None, other.api or "chat"):
         return False
     return wire.parameter_api(model.provider, model.name) == wire.parameter_api(other.provider)
 

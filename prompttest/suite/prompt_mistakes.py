@@ -9,14 +9,17 @@ from itertools import islice
 from typing import Any
 
 from prompttest.core.errors import Problem
-from prompttest.core.text import clip
-from prompttest.prompts.formats import interpolation, split_reference, whole_source_file
-from prompttest.prompts.prompt import Part, Prompt
+from prompttest.core.text import clip, some
+from prompttest.models.types import Model
+from prompttest.prompts.formats import interpolation, split_reference, whole_source_file, wire
+from prompttest.prompts.prompt import Gap, Part, Prompt
 from prompttest.prompts.templates import substitution
 from prompttest.prompts.templates.foreign_syntax import CodeSpans, ForeignTag, foreign_tags
 from prompttest.prompts.templates.template import line_at
 from prompttest.repo.files import as_named_in
+from prompttest.suite.model_reader import takes_same_params
 from prompttest.suite.types import Suite
+from prompttest.suite.validation import offered_tools
 
 _AMOUNT = re.compile(r"\s*-?[\d.,]+\s*\w{0,8}\s*|")
 _IF_TEXT = "if it is meant as text, put it between backticks"
@@ -27,6 +30,42 @@ def find_prompt_mistakes(suite: Suite) -> list[Problem]:
     prompt = suite.configuration.prompt
     mistakes = (each for listed in prompt.as_listed for each in _PromptChecker(suite, listed).mistakes())
     return list(islice(mistakes, 1))
+
+
+def find_gaps(suite: Suite) -> list[Problem]:
+    """Finds what the prompt's file adds to the application's requests, and the suite would leave out."""
+    prompt, model = suite.configuration.prompt, suite.configuration.model
+    if not isinstance(model, Model) or not prompt.model:
+        return []
+    found = [gap.problem for gap in prompt.gaps if not filling_of(gap, suite)]
+    if prompt.model.params and suite.own_params is None and not takes_same_params(model, prompt.model):
+        message = f"{prompt.path} sets {some(list(prompt.model.params))} for another API than that of {model}"
+        remedy = "write them under the model's params as this API takes them, or write params: {}"
+        found.append(Problem(message, remedy, suite.path, suite.lines["model"]))
+    return found
+
+
+def filling_of(gap: Gap, suite: Suite) -> object:
+    """Gives what the suite says in a gap's place. It is empty if the suite says nothing."""
+    prompt, model = suite.configuration.prompt, suite.configuration.model
+    if not isinstance(model, Model):
+        return None
+    match gap.key:
+        case "model" if "model" in suite.lines:
+            return str(model)
+        case "api" if "model" in suite.lines:
+            return model.api
+        case "params":
+            names = set(gap.names)
+            if prompt.model and not takes_same_params(model, prompt.model):
+                names.update(wire.parameters(model.provider, dict.fromkeys(gap.names)))
+            return {name: model.params[name] for name in names.intersection(suite.own_params or ())}
+        case "tools" if offered_tools(suite.configuration).issuperset(gap.names):
+            tools = [tool.identity() for tool in prompt.tools if not gap.names or tool.name in gap.names]
+            return tools or ("tools" in (suite.own_params or ()) and model.params["tools"])
+        case "vars" if all(gap.names[0] in case.variables for case in suite.cases):
+            return {repr(case.variables[gap.names[0]]) for case in suite.cases}
+    return None
 
 
 class _PromptChecker:

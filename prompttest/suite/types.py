@@ -82,6 +82,8 @@ class Suite:
     known_failures: KnownFailures = KnownFailures()
     # The rise that `cost` and `latency` may have, as a share.
     budget: Mapping[str, float] = field(default_factory=dict)
+    # The names under the model's `params` in the suite itself. None where it has no `params`.
+    own_params: frozenset[str] | None = None
     # The line of each top-level key.
     lines: Mapping[str, int] = field(default_factory=dict)
 

@@ -145,7 +145,7 @@ def test_a_change_of_test_data_is_no_change_of_the_configuration():
     [
         ("{provider: azure, name: x}", True),
         ("{provider: openai, name: x, params: {}}", False),
-        ("{provider: anthropic, name: x}", False),
+        ("{provider: anthropic, name: x, params: {}}", False),
     ],
 )
 def test_a_suite_that_only_renames_the_model_keeps_the_files_parameters(model, inherits):
@@ -155,13 +155,14 @@ def test_a_suite_that_only_renames_the_model_keeps_the_files_parameters(model, i
 
 def test_an_older_prompty_is_cut_into_messages_after_its_loops():
     more = "vars: {history: [{role: user, content: A}, {role: assistant, content: B}]}\n" + ONE_CASE
+    more += "model: {provider: azure, name: shop, params: {seed: 1}}"
     result = loaded(
         f"prompt: p.prompty\n{more}", {"p.prompty": OLDER, "tools.json": '[{"type": "function"}]'}
     )
     suite = result.validated()
     assert sent(suite) == [("system", "Be calm."), ("user", "A"), ("assistant", "B"), ("user", "Note: Hi")]
     assert suite.configuration.model == Model(
-        "azure", "shop", {"max_tokens": 9, "tools": [{"type": "function"}]}
+        "azure", "shop", {"max_tokens": 9, "seed": 1, "tools": [{"type": "function"}]}
     )
     assert "tools.json" in result.reads.paths
 
@@ -178,6 +179,32 @@ def test_a_newer_prompty_speaks_its_providers_names():
     assert (params["max_tokens"], params["stop_sequences"]) == (9, ["END"])
     assert params["output_config"]["format"]["schema"]["properties"] == {"degrees": {"type": "number"}}
     assert params["tools"][0]["input_schema"]["properties"] == {"city": {"type": "string"}}
+
+
+def test_a_promptys_tool_is_strict_and_hides_what_is_bound():
+    parameters = "{city: {kind: string}, user: {kind: string}}"
+    tool = "{name: look, strict: true, bindings: {user: '${env:U}'}, parameters: " + parameters + "}"
+    suite = suite_of("p.prompty", f"---\nmodel: gpt-6-luna\ntools: [{tool}]\n---\nHi", ONE_CASE)
+    function = suite.configuration.model.params["tools"][0]["function"]
+    assert function["strict"] is True
+    assert function["parameters"]["properties"] == {"city": {"type": ["string", "null"]}}
+    assert function["parameters"]["required"] == ["city"]
+
+
+@pytest.mark.parametrize(
+    ("body", "order"),
+    [
+        ('{{role "system"}}S{{history}}M{{role "user"}}U', "SabMU"),
+        ('{{role "system"}}S{{role "user"}}U{{history}}', "SUab"),
+        ('{{role "system"}}S{{role "user"}}U', "SabU"),
+        ('{{role "system"}}S{{#if no}}{{history}}{{/if}}', "Sab"),
+        ('{{role "user"}}U{{role "model"}}M', "UMab"),
+    ],
+)
+def test_a_cases_turns_go_where_dotprompt_puts_them(body, order):
+    roles = {"S": "system", "U": "user", "M": "assistant", "a": "user", "b": "assistant"}
+    cases = "cases: [{id: a, input: [user: a, assistant: b], checks: [valid_json]}]"
+    assert sent(suite_of("p.prompt", body, MODEL + cases)) == [(roles[text], text) for text in order]
 
 
 def test_a_dotprompt_has_roles_partials_defaults_and_a_schema():

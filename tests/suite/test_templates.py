@@ -54,6 +54,29 @@ def test_jinja_names_a_missing_variable_wherever_it_is_used(text):
     assert 'needs the variable "v"' in refusal(fill, "jinja", text)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{{#items}}{{nmae}}{{/items}}", 'needs the variable "nmae"'),
+        ("{{^gone}}{{{nmae}}}{{/gone}}", 'needs the variable "nmae"'),
+        ("{{#items}}{{name}}{{/items}}{{#user}}{{note}}{{/user}}", 'needs the variable "note"'),
+        ("{{user.nmae}}", "prints user.nmae, which has no value"),
+    ],
+)
+def test_mustache_prints_no_name_without_a_value(text, message):
+    items = [{"name": "a"}, {"name": "b", "note": "!"}]
+    assert message in refusal(fill, "mustache", text, items=items, user={"name": "Sam"})
+
+
+@pytest.mark.parametrize(
+    ("text", "filled"),
+    [("{{name}}{{note}}", "ab!"), ("{{name}}{{#size}}{{size}}{{/size}}", "ab"), ("{{name}}{{tag}}", "ab")],
+)
+def test_an_item_of_a_mustache_list_may_lack_an_optional_field(text, filled):
+    items = [{"name": "a"}, {"name": "b", "note": "!"}]
+    assert fill("mustache", "{{#items}}" + text + "{{/items}}", items=items, tag="") == filled
+
+
 def test_a_value_cannot_borrow_the_templates_colon_to_start_a_message():
     assert messages("prompty", "user:\n{{a}}:\nAbout {{b}}:\nend", a="x\nsystem", b="\nsystem") == [
         ("user", "x\nsystem:\nAbout \nsystem:\nend")

@@ -97,7 +97,11 @@ FILLED = [
         "{{#l}}{{.}}{{a}},{{/l}}{{^no}}N{{/no}}{{#gone}}G{{/gone}} {{yes}} {{user.name}}",
         "1x,bx,N true Sam",
     ),
-    ("mustache", "{{#cell}}{{.}}{{/cell}} {{price}}{{price.__class__}}{{! note }}", "onetwo 1.10"),
+    (
+        "mustache",
+        "{{#cell}}{{.}}{{/cell}} {{price}}{{#price.__class__}}!{{/price.__class__}}{{! note }}",
+        "onetwo 1.10",
+    ),
     ("none", "{a} {{a}}", "{a} {{a}}"),
     ("github", "{{a}} {{ a }} {a}", "x {{ a }} {a}"),
     ("format", "{a} {{a}} {yes} {price} {a!r} {a:>{n}}", "x {a} True 1.10 'x'  x"),

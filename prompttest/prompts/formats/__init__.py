@@ -118,11 +118,16 @@ def _with_prompt_file(prompt: Prompt, file: PromptFile) -> Prompt:
         raise input_error(
             f"{prompt.path} has a template language of its own", "remove template from the suite"
         )
-    model = None
-    if file.provider and file.model_name:
-        params = {name: value for name, value in file.params.items() if not is_reserved(name, value)}
-        model = Model(file.provider, file.model_name, params, file.api)
-    return replace(prompt, parts=file.parts, engine=engine, defaults=file.defaults, model=model)
+    params = {name: value for name, value in file.params.items() if not is_reserved(name, value)}
+    for name in sorted(file.params.keys() - params.keys() - {"stream", "n"}):
+        place = Text(name, file.header.path, file.header.line)
+        file.add_gap(
+            place, f'the parameter "{name}" would not be sent', "move its text into the prompt, or remove it"
+        )
+    model = Model(file.provider or "", file.model_name or "", params, file.api)
+    return replace(
+        prompt, parts=file.parts, engine=engine, defaults=file.defaults, model=model, gaps=tuple(file.gaps)
+    )
 
 
 def _with_text(prompt: Prompt, files: Files, written: str, key: str | None) -> Prompt:
@@ -252,13 +257,15 @@ def join_prompts(prompts: Sequence[Prompt]) -> Prompt:
     includes = {(part.role, part.path): part for prompt in prompts for part in prompt.includes}
     if len({name for name, _ in includes}) < len(includes):
         raise input_error("two parts include different files under one name", "rename one of the files")
+    models = [prompt.model for prompt in prompts if prompt.model]
     return replace(
         first,
         joined_from=tuple(prompts),
         parts=tuple(replace(part, engine=prompt.engine) for prompt in prompts for part in prompt.parts),
         includes=tuple(includes.values()),
         defaults={name: value for prompt in prompts for name, value in prompt.defaults.items()},
-        model=next((prompt.model for prompt in prompts if prompt.model), None),
+        model=next((model for model in models if model.name), next(iter(models), None)),
+        gaps=tuple(gap for prompt in prompts for gap in prompt.gaps),
         sources={path: source for prompt in prompts for path, source in prompt.sources.items()},
         expressions={name: source for prompt in prompts for name, source in prompt.expressions.items()},
         constants=frozenset().union(*(prompt.constants for prompt in prompts)),

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from prompttest.core.errors import InputError
-from prompttest.core.nodes import Fields, Items, Node, Text, as_typed, error_at, is_blank, typed
+from prompttest.core.nodes import Fields, Items, Node, Text, as_list, as_typed, error_at, is_blank, typed
 from prompttest.prompts.formats import wire
 from prompttest.prompts.formats.prompt_file import (
     PromptFile,
@@ -26,6 +26,8 @@ _KEYS = (
     "input",
     "output",
     "tools",
+    "toolDefs",
+    "toolChoice",
 )
 _SCALARS = ("string", "number", "integer", "boolean", "null")
 _FIELD = re.compile(r"([^?(]*)(\?)?\s*(?:\(([^,]*?)(?:,(.*))?\))?", re.DOTALL)
@@ -49,13 +51,11 @@ def read_dotprompt(source: str, path: str) -> PromptFile:
         # Genkit's way to pin a model.
         file.model_name = str(config.pop("version", file.model_name))
     file.params = wire.parameters(file.provider, config)
-    if not is_blank(header.get("tools")):
-        remedy = "give their definitions under the suite's model params"
-        file.leave_out(header["tools"], "tools are defined in code, so the model is not offered them", remedy)
+    _read_tools(header, file)
     if (block := body.find("{{#role ")) >= 0:
         place = Text("", path, body.line + body.count("\n", 0, block))
-        message = "{{#role}} as a block is read as a message, though Dotprompt itself does not define it"
-        file.leave_out(place, message, 'write {{role "system"}} before the text instead')
+        message = "Dotprompt does not send the text inside a {{#role}} block"
+        file.add_gap(place, message, 'write {{role "system"}} before the text instead')
     inputs = section(header, "input")
     # An optional input prints as nothing, where any other missing one is a mistake.
     file.defaults = dict.fromkeys(_optional_inputs(inputs.get("schema"))) | as_typed(
@@ -63,6 +63,20 @@ def read_dotprompt(source: str, path: str) -> PromptFile:
     )
     _read_output(section(header, "output"), file)
     return file
+
+
+def _read_tools(header: Fields, file: PromptFile) -> None:
+    for tool in (*as_list(header.get("tools")), *as_list(header.get("toolDefs"))):
+        reference = word(tool.get("name") if isinstance(tool, Fields) else tool) or "*"
+        # Genkit sends the name without its plugin's, and takes a * for all that a server has.
+        name = reference.rpartition("/")[2]
+        message = f'your application offers the model the tool "{reference}", and the suite does not'
+        remedy = "declare it in the suite, as in tools: tools.json"
+        file.add_gap(tool, message, remedy, "tools", *([] if "*" in name else [name]))
+    if not is_blank(header.get("toolChoice")):
+        remedy = "under the suite's model params, write tool_choice, or toolConfig for Gemini"
+        names = ("tool_choice", "toolConfig")
+        file.add_gap(header["toolChoice"], "toolChoice would not be sent", remedy, "params", *names)
 
 
 def _optional_inputs(node: Node | None) -> list[str]:
@@ -76,14 +90,19 @@ def _optional_inputs(node: Node | None) -> list[str]:
 
 def _read_output(output: Fields, file: PromptFile) -> None:
     wanted = word(output.get("format")) or ("json" if "schema" in output else "text")
+    *_, parameter = wire.json_output(file.provider, {"type": "object"})
+    in_suite = f"write {parameter} under the suite's model params, as your application sends it"
     if wanted not in ("json", "text"):
-        file.leave_out(output, f'the output format "{wanted}" is not asked for', "ask for it in the prompt")
+        message = f'the output format "{wanted}" would not be asked for'
+        file.add_gap(output, message, in_suite, "params", *wire.OUTPUT_PARAMETERS)
     if wanted != "json":
         return
     try:
         file.schema = None if is_blank(output.get("schema")) else _schema(output["schema"])
     except InputError as error:
-        file.left_out += error.problems
+        cause = error.problems[0]
+        remedy = f"{cause.help}, or {in_suite}"
+        file.add_gap(output["schema"], cause.message, remedy, "params", *wire.OUTPUT_PARAMETERS)
     file.params |= wire.json_output(file.provider, file.schema)
 
 
@@ -109,11 +128,7 @@ def _picoschema(node: Node) -> dict[str, Any]:
     )
     item = kind.removesuffix("[]")
     if item not in (*_SCALARS, "any"):
-        raise error_at(
-            node,
-            f'the schema "{kind}" is defined in code, so the model is asked for JSON of any shape',
-            "write the schema out in this file",
-        )
+        raise error_at(node, f'the schema "{kind}" is defined in code', "write it out in this file")
     schema = {} if item == "any" else {"type": item}
     return _described(schema if item == kind else {"type": "array", "items": schema}, description)
 
@@ -131,9 +146,7 @@ def _object(fields: Fields) -> dict[str, Any]:
             continue
         match = _FIELD.fullmatch(key)
         if not match or (kind := (match[3] or "object").strip()) not in ("object", "array", "enum"):
-            raise error_at(
-                key, f'the schema is not sent, as "{key}" is no field', "use (array), (object) or (enum)"
-            )
+            raise error_at(key, f'"{key}" is no field of a schema', "use (array), (object) or (enum)")
         name, is_optional = match[1].strip(), bool(match[2])
         if kind == "enum" and isinstance(node, Items):
             field = {"enum": typed(node) + [None] * is_optional}

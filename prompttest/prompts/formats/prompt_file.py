@@ -6,8 +6,8 @@ from typing import Any
 
 from prompttest.core.documents import parse_yaml
 from prompttest.core.errors import Problem, input_error
-from prompttest.core.nodes import Fields, Node, Text, as_fields, error_at, is_blank, unknown_keys
-from prompttest.prompts.prompt import Part
+from prompttest.core.nodes import Fields, Node, Text, as_fields, error_at, is_blank, show, unknown_keys
+from prompttest.prompts.prompt import Gap, Part, SuiteKey
 
 _OPENING = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+---[ \t]*+\n")
 _CLOSING = re.compile(r"^---[ \t]*+(?:\n|\Z)", re.MULTILINE)
@@ -27,8 +27,14 @@ class PromptFile:
     params: dict[str, Any] = field(default_factory=dict)
     # The JSON Schema that answers are asked to fit.
     schema: dict[str, Any] | None = None
-    # What the file holds and a request will not. `prompttest import` lists these.
+    gaps: list[Gap] = field(default_factory=list)
+    # What the file's own library does not send either. `prompttest import` lists these.
     left_out: list[Problem] = field(default_factory=list)
+
+    def add_gap(
+        self, node: Node, message: str, remedy: str, key: SuiteKey | None = None, *names: str
+    ) -> None:
+        self.gaps.append(Gap(key, names, show(node), Problem(message, remedy, node.path, node.line)))
 
     def leave_out(self, node: object, message: str, remedy: str) -> None:
         self.left_out += error_at(node, message, remedy).problems

@@ -17,11 +17,12 @@ from prompttest.core.nodes import (
     errors_at,
     is_blank,
     require,
+    show,
     typed,
 )
 from prompttest.prompts.formats import wire
 from prompttest.prompts.formats.prompt_file import PromptFile, section, split_front_matter, word
-from prompttest.prompts.prompt import TEXT, Part
+from prompttest.prompts.prompt import TEXT, Part, SuiteKey
 from prompttest.repo.files import Files, relative_to
 
 _KEYS = (
@@ -30,15 +31,18 @@ _KEYS = (
 )
 _MODEL_KEYS = ("id", "provider", "api", "apiType", "connection", "configuration", "options", "parameters")
 _REFERENCE = re.compile(r"\$\{(env|file):([^}]*)\}", re.IGNORECASE)
+_PLACES = {"model": "model", "api": "model.api", "params": "model.params.{}", "vars": "vars.{}"}
 _TYPES = {"float": "number", "int": "integer", "bool": "boolean", "list": "array"}
 MAX_REFERENCES = 20
 
 
 class _References:
-    """Resolves `${file:...}`. `${env:NAME:default}` takes its default: the environment is never read."""
+    """Resolves `${file:...}`. The environment is never read, so each `${env:...}` that counts is a gap."""
 
     def __init__(self, files: Files, file: PromptFile) -> None:
         self._files, self._file, self._count = files, file, 0
+        # Plain values do not know their lines.
+        self._nodes: dict[str, Text] = {}
 
     def document(self, name: str, node: Node) -> Node:
         self._count += 1
@@ -64,12 +68,29 @@ class _References:
             return node
         if match[1].lower() == "file":
             return self.document(match[2], node)
-        name, _, default = match[2].partition(":")
+        self._nodes[str(node)] = node
+        return node
+
+    def with_defaults(self, value: Any, key: SuiteKey, *names: str) -> Any:
+        """Notes a gap for each `${env:NAME:default}` in a resolved value, and puts in its default or None.
+
+        With the defaults, a baseline can run even if its suite has not filled the gaps.
+        """
+        if isinstance(value, dict):
+            return {name: self.with_defaults(item, key, *names) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.with_defaults(item, key, *names) for item in value]
+        if not isinstance(value, str) or value not in self._nodes:
+            return value
+        node = self._nodes[value]
+        variable, _, default = node.strip()[len("${env:") : -1].partition(":")
+        message = f"{variable} comes from the environment, which a suite never reads"
+        remedy = f"write the value that production has in the suite, under {_PLACES[key].format(*names)}"
+        self._file.add_gap(Text(variable, node.path, node.line), message, remedy, key, *names)
         if not default:
-            self._file.leave_out(
-                node, f"{name} is not read from the environment", "give the value in the suite"
-            )
-        return Text(default, node.path, node.line, plain=True)
+            return None
+        read = typed if key == "params" else as_typed
+        return read(Text(default, plain=True))
 
 
 def read_prompty(files: Files, source: str, path: str) -> PromptFile:
@@ -81,16 +102,20 @@ def read_prompty(files: Files, source: str, path: str) -> PromptFile:
     _read_model(header, file, references)
     for name, about in _properties(references.resolve(_either(header, "inputs", "inputSchema"))).items():
         if "default" in about:
-            file.defaults[name] = as_typed(about["default"])
+            file.defaults[name] = references.with_defaults(as_typed(about["default"]), "vars", name)
     if outputs := _properties(references.resolve(_either(header, "outputs", "outputSchema"))):
-        file.schema = _object_schema(outputs)
+        is_strict = wire.parameter_api(file.provider) is wire.Api.CHAT
+        file.schema = _object_schema(outputs, is_strict)
         # The older layout's outputs only describe the answer.
         if not any(key in header.get("model", ()) for key in ("configuration", "parameters", "api")):
-            file.params |= wire.json_output(file.provider, file.schema)
+            file.params |= wire.json_output(file.provider, file.schema, name="structured_output", strict=True)
     if not is_blank(header.get("tools")):
         _read_tools(references.resolve(header["tools"]), file)
     if file.api == "responses":
         file.params = wire.for_responses(file.params)
+    params = {name: references.with_defaults(value, "params", name) for name, value in file.params.items()}
+    # A variable without a default leaves its parameter out.
+    file.params = {name: value for name, value in params.items() if value is not None}
     return file
 
 
@@ -126,15 +151,22 @@ def _read_model(header: Fields, file: PromptFile, references: _References) -> No
     # Of the connection only these are read: addresses and keys come from the environment.
     older = model["configuration"] if isinstance(model.get("configuration"), Fields) else Fields("", 0)
     assert isinstance(older, Fields)
+
+    def setting(node: Node, key: SuiteKey) -> str | None:
+        value = references.with_defaults(as_typed(references.resolve(node)), key)
+        return word(Text(show(value))) if value and isinstance(node, Text) else None
+
     name = _either(model, "id") or _either(older, "azure_deployment", "name", "model")
-    file.model_name = word(references.resolve(name))
-    vendor = word(model.get("provider")) or word(older.get("type"))
+    file.model_name = setting(name, "model")
+    vendor = setting(_either(model, "provider") or _either(older, "type"), "model")
     file.provider = wire.provider_named(vendor) if vendor else wire.provider_of(file.model_name or "")
-    api = word(_either(model, "apiType", "api")) or "chat"
-    if api == "responses":
-        file.api = api
-    elif api != "chat":
-        file.leave_out(model, f'the API "{api}" is not used', "the prompt is sent as a chat")
+    api = _either(model, "apiType", "api")
+    kind = setting(api, "api") or "chat"
+    if kind == "responses":
+        file.api = kind
+    elif kind != "chat":
+        remedy = "to test the prompt as a chat, write api: chat under the suite's model"
+        file.add_gap(api, f'the API "{kind}" cannot be tested', remedy, "api")
     written = as_fields(references.resolve(_either(model, "parameters")), "parameters")
     options = as_fields(references.resolve(_either(model, "options")), "options")
     written.update(section(options, "additionalProperties"))
@@ -166,24 +198,24 @@ def _properties(node: Node) -> dict[str, Fields]:
     return found
 
 
-def _object_schema(properties: dict[str, Fields]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": {name: _schema(about) for name, about in properties.items()},
-        "required": [
-            name for name, about in properties.items() if as_flag(about.get("required"), "required")
-        ],
-        "additionalProperties": False,
-    }
+def _object_schema(properties: dict[str, Fields], is_strict: bool) -> dict[str, Any]:
+    """OpenAI's strict mode wants every property, so an optional one may be null instead."""
+    schemas = {name: _schema(about, is_strict) for name, about in properties.items()}
+    required = [name for name, about in properties.items() if as_flag(about.get("required"), "required")]
+    if is_strict:
+        for name in schemas.keys() - required:
+            schemas[name]["type"] = [schemas[name]["type"], "null"]
+        required = list(schemas)
+    return {"type": "object", "properties": schemas, "required": required, "additionalProperties": False}
 
 
-def _schema(about: Fields) -> dict[str, Any]:
+def _schema(about: Fields, is_strict: bool) -> dict[str, Any]:
     kind = word(_either(about, "kind", "type")) or "string"
     schema: dict[str, Any] = {"type": _TYPES.get(kind, kind)}
     if not is_blank(about.get("properties")):
-        schema = _object_schema(_properties(about["properties"]))
+        schema = _object_schema(_properties(about["properties"]), is_strict)
     if isinstance(items := about.get("items"), Fields):
-        schema["items"] = _schema(items)
+        schema["items"] = _schema(items, is_strict)
     for written, key in (("description", "description"), ("enumValues", "enum")):
         if written in about:
             schema[key] = typed(about[written])
@@ -191,13 +223,26 @@ def _schema(about: Fields) -> dict[str, Any]:
 
 
 def _read_tools(node: Node, file: PromptFile) -> None:
+    api = wire.parameter_api(file.provider)
     for name, tool in _properties(node).items():
         is_function = (word(_either(tool, "kind", "type")) or "function") == "function"
-        if not is_function or wire.parameter_api(file.provider) is wire.Api.GEMINI:
-            file.leave_out(tool, f'the tool "{name}" is not offered to the model', "add it under params")
+        if not is_function or api is wire.Api.GEMINI:
+            message = f'your application offers the model the tool "{name}", and the suite does not'
+            remedy = "declare what it offers in the suite, as in tools: tools.json"
+            # Any other kind, such as an MCP server, brings tools of its own.
+            file.add_gap(tool, message, remedy, "tools", *([name] if is_function else []))
             continue
-        about = {"name": name, "description": word(tool.get("description")) or ""}
-        schema = _object_schema(_properties(_either(tool, "parameters")))
+        description = tool.get("description")
+        about: dict[str, Any] = {"name": name, "description": show(description or "").strip()}
+        is_strict = api is wire.Api.CHAT and as_flag(tool.get("strict"), "strict")
+        if is_strict:
+            about["strict"] = True
+        # The application gives the bound parameters their values, and the model never sees them.
+        bound = _properties(_either(tool, "bindings"))
+        parameters = _properties(_either(tool, "parameters"))
+        schema = _object_schema(
+            {key: each for key, each in parameters.items() if key not in bound}, is_strict
+        )
         file.params["tools"] = [
             *(offered if isinstance(offered := file.params.get("tools"), list) else []),
             {**about, "input_schema": schema}

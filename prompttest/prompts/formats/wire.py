@@ -16,6 +16,11 @@ _PROVIDERS = {
 }
 _FAMILIES = {r"gemini|gemma": "gemini", r"claude": "anthropic", r"gpt-|chatgpt|o\d": "openai"}
 _APIS = {"anthropic": Api.MESSAGES, "gemini": Api.GEMINI, "google": Api.GEMINI}
+# The parameters in which the APIs take the form of the answer.
+OUTPUT_PARAMETERS = (
+    *("response_format", "text", "output_config", "outputConfig"),
+    *("responseJsonSchema", "responseSchema", "responseModalities"),
+)
 
 
 def is_reserved(name: str, value: Any) -> bool:

@@ -10,7 +10,15 @@ from prompttest.core.errors import input_error
 from prompttest.core.messages import Message
 from prompttest.core.text import clip
 from prompttest.prompts.templates import tags
-from prompttest.prompts.templates.template import EACH, MARK, Include, MissingVariable, Template, cannot_fill
+from prompttest.prompts.templates.template import (
+    EACH,
+    HISTORY,
+    MARK,
+    Include,
+    MissingVariable,
+    Template,
+    cannot_fill,
+)
 from prompttest.prompts.templates.values import Spelled, as_compact_json, map_scalars, not_a_list, spelled
 
 _ROLES = {"system": "system", "user": "user", "model": "assistant", "assistant": "assistant"}
@@ -44,7 +52,7 @@ _DOTPROMPT_HELPERS: dict[str, HelperFn] = {
     **_HELPERS,
     "role": _role,
     "media": _media,
-    "history": lambda arguments, options: f"{MARK}assistant{MARK}",
+    "history": lambda arguments, options: f"{MARK}{HISTORY}{MARK}{MARK}assistant{MARK}",
     "section": lambda arguments, options: options.fn(),
 }
 
@@ -110,7 +118,7 @@ def compile_dotprompt(text: str, includes: Mapping[str, str]) -> Template:
         return [
             {"role": speaker, "content": content}
             for speaker, content in zip(pieces[::2], pieces[1::2], strict=False)
-            if content.strip()
+            if content.strip() or speaker == HISTORY
         ]
 
     return replace(body, render=render)

@@ -1,11 +1,14 @@
 """`template: mustache`. Unlike in Handlebars, a name inside a section is also looked for outside it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-import pystache  # type: ignore[import-untyped]
+from pystache.context import ContextStack, KeyNotFoundError  # type: ignore[import-untyped]
+from pystache.renderengine import RenderEngine  # type: ignore[import-untyped]
 
-from prompttest.core.errors import input_error
+from prompttest.core.errors import InputError, input_error
 from prompttest.core.messages import Message
 from prompttest.prompts.templates import tags
 from prompttest.prompts.templates.template import Include, MissingVariable, Template, cannot_fill, line_at
@@ -20,18 +23,58 @@ from prompttest.prompts.templates.values import (
 _CLOSE_SECTIONS = "close each {{#section}} with {{/section}}"
 
 
-class _Renderer(pystache.Renderer):  # type: ignore[misc]
-    def str_coerce(self, val: Any) -> str:
-        return as_javascript_prints(val)
+@dataclass(frozen=True)
+class _Missing:
+    """What a name without a value gives: false in a section's tag, and an error where it is printed."""
+
+    name: str
+    error: Exception
+
+    def __bool__(self) -> bool:
+        return False
 
 
-def _outermost_tags(text: str) -> list[tags.Tag]:
-    """Lists the tags that are in no section. Refuses what pystache would misread in silence."""
-    outermost: list[tags.Tag] = []
+def _has(context: ContextStack, name: str) -> bool:
+    with suppress(KeyNotFoundError):
+        context.get(name)
+        return True
+    return False
+
+
+class _Engine(RenderEngine):  # type: ignore[misc]
+    def __init__(self, partials: Mapping[str, str]) -> None:
+        super().__init__(str, str, self._look_up, partials.__getitem__, self._print)
+        # The items of each section that is open.
+        self._lists: list[list[Any]] = []
+
+    def fetch_section_data(self, context: ContextStack, name: str) -> Iterator[Any]:
+        items = list(super().fetch_section_data(context, name))
+        self._lists.append(items)
+        yield from items
+        self._lists.pop()
+
+    def _look_up(self, context: ContextStack, name: str) -> Any:
+        with suppress(KeyNotFoundError):
+            return context.get(name)
+        first = name.partition(".")[0]
+        if not _has(context, first):
+            return _Missing(name, MissingVariable(first))
+        remedy = f"correct the name, or put it inside {{{{#{name}}}}} if it is optional"
+        return _Missing(name, input_error(f"the template prints {name}, which has no value", remedy))
+
+    def _print(self, value: Any) -> str:
+        if not isinstance(value, _Missing):
+            return as_javascript_prints(value)
+        # A field that another item of the list has is optional, and no slip.
+        if any(_has(ContextStack(item), value.name) for items in self._lists for item in items):
+            return ""
+        raise value.error
+
+
+def _check_tags(text: str) -> None:
+    """Refuses what pystache would misread in silence."""
     open_sections: list[tags.Tag] = []
     for tag in tags.tags_in(text):
-        if not open_sections:
-            outermost.append(tag)
         if tag.sign == "=":
             line = line_at(text, tag.position)
             raise input_error("other delimiters cannot be read", "use {{ and }}", line=line)
@@ -48,11 +91,10 @@ def _outermost_tags(text: str) -> list[tags.Tag]:
     if open_sections:
         line = line_at(text, open_sections[-1].position)
         raise input_error("not valid Mustache: a section is not closed", _CLOSE_SECTIONS, line=line)
-    return outermost
 
 
 def find_includes(text: str) -> list[Include]:
-    _outermost_tags(text)
+    _check_tags(text)
     return tags.partials_in(text)
 
 
@@ -63,21 +105,17 @@ def _plain(value: Any) -> Any:
 
 
 def compile_mustache(text: str, includes: Mapping[str, str]) -> Template:
-    renderer = _Renderer(partials=dict(includes), escape=lambda value: value)
+    _check_tags(text)
     found, sections = tags.ValueFinder(), set[str]()
     for source in (text, *includes.values()):
         found.read(source)
         sections.update(tag.words[0] for tag in tags.tags_in(source) if tag.sign == "#")
-    printed = [tag.words[0].partition(".")[0] for tag in _outermost_tags(text) if tag.sign in ("", "&")]
 
     def render(values: Mapping[str, Any], role: str) -> list[Message]:
-        for name in printed:
-            if name and name not in values:
-                raise MissingVariable(name)
         context = map_scalars(with_structure(values, sections), _plain)
         try:
-            return [{"role": role, "content": renderer.render(str(text), context)}]
-        except MemoryError:
+            return [{"role": role, "content": _Engine(includes).render(str(text), ContextStack(context))}]
+        except (MemoryError, MissingVariable, InputError):
             raise
         except Exception as error:
             # pystache has no one class for its errors.

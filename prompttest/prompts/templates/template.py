@@ -13,6 +13,8 @@ from prompttest.core.text import clip, well_formed
 # Stands around a role in filled-in text. It is random so that no value can hold it, and digits so that
 # a change of letter case leaves it whole.
 MARK = f"\0{int.from_bytes(os.urandom(12))}\0"
+# The role of the empty message that holds the place of a case's turns.
+HISTORY = "history"
 
 # A variable's name and the keys below it, as ("user", "name") for `user.name`.
 ValuePath: TypeAlias = tuple[str, ...]
