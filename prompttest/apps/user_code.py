@@ -1,11 +1,13 @@
 """All of the user's code that one session runs: applications, and checks."""
 
 import asyncio
+import os
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from prompttest.apps.copies import Copies, Copy
@@ -17,6 +19,7 @@ from prompttest.apps.runners.command import SuiteCommand
 from prompttest.apps.workers import LOADING_SECONDS, CodeHungError, Host
 from prompttest.core.errors import input_error
 from prompttest.core.secrets import Secrets
+from prompttest.core.serialize import short_id
 from prompttest.core.transcript import Transcript
 from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
 from prompttest.models.client import Client
@@ -29,6 +32,8 @@ from prompttest.suite.types import Case
 # If no run has ended in time, so many show that the application always hangs.
 MAX_HANGS = 5
 MAX_CHECK_HANGS = 2
+# Given the files that a check has read, by their paths from the root: why it may not, or None.
+Objection = Callable[[list[str]], str | None]
 
 
 @dataclass
@@ -115,7 +120,12 @@ class UserCode:
         return [*earlier, replace(last, application=outcome.trace)]
 
     async def check(
-        self, function: str, *arguments: Any, side: Side = "candidate", held_out: bool = False
+        self,
+        function: str,
+        *arguments: Any,
+        side: Side = "candidate",
+        held_out: bool = False,
+        objection: Objection | None = None,
     ) -> tuple[Any, float]:
         """Calls a check's `path:name` in one version's files. Raises CodeError.
 
@@ -124,13 +134,13 @@ class UserCode:
         self.require_permission(function)
         if self._is_closed:
             raise CodeError("the run was stopped")
-        return await self._checks[side].call(function, arguments, held_out)
+        # The accepted form is spared, so that the change which lists a file can be compared with it.
+        objection = objection if side == "candidate" else None
+        return await self._checks[side].call(function, arguments, held_out, objection)
 
-    def call_check(
-        self, function: str, *arguments: Any, side: Side = "candidate", held_out: bool = False
-    ) -> tuple[Any, float]:
+    def call_check(self, function: str, *arguments: Any, **options: Any) -> tuple[Any, float]:
         """Like `check`, for code that runs off the event loop."""
-        call = self.check(function, *arguments, side=side, held_out=held_out)
+        call = self.check(function, *arguments, **options)
         return asyncio.run_coroutine_threadsafe(call, self._loop).result()
 
     async def close(self) -> None:
@@ -237,8 +247,10 @@ class _CheckProcesses:
         self._turn = asyncio.Lock()
         self._calls: set[asyncio.Task[Any]] = set()
 
-    async def call(self, function: str, arguments: tuple[Any, ...], is_quiet: bool) -> tuple[Any, float]:
-        task = asyncio.create_task(self._call(function, arguments, is_quiet))
+    async def call(
+        self, function: str, arguments: tuple[Any, ...], is_quiet: bool, objection: Objection | None
+    ) -> tuple[Any, float]:
+        task = asyncio.create_task(self._call(function, arguments, is_quiet, objection))
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)
         return await task
@@ -251,7 +263,9 @@ class _CheckProcesses:
         for host in self._hosts.values():
             host.end()
 
-    async def _call(self, function: str, arguments: tuple[Any, ...], is_quiet: bool) -> tuple[Any, float]:
+    async def _call(
+        self, function: str, arguments: tuple[Any, ...], is_quiet: bool, objection: Objection | None
+    ) -> tuple[Any, float]:
         seconds = self._timeout_seconds
         async with self._turn:
             host = await self._host(function)
@@ -265,11 +279,28 @@ class _CheckProcesses:
                 if self._hangs[function] >= MAX_CHECK_HANGS:
                     self._failures[function] = str(error)
                 raise error from None
+            read = self._take_reads(function)
+            if objection and (reason := objection(read)):
+                # It may keep what it has read, and then its later calls would show nothing.
+                self._failures[function] = reason
+                raise CodeError(reason, permanent=True)
         assert self._copy
         self._copy.require_own_files()
         if "unusable" in reply:
             raise CodeError(f"{function} returned {reply['unusable']}, which is not JSON")
         return reply.get("value"), reply["seconds"]
+
+    def _reads_log(self, function: str) -> Path:
+        """The scripts in hosts/site/ list in it each file that the function's process reads in its copy."""
+        return self._processes.scratch / f"reads-{short_id(id(self), function)}"
+
+    def _take_reads(self, function: str) -> list[str]:
+        log = self._reads_log(function)
+        if not log.exists():
+            return []
+        paths = os.fsdecode(log.read_bytes()).split("\n")[:-1]
+        log.unlink()
+        return paths
 
     async def _host(self, function: str) -> Host:
         if function in self._failures:
@@ -281,7 +312,8 @@ class _CheckProcesses:
         seconds = max(LOADING_SECONDS, self._timeout_seconds)
         try:
             self._copy = self._copy or await self._make_copy()
-            host = self._hosts[function] = await Host.start(function, self._copy, {}, self._processes)
+            variables = {"PROMPTTEST_READS": str(self._reads_log(function))}
+            host = self._hosts[function] = await Host.start(function, self._copy, variables, self._processes)
             await asyncio.wait_for(host.load(self._copy), seconds)
         except TimeoutError:
             self._failures[function] = f"{function} did not load within {seconds:g} seconds{host.end()}"

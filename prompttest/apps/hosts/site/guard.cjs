@@ -1,4 +1,5 @@
 // Tells the guard in leaks.py of each file outside the copy that has a changed file's name.
+// A check's process also lists all that it reads inside the copy, in the file that PROMPTTEST_READS names.
 // Every node that starts in the copy runs this file first. It sees what goes through `fs`.
 const fs = require("node:fs");
 const { syncBuiltinESMExports } = require("node:module");
@@ -6,13 +7,19 @@ const { basename, join } = require("node:path");
 const { fileURLToPath } = require("node:url");
 
 const copy = process.env.PROMPTTEST_COPY;
+const reads = process.env.PROMPTTEST_READS;
 
 function note(names, file) {
   try {
     const path = file instanceof URL ? fileURLToPath(file) : String(file);
-    if (!names.has(basename(path))) return;
+    const isNamed = names.has(basename(path));
+    if (!isNamed && !reads) return;
     const real = fs.existsSync(path) ? fs.realpathSync(path) : path;
-    if (!real.startsWith(`${copy}/`)) fs.appendFileSync(join(copy, "../.opened"), `${real}\n`);
+    if (real.startsWith(`${copy}/`)) {
+      if (reads) fs.appendFileSync(reads, `${real.slice(copy.length + 1)}\n`);
+    } else if (isNamed) {
+      fs.appendFileSync(join(copy, "../.opened"), `${real}\n`);
+    }
   } catch {
     // The call itself reports what is wrong with its argument.
   }

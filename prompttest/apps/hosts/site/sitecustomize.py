@@ -64,8 +64,12 @@ class CopyFinder:
 
 
 def note_opened_files() -> None:
-    """Tells the guard in leaks.py of each file outside the copy that has a changed file's name."""
+    """Tells the guard in leaks.py of each file outside the copy that has a changed file's name.
+
+    A check's process also lists all that it reads inside the copy, in the file that PROMPTTEST_READS names.
+    """
     names = set(json.loads((COPY.parent / ".names").read_text()))
+    reads = os.environ.get("PROMPTTEST_READS")
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
@@ -76,13 +80,21 @@ def note_opened_files() -> None:
         else:
             return
         with suppress(TypeError, ValueError, OSError):
-            if os.fsdecode(file).rpartition("/")[2] in names:
+            is_named = os.fsdecode(file).rpartition("/")[2] in names
+            if is_named or reads:
                 path = Path(os.fsdecode(file)).resolve()
-                if not path.is_relative_to(COPY):
-                    with (COPY.parent / ".opened").open("ab") as log:
-                        log.write(bytes(path) + b"\n")
+                if path.is_relative_to(COPY):
+                    if reads:
+                        append(Path(reads), path.relative_to(COPY))
+                elif is_named:
+                    append(COPY.parent / ".opened", path)
 
     sys.addaudithook(on_event)
+
+
+def append(log: Path, path: Path) -> None:
+    with log.open("ab") as file:
+        file.write(bytes(path) + b"\n")
 
 
 def run_the_shadowed_file() -> None:
