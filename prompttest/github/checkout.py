@@ -30,6 +30,16 @@ class Checkout(Repository):
             remedy = 'check that the job has "contents: read", and that the pull request has no conflict'
             raise ServiceError(f"cannot fetch {what}; {remedy} ({error.problems[0].message})") from None
 
+    def pulls_at(self, sha: str) -> list[int]:
+        """The numbers of the pull requests, open or closed, whose head is this commit.
+
+        Git lists them all at once. The API would take a request for every hundred.
+        """
+        listing = self.attempt("ls-remote", "origin", "refs/pull/*/head")
+        if listing is None:
+            raise ServiceError('cannot list the pull requests; check that the job has "contents: read"')
+        return [int(number) for number in re.findall(rf"{sha}\trefs/pull/(\d+)/head", listing)]
+
 
 def open_checkout(root: Path, server_url: str, token: str) -> Checkout:
     """Signs in every git process, since in a sparse checkout even reading a file fetches it.

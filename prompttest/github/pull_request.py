@@ -25,21 +25,24 @@ from prompttest.github.job_output import (
     undecided,
 )
 from prompttest.github.pull_comment import Outdated, PullComment
+from prompttest.github.pushed_changes import PushedChange, with_decision
 from prompttest.models.providers import resolve, variable_prefix
 from prompttest.models.types import Model
-from prompttest.report.gfm import block
+from prompttest.report.gfm import block, prose
 
 if TYPE_CHECKING:
     from prompttest.gate.comparison import Comparison
 
 _IF_BLOCKED = "If an older red run still blocks the merge"
+_FORKS_CODE = "a fork's code never runs on its pull request"
+_GREEN = ("pass", "accepted")
 
 
 def on_pull_request(job: WorkflowJob) -> JobResult:
+    at_event = Pull.of(job.event.payload["pull_request"], job.event.repository)
     # Labels and edits start runs after the merge too.
     if job.event.payload["pull_request"].get("merged"):
-        return MERGED
-    at_event = Pull.of(job.event.payload["pull_request"], job.event.repository)
+        return _held_by_another(job, at_event, MERGED) or MERGED
     # A fork's token cannot post a check. The job's own check, which has the same name, carries the verdict.
     if not at_event.is_foreign:
         job.check_sha = at_event.head_sha
@@ -54,7 +57,7 @@ def on_pull_request(job: WorkflowJob) -> JobResult:
     if not pull.is_open:
         job.check_sha = None
         if pull.is_merged:
-            return MERGED
+            return _held_by_another(job, pull, MERGED) or MERGED
         return undecided("the pull request is closed", "Reopen it to have it tested.")
 
     merge = _newest_merge(job, current) if current else job.sha
@@ -125,9 +128,47 @@ def on_merge_group(job: WorkflowJob) -> JobResult:
 def _gate_head(job: WorkflowJob, pull: Pull, base: str, merge: str) -> JobResult:
     """Gates the pull request's own head, where earlier runs may have left red checks."""
     result = _gate(job, pull, base, merge)
-    if result.verdict in ("pass", "accepted"):
-        _rerun_red_runs(job, pull)
+    if result.verdict not in _GREEN:
+        return result
+    held = _held_by_another(job, pull, result)
+    if held:
+        return held
+    _rerun_red_runs(job, pull)
     return result
+
+
+def _held_by_another(job: WorkflowJob, pull: Pull, own: JobResult) -> JobResult | None:
+    """A red result in the place of a green one, while another open pull request at this commit is not green.
+
+    Checks belong to commits, so GitHub would count this job for that pull request too.
+    """
+    for number in job.checkout.pulls_at(pull.head_sha):
+        if number == pull.number:
+            continue
+        other = job.github.pull(number)
+        if other.is_open and not _is_green(job, other):
+            return undecided(
+                f"pull request {number} has the same commit, and has not passed",
+                f"The two share their checks. This one's own result is: {prose(own.title)}.",
+                f"This job runs again once #{number} passes or is accepted. "
+                "Or close that one, or give it a commit of its own, and run this job again.",
+            )
+    return None
+
+
+def _is_green(job: WorkflowJob, pull: Pull) -> bool:
+    """Whether the pull request affects no suite, or its comment holds a green result for today's merge."""
+    merge = pull.merge_sha
+    base = _base_of(job, merge, pull) if merge else None
+    if not merge or not base:
+        return False
+    try:
+        plan = job.plan(base, merge)
+    except InputError:
+        return False
+    if pull.is_foreign:
+        plan = _leaving_out(_runs_code, plan, pull, _FORKS_CODE)
+    return plan.is_empty or with_decision(job, PushedChange(base, plan, pull.number)).verdict in _GREEN
 
 
 def _gate(job: WorkflowJob, pull: Pull, base: str, head: str) -> JobResult:
@@ -135,9 +176,8 @@ def _gate(job: WorkflowJob, pull: Pull, base: str, head: str) -> JobResult:
         plan = job.plan(base, head)
         # Only someone with write access can put a pull request in the queue.
         if pull.is_foreign and job.event.name != "merge_group":
-            why = "a fork's code never runs on its pull request"
-            job.refuse_code(why)
-            plan = _leaving_out(_runs_code, plan, pull, why)
+            job.refuse_code(_FORKS_CODE)
+            plan = _leaving_out(_runs_code, plan, pull, _FORKS_CODE)
         elif job.event.name == "workflow_dispatch" and job.sha != pull.head_sha:
             why = (
                 "this job has the default branch's dependencies; add any label to start one that has its own"
@@ -246,7 +286,7 @@ def _ask_maintainer(job: WorkflowJob, pull: Pull) -> JobResult:
 
 
 def _rerun_red_runs(job: WorkflowJob, pull: Pull) -> None:
-    """Re-runs the commit's older red runs, once its pull request is green.
+    """Re-runs the commit's red runs, once each of its pull requests is green.
 
     Each label event starts a workflow run of its own, and under some branch rules every run has to be green.
     The token cannot edit an earlier run's result, so the only way to clear one is to run it again. That
@@ -261,14 +301,13 @@ def _rerun_red_runs(job: WorkflowJob, pull: Pull) -> None:
         if not job.github.has_red_check(pull.head_sha):
             return
         red_runs = job.github.red_runs(event.workflow_file, pull.head_sha)
-        older = [run_id for run_id in red_runs if run_id < event.run_id]
-        if older and pull.is_foreign and event.name == "pull_request":
+        if red_runs and pull.is_foreign and event.name == "pull_request":
             job.warn(
                 f"A fork's token cannot re-run jobs. {_IF_BLOCKED}, re-run it, "
                 "or start this workflow for the pull request once more. Neither calls a model."
             )
             return
-        for run_id in older:
+        for run_id in red_runs:
             _rerun(job, run_id)
 
 

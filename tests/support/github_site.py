@@ -117,6 +117,14 @@ class Pull(PullData):
         self.remerge()
         return self.event()
 
+    def also_against(self, base):
+        """Opens another pull request with the same head commit."""
+        twin = self.site.open(self.changes, self.author, self.origin != REPOSITORY, base)
+        twin.head = self.head
+        git(self.site.github.origin, "update-ref", f"refs/pull/{twin.number}/head", self.head)
+        twin.remerge()
+        return twin
+
     def remerge(self):
         parents = [self.site.branches[self.base_ref], self.head]
         self.merge = self.site.commit(f"refs/pull/{self.number}/merge", parents, self.changes)
