@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from prompttest.core.serialize import short_id
 from prompttest.gate.result import SuiteResult
 from prompttest.gate.runs import Run
 from prompttest.suite.types import Case, Suite
@@ -78,6 +79,21 @@ def tag_name(suite: Suite, number: int | None = None) -> str:
     parts = [*suite.name.split("/"), str(number or suite.version or suite.configuration.id)]
     # What git refuses in the name of a ref.
     return TAG_PREFIX + "/".join(re.sub(r"[^\w.+-]|^$|^\.|\.(?=\.|lock$|$)", "-", part) for part in parts)
+
+
+def version_key(suite: Suite, result: SuiteResult) -> str:
+    """Stands for the version that the suite's tag records."""
+    if has_numbered_tags(suite):
+        return short_id(result.name, result.candidate.behaviour)
+    return short_id(result.name, suite.version or result.candidate.id)
+
+
+def new_version_keys(result: SuiteResult) -> list[str]:
+    """The keys that may stand for the candidate's version, less those that the baseline has too."""
+    new, old = result.candidate, result.baseline
+    names = [new.version] if new.version else [new.id, new.behaviour]
+    old_names = [old.version, old.id, old.behaviour] if old else []
+    return [short_id(result.name, name) for name in names if name and name not in old_names]
 
 
 def _scores(case: Case, runs: list[Run]) -> dict[str, list[float]]:

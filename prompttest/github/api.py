@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from prompttest.core.text import clip
 from prompttest.gate.records import Record
@@ -90,6 +90,14 @@ class GitHub:
         """The pull request that brought this commit into the default branch."""
         pulls = self._http.pages(f"{self._root}/commits/{sha}/pulls", READ_PULLS)
         return next((pull["number"] for pull in pulls if pull.get("merged_at")), None)
+
+    @cached_property
+    def labelled_comments(self) -> dict[int, Comment | None]:
+        """Our comment on each of the last hundred pull requests that have the accept label, newest first."""
+        terms = f'repo:{self._repository} is:pr label:"{self._inputs.label}"'
+        query = urlencode({"q": terms, "sort": "created", "per_page": 100})
+        found = self._http.call("GET", f"/search/issues?{query}", READ_PULLS)
+        return {pull["number"]: self.our_comment(pull["number"]) for pull in found["items"]}
 
     def our_comment(self, number: int) -> Comment | None:
         """Finds the action's comment. Anyone can paste the marker, so the author has to match too."""

@@ -1,23 +1,19 @@
 """A push to the default branch: the merged configuration becomes the accepted version."""
 
 from dataclasses import replace
-from typing import get_args
 
 from prompttest.gate.comparison import Comparison
-from prompttest.gate.findings import Verdict
 from prompttest.gate.plan import Plan
 from prompttest.gate.result import Result
 from prompttest.github.job import WorkflowJob
-from prompttest.github.job_output import JobResult, job_result_of
+from prompttest.github.job_output import SHARD_DONE, JobResult, job_result_of
 from prompttest.github.pull_comment import outline
-from prompttest.github.pushed_changes import PushedChange, pushed_changes, with_decision
+from prompttest.github.pushed_changes import WORST_FIRST, PushedChange, pushed_changes, with_decision
 from prompttest.github.tags import may_need_tag, write_tag
 from prompttest.report import wording
 from prompttest.report.markdown import render_lead
 from prompttest.stored.comment_state import Decided
 from prompttest.suite.types import Suite
-
-_WORST_FIRST = get_args(Verdict)
 
 
 def on_push(job: WorkflowJob) -> JobResult:
@@ -27,14 +23,15 @@ def on_push(job: WorkflowJob) -> JobResult:
     if not before or not before.strip("0"):
         before = None
     whole = job.plan(before, job.sha)
-    if job.inputs.shard:
-        return job.run_shard(whole)
-
     changes = pushed_changes(job, before, whole)
+    is_decided = bool(changes) and all(change.decided for change in changes)
+    if job.inputs.shard:
+        return SHARD_DONE if is_decided and not job.inputs.tag else job.run_shard(whole)
+
     # Fresh runs must not reopen what was decided and accepted on a pull request.
     verdicts = [_as_decided(change, change.decided) for change in changes if change.decided]
     results: dict[str, Result] = {}
-    if not changes or not all(change.decided for change in changes):
+    if not is_decided:
         plan = _undecided_part(job, changes) if verdicts else whole
         result = job.run(plan)
         verdict = job_result_of(result)
@@ -45,7 +42,7 @@ def on_push(job: WorkflowJob) -> JobResult:
                 verdict = _as_decided(changes[0], changes[0].decided)
         verdicts.append(verdict)
         results = {comparison.suite.path: result for comparison in plan.comparisons}
-    job_result = min(verdicts, key=lambda each: _WORST_FIRST.index(each.verdict))
+    job_result = min(verdicts, key=lambda each: WORST_FIRST.index(each.verdict))
 
     # A tag and a warm cache both need the accepted version's answers.
     affected = {comparison.suite.path: comparison.suite for comparison in whole.comparisons}
@@ -60,9 +57,7 @@ def on_push(job: WorkflowJob) -> JobResult:
     if alone:
         results |= dict.fromkeys(alone, job.run_quietly(Plan(whole.workspace, list(alone.values()))))
     for path, suite in untagged.items():
-        job_result = write_tag(
-            job, whole.workspace, suite, results[path], _change_behind(suite, changes), job_result
-        )
+        job_result = write_tag(job, whole, suite, results[path], changes, job_result)
     return job_result
 
 
@@ -79,12 +74,6 @@ def _undecided_part(job: WorkflowJob, changes: list[PushedChange]) -> Plan:
         settled -= change.suite_paths
     plan = job.plan(undecided_changes[0].base, job.sha)
     return replace(plan, comparisons=[each for each in plan.comparisons if each.suite.path not in settled])
-
-
-def _change_behind(suite: Suite, changes: list[PushedChange]) -> PushedChange | None:
-    """The change that the suite's tag names. Of several it is the worst, so that no acceptance is hidden."""
-    newest_first = [change for change in reversed(changes) if suite.path in change.suite_paths]
-    return min(newest_first, key=lambda change: _WORST_FIRST.index(change.verdict), default=None)
 
 
 def _has_recorded_calls(suite: Suite) -> bool:

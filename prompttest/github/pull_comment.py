@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from prompttest.core.text import printable
+from prompttest.gate.records import new_version_keys
 from prompttest.gate.result import Result
 from prompttest.github.api import AcceptLabel, Comment, Pull
 from prompttest.github.inputs import Inputs
@@ -16,6 +17,8 @@ from prompttest.stored.comment_state import Decided, State, read_body, write_bod
 
 MAX_FINDINGS = 12
 MAX_FINDING_BYTES = 160
+# Two results with this many still fit the comment's hidden state.
+MAX_VERSIONS = 200
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ def decided_of(result: Result, run_url: str) -> Decided:
         run_url,
         accepted_headline=wording.headline(replace(result, verdict="accepted")),
         behaviour=result.behaviour,
+        versions=[key for suite in result.suites for key in new_version_keys(suite)][:MAX_VERSIONS],
     )
 
 

@@ -5,6 +5,7 @@ A merge queue lands several pull requests in one push, having compared each with
 
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import get_args
 
 from prompttest.core.errors import InputError
 from prompttest.gate.findings import Verdict
@@ -15,6 +16,7 @@ from prompttest.stored.comment_state import Decided, read_body
 
 # Each costs a fetch and a request. A longer push is taken as one change.
 MAX_COMMITS = 200
+WORST_FIRST = get_args(Verdict)
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,20 @@ def _changes_of(
             changes.append(with_decision(job, PushedChange(base, plan, number)))
         base = head
     return changes
+
+
+def earlier_acceptance(job: WorkflowJob, plan: Plan, version: str) -> PushedChange | None:
+    """The accepted pull request that brought the version with this key to the branch, in any push."""
+    for number, comment in job.github.labelled_comments.items():
+        state, _, _ = read_body(comment)
+        decided = next((each for each in state.current if version in each.versions), None)
+        if not decided:
+            continue
+        pull = job.github.pull(number)
+        accepted_by = acceptance_of(job.github.label(number), state).accepter_of(decided)
+        if accepted_by and pull.is_merged and job.event.ref == f"refs/heads/{pull.base_ref}":
+            return PushedChange(None, plan, number, decided, accepted_by)
+    return None
 
 
 def with_decision(job: WorkflowJob, change: PushedChange, behaviour: str | None = None) -> PushedChange:

@@ -8,12 +8,19 @@ from prompttest.core.errors import ServiceError, input_error
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding
 from prompttest.gate.plan import Plan
-from prompttest.gate.records import Record, has_numbered_tags, record_of, tag_name
+from prompttest.gate.records import (
+    Record,
+    has_numbered_tags,
+    new_version_keys,
+    record_of,
+    tag_name,
+    version_key,
+)
 from prompttest.gate.result import Result, SuiteResult
-from prompttest.gate.workspace import Workspace, validated
+from prompttest.gate.workspace import validated
 from prompttest.github.job import WorkflowJob
 from prompttest.github.job_output import JobResult, job_result_of, undecided
-from prompttest.github.pushed_changes import PushedChange
+from prompttest.github.pushed_changes import WORST_FIRST, PushedChange, earlier_acceptance
 from prompttest.report import wording
 from prompttest.report.findings import describe
 from prompttest.report.gfm import code, prose
@@ -45,13 +52,13 @@ def may_need_tag(job: WorkflowJob, suite: Suite, is_affected: bool) -> bool:
 
 def write_tag(
     job: WorkflowJob,
-    workspace: Workspace,
+    plan: Plan,
     suite: Suite,
     result: Result,
-    change: PushedChange | None,
+    changes: list[PushedChange],
     job_result: JobResult,
 ) -> JobResult:
-    """Tags the suite, and gives the job's result with a word on that."""
+    """Tags the suite, and gives the job's result with a word on that. `plan` is for the whole push."""
     suite_result = next(each for each in result.suites if each.path == suite.path)
     name = tag_name(suite)
     if has_numbered_tags(suite):
@@ -61,17 +68,32 @@ def write_tag(
             return job_result
         name = tag_name(suite, number + 1)
     try:
-        suite, runs = asyncio.run(run_for_record(suite, workspace, job.settings))
+        change = _change_behind(job, plan, suite, suite_result, changes)
+        suite, runs = asyncio.run(run_for_record(suite, plan.workspace, job.settings))
+        record = record_of(suite, suite_result, runs, job.sha, result.date)
+        job.github.write_record(name, _with_origin(record, suite_result, change))
     except ServiceError as error:
         job.warn(f"{suite.name} was not recorded: {error}")
-        if job_result.exit_code:
+        # The job of another push may have made the tag meanwhile.
+        if job_result.exit_code or job.github.tag_ref(name):
             return job_result
         return undecided("the accepted version could not be recorded", prose(str(error)))
-    record = record_of(suite, suite_result, runs, job.sha, result.date)
-    with job.tolerating_errors():
-        job.github.write_record(name, _with_origin(record, suite_result, change))
-        return replace(job_result, markdown=f"{job_result.markdown}\n\nTagged {code(name)}.")
-    return job_result
+    return replace(job_result, markdown=f"{job_result.markdown}\n\nTagged {code(name)}.")
+
+
+def _change_behind(
+    job: WorkflowJob, plan: Plan, suite: Suite, result: SuiteResult, changes: list[PushedChange]
+) -> PushedChange | None:
+    """The change that the suite's tag names. Of several it is the worst, so that no acceptance is hidden."""
+    version = version_key(suite, result)
+    pushed = [key for change in changes if change.decided for key in change.decided.versions]
+    if result.baseline:
+        pushed += new_version_keys(result)
+    # The version may be older than this push: its tag was refused or deleted, or its own job is slower.
+    if version not in pushed and (accepted := earlier_acceptance(job, plan, version)):
+        return accepted
+    newest_first = [change for change in reversed(changes) if suite.path in change.suite_paths]
+    return min(newest_first, key=lambda change: WORST_FIRST.index(change.verdict), default=None)
 
 
 def _with_origin(record: Record, result: SuiteResult, change: PushedChange | None) -> Record:

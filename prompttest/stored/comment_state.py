@@ -3,7 +3,7 @@
 import base64
 import re
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from prompttest.core.serialize import from_json, to_json
@@ -46,6 +46,8 @@ class Decided:
     accepted_headline: str = "Accepted"
     # With an application: what the versions sent and did. Other files may well come to the same.
     behaviour: str | None = None
+    # A key for each version that the change brings, by which a tag that is made later finds this result.
+    versions: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

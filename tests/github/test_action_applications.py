@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.github.test_action_main_branch import record
 from tests.support.github_site import suite
 from tests.support.github_workflow import read_yaml, run_workflow
 from tests.support.model import FakeModel
@@ -158,3 +159,16 @@ def test_an_acceptance_does_not_cover_what_a_later_push_does_beside_the_same_req
     pull.run(inputs=ALLOW)
     shop.run(pull.label(), inputs=ALLOW)
     assert shop.run(pull.push({"uv.lock": "new\n"}), inputs=ALLOW).verdict == "needs_acceptance"
+
+
+def test_a_tag_that_a_later_push_makes_names_who_accepted_that_behaviour(shop):
+    shop.run(shop.push({"README.md": "One.\n"}), **TAGGING)
+    accepted = shop.open(app("It breaks refund."))
+    accepted.run(inputs=ALLOW)
+    shop.run(accepted.label("mo"), inputs=ALLOW)
+    accepted.land()
+    unrelated = shop.open({"README.md": "Two.\n"})
+    unrelated.run(inputs=ALLOW)
+    shop.run(unrelated.land(), **TAGGING)
+    made = record(shop, "prompt/support/2")
+    assert (made.verdict, made.pull_request, made.accepted_by) == ("accepted", 1, "mo")

@@ -5,7 +5,7 @@ import pytest
 from tests.github.test_action_main_branch import TAGGING, record, tags
 from tests.support.github import Token
 from tests.support.github_site import GOOD, REGRESSED, prompt, suite
-from tests.support.project import OLD_PROMPT, SUITE, cases
+from tests.support.project import OLD_PROMPT, SUITE, cases, git
 
 pytest_plugins = ["tests.support.github_site"]
 README = {"README.md": "More.\n"}
@@ -96,3 +96,59 @@ def test_a_tag_refused_after_a_workflow_changed_names_the_right_permission(site)
     site.github.tokens["ghs_app"] = Token(TAGGING["permissions"] | {"workflows": "write"})
     site.run(event, inputs={"tag": "true", "github-token": "ghs_app"})
     assert recorded(site) == {"support": ("accepted", 1, "wren")}
+
+
+def delete_tags(site):
+    git(site.github.origin, "tag", "--delete", *tags(site))
+
+
+def test_the_next_push_makes_a_refused_tag_with_who_accepted(site):
+    event = accept(site, REGRESSED).land()
+    next_push = site.push({".github/workflows/ci.yml": "on: push\n"})
+    assert site.run(event, **TAGGING).code == 3
+    assert site.run(next_push, **TAGGING).code == 0
+    assert recorded(site) == {"support": ("accepted", 1, "wren")}
+    assert "refund regressed" in record(site, *tags(site)).findings[0]
+
+
+def test_a_push_that_overtakes_the_merge_records_who_accepted(site):
+    event = accept(site, REGRESSED).land()
+    overtaking = site.push(README)
+
+    def before(line):
+        if line.startswith("POST"):
+            site.github.before = lambda line: None
+            site.run(overtaking, own_process=True, **TAGGING)
+
+    site.github.before = before
+    assert site.run(event, **TAGGING).code == 0
+    assert recorded(site) == {"support": ("accepted", 1, "wren")}
+
+
+@pytest.mark.parametrize("version", [None, "v2"])
+def test_a_deleted_tag_is_made_again_with_who_accepted_that_version(site, version):
+    site.push({SUITE: suite(version=version and "v1")})
+    site.run(accept(site, {**REGRESSED, SUITE: suite(version=version, reason="Shorter")}).land(), **TAGGING)
+    delete_tags(site)
+    fewer = suite(version=version, reason="Shorter", cases=cases("refund", "safety", critical=["safety"]))
+    site.run(accept(site, {SUITE: fewer}, by="mo").land(), **TAGGING)
+    assert recorded(site) == {"support": ("accepted", 1, "wren")}
+
+
+def test_an_acceptance_that_never_reached_the_branch_is_not_recorded(site):
+    site.push({}, "release")
+    accept(site, REGRESSED)
+    backport = site.open(REGRESSED, base="release")
+    backport.run()
+    assert site.run(backport.label()).verdict == "accepted"
+    backport.land()
+    site.push(REGRESSED)
+    site.run(site.push(README), **TAGGING)
+    assert recorded(site) == {"support": ("first record", None, None)}
+
+
+def test_no_tag_is_made_while_github_cannot_say_who_accepted(site):
+    accept(site, REGRESSED).land()
+    site.github.fail("GET /search", times=99)
+    ran = site.run(site.push(README), **TAGGING)
+    assert (ran.code, tags(site)) == (3, [])

@@ -11,7 +11,8 @@ import jsonschema
 import pytest
 
 from tests.github.test_action_applications import TAGGING, app, app_suite
-from tests.support.github import ROUTES, Token
+from tests.github.test_action_batches import delete_tags
+from tests.support.github import OUTSIDE_THE_REPOSITORY, ROUTES, Token
 from tests.support.github_runner import PERMISSIONS
 from tests.support.github_site import REGRESSED
 
@@ -60,6 +61,9 @@ def test_every_route_is_used_and_is_as_github_describes_it(site):
     site.run(pull.label())
     site.run(pull.land(), inputs={"tag": "true"}, permissions=PERMISSIONS | {"contents": "write"})
     site.run(site.on_branch("schedule"))
+    # For a tag that is made again, the acceptance is searched for.
+    delete_tags(site)
+    site.run(site.push({}), **TAGGING)
     # An application's tags are numbered, so they are listed.
     site.run(site.push({**app(), **app_suite()}), **TAGGING)
     assert {(each.method, each.template) for each in site.github.exchanges} == ROUTES.keys()
@@ -67,7 +71,7 @@ def test_every_route_is_used_and_is_as_github_describes_it(site):
 
     root = json.loads(Path(DESCRIPTION).read_bytes())
     for each in site.github.exchanges:
-        path = each.template if each.template == "/user" else "/repos/{owner}/{repo}" + each.template
+        path = ("" if each.template in OUTSIDE_THE_REPOSITORY else "/repos/{owner}/{repo}") + each.template
         operation = root["paths"][path.replace("*", "")][each.method.lower()]
         assert each.headers["x-github-api-version"] == "2022-11-28"
         assert each.query.keys() <= {resolved(root, p)["name"] for p in operation.get("parameters", [])}

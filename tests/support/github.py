@@ -22,6 +22,7 @@ BASE_ROLES = {
 # How GitHub may judge several checks of one name on a commit. Public reports support each.
 RULES = ("newest check", "newest run", "every run")
 ROUTES = {}
+OUTSIDE_THE_REPOSITORY = ("/user", "/search/issues")
 
 
 def route(method, template, permission):
@@ -179,7 +180,8 @@ class FakeGitHub(LoopbackServer):
         path = address.path.replace("/repositories/1/", f"/repos/{REPOSITORY}/")
         for (method, template), (permission, handler) in ROUTES.items():
             pattern = re.sub(r"{\w+}", "([^/]+)", template.replace("{ref*}", "(.+)"))
-            pattern = self.prefix + (pattern if template == "/user" else f"/repos/{REPOSITORY}{pattern}")
+            root = "" if template in OUTSIDE_THE_REPOSITORY else f"/repos/{REPOSITORY}"
+            pattern = self.prefix + root + pattern
             if method != received.method or not (match := re.fullmatch(pattern, path)):
                 continue
             if not (token := self.tokens.get(received.headers.get("authorization", "").split(" ")[-1])):
@@ -206,6 +208,12 @@ class FakeGitHub(LoopbackServer):
         if asked.token.login.endswith("[bot]"):
             return refuse(403, "Resource not accessible by integration")
         return Reply(200, user(asked.token.login))
+
+    @route("GET", "/search/issues", "pull-requests:read")
+    def _search(self, asked):
+        label = re.fullmatch(f'repo:{REPOSITORY} is:pr label:"(.+)"', asked.query["q"])[1]
+        found = [{"number": pull.number} for pull in reversed(self.pulls.values()) if label in pull.labels]
+        return Reply(200, {"total_count": len(found), "items": self._page(asked, found).body})
 
     @route("GET", "/pulls/{pull_number}", "pull-requests:read")
     def _pull(self, asked, number):
