@@ -5,9 +5,9 @@ on:
     # The last three let a label, or a new base branch, change the result.
     types: [opened, synchronize, reopened, edited, labeled, unlabeled]
   merge_group:
-  # Tags the accepted version, and warms the cache.
+  # Tests changes that passed apart and merged together, tags the accepted version, and warms the cache.
   push:
-    branches: [main]
+    branches: [main, master]
   # Looks for drift.
   schedule:
     - cron: "17 5 * * 1"
@@ -29,7 +29,8 @@ concurrency:
 
 jobs:
   prompttest:
-    name: prompttest
+    # Only a run for a pull request may count as its required check.
+    name: ${{ (github.event_name == 'pull_request' || github.event_name == 'merge_group') && 'prompttest' || 'prompttest-branch' }}
     if: github.event_name != 'push'
     runs-on: ubuntu-latest
     permissions:

@@ -5,6 +5,9 @@ on:
     # The last three let a label, or a new base branch, change the result.
     types: [opened, synchronize, reopened, edited, labeled, unlabeled]
   merge_group:
+  # Tests changes that passed apart and merged together.
+  push:
+    branches: [main, master]
   # For forks and Dependabot, whose own runs get no key.
   workflow_dispatch:
     inputs:
@@ -21,7 +24,8 @@ concurrency:
 
 jobs:
   prompttest:
-    name: prompttest
+    # Only a run for a pull request may count as its required check.
+    name: ${{ (github.event_name == 'pull_request' || github.event_name == 'merge_group') && 'prompttest' || 'prompttest-branch' }}
     runs-on: ubuntu-latest
     permissions:
       contents: read

@@ -4,6 +4,9 @@ on:
   pull_request:
     types: [opened, synchronize, reopened, edited, labeled, unlabeled]
   merge_group:
+  # Tests changes that passed apart and merged together.
+  push:
+    branches: [main, master]
   # For forks and Dependabot, whose own runs get no key.
   workflow_dispatch:
     inputs:
@@ -52,7 +55,8 @@ jobs:
           retention-days: 1
 
   prompttest:
-    name: prompttest
+    # Only a run for a pull request may count as its required check.
+    name: ${{ (github.event_name == 'pull_request' || github.event_name == 'merge_group') && 'prompttest' || 'prompttest-branch' }}
     needs: shard
     # A skipped job would satisfy the required check.
     if: always()

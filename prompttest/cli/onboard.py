@@ -190,5 +190,5 @@ def _steps_on_github(workflow: str, secrets: tuple[str, ...]) -> list[str]:
         "Create the label: gh label create prompt-regression-accepted",
         "Make prompttest a required check of the default branch.",
         "In the same rule, require branches to be up to date, or use the merge queue. "
-        "Otherwise two changes that each pass can merge without being tested together.",
+        "Otherwise two changes are tested together only after the merge.",
     ]

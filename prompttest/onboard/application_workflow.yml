@@ -6,7 +6,7 @@ on:
     # The last three let a label, or a new base branch, change the result.
     types: [opened, synchronize, reopened, edited, labeled, unlabeled]
   merge_group:
-  # Fills the cache that every pull request reads, so that an unrelated change makes no call.
+  # Tests changes that passed apart and merged together, and fills the cache that every pull request reads.
   push:
     branches: [main, master]
   # For forks and Dependabot, whose own runs get no key.
@@ -25,7 +25,8 @@ concurrency:
 
 jobs:
   prompttest:
-    name: prompttest
+    # Only a run for a pull request may count as its required check.
+    name: ${{ (github.event_name == 'pull_request' || github.event_name == 'merge_group') && 'prompttest' || 'prompttest-branch' }}
     runs-on: ubuntu-latest
     permissions:
       contents: read

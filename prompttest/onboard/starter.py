@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -37,6 +38,7 @@ from prompttest.prompts.formats import read_prompt, read_prompt_file, split_refe
 from prompttest.prompts.prompt import Prompt
 from prompttest.prompts.texts import NamedText, other_texts
 from prompttest.repo.files import Files
+from prompttest.repo.git import Repository
 from prompttest.repo.trees import Tree
 from prompttest.suite.application import Application, TeamTests, pattern_from_root
 from prompttest.suite.discovery import find_suites, stem
@@ -105,11 +107,14 @@ def _variables(model: Model | Application) -> list[str]:
     return [key, *filter(None, [known.address_variable])]
 
 
-def workflow_text(secrets: tuple[str, ...], runs_application: bool = False) -> str:
+def _workflow_text(root: Path, secrets: tuple[str, ...], runs_application: bool) -> str:
     name = "application_workflow.yml" if runs_application else "workflow.yml"
     text = package_files(__package__).joinpath(name).read_text(encoding="utf-8")
-    if not secrets:
-        return text
+    # Git cannot name the default branch of a repository that has no commit yet.
+    with suppress(InputError):
+        branch = Repository(root).default_branch().removeprefix("origin/")
+        if branch not in ("main", "master"):
+            text = text.replace("[main, master]", json.dumps([branch]))
     return text.replace(_SECRET.format("OPENAI_API_KEY"), "".join(map(_SECRET.format, secrets)))
 
 
@@ -324,7 +329,7 @@ def start(
     names = [name for each in models for name in _variables(each)]
     secrets = tuple(dict.fromkeys(names or ["OPENAI_API_KEY"]))
     runs_application = any(isinstance(each, Application) and not each.is_endpoint for each in models)
-    destination.create({WORKFLOW: workflow_text(secrets, runs_application)})
+    destination.create({WORKFLOW: _workflow_text(destination.root, secrets, runs_application)})
     outcome = replace(outcome, written=(*outcome.written, WORKFLOW))
     return replace(started, outcome=outcome, secrets=secrets, runs_application=runs_application)
 

@@ -55,6 +55,46 @@ def test_the_label_and_the_queue_work(site):
     assert run_workflow(site, pull.enqueue(), least()).verdict == "accepted"
 
 
+TWO_PARTS = {SUITE: suite(prompt=["prompt.md", "more.md"]), "more.md": "Be brief.\n"}
+NEW_CASE = {
+    SUITE: suite(
+        prompt=["prompt.md", "more.md"],
+        cases=cases("refund", "delivery", "safety", "gift", critical=["safety"]),
+    )
+}
+
+
+@pytest.mark.parametrize("name", ["least.yml", "full.yml"])
+@pytest.mark.parametrize(
+    ("first", "second", "code"),
+    # A new case that the accepted prompt already fails is no regression, on an updated branch either.
+    [(GOOD, {"more.md": "No gift.\n"}, 1), (NEW_CASE, GOOD, 1), (GOOD, NEW_CASE, 0)],
+)
+def test_the_push_judges_two_changes_together_as_an_updated_branch_would(
+    site, model, name, first, second, code
+):
+    workflow = read_yaml(ROOT / "examples/workflows" / name)
+    site.push(TWO_PARTS)
+    model.script = lambda asked: (
+        "wrong" if "politely" in asked.system and "gift" in asked.system + asked.input else "ok"
+    )
+    pulls = [site.open(first), site.open(second)]
+    assert [run_workflow(site, pull.event(), workflow).code for pull in pulls] == [0, 0]
+    assert run_workflow(site, pulls[0].land(), workflow).code == 0
+    updated = site.open(second).run()
+    pushed = run_workflow(site, pulls[1].land(), workflow)
+    assert pushed.code == updated.code == code and pushed.model_calls
+
+
+def test_the_push_of_a_decided_pull_request_calls_no_model_even_in_a_shard(site):
+    pull = site.open(REGRESSED)
+    pull.run()
+    site.run(pull.label())
+    event = pull.land()
+    runs = [run_workflow(site, event, least(action=inputs)) for inputs in ({}, {"shard": "1/1"})]
+    assert [(ran.verdict, ran.model_calls) for ran in runs] == [("accepted", 0), ("shard", 0)]
+
+
 def test_the_command_for_a_fork_works_and_writes_no_cache_that_others_read(site):
     pull = site.open(GOOD, fork=True)
     assert "gh workflow run" in run_workflow(site, pull.event(), least()).summary

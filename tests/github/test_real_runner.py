@@ -128,8 +128,7 @@ def test_a_red_pull_request_the_label_a_fix_and_the_merge(site, workflow):
     status, calls, log = act.run(entry)
     assert (status, calls, site.check(entry.sha)) == (0, 0, "success"), log
 
-    if workflow != "least.yml":
-        status, _, log = act.run(pull.land())
-        assert status == 0, log
-        assert (act.folder / "caches/refs/heads/main").exists()
-        assert bool(git(site.github.origin, "tag")) == (workflow == "full.yml")
+    status, _, log = act.run(pull.land())
+    assert status == 0, log
+    assert (act.folder / "caches/refs/heads/main").exists() == (workflow != "least.yml")
+    assert bool(git(site.github.origin, "tag")) == (workflow == "full.yml")

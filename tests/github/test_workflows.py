@@ -5,12 +5,14 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from prompttest import __version__
 from prompttest.github.inputs import DEFAULT_LABEL
 from tests.support.github_runner import DECLARED, PERMISSIONS
-from tests.support.github_workflow import read_yaml
-from tests.support.project import CLEAN_ENV, ROOT
+from tests.support.github_workflow import fill, read_yaml
+from tests.support.project import CLEAN_ENV, ROOT, cases
+from tests.support.suites import examples
 
 EXAMPLES = ROOT / "examples/workflows"
 
@@ -25,6 +27,16 @@ def test_init_writes_the_workflow_that_an_application_needs(project):
     written = project.root / ".github/workflows/prompttest.yml"
     assert written.read_bytes() == (EXAMPLES / "application.yml").read_bytes()
     assert "installs dependencies" in output
+
+
+def test_init_names_the_default_branch_for_pushes(project):
+    project.commit({"prompt.md": "You are a support assistant for a shop. Be brief."})
+    project.git("update-ref", "refs/remotes/origin/develop", "HEAD")
+    project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/develop")
+    project.cli("init")
+    assert read_yaml(project.root / ".github/workflows/prompttest.yml")["on"]["push"] == {
+        "branches": ["develop"]
+    }
 
 
 def test_init_ends_with_the_steps_that_are_left(project):
@@ -50,7 +62,12 @@ def test_each_example_is_fit_to_be_a_required_check(path):
     assert workflow["permissions"] == {}
     assert workflow["concurrency"].items() >= {"cancel-in-progress": "false", "queue": "max"}.items()
     job = workflow["jobs"]["prompttest"]
-    assert job["name"] == "prompttest"
+    # The default branch's tip may be the head of a pull request, whose red check its jobs must not cover.
+    required = [
+        on for on in workflow["on"] if fill({0: job["name"]}, {"github.event_name": on})[0] == "prompttest"
+    ]
+    assert required == ["pull_request", "merge_group"]
+    assert workflow["on"]["push"] == {"branches": ["main", "master"]}
     assert job["permissions"].items() >= PERMISSIONS.items() and job["permissions"]["contents"] == "read"
     steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
     ours = [step for step in steps if "prompttest-action" in step.get("uses", "")]
@@ -58,6 +75,24 @@ def test_each_example_is_fit_to_be_a_required_check(path):
     assert ours and all(step["uses"].endswith("@main") for step in ours)
     assert DECLARED["runs"]["image"] == "Dockerfile"
     assert all(step.get("with", {}).keys() <= DECLARED["inputs"].keys() for step in ours)
+
+
+@pytest.mark.parametrize(("source", "verdict"), [("1", 0), ("2", 1)], ids=["own branch", "fork"])
+def test_the_gitlab_example_runs_nothing_of_a_forks(project, model, source, verdict):
+    project.change_prompt(cases("a"))
+    base = project.git("rev-parse", "HEAD")
+    project.commit({})
+    script = yaml.safe_load(examples("other-ci.md")[".gitlab-ci.yml"])["prompttest"]["script"]
+    stand_ins = f'pip() {{ :; }}; prompttest() {{ "{sys.executable}" -m prompttest "$@"; }}'
+    env = {
+        **CLEAN_ENV,
+        **model.env,
+        "CI_MERGE_REQUEST_DIFF_BASE_SHA": base,
+        "CI_MERGE_REQUEST_PROJECT_ID": "1",
+        "CI_MERGE_REQUEST_SOURCE_PROJECT_ID": source,
+    }
+    done = subprocess.run(["bash", "-ec", "\n".join([stand_ins, *script])], cwd=project.root, env=env)
+    assert (done.returncode, bool(model.calls)) == (verdict, verdict == 0)
 
 
 def test_every_action_that_we_run_is_pinned_by_hash():
