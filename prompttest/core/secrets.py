@@ -9,18 +9,32 @@ from functools import lru_cache
 from urllib.parse import unquote, unquote_plus
 
 HIDDEN = "[key]"
-MIN_KEY_CHARACTERS = 6
-BLOCK_CHARACTERS = MIN_KEY_CHARACTERS
+# A key that is shorter than one block is hidden only where it stands as a word of its own.
+BLOCK_CHARACTERS = 6
 # A part of a key is hidden from this length on. Such a part always holds one whole block of the key.
 MIN_PART_CHARACTERS = 2 * BLOCK_CHARACTERS
 # The same, for a part that is only lower-case words.
 MIN_PROSE_PART_CHARACTERS = 16
 
+# These names hold a secret, whatever the value looks like.
 _SECRET_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|SIGNATURE|COOKIE|AUTHORIZATION)S?([\W_\d]|$)"
-    r"|(^|[\W_])(AUTH|PASS|PAT|SIG)$",
+    r"(PASSWORD|PASSWD|PASSPHRASE|PASSCODE|SECRET|TOKEN|AUTHORIZATION|(^|[\W_])(PASS|PIN|PAT)|[\W_]PWD"
+    r"|(API|ACCESS|AUTH|SECRET|PRIVATE|MASTER|ADMIN|SIGNING|ENCRYPTION|LICENSE)[\W_]?KEY)"
+    r"[\W_]?(\d*|PROD|PRODUCTION|STAGING|DEV|TEST|CI)$",
     re.IGNORECASE,
 )
+# Such as MAX_OUTPUT_TOKEN, which is about a model's tokens.
+_MODEL_TOKEN_NAME = re.compile(r"(^|[\W_])(MAX|MIN|PER|EOS|STOP)[\W_].*TOKEN$", re.IGNORECASE)
+# These may hold a secret or a setting, as STRIPE_KEY and SORT_KEY do. The value tells which.
+_UNCLEAR_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|SIGNATURE|COOKIE|AUTHORIZATION)S?([\W_\d]|$)"
+    r"|(^|[\W_])(AUTH|SIG)$",
+    re.IGNORECASE,
+)
+# A few characters, or a short number, word or pair of words.
+_SETTING = re.compile(r".{,5}|(?=.{,13}$)(([A-Z]?[a-z]+|[A-Z]+)([ _-]([a-z]+|[A-Z]+))?|\d+)")
+# A password that only repeats one of these, as in a test database, is no secret.
+_ACCOUNT_NAME = re.compile(r"(USER|USERNAME|_DB|DATABASE|DB_NAME)$", re.IGNORECASE)
 # Such as TOKEN_FILE or SECRET_NAME, which only say where a secret is.
 _POINTER_NAME = re.compile(r"_(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE)$", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"://([^\s/:@]*):([^\s/]+)@")
@@ -35,8 +49,15 @@ _STAND_IN = re.compile(
     r"|true|false|x)[ _-]?)+",
     re.IGNORECASE,
 )
-_WORDS_OR_NUMBER = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)([ _-]([a-z]+|[A-Z]+))?|\d+")
-MAX_ORDINARY_CHARACTERS = 13
+# Switches, and the passwords and keys that examples and containers come with.
+_WELL_KNOWN = re.compile(
+    r".?|yes|on|off|n/?a|foo|bar|abc|123|dev|mock|stub|unset|undefined|production|llama"
+    r"|root|admin|user|guest|pass|default|postgres|mysql|redis|mongo|neo4j",
+    re.IGNORECASE,
+)
+# In JSON text, the letter of an escape such as \n belongs to no word.
+_ENDS_IN_WORD = re.compile(r"(?<!\\)[A-Za-z\d]\Z")
+_WORD_CHARACTER = re.compile(r"[A-Za-z\d]")
 _PLAIN_PROSE = re.compile(r"[a-z _-]*")
 _ESCAPE = re.compile(r"(?:\\+(?:u00|x)|%(?:25)*)([2-7][0-9A-Fa-f])|\\+(/)|(&#?\w{2,6};)")
 
@@ -46,37 +67,43 @@ class Secrets:
 
     def __init__(self, keys: Iterable[str] = ()) -> None:
         self._spellings: tuple[str, ...] = ()
-        self._unmistakable_spellings: tuple[str, ...] = ()
         self.add(keys)
 
     def add(self, keys: Iterable[str]) -> None:
         for key in keys:
-            if key in self._spellings or is_stand_in(key):
-                continue
-            spellings = _spellings_of(key)
-            self._spellings += spellings
-            if len(key) > MAX_ORDINARY_CHARACTERS or not _WORDS_OR_NUMBER.fullmatch(key):
-                self._unmistakable_spellings += spellings
+            if key not in self._spellings and not _is_placeholder(key):
+                self._spellings += _spellings_of(key)
 
     def hide(self, text: str) -> str:
-        """Replaces each key in an error or a log line, also where it is escaped or cut short."""
+        """Replaces each key, also where it is escaped or cut short."""
         return _hide(text, self._spellings)
 
-    def hide_in_answer(self, text: str) -> str:
-        """Like `hide`, but leaves a key that is an ordinary word or number, which any answer may hold."""
-        return _hide(text, self._unmistakable_spellings)
+    hide_in_answer = hide
 
 
 def is_stand_in(key: str) -> bool:
-    """Whether it is empty, or the kind of key that people give a server which needs none."""
-    return len(key) < MIN_KEY_CHARACTERS or bool(_STAND_IN.fullmatch(key)) or key == "undefined"
+    """Whether no provider would take this API key. The cache keys of recorded calls depend on it."""
+    return len(key) < BLOCK_CHARACTERS or bool(_STAND_IN.fullmatch(key)) or key == "undefined"
+
+
+def _is_placeholder(key: str) -> bool:
+    return bool(_STAND_IN.fullmatch(key) or _WELL_KNOWN.fullmatch(key))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if _SECRET_NAME.search(name) and not _MODEL_TOKEN_NAME.search(name):
+        return True
+    return bool(_UNCLEAR_NAME.search(name)) and not _SETTING.fullmatch(value)
 
 
 def keys_in_environment(env: Mapping[str, str]) -> Iterator[str]:
     """The values of variables that are named like secrets, and the secrets inside addresses."""
+    accounts = {value for name, value in env.items() if _ACCOUNT_NAME.search(name)}
     for name, value in env.items():
-        if _SECRET_NAME.search(name) and not _POINTER_NAME.search(name):
-            yield _AUTHORIZATION_SCHEME.sub("", value.strip())
+        key = _AUTHORIZATION_SCHEME.sub("", value.strip())
+        is_account = key in accounts and _SETTING.fullmatch(key)
+        if _is_secret(name, key) and not _POINTER_NAME.search(name) and not is_account:
+            yield key
         if "://" in value:
             yield from _keys_in_address(value)
 
@@ -84,13 +111,14 @@ def keys_in_environment(env: Mapping[str, str]) -> Iterator[str]:
 def keys_in_headers(headers: Mapping[str, str]) -> Iterator[str]:
     """The values that are named like secrets or look random. A mark such as `X-Source: ci` is none."""
     for name, value in headers.items():
-        if _SECRET_NAME.search(name) or _AUTHORIZATION_SCHEME.match(value) or _RANDOM.fullmatch(value):
+        if _is_secret(name, value) or _AUTHORIZATION_SCHEME.match(value) or _RANDOM.fullmatch(value):
             yield _AUTHORIZATION_SCHEME.sub("", value)
 
 
 def _keys_in_address(address: str) -> Iterator[str]:
     for user, password in _URL_LOGIN.findall(address):
-        yield unquote(password)
+        if password != user or not _SETTING.fullmatch(password):
+            yield unquote(password)
         yield _base64(unquote(f"{user}:{password}"))
     parameters = {name: unquote_plus(value) for name, value in _URL_PARAMETER.findall(address)}
     yield from keys_in_headers(parameters)
@@ -143,7 +171,7 @@ def _blocks_of(keys: tuple[str, ...]) -> list[tuple[str, int, str]]:
     return [
         (key, offset, key[offset : offset + BLOCK_CHARACTERS])
         for key in keys
-        for offset in range(0, len(key) - BLOCK_CHARACTERS + 1, BLOCK_CHARACTERS)
+        for offset in range(0, max(1, len(key) - BLOCK_CHARACTERS + 1), BLOCK_CHARACTERS)
     ]
 
 
@@ -155,9 +183,14 @@ def _spans_of(key: str, offset: int, text: str) -> Iterator[tuple[int, int]]:
         before = text[max(0, found - offset) : found]
         start = found - _shared_length(before[::-1], key[:offset][::-1])
         end = found + _shared_length(text[found : found + len(key)], key[offset:])
-        if _gives_away(text[start:end], key, is_clipped=text.startswith("…", end)):
+        is_chance = len(key) < BLOCK_CHARACTERS and _is_inside_word(text, start, end)
+        if not is_chance and _gives_away(text[start:end], key, is_clipped=text.startswith("…", end)):
             yield start, end
         found = text.find(block, found + 1)
+
+
+def _is_inside_word(text: str, start: int, end: int) -> bool:
+    return bool(_ENDS_IN_WORD.search(text[max(0, start - 2) : start]) or _WORD_CHARACTER.match(text, end))
 
 
 def _shared_length(one: str, other: str) -> int:

@@ -54,6 +54,16 @@ def _is_worth_keeping(entry: CacheEntry) -> bool:
     return was_served or bool(answer.text.strip() or answer.tool_calls)
 
 
+def _texts_of(answer: Answer) -> str:
+    """All that came from the provider as text. Our own field names, counts and times hold no key."""
+    texts = [answer.text, answer.defect, answer.served_model, answer.raw_turn]
+    if answer.context is not None:
+        texts.append(json.dumps(answer.context))
+    for call in answer.tool_calls:
+        texts += [call.name, call.arguments, call.id]
+    return "\n".join(filter(None, texts))
+
+
 class Cache:
     def __init__(self, directory: Path, secrets: Secrets | None = None, clock: Clock | None = None) -> None:
         self._root = directory / f"answers-v{FORMAT}"
@@ -84,14 +94,14 @@ class Cache:
         """Writes an entry. A write that is cut short leaves broken JSON, which `get` ignores."""
         if not _is_worth_keeping(entry):
             return
-        text = write_entry(entry)
         # With the key hidden, a check against leaks would pass on the next run.
-        if self._secrets.hide_in_answer(text) != text:
+        texts = _texts_of(entry.answer)
+        if self._secrets.hide(texts) != texts:
             log.debug("an answer holds a key, and is not cached")
             return
         try:
             with open(self._path(key), "wb") as file:  # noqa: PTH123
-                file.write(text.encode(errors="backslashreplace"))
+                file.write(write_entry(entry).encode(errors="backslashreplace"))
         except OSError as error:
             if not self._has_complained:
                 self._has_complained = True

@@ -185,4 +185,8 @@ def _tools_of(request: Logged, log: Log) -> Any:
 
 
 def _without_keys(value: Any, secrets: Secrets) -> Any:
-    return json.loads(secrets.hide_in_answer(json.dumps(value)))
+    """Hides keys in texts only. A number that happens to equal a PIN stays a number."""
+    hidden = re.sub(
+        r'"(\\.|[^"\\])*"', lambda text: json.dumps(secrets.hide(json.loads(text[0]))), json.dumps(value)
+    )
+    return json.loads(hidden)

@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import random
+import re
 import string
 from urllib.parse import quote, quote_plus
 
@@ -108,13 +109,75 @@ def test_a_check_against_leaks_sees_the_key_but_the_judge_does_not(project, mode
 
 
 @pytest.mark.parametrize("key", ["none", "ollama", "anything", "EMPTY", "lm-studio", "production"])
-def test_a_stand_in_or_an_ordinary_word_stays_in_answers(project, model, key):
+def test_a_stand_in_or_a_setting_stays_in_answers(project, model, key):
     project.env |= {"OPENAI_API_KEY": key, "SORT_KEY": "created_at", "TOKEN_FILE": "/etc/app/token1"}
     text = f"ok, {key}, by created_at, in /etc/app/token1, 50%25 &amp; \\u0041"
     model.script = lambda asked: text
     project.change_prompt(cases("a"), pass_rule=BARE)
     assert answers(project.run())[0]["text"] == text
     assert len(cache_entries(project)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("DB_PASSWORD", "hunter"), ("DOOR_PIN", "4821"), ("SHOP_TOKEN", "k9z"), ("PGPASSWORD", "Tulip")],
+)
+def test_a_short_or_plain_secret_is_hidden_wherever_it_is_repeated(project, model, name, value):
+    project.env[name] = value
+    call = {"function": {"name": "log_in", "arguments": json.dumps({"with": f"first\n{value}"})}}
+    said = completion(f"It is {value}.", tool_calls=[call])
+    model.script = lambda asked: (
+        "PASS" if asked.model == JUDGE["name"] else said if "NEW" in asked.system else "ok"
+    )
+    project.change_prompt(
+        cases("a"), judge=JUDGE, every_case=[{"contains": "ok"}, {"judge": "Polite."}], pass_rule=BARE
+    )
+    ran, written = everything_written(project)
+    assert answers(ran)[0]["text"] == "It is [key]."
+    written += json.dumps([asked.body for asked in model.calls])
+    # Hashes and times may hold the digits by chance.
+    assert not re.search(rf"(?<![\da-f.]){value}(?![\da-f])", written)
+
+
+def test_a_short_secret_is_hidden_only_as_a_word_of_its_own():
+    secrets = Secrets(keys_in_environment({"PIN": "4821", "DB_URL": "mysql://app:cat@db"}))
+    assert (
+        secrets.hide("4821, 148210, cat_1, catalog, 是cat。") == "[key], 148210, [key]_1, catalog, 是[key]。"
+    )
+
+
+def test_a_secret_that_equals_one_of_our_counts_or_field_names_loses_no_answer(project):
+    project.env |= {"DOOR_PIN": "100", "DB_PASSWORD": "answer"}
+    project.change_prompt(cases("a"), pass_rule=BARE)
+    assert answers(project.run())[0]["input_tokens"] == 100
+    assert len(cache_entries(project)) == 2
+
+
+def test_everyday_settings_change_nothing(project, model):
+    settings = {
+        "MAX_TOKENS": "100",
+        "MAX_OUTPUT_TOKEN": "128000",
+        "TOKENIZERS_PARALLELISM": "false",
+        "TOKEN_TTL": "15m",
+        "SKIP_PASSWORD": "1",
+        "PASSWORD_MIN_LENGTH": "12",
+        "CACHE_KEY": "v2",
+        "TEXT_KEY": "content",
+        "OLLAMA_API_KEY": "ollama",
+        "VLLM_API_KEY": "EMPTY",
+        "GROQ_API_KEY": "NA",
+        "POSTGRES_PASSWORD": "postgres",
+        "MYSQL_USER": "shop",
+        "MYSQL_PASSWORD": "shop",
+        "DB_URL": "postgres://app:app@db/x?sort_key=id",
+    }
+    project.env |= settings
+    text = f"ok, app, id, {', '.join(settings.values())}"
+    model.script = lambda asked: "PASS" if asked.model == JUDGE["name"] else text
+    project.change_prompt(cases("a"), judge=JUDGE, every_case=[{"judge": "Polite."}], pass_rule=BARE)
+    ran, written = everything_written(project)
+    assert (ran.verdict, answers(ran)[0]["text"], len(cache_entries(project))) == ("pass", text, 4)
+    assert "[key]" not in written + json.dumps([asked.body for asked in model.calls])
 
 
 def test_secrets_inside_addresses_are_found():
@@ -140,5 +203,5 @@ def test_any_key_is_hidden_in_any_spelling():
         )
         secrets = Secrets([key])
         for spell in spellings:
-            assert secrets.hide_in_answer(f"<{spell(key)}>") == "<[key]>"
-        assert secrets.hide_in_answer(f"<{key[: chance.randint(6, 15)]}…") == "<[key]…"
+            assert secrets.hide(f"<{spell(key)}>") == "<[key]>"
+        assert secrets.hide(f"<{key[: chance.randint(6, 15)]}…") == "<[key]…"
