@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import defaultdict
 from dataclasses import replace
-from math import inf
 from typing import TYPE_CHECKING
 
 from prompttest.core.answer import Answer
@@ -164,11 +163,13 @@ class Client:
                 cache.put(key, replace(entry, not_an_outage=True))
 
     def _may_have_queued(self, entry: CacheEntry, call: Call) -> bool:
-        """Whether the answer is too late for today's latency check, and was not paced to meet that check."""
-        limit = call.latency_limit_seconds
-        if limit is None or not self._transport_of(call).capacity.may_queue:
+        """Whether a latency check would get an answer that was not timed alone.
+
+        Its time plays no part: to ask again only for the late answers would give them a second chance.
+        """
+        if call.latency_limit_seconds is None or not self._transport_of(call).capacity.may_queue:
             return False
-        return entry.answer.seconds > limit and (entry.latency_limit_seconds or inf) > limit
+        return entry.latency_limit_seconds is None
 
     async def _from_model(self, key: str, call: Call) -> Step | Missing:
         # No plan knows how many calls an agent or an application will make, so the limit holds here too.

@@ -12,13 +12,7 @@ from prompttest.core.answer import Answer
 from prompttest.core.secrets import Secrets
 from prompttest.models.calls import Call, Missing
 from prompttest.models.faults import Fault, FaultKind
-from prompttest.models.pacing import (
-    CallTiming,
-    ConcurrencyLimiter,
-    LatencyGuard,
-    PrioritySemaphore,
-    pause_from,
-)
+from prompttest.models.pacing import ConcurrencyLimiter, PrioritySemaphore, pause_from
 from prompttest.models.retries import CircuitBreaker, Retries, is_busy_flex_tier, missing_for
 from prompttest.models.settings import Settings
 from prompttest.models.transport import Capacity, Transport
@@ -87,7 +81,7 @@ class ServerQueue:
         self._clock, self._timeout_seconds = settings.clock, timeout_seconds
         self._shared, self._secrets, self._on_paid = shared, secrets, on_paid
         self._limiter = ConcurrencyLimiter(capacity, settings.concurrency, timeout_seconds)
-        self._guard = LatencyGuard() if capacity.may_queue else None
+        self._may_queue = capacity.may_queue
         self._slots = PrioritySemaphore(self._limit)
         self._tickets = itertools.count()
         # By the model's name.
@@ -108,7 +102,7 @@ class ServerQueue:
         try:
             async with deadline:
                 await self._wait_for_prompt_cache(queued)
-                reply = None
+                reply: Answer | Missing | None = None
                 while reply is None:
                     await self._slots.acquire(queued, queued.ticket)
                     try:
@@ -131,8 +125,9 @@ class ServerQueue:
         return self._shared.stopped_with or queued.breaker.opened_with
 
     def _limit(self) -> int:
-        if self._guard and self._timed_calls:
-            return min(self._limiter.limit, self._guard.limit)
+        # From outside, a wait behind our other calls looks like a slow answer. So timed calls go alone.
+        if self._may_queue and self._timed_calls:
+            return 1
         return self._limiter.limit
 
     async def _wait_for_prompt_cache(self, queued: _QueuedCall) -> None:
@@ -146,8 +141,8 @@ class ServerQueue:
         else:
             queued.prompt_is_cached = self._cached_prompts[prompt] = asyncio.Event()
 
-    async def _attempt(self, queued: _QueuedCall) -> Answer | Missing | None:
-        """Asks once, or raises Fault. None means that the answer does not count, so ask again."""
+    async def _attempt(self, queued: _QueuedCall) -> Answer | Missing:
+        """Asks once, or raises Fault."""
         call, breaker = queued.call, queued.breaker
         await self._wait_out_pause(queued)
         answers_before = breaker.answers
@@ -156,21 +151,14 @@ class ServerQueue:
                 return missing
             log.debug("%s: sending", call)
             with self._counted_in_flight(queued):
-                in_flight_at_start = self._in_flight
                 answer, headers = await queued.transport.send(call.request)
-                now = self._clock.monotonic()
-                timing = CallTiming(now - answer.seconds, now, in_flight_at_start, self._in_flight)
         self._on_paid(call, answer)
         breaker.record_answer(answer.seconds)
         # Some of the calls in flight may be about to be refused, so count only as many as were answered.
-        accepted = min(timing.in_flight_at_end, breaker.answers - answers_before)
+        accepted = min(self._in_flight + 1, breaker.answers - answers_before)
         self._limiter.record_answer(answer.seconds, accepted)
         log.debug("%s: answered in %.2f s; up to %d calls at once", call, answer.seconds, self._limit())
-        self._pause_if_allowance_is_low(headers, answer, timing)
-
-        if self._guard and not self._guard.accepts(timing, call.latency_limit_seconds):
-            log.debug("%s: our other calls may have held it up; asking again, alone", call)
-            return None
+        self._pause_if_allowance_is_low(headers, answer)
         if not call.is_readable(answer):
             raise Fault(FaultKind.UNREADABLE, "its reply could not be read")
         return answer
@@ -198,14 +186,12 @@ class ServerQueue:
         if seconds > 0 and not self._given_up(queued):
             await self._clock.async_sleep(seconds)
 
-    def _pause_if_allowance_is_low(
-        self, headers: Mapping[str, str], answer: Answer, timing: CallTiming
-    ) -> None:
+    def _pause_if_allowance_is_low(self, headers: Mapping[str, str], answer: Answer) -> None:
         tokens = answer.tokens.input + answer.tokens.output if answer.tokens else 0
-        seconds = pause_from(headers, timing.in_flight_at_end - 1, tokens, self._clock.time())
+        seconds = pause_from(headers, self._in_flight, tokens, self._clock.time())
         if seconds:
             log.debug("the provider's allowance is used up; pausing for %.1f s", seconds)
-            self._paused_until = max(self._paused_until, timing.finished + seconds)
+            self._paused_until = max(self._paused_until, self._clock.monotonic() + seconds)
 
     async def _handle_fault(self, queued: _QueuedCall, fault: Fault) -> Answer | Missing | None:
         """Gives the call's last reply, or waits and gives None if it is to be tried again."""

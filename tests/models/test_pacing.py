@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import pytest
 
-from prompttest.models.pacing import CallTiming, ConcurrencyLimiter, LatencyGuard, pause_from
+from prompttest.models.pacing import ConcurrencyLimiter, pause_from
 from prompttest.models.retries import CircuitBreaker
 from prompttest.models.transport import Capacity
 from tests.support.model import completion, error
@@ -177,8 +177,15 @@ def test_a_slow_answer_fails_and_those_queued_behind_it_in_the_server_do_not(pro
     ran = project.run("--timeout-seconds", 3600)
     passed = {id: (case["baseline"]["passed"], case["candidate"]["passed"]) for id, case in ran.cases.items()}
     assert passed == {**dict.fromkeys(passed, (5, 5)), "c7": (5, 0)}
-    # At most one round is asked for twice, and the report counts it.
-    assert 100 <= len(model.calls) == ran.result["usage"]["model"]["calls"] <= 100 + 64
+    assert len(model.calls) == 100
+
+
+def test_a_slow_share_of_answers_gets_no_second_chance(project, model, clock):
+    model.script = serial(clock, lambda asked: 150 if "NEW" in asked.system and asked.repeat < 2 else 1)
+    project.change_prompt(numbered(10), every_case=TIMED, pass_rule={"follow_up": 0})
+    ran = project.run("--timeout-seconds", 3600)
+    assert {case["candidate"]["passed"] for case in ran.cases.values()} == {3}
+    assert (len(model.calls), model.most_at_once) == (100, 1)
 
 
 def test_a_judge_on_the_same_server_does_not_hold_up_timed_calls(project, model, clock):
@@ -198,35 +205,12 @@ def test_answers_that_queued_before_there_was_a_latency_check_are_fetched_again(
     project.change_prompt(numbered(2))
     project.run("--timeout-seconds", 3600)
     project.write({SUITE: suite_text(numbered(2), every_case=[{"contains": "ok"}, *TIMED])})
+    model.calls.clear()
     assert all(answer["passed"] for answer in answers(project.run()))
+    # Those that came in time too, or only the late ones would get a second chance.
+    assert len(model.calls) == 20
     model.calls.clear()
     assert (project.run().verdict, model.calls) == ("pass", [])
-
-
-def test_more_timed_calls_run_together_while_answers_leave_room():
-    guard, limits = LatencyGuard(), []
-    for now in range(5):
-        assert guard.accepts(CallTiming(now, now + 1, guard.limit, guard.limit), allowed_seconds=5)
-        limits.append(guard.limit)
-    assert limits == [2, 4, 8, 16, 32]
-
-
-@pytest.mark.parametrize(
-    ("others", "in_flight_at_end", "stands"),
-    [
-        ([], 1, True),
-        ([CallTiming(0, 1)], 1, True),
-        ([CallTiming(7, 8)], 5, True),
-        ([CallTiming(0, 9)], 1, False),
-        ([], 2, False),
-    ],
-    ids=["alone", "late even after the others", "overtaken", "behind another", "sharing the server"],
-)
-def test_a_late_answer_stands_unless_our_calls_may_have_held_it_up(others, in_flight_at_end, stands):
-    guard = LatencyGuard()
-    for other in others:
-        guard.accepts(other, None)
-    assert guard.accepts(CallTiming(0, 10, 2, in_flight_at_end), allowed_seconds=5) == stands
 
 
 def test_a_model_is_not_down_while_a_slow_first_answer_may_be_on_its_way():
