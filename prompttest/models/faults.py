@@ -66,6 +66,9 @@ _BAD_ANSWER = re.compile(
 )
 # From llama-server, whose slots share one context by default.
 _CONTEXT_FULL = re.compile(r"Context size has been exceeded")
+_OVER_OLLAMAS_CONTEXT = re.compile(
+    r"input length .*exceeds the .*context length|prompt is longer than the context"
+)
 
 
 def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: str, now: float) -> Fault:
@@ -89,6 +92,9 @@ def classify(status: int, headers: Mapping[str, str], body: Any, key_variable: s
         return Fault(FaultKind.REFUSED, f"the provider rejected the model's answer ({said})")
     if _CONTEXT_FULL.search(details):
         return Fault(FaultKind.CONTEXT_FULL, f"the request does not fit the server's context ({said})")
+    if _OVER_OLLAMAS_CONTEXT.search(details):
+        remedy = "shorten it, or raise num_ctx in params and in your application"
+        return Fault(FaultKind.REFUSED, f"the prompt does not fit Ollama's context; {remedy} ({said})")
     if _SPENT.search(details) or (status == 402 and wait is None):
         return Fault(FaultKind.FATAL, f"the account's quota or credit is spent ({said})")
     # Older releases of llama-server send this one with status 500.

@@ -6,7 +6,7 @@ import socket
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -298,8 +298,10 @@ class HttpTransport:
         return self._access.dialect.caches(request)
 
     async def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
-        dialect, started = self._access.dialect, self._clock.monotonic()
+        dialect = self._access.dialect
         path, body = dialect.write(request)
+        release = await self._release_of(request.model.name)
+        started = self._clock.monotonic()
         url, timeout_seconds = self.address + path, self._settings.timeout_for(request.model)
         answer, more = None, dict[str, Any]()
         for _ in range(MAX_PARTS):
@@ -317,7 +319,18 @@ class HttpTransport:
             if not more:
                 break
         assert answer
-        return answer, response.headers
+        return replace(answer, served_model=release or answer.served_model), response.headers
+
+    async def _release_of(self, name: str) -> str | None:
+        """Looks it up, for an API whose replies do not tell."""
+        if not self._access.dialect.releases:
+            return None
+        path, find = self._access.dialect.releases
+        listing = self._content(await self._http.send("GET", self.address + path, self._headers, b""))
+        try:
+            return find(name, listing)
+        except (LookupError, TypeError, AttributeError):
+            raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} lists no models") from None
 
     def _content(self, response: HttpReply) -> Any:
         """The parsed body. Raises Fault for an error, whatever its status."""

@@ -69,7 +69,7 @@ def test_answers_from_the_cache_cost_nothing(project, model):
     [
         ("openai", "a-model-of-tomorrow", {}, None),
         ("openai", "gpt-6-luna", {"usage": None}, None),
-        ("ollama", "gpt-6-luna", {}, None),
+        ("vllm", "gpt-6-luna", {}, None),
         ("openrouter", "any/model", {"usage": {"cost": 0.25}}, 0.25),
         ("openrouter", "any/model", {"usage": {"cost": float("nan")}}, None),
         ("azure", "a-deployment", {}, None),

@@ -153,9 +153,9 @@ def test_the_queue_of_a_serial_server_stays_within_the_timeout(capacity, seconds
     assert longest < 300
 
 
-@pytest.mark.parametrize(("provider", "seconds"), [("openai", 10), ("ollama", 40)])
+@pytest.mark.parametrize(("provider", "seconds"), [("openai", 10), ("llamacpp", 40)])
 def test_a_slow_serial_server_is_not_flooded_into_timeouts(project, model, clock, provider, seconds):
-    project.env["OLLAMA_BASE_URL"] = project.env["OPENAI_BASE_URL"]
+    project.env["LLAMACPP_BASE_URL"] = project.env["OPENAI_BASE_URL"]
     model.script = serial(clock, lambda asked: seconds)
     project.change_prompt(numbered(10), model={"provider": provider, "name": "local"})
     ran = project.run()

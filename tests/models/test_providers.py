@@ -118,7 +118,6 @@ VENDORS = {
         "bedrock", "anthropic.claude-haiku-5-5", {}, sdk.messages, sdk.bedrock_anthropic_client, "/anthropic"
     ),
     "openrouter": Vendor("openrouter", "openai/gpt-6-luna", {"temperature": 0.5}, sdk_path="/api/v1"),
-    "ollama": Vendor("ollama", "qwen3:4b", {"max_tokens": 50}),
     "compatible": Vendor("my-server", "gpt-5.5-pro", {}),
     "anthropic": Vendor(
         "anthropic",
@@ -154,7 +153,7 @@ def server():
 @pytest.fixture
 def project(tmp_path, server):
     paths = {"BEDROCK": "/openai/v1", "OPENROUTER": "/api/v1", "ANTHROPIC": "", "GEMINI": "/v1beta"}
-    paths |= dict.fromkeys(("OPENAI", "OLLAMA", "MY_SERVER"), "/v1/")
+    paths |= dict.fromkeys(("OPENAI", "MY_SERVER"), "/v1/")
     env = {f"{name}_BASE_URL": server.url + path for name, path in paths.items()}
     env |= {f"{name}_API_KEY": KEY for name in (*paths, "AZURE_OPENAI") if name != "BEDROCK"}
     return Project(tmp_path, {**env, "AZURE_OPENAI_ENDPOINT": server.url, "AWS_BEARER_TOKEN_BEDROCK": KEY})
@@ -238,7 +237,7 @@ def test_a_disabled_gemini_account_is_not_a_failed_run(project, server):
 def test_a_compatible_servers_thinking_is_no_part_of_the_answer(project, server):
     content = [{"type": "thinking", "thinking": "…"}, {"type": "text", "text": "ok"}]
     server.script = lambda received: chat_reply(content=content)
-    assert answers(ask_once(project, {"provider": "ollama", "name": "qwen3:4b"}))[0]["text"] == "ok"
+    assert answers(ask_once(project, {"provider": "my-server", "name": "qwen3"}))[0]["text"] == "ok"
 
 
 def test_openai_bills_the_organization_and_project_that_the_sdk_would(project, server):
@@ -282,7 +281,7 @@ def test_models_that_the_sdk_lists_only_for_responses_go_there():
             {"AWS_REGION": "r"},
             "https://bedrock-runtime.r.amazonaws.com/anthropic",
         ),
-        ("ollama", "m", {}, "http://localhost:11434/v1"),
+        ("ollama", "m", {}, "http://localhost:11434"),
         ("vllm", "m", {}, "http://localhost:8000/v1"),
         ("llamacpp", "m", {}, "http://localhost:8080/v1"),
     ],

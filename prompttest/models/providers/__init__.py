@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from prompttest.core.errors import input_error
-from prompttest.models.providers import anthropic, bedrock, converse, vertex
+from prompttest.models.providers import anthropic, bedrock, converse, ollama, vertex
 from prompttest.models.providers.catalog import PROVIDERS, Provider
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.providers.environment import Environment, check_address, first_set, header_value
@@ -128,12 +128,14 @@ def _checked_headers(model: Model) -> dict[str, str]:
 
 
 def _api_address(address: str, dialect: Dialect) -> str:
-    """Bedrock and Azure serve several APIs side by side. This moves from OpenAI's to the one in use."""
+    """Bedrock, Azure and Ollama serve several APIs. This moves from OpenAI's to the one in use."""
     address = address.rstrip("/")
     if dialect is anthropic.DIALECT:
         return re.sub(r"/openai/v1$", "/anthropic", address).removesuffix("/v1")
     if dialect is converse.DIALECT:
         return re.sub(r"/(openai/v1|anthropic)$", "", address)
+    if dialect is ollama.DIALECT:
+        return address.removesuffix("/v1")
     return address
 
 

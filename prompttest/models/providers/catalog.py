@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from prompttest.core.answer import Answer
-from prompttest.models.providers import anthropic, bedrock, chat, converse, gemini, responses, vertex
+from prompttest.models.providers import anthropic, bedrock, chat, converse, gemini, ollama, responses, vertex
 from prompttest.models.providers.dialect import Dialect, Json
 from prompttest.models.providers.environment import Environment
 from prompttest.models.providers.parameters import Api
@@ -128,6 +128,11 @@ PROVIDERS = {
     ),
     "vllm": Provider(lambda env: "http://localhost:8000/v1"),
     # These two often run on a CPU, where one answer can take a minute.
-    "ollama": Provider(lambda env: "http://localhost:11434/v1", first_round=2),
+    "ollama": Provider(
+        lambda env: "http://localhost:11434",
+        lambda model: ollama.DIALECT,
+        first_round=2,
+        dialects=dict.fromkeys(Api, ollama.DIALECT),
+    ),
     "llamacpp": Provider(lambda env: "http://localhost:8080/v1", first_round=2),
 }

@@ -38,6 +38,8 @@ class Dialect:
     caches: Callable[[Request], bool] = lambda request: False
     # For a reply that is only a part: what to add to the request to get the next.
     resume: Callable[[Any], Json] = lambda body: {}
+    # Where replies do not say which release gave them: the path of a list, and how to find a name's in it.
+    releases: tuple[str, Callable[[str, Any], str | None]] | None = None
 
 
 def pack_turn(api: Api, items: list[Any]) -> str:
