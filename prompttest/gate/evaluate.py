@@ -34,10 +34,10 @@ async def evaluate(
     comparisons: Sequence[Comparison], session: Session, spare_calls: int
 ) -> tuple[list[SuiteResult], int]:
     """Gives each suite's result, and the calls that follow-ups have left of `spare_calls`."""
-    has_room = spare_calls >= sum(each.calls_to_reserve for each in comparisons)
+    budget = CallBudget(spare_calls)
     # Starts again whenever cached answers turn out to be from a model that is no longer served.
     while True:
-        budget = CallBudget(spare_calls)
+        has_room = budget.left >= sum(each.calls_to_reserve for each in comparisons)
         suites = []
         for comparison in comparisons:
             # The accepted tests have the same runner, and so the same answers.

@@ -13,6 +13,7 @@ from prompttest.core.transcript import Step
 from prompttest.models.cache import Cache, CacheEntry
 from prompttest.models.calls import Call, Missing, MissingAnswerError, is_empty
 from prompttest.models.cost import Usage, UsageMeter, cost_of
+from prompttest.models.pinning import can_move
 from prompttest.models.providers import resolve
 from prompttest.models.server_queue import ServerQueue, SharedLimits
 from prompttest.models.settings import Settings
@@ -41,7 +42,11 @@ class Client:
         self._cache = Cache(settings.cache_dir, secrets, settings.clock) if settings.cache_dir else None
         self._shared = SharedLimits(settings.concurrency)
         self._queues: dict[tuple[str, str, bool], ServerQueue] = {}
-        self._served = _ServedModels()
+        # The models that have given this run's fresh answers.
+        self._served: dict[HostedModel, set[str]] = defaultdict(set)
+        # Why a name could not be asked who serves it.
+        self._unreachable: dict[HostedModel, Missing] = {}
+        self._probe_turns: dict[HostedModel, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._meter = UsageMeter()
         self._calls_started = 0
         # The questions that have had an answer that is not empty.
@@ -100,16 +105,14 @@ class Client:
         key = self.key_of(call)
         while key in self._under_way:
             await self._under_way[key].wait()
-        reply = self._replies.get(key) or self._from_cache(key, call)
-        if isinstance(reply, Step) and reply.cached and not self._may_reuse(call, reply.answer):
-            self._meter.count_cached(call.purpose, -1)
-            reply = None
-        if reply is None:
-            self._under_way[key] = asyncio.Event()
-            try:
-                reply = await self._from_model(key, call)
-            finally:
-                self._under_way.pop(key).set()
+        self._under_way[key] = asyncio.Event()
+        try:
+            reply = self._replies.get(key) or self._from_cache(key, call)
+            if isinstance(reply, Step) and reply.cached:
+                reply = await self._if_current(key, call, reply)
+            reply = reply or await self._from_model(key, call)
+        finally:
+            self._under_way.pop(key).set()
         self._replies[key] = reply
         if isinstance(reply, Missing):
             raise MissingAnswerError(reply)
@@ -123,18 +126,43 @@ class Client:
         return call.transport or self.prepare(call.request.model)
 
     def _is_outdated(self, call: Call, served_model: str | None) -> bool:
-        return self._served.is_outdated(self._hosted_model(call), served_model)
+        today = self._served[self._hosted_model(call)]
+        return bool(served_model and today) and served_model not in today
 
     def _hosted_model(self, call: Call) -> HostedModel:
         return self._transport_of(call).server, call.request.model.name
 
-    def _may_reuse(self, call: Call, cached: Answer) -> bool:
-        if not call.read_cache:
-            return False
-        if self._is_outdated(call, cached.served_model):
-            log.debug("%s: the cached answer is from %s, which is outdated", call, cached.served_model)
-            return False
-        return True
+    async def _if_current(self, key: str, call: Call, cached: Step) -> Step | Missing | None:
+        """Gives a cached reply if its model is still served. None means that the model must be asked."""
+        served_model = cached.answer.served_model
+        reply: Step | Missing | None = None
+        if call.read_cache:
+            probe = await self._probe(call, served_model)
+            has_failed = isinstance(probe, Missing) or (probe is not None and not probe.served_model)
+            if not has_failed and not self._is_outdated(call, served_model):
+                return cached
+            log.debug("%s: the cached answer is from %s, which may no longer be served", call, served_model)
+            # The probe was this very call, so what came of it is the first attempt.
+            reply = self._keep(key, call, probe) if isinstance(probe, Answer) else probe
+        self._meter.count_cached(call.purpose, -1)
+        return reply
+
+    async def _probe(self, call: Call, served_model: str | None) -> Answer | Missing | None:
+        """Makes a cached call afresh, if its name can move and no answer has yet shown who serves it."""
+        is_at_vendor = not self._transport_of(call).capacity.may_queue
+        if not served_model or not can_move(call.request.model, served_model, is_at_vendor):
+            return None
+        hosted = self._hosted_model(call)
+        async with self._probe_turns[hosted]:
+            if self._served[hosted]:
+                return None
+            if hosted in self._unreachable:
+                return self._unreachable[hosted]
+            log.debug("%s: asking afresh, to see whether %s is still served", call, served_model)
+            answer = await self._send(call)
+            if isinstance(answer, Missing) and not answer.permanent:
+                self._unreachable[hosted] = answer
+            return answer
 
     def _from_cache(self, key: str, call: Call) -> Step | None:
         if self._cache is None or not call.read_cache:
@@ -144,7 +172,6 @@ class Client:
             return None
         log.debug("%s: found in the cache", call)
         self._meter.count_cached(call.purpose, 1)
-        self._served.saw_cached(self._hosted_model(call), entry.answer.served_model, entry.stored_at)
         cost_usd = entry.cost_usd
         if cost_usd is None:
             cost_usd = cost_of(call.request.model, entry.answer)
@@ -172,15 +199,19 @@ class Client:
         return entry.latency_limit_seconds is None
 
     async def _from_model(self, key: str, call: Call) -> Step | Missing:
+        answer = await self._send(call)
+        return answer if isinstance(answer, Missing) else self._keep(key, call, answer)
+
+    async def _send(self, call: Call) -> Answer | Missing:
         # No plan knows how many calls an agent or an application will make, so the limit holds here too.
         max_calls = self._settings.max_calls
         if self._calls_started >= max_calls:
             return Missing(f"max-calls ({max_calls:,}) is used up; raise it, and run again")
         self._calls_started += 1
         transport = self._transport_of(call)
-        answer = await self._queue_for(call, transport).send(call, transport)
-        if isinstance(answer, Missing):
-            return answer
+        return await self._queue_for(call, transport).send(call, transport)
+
+    def _keep(self, key: str, call: Call, answer: Answer) -> Step:
         cost_usd = cost_of(call.request.model, answer)
         if self._cache and call.write_cache:
             entry = CacheEntry(answer, self._settings.clock.time(), call.latency_limit_seconds, cost_usd)
@@ -203,33 +234,8 @@ class Client:
 
     def _count_paid(self, call: Call, answer: Answer) -> None:
         self._meter.count_paid(call.purpose, answer, cost_of(call.request.model, answer))
-        self._served.saw_live(self._hosted_model(call), answer.served_model)
-
-
-class _ServedModels:
-    """Which model is behind a name today, as far as the answers tell."""
-
-    def __init__(self) -> None:
-        self._live: dict[HostedModel, set[str]] = defaultdict(set)
-        # With the time at which that answer was stored.
-        self._newest_cached: dict[HostedModel, tuple[float, str]] = {}
-
-    def saw_live(self, hosted: HostedModel, served_model: str | None) -> None:
-        if served_model:
-            self._live[hosted].add(served_model)
-
-    def saw_cached(self, hosted: HostedModel, served_model: str | None, stored_at: float) -> None:
-        if served_model:
-            seen = (stored_at, served_model)
-            self._newest_cached[hosted] = max(seen, self._newest_cached.get(hosted, seen))
-
-    def is_outdated(self, hosted: HostedModel, served_model: str | None) -> bool:
-        """Whether a cached answer is another model's than the live ones, or else than the newest cached."""
-        if not served_model:
-            return False
-        if self._live[hosted]:
-            return served_model not in self._live[hosted]
-        return served_model != self._newest_cached[hosted][1]
+        if answer.served_model:
+            self._served[self._hosted_model(call)].add(answer.served_model)
 
 
 def _question(request: Request) -> int:

@@ -60,6 +60,11 @@ _OPENROUTER_SHORT_DATES = "2025-11"
 _OTHER_ALIAS = re.compile(r"[-:@]latest$|^openrouter/auto$|^deepseek-(chat|reasoner)$")
 # Ollama reads these as `:latest`. Other names pass, because a model of your own may have no other tag.
 _OLLAMA_WITHOUT_TAG = re.compile(r"(llama|qwen|gemma|mi[sx]tral|phi\d|deepseek|gpt-oss|granite)[\w.-]*")
+# At these a name is the vendor's own. Elsewhere it is a deployment, a route or a tag.
+_VENDORS = ("openai", "anthropic", "gemini", "google")
+# These spell a release in their own way, so a reply names it in another.
+_CLOUDS = ("bedrock", "vertex")
+_VENDORS_MODEL = re.compile(r"gpt-\d|o\d|claude-|gemini-")
 # By provider and family: a current model, in that provider's spelling.
 _EXAMPLES = {
     "openai": {"": "gpt-6-luna"},
@@ -88,6 +93,18 @@ def is_alias(model: Model) -> bool:
     if model.provider == "ollama" and _OLLAMA_WITHOUT_TAG.fullmatch(model.name):
         return True
     return bool(_snapshot(model) or _OTHER_ALIAS.search(model.name))
+
+
+def can_move(model: Model, served_model: str, is_at_vendor: bool) -> bool:
+    """Whether a name that was once served by this model may be another's today."""
+    if is_alias(model):
+        return True
+    if model.provider in _CLOUDS:
+        return False
+    if model.provider not in _VENDORS or served_model != model.name:
+        return True
+    # A gateway that answers with the vendor's name for a release only passes the call on.
+    return not (is_at_vendor or _VENDORS_MODEL.match(model.name))
 
 
 def retirement(model: Model) -> str | None:

@@ -99,8 +99,9 @@ def test_a_refusal_for_length_is_not_cached(project, server):
 
     with server.running("--ctx-size", "2048"):
         answered = project.run()
+        again = project.run()
     assert answered.verdict == "pass", answered.output
     assert [answer["passed"] for answer in answers(answered)] == [True] * 4
 
-    # The server is gone, so this shows that the cache was in use all along.
-    assert project.run().verdict == "pass"
+    # The cache was in use all along. One call asks which model is served.
+    assert (again.verdict, again.result["usage"]["model"]["calls"]) == ("pass", 1)

@@ -12,6 +12,8 @@ import pytest
 from prompttest.core.answer import Answer, Tokens, ToolCall
 from prompttest.models import cache
 from prompttest.models.cache import DAY_SECONDS
+from prompttest.models.pinning import can_move
+from prompttest.models.types import Model
 from tests.support.model import FakeModel, by_rates, completion, error, without
 from tests.support.project import JUDGE, MODEL, SUITE, cases, suite_text
 from tests.support.providers import (
@@ -204,7 +206,78 @@ def test_cached_answers_of_another_served_model_are_fetched_again(project, model
     ran = project.run()
     assert set(ran.outcomes.values()) == {"regressed"}
     assert {answer["served_model"] for answer in answers(ran, "baseline")} == {"snapshot-2"}
-    assert len(model.calls) == 20
+    assert len(model.calls) == 21
+
+
+MOVING = {
+    "alias": {**MODEL, "name": "gpt-5.5", "allow_alias": True},
+    "deployment": {"provider": "azure", "name": "gpt-6-luna"},
+    "route": {"provider": "openrouter", "name": "openai/gpt-6-luna"},
+    "own server": {"provider": "vllm", "name": "support"},
+    "own server in OpenAI's place": {**MODEL, "name": "support"},
+}
+
+
+@pytest.mark.parametrize("moving", MOVING.values(), ids=MOVING)
+def test_a_wholly_cached_run_notices_that_a_name_has_moved(project, model, moving):
+    for provider in ("AZURE", "OPENROUTER", "VLLM"):
+        project.env |= {name.replace("OPENAI", provider): value for name, value in model.env.items()}
+    project.change_prompt(numbered(2), model=moving, pass_rule={"follow_up": 0})
+    assert project.run().verdict == "pass"
+    model.script = lambda asked: completion("wrong" if "NEW" in asked.system else "ok", "another")
+    model.calls.clear()
+    ran = project.run("--max-calls", 20)
+    assert (set(ran.outcomes.values()), len(model.calls)) == ({"regressed"}, 20)
+    assert ran.suite["baseline"]["served_models"] == ["another"]
+
+
+def test_the_call_that_asks_who_serves_a_name_is_no_second_try(project, model):
+    model.script = by_rates({"a": (5, 0)})
+    project.change_prompt(cases("a"), model={**MODEL, "name": "support"})
+    first = project.run()
+    stored = [path.read_bytes() for path in cache_entries(project)]
+    model.script = lambda asked: "ok, another answer"
+    model.calls.clear()
+    second = project.run()
+    assert (second.outcomes, len(model.calls)) == ({"a": "regressed"}, 1)
+    assert without(second.suite["cases"], "cached") == without(first.suite["cases"], "cached")
+    assert [path.read_bytes() for path in cache_entries(project)] == stored
+
+
+@pytest.mark.parametrize("fault", [error(500), error(400, "temperature is not supported"), error(404)])
+def test_a_name_that_can_move_and_gives_no_answer_does_not_pass_on_old_ones(
+    project, model, no_waiting, fault
+):
+    project.change_prompt(cases("a"), model={**MODEL, "name": "support"})
+    project.run()
+    model.script = lambda asked: fault
+    assert project.run().verdict == "undecided"
+    model.script = lambda asked: "ok"
+    assert calls_of(project, model) == 1
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "served"),
+    [
+        ("openai", "gpt-5.5-2026-04-23", "gpt-5.5-2026-04-23"),
+        ("gemini", "gemma-4-31b-it", "gemma-4-31b-it"),
+        ("bedrock", "anthropic.claude-haiku-5-5", "claude-haiku-5-5"),
+    ],
+)
+def test_a_pinned_name_at_its_vendor_cannot_move(provider, name, served):
+    assert not can_move(Model(provider, name), served, is_at_vendor=True)
+
+
+def test_starting_again_for_another_served_model_gives_follow_ups_no_new_budget(project, model):
+    model.script = by_rates({"a": (5, 0)})
+    project.change_prompt(cases("a", "b"))
+    project.run("--max-calls", 20)
+    # The first runs are cached, so only the follow-up of "a" shows that another model has taken over.
+    answer = by_rates({"b": (5, 0)})
+    model.script = lambda asked: completion(answer(asked), "another")
+    model.calls.clear()
+    ran = project.run("--max-calls", 40)
+    assert (ran.findings, len(model.calls)) == (["max-calls (40) left no room to follow up b"], 40)
 
 
 def test_a_cache_of_two_served_models_is_brought_up_to_the_newer(project, model):
