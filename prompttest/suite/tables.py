@@ -198,9 +198,3 @@ def read_rows(lines: Iterator[Line], path: str, header: Header) -> Items:
 def _is_row_number(cell: str, keys_before: Iterable[str]) -> bool:
     """pandas and R put one before the named columns."""
     return cell.strip().isdigit() and not any(keys_before)
-
-
-def from_header(lines: list[Line], header: Header) -> list[Line]:
-    """Drops a sheet's rows above its header."""
-    counts = [header.count_known(cells) for _, cells in lines[:HEADER_ROWS]]
-    return lines if header.columns else lines[counts.index(max(counts)) :]

@@ -106,12 +106,15 @@ def _read_sheets(content: bytes, path: str, entry: FileEntry, header: tables.Hea
     """Reads each sheet whose header names a known column. Where none does, it reads the first."""
     from prompttest.suite.cases.workbook import read_workbook
 
-    sheets = {name: lines for name, lines in read_workbook(content, path, entry.sheet).items() if lines}
-    chosen = [name for name, lines in sheets.items() if _holds_cases(lines, header)] or list(sheets)[:1]
+    sheets = {name: sheet for name, sheet in read_workbook(content, path, entry.sheet).items() if sheet}
+    chosen = [name for name, sheet in sheets.items() if _holds_cases(sheet.first_lines(header), header)]
+    chosen = chosen or list(sheets)[:1]
     dataset = Dataset([], is_table=True)
     for name in chosen:
         place = path if len(sheets) == 1 else f"{path}[{name}]"
-        dataset.records += tables.read_rows(iter(tables.from_header(sheets[name], header)), place, header)
+        records, notes = sheets[name].read(header, entry, place)
+        dataset.records += records
+        dataset.notes += notes
     skipped = [f'"{name}"' for name in sheets if name not in chosen]
     if skipped:
         remedy = f"choose a sheet as in {entry.edited('sheet', chosen[0])}"
@@ -120,7 +123,7 @@ def _read_sheets(content: bytes, path: str, entry: FileEntry, header: tables.Hea
 
 
 def _holds_cases(lines: list[tables.Line], header: tables.Header) -> bool:
-    (_, first), *below = tables.from_header(lines, header)[: tables.HEADER_ROWS]
+    (_, first), *below = lines
     known = header.count_known(first)
     # A sheet that explains the columns lists their names downwards.
     names_below = sum(header.count_known(cells[:1]) for _, cells in below)

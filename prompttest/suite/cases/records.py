@@ -6,7 +6,19 @@ from functools import cache
 
 from prompttest.core import documents
 from prompttest.core.errors import Problems, suggest
-from prompttest.core.nodes import Fields, Items, Node, Text, as_fields, as_typed, error_at, is_blank, show
+from prompttest.core.nodes import (
+    Fields,
+    Items,
+    Node,
+    Text,
+    as_fields,
+    as_list,
+    as_text,
+    as_typed,
+    error_at,
+    is_blank,
+    show,
+)
 from prompttest.core.text import some
 from prompttest.suite.cases import cells
 from prompttest.suite.cases.case import FileEntry
@@ -219,7 +231,12 @@ class RecordReader:
             raise error_at(value, f'the column "{name}" is lost, as "{columns[0]}" takes its place', remedy)
 
     def _set_key(self, case: Fields, key: str, value: Node) -> None:
-        if not self._is_table or not isinstance(value, Text):
+        if self._is_table and key == "checks" and isinstance(value, Items):
+            # A case that is merged over several rows has a cell in each.
+            checks = case[key] = Items(value.path, value.line)
+            for cell in value:
+                checks.extend(as_list(self._read_checks(as_text(cell, key))))
+        elif not self._is_table or not isinstance(value, Text):
             case[key] = value
         elif not value.strip():
             return

@@ -13,6 +13,7 @@ from typing import Any
 from prompttest.core import limits
 from prompttest.core.documents.bounds import too_many_values
 from prompttest.core.errors import InputError, input_error
+from prompttest.suite.cases.merged_cells import Merge, Sheet
 from prompttest.suite.tables import Line
 
 # A workbook is a zip archive of XML, which takes about three times the bytes of the same cells in a CSV.
@@ -21,6 +22,7 @@ MAX_UNPACKED_BYTES = 3 * limits.FILE_BYTES
 MAX_CELLS = 4 * limits.EXPANDED_VALUES
 # A sheet stores a carriage return, for one, as _x000D_.
 _CARRIAGE_RETURN = re.compile(r"(_x000D_|\r)\n?")
+_MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 # Quoted or escaped text, a currency sign, a colour or condition, padding, or any other one character.
 _PIECE = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|(.)')
@@ -36,8 +38,8 @@ _LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
 _ROUNDING = Context(prec=700, rounding=ROUND_HALF_UP)
 
 
-def read_workbook(content: bytes, path: str, wanted: str | None) -> dict[str, list[Line]]:
-    """Gives the rows that are not empty, by sheet: of the `wanted` sheet, or else of all the visible ones."""
+def read_workbook(content: bytes, path: str, wanted: str | None) -> dict[str, Sheet]:
+    """Gives the `wanted` sheet, or else all the visible ones, by name."""
     try:
         with warnings.catch_warnings():
             # openpyxl warns of features that it would lose on saving.
@@ -57,7 +59,7 @@ class _Workbook:
 
         self._path = path
         self._cells = self._characters = 0
-        archive = zipfile.ZipFile(io.BytesIO(content))
+        archive = self._archive = zipfile.ZipFile(io.BytesIO(content))
         # zipfile reads no further than the sizes that the archive declares.
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             message = f"the workbook unpacks to over {MAX_UNPACKED_BYTES // 1_000_000} MB"
@@ -67,14 +69,24 @@ class _Workbook:
         if any(b"</f>" in archive.read(name) for name in archive.namelist() if name.endswith(".xml")):
             self._formulas = load_workbook(io.BytesIO(content), read_only=True, keep_links=False)
 
-    def read(self, wanted: str | None) -> dict[str, list[Line]]:
+    def read(self, wanted: str | None) -> dict[str, Sheet]:
         sheets = self._values.worksheets
         names = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
         if wanted is not None:
             if wanted not in [sheet.title for sheet in sheets]:
                 raise input_error(f'{self._path} has no sheet "{wanted}"', f"use one of: {', '.join(names)}")
             names = [wanted]
-        return {name: list(self._lines(name)) for name in names}
+        return {name: Sheet(list(self._lines(name)), list(self._merges(name)), self._path) for name in names}
+
+    def _merges(self, name: str) -> Iterator[Merge]:
+        from openpyxl.utils.cell import range_boundaries
+
+        # openpyxl gives them only in the mode that makes an object for each cell of a range.
+        sheet: Any = self._values[name]
+        for written in _MERGED_RANGE.findall(self._archive.read(sheet._worksheet_path)):
+            bounds: Any = range_boundaries(written.decode())
+            left, top, right, bottom = bounds
+            yield Merge(top, bottom, range(left - 1, right))
 
     def _lines(self, name: str) -> Iterator[Line]:
         formula_rows = _rows(self._formulas[name]) if self._formulas else repeat(())
