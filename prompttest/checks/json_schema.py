@@ -17,6 +17,7 @@ from prompttest.core import placeholders
 from prompttest.core.errors import input_error
 from prompttest.core.nodes import Node, Text, as_number, errors_at, typed
 from prompttest.core.text import clip, well_formed
+from prompttest.models.calls import CodeError
 
 _HOLDS_SCHEMAS = (
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems"),
@@ -60,12 +61,14 @@ class JsonSchema(CheckKind):
         return cls(typed(source), validator, templates, path)
 
     def failure(self, subject: Subject) -> str | None:
+        """Raises CodeError where it cannot tell. A failure would pass under `not`, or hide on both sides."""
         try:
             error = _first_error(self.validator, parse_leniently(subject.answer.text), subject.variables)
         except ValueError as not_json:
             return str(not_json)
-        except (RecursionError, OverflowError, _TooSlowError):
-            return "is too deep or too large for the schema"
+        except (RecursionError, OverflowError):
+            remedy = "look for a $ref that leads to itself, or check a part of the answer with within"
+            raise CodeError(f"json_schema went too deep, or met too large a number; {remedy}") from None
         if error is None:
             return None
         return clip(well_formed(f"{error.json_path}: {error.message}"), 200)
@@ -173,10 +176,6 @@ def _subschemas(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
                     raise input_error(message, "copy it under $defs") from None
 
 
-class _TooSlowError(Exception):
-    pass
-
-
 def _build_validator(schema: dict[str, Any], draft: Any) -> Any:
     import referencing
 
@@ -185,7 +184,7 @@ def _build_validator(schema: dict[str, Any], draft: Any) -> Any:
 
 
 def _first_error(validator: Any, value: Any, variables: Variables) -> Any:
-    """Gives the first way in which the value does not fit, or None. Raises _TooSlowError."""
+    """Gives the first way in which the value does not fit, or None. Raises CodeError."""
     _DEADLINE.set(time.thread_time() + MAX_SECONDS)
     _VARIABLES.set(variables)
     return next(validator.iter_errors(value), None)
@@ -220,7 +219,8 @@ def _extended(draft: Any) -> Any:
 def _timed(standard: Any, *arguments: Any) -> Any:
     """References that each lead to two more take exponential time, however small the schema."""
     if time.thread_time() > _DEADLINE.get():
-        raise _TooSlowError
+        remedy = "simplify its $ref, anyOf and oneOf, or check a part of the answer with within"
+        raise CodeError(f"json_schema took over {MAX_SECONDS:g} s for an answer; {remedy}")
     return standard(*arguments)
 
 

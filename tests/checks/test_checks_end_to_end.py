@@ -115,3 +115,16 @@ def test_a_judge_that_strays_from_its_format_is_understood(project, model, reply
     project.change_prompt(cases("a"), judge=JUDGE, every_case=[{"judge": "Polite"}])
     ran = project.run()
     assert (ran.code, ran.outcomes) == (0, {"a": "unchanged_pass"})
+
+
+@pytest.mark.parametrize("is_negated", [False, True])
+@pytest.mark.parametrize("seconds", [-1, 60], ids=["too slow", "too deep"])
+def test_a_schema_that_cannot_be_decided_leaves_the_verdict_undecided(
+    project, model, monkeypatch, seconds, is_negated
+):
+    monkeypatch.setattr("prompttest.checks.json_schema.MAX_SECONDS", seconds)
+    model.script = lambda asked: "[" * 400 + "]" * 400
+    check = {"json_schema": {"type": "array", "items": {"$ref": "#"}}}
+    project.change_prompt(cases("a"), every_case=[{"not": check} if is_negated else check])
+    ran = project.run()
+    assert ran.verdict == "undecided" and "check a part of the answer with within" in ran.output

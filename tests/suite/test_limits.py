@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.limits import ORDINARY, OVERSIZED
 from prompttest.core import limits
+from prompttest.models.calls import CodeError
 from tests.support.suites import HEAD, ROOT, failures, load, refusal
 
 
@@ -26,7 +27,8 @@ def test_a_schema_of_doubling_references_cannot_hang_a_run(monkeypatch):
     ]
     schema = f"{{$ref: '#/$defs/d0', $defs: {{{', '.join(levels)}, d40: {{}}}}}}"
     suite = load(HEAD + f"cases: [{{id: a, input: Hi, checks: [{{json_schema: {schema}}}]}}]")
-    assert failures(suite.cases[0], "{}") == ["is too deep or too large for the schema"]
+    with pytest.raises(CodeError, match="json_schema took over"):
+        failures(suite.cases[0], "{}")
 
 
 def test_a_pattern_that_backtracks_elsewhere_is_linear_here():
