@@ -116,6 +116,22 @@ class Limit:
     is_looser_when_higher: bool
 
 
+@dataclass(frozen=True, eq=False)
+class CheckCode:
+    """A function of the user's own that a check calls, with the files that it reads."""
+
+    # `file.py:name`, from the repository's root.
+    function: str
+    # Its file's text, which the check's id is made from.
+    source: str
+    # Its other files: the modules that it imports, and `depends_on`. To edit one is to edit the check.
+    files: frozenset[str]
+    # Given any path in its version: the text of code, or else an id of the file's content.
+    content_of: Callable[[str], str]
+    # Given the files that it was seen to read: why it may not, or None.
+    objection: Callable[[list[str]], str | None]
+
+
 class Evaluator(ABC):
     """A check without its name. Only `failure` must be defined; the rest is for those that need more."""
 
@@ -199,9 +215,14 @@ class Evaluator(ABC):
         return tuple(dict.fromkeys(criterion for part in self.parts for criterion in part.criteria))
 
     @property
+    def own_code(self) -> tuple[CheckCode, ...]:
+        """The user's functions that it calls."""
+        return tuple(code for part in self.parts for code in part.own_code)
+
+    @cached_property
     def functions(self) -> tuple[str, ...]:
-        """The user's Python functions that it calls."""
-        return tuple(dict.fromkeys(function for part in self.parts for function in part.functions))
+        """Their names, as `file.py:name`."""
+        return tuple(dict.fromkeys(code.function for code in self.own_code))
 
     def tool_names(self, variables: Variables) -> list[str]:
         """The tools that it names. May raise InputError."""
@@ -281,8 +302,8 @@ class Context(Protocol):
     def document(self, path: Text) -> Node:
         """Reads a YAML or JSON file, by its path from the suite."""
 
-    def function(self, reference: Text) -> tuple[str, str]:
-        """Gives `file.py:name` with its path from the repository's root, and the file's text."""
+    def function(self, reference: Text) -> CheckCode:
+        """Reads `file.py:name`, with the check's `depends_on`."""
 
 
 def described(description: str, schema: Mapping[str, Any]) -> dict[str, Any]:

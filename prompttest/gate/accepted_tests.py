@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from prompttest.checks.check import Check
+from prompttest.checks.function import edited_files
 from prompttest.core.text import plural, some
 from prompttest.gate.case_runs import CaseRuns
 from prompttest.gate.comparison import Comparison, Pair
@@ -65,7 +66,12 @@ def _edits(histories: Sequence[CaseHistory]) -> str:
     checks: dict[str, None] = {}
     scores: dict[str, None] = {}
     for each in histories:
-        rewritten = [old for old, new in each.checks_and_scores if new and old.id != new.id]
+        rewritten = [
+            old
+            for old, new in each.checks_and_scores
+            if new
+            and (old.id != new.id or edited_files(old.evaluator.own_code, new.evaluator.own_code, False))
+        ]
         checks |= dict.fromkeys(each.name_of(old) for old in rewritten if old in each.old.checks)
         scores |= dict.fromkeys(old.name for old in rewritten if old not in each.old.checks)
         if each.new and (each.is_input_edited() or len(each.edited_checks) > len(rewritten)):

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from prompttest.checks.check import Check
-from prompttest.checks.function import has_same_code
+from prompttest.checks.function import edited_files, has_same_code
 from prompttest.checks.score import GIVES_AN_ANSWER, Score
 from prompttest.core.errors import InputError
 from prompttest.core.messages import without_media
@@ -81,11 +81,13 @@ class CaseHistory:
         return gets_all and bool(self._changed(in_substance) - {"expected"})
 
     def is_check_edited(self, old: Check, new: Check, in_substance: bool = False) -> bool:
-        """Also by way of a variable. What a check's code imports or opens shows only when it runs.
+        """Also by way of a variable, or of a file that its code reads.
 
         `in_substance` leaves out columns of notes, and comments and new functions in a Python file.
         """
         if old.id != new.id and not (in_substance and has_same_code(old.evaluator, new.evaluator)):
+            return True
+        if edited_files(old.evaluator.own_code, new.evaluator.own_code, in_substance):
             return True
         if self.changed_variables & with_roots(old.evaluator.placeholders):
             return True

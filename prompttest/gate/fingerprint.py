@@ -9,6 +9,7 @@ from prompttest.gate.findings import Finding
 if TYPE_CHECKING:
     from prompttest.gate.comparison import Comparison
     from prompttest.gate.result import SuiteResult
+    from prompttest.suite.types import Suite
 
 # Raising it ends every open acceptance.
 FINGERPRINT_VERSION = 1
@@ -76,4 +77,12 @@ def _what_it_rests_on(comparison: "Comparison", seen: str | None = None) -> list
         *groups,
         *sorted(known.ids),
         *([known.share] if known.share else []),
+        *_files_of_checks(suite),
     ]
+
+
+def _files_of_checks(suite: "Suite") -> list[tuple[str, str]]:
+    """So that accepting one edit of what a check reads does not accept the next."""
+    checks = [check for case in suite.cases for check in case.checks_and_scores]
+    codes = {code for check in checks for code in check.evaluator.own_code}
+    return sorted({(path, code.content_of(path)) for code in codes for path in code.files})

@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from prompttest.checks.check import Check, Limit
+from prompttest.checks.function import edited_files
 from prompttest.checks.judge import judge_id
 from prompttest.checks.logic import AllOf
 from prompttest.core.errors import InputError
+from prompttest.core.text import some
 from prompttest.gate.edited_cases import CaseHistory, histories_of, match_checks, match_scores
 from prompttest.gate.findings import Finding
 from prompttest.prompts.templates.substitution import ABSENT, look_up
@@ -68,7 +70,9 @@ def _case_weakenings(history: CaseHistory) -> Iterator[str]:
             yield f"Check {name} removed"
             continue
         if old.critical and history.is_check_edited(was, now, in_substance=True):
-            yield f"Check {name} of a critical case edited"
+            files = edited_files(was.evaluator.own_code, now.evaluator.own_code, True)
+            place = f" in {some(files)}" if files else ""
+            yield f"Check {name} of a critical case edited{place}"
         # An accepted check that cannot read its limit cannot run either, which is reported.
         with suppress(InputError):
             limits = was.evaluator.limits(old.variables), now.evaluator.limits(new.variables)

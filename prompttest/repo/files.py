@@ -63,12 +63,16 @@ class Reads:
     patterns: set[str] = field(default_factory=set)
     # For code, which may read any file: whether a path is among those that it can reach.
     is_reachable: Callable[[str], bool] | None = None
+    # What its checks in code read. A change of that runs the suite, but tests no prompt.
+    of_checks: "Reads | None" = None
 
     def includes(self, path: str) -> bool:
         return path in self.paths or any(matches(path, pattern) for pattern in self.patterns)
 
     def touches(self, changed: set[str]) -> bool:
         if not self.paths.isdisjoint(changed):
+            return True
+        if self.of_checks and self.of_checks.touches(changed):
             return True
         if self.is_reachable and any(map(self.is_reachable, changed)):
             return True

@@ -18,9 +18,9 @@ from prompttest.core.nodes import (
     require,
 )
 from prompttest.models.types import APPLICATIONS
-from prompttest.repo.files import Files, relative_to
+from prompttest.repo.files import Files
 from prompttest.suite.application import Application, TeamTests, check_endpoint_params, pattern_from_root
-from prompttest.suite.function_reader import read_function
+from prompttest.suite.function_reader import listed_files, read_function
 from prompttest.suite.types import KnownFailures
 
 KEYS = ("depends_on", "setup", "ignore", "known_failures", "tests")
@@ -41,10 +41,7 @@ def read_dependencies(fields: Fields, files: Files) -> dict[str, str]:
     hashes = {}
     for node in as_list(fields.get("depends_on")):
         with errors_at(node):
-            pattern = relative_to(fields.path, as_text(node, "depends_on"))
-            if str(node).endswith("/"):
-                pattern = posixpath.normpath(f"{pattern}/**")
-            for path in files.glob(pattern):
+            for path in listed_files(files, fields.path, node):
                 # With Unix line ends, so that a Windows checkout gives the same ids.
                 hashes[path] = hashlib.sha256(files.bytes(path).replace(b"\r\n", b"\n")).hexdigest()
     return hashes

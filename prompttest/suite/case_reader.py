@@ -23,6 +23,7 @@ from prompttest.suite.cases.records import RecordReader, WrittenCase
 from prompttest.suite.cases.tool_results import WrittenRule, read_rules
 from prompttest.suite.check_reader import CheckReader
 from prompttest.suite.discovery import SUFFIXES
+from prompttest.suite.function_reader import CodeReader
 from prompttest.suite.score_reader import read_scores
 from prompttest.suite.types import Case
 
@@ -158,11 +159,12 @@ def read_cases(
     problems: Problems,
     variables: Mapping[str, Any],
     prompt: Prompt | None,
-    simulator: Model | None = None,
+    simulator: Model | None,
+    code: CodeReader | None = None,
 ) -> tuple[Case, ...]:
     """Gives the cases that can be read, and adds all mistakes to `problems`."""
     named = _named_checks(fields, problems)
-    checks = CheckReader(named, files, fields.path)
+    checks = CheckReader(named, files, fields.path, code)
     used = set(prompt.variables if prompt else ())
     for name in named:
         with problems.collect():

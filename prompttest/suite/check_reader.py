@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from prompttest.checks.check import Check, CheckKind, Evaluator
+from prompttest.checks.check import Check, CheckCode, CheckKind, Evaluator
 from prompttest.checks.kinds import BARE_KINDS, KINDS
 from prompttest.checks.within import Within
 from prompttest.core import documents, limits
@@ -24,7 +24,7 @@ from prompttest.core.nodes import (
 from prompttest.core.serialize import short_id
 from prompttest.core.text import clip
 from prompttest.repo.files import Files, relative_to
-from prompttest.suite.function_reader import read_function
+from prompttest.suite.function_reader import CodeReader
 
 # Names may use names, which could double the work at every level.
 MAX_PARTS = 1_000
@@ -34,8 +34,9 @@ _FLAG_WORDS = {"ignore_case": "any case", "ignore_formatting": "any formatting"}
 
 
 class CheckReader:
-    def __init__(self, named: Fields, files: Files, suite_path: str) -> None:
+    def __init__(self, named: Fields, files: Files, suite_path: str, code: CodeReader | None = None) -> None:
         self.files, self.suite_path, self._named = files, suite_path, named
+        self.code = code or CodeReader(files, suite_path)
         # Each check with the number of its parts. Thousands of cases may write out the same one.
         self._known: dict[Hashable, tuple[Check, int]] = {}
         self._ids_by_name: dict[str, str] = {}
@@ -108,6 +109,8 @@ class CheckReader:
                 test.validate({})
                 # For its errors. Whether a fixed result is a mistake depends on where the check stands.
                 test.fixed_result({})
+        # The files are compared by themselves, and to list one makes no other check.
+        options.pop("depends_on", None)
         id = _check_id(key, value, options, kind)
         name = _check_name(key, value, options, kind, id)
         # Failures are counted by name, so no two checks may share one.
@@ -163,9 +166,8 @@ class _ReadingContext:
         full = relative_to(self.reader.suite_path, path)
         return documents.parse(self.reader.files.text(full), full)
 
-    def function(self, reference: Text) -> tuple[str, str]:
-        function = read_function(self.reader.files, self.reader.suite_path, reference, self.kind)
-        return function.reference, function.source
+    def function(self, reference: Text) -> CheckCode:
+        return self.reader.code.read(reference, self.kind, self.options.get("depends_on"))
 
 
 def _check_id(key: str, value: Node, options: Fields, test: CheckKind) -> str:

@@ -297,6 +297,6 @@ def test_a_check_has_the_files_that_the_application_ignores_and_those_that_setup
         "def is_fine(answer, variables): return open('evals/word').read() + open('built').read() == answer"
     )
     files = {"app.py": app("return 'ok\\n'"), "evals/checks.py": check, "evals/word": "o"}
-    checks = [{"python": "evals/checks.py:is_fine"}]
+    checks = [{"python": "evals/checks.py:is_fine", "depends_on": "evals/word"}]
     commit_app(project, files, every_case=checks, ignore=["evals/"], setup="echo k > built")
     assert answers(project.run("--all"))[0]["passed"]

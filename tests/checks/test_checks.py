@@ -120,10 +120,10 @@ def test_a_checks_id_follows_its_meaning():
 
 def test_a_python_check_that_forgets_to_return_is_neither_pass_nor_fail():
     case = case_with("{python: 'c.py:f'}")
-    assert failures(case, "a", call_code=lambda *_: (True, 0)) == []
-    assert failures(case, "a", call_code=lambda *_: ([False, "rude"], 0)) == ["rude"]
+    assert failures(case, "a", call_code=lambda *_, **__: (True, 0)) == []
+    assert failures(case, "a", call_code=lambda *_, **__: ([False, "rude"], 0)) == ["rude"]
     with pytest.raises(CodeError):
-        failures(case, "a", call_code=lambda *_: (None, 0))
+        failures(case, "a", call_code=lambda *_, **__: (None, 0))
 
 
 def test_the_judge_gets_the_answer_as_quoted_data():
@@ -150,7 +150,7 @@ def test_the_documented_failures_are_the_real_ones(heading, check, answer, reaso
     exec(files["checks.py"], functions)
     case = case_with(check, files)
 
-    def call_code(function, *arguments):
+    def call_code(function, *arguments, objection):
         return list(functions[function.rpartition(":")[2]](*arguments[:2])), 0
 
     judgements = dict.fromkeys(case.criteria, Judgement(False, "It agrees to book a flight."))

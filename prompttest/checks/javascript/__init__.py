@@ -7,6 +7,7 @@ from typing import Any
 from prompttest.checks.check import (
     NUMBER,
     TEXT,
+    CheckCode,
     CheckKind,
     Context,
     FixedResult,
@@ -18,14 +19,14 @@ from prompttest.checks.check import (
     described,
     option,
 )
-from prompttest.checks.function import whole_run
+from prompttest.checks.function import DEPENDS_ON, call, whole_run
 from prompttest.checks.javascript import source
 from prompttest.checks.javascript.engine import ENGINE, StoppedError
 from prompttest.checks.values import filled
 from prompttest.core import placeholders
 from prompttest.core.answer import Answer
 from prompttest.core.errors import input_error
-from prompttest.core.nodes import Node, Text, as_number, as_text
+from prompttest.core.nodes import Node, Text, as_number, as_text, error_at
 from prompttest.core.text import clip, well_formed
 from prompttest.models.calls import CodeError
 
@@ -54,7 +55,7 @@ class JavaScript(CheckKind):
     tried: set[frozenset[str]] = field(default_factory=set, compare=False)
 
     schema = described("An expression or a body over `output` and `context`, or `file.js:name`.", TEXT)
-    options = option("threshold", "The lowest score that passes.", NUMBER)
+    options = option("threshold", "The lowest score that passes.", NUMBER) | DEPENDS_ON
 
     @classmethod
     def read(cls, node: Node, context: Context) -> "JavaScript":
@@ -63,8 +64,10 @@ class JavaScript(CheckKind):
         if "threshold" in context.options:
             threshold = as_text(context.options["threshold"], "threshold")
         if _IN_FILE.fullmatch(code):
-            function, text = context.function(as_text(node, "the function"))
-            test: JavaScript = JavaScriptFunction(code, text, threshold, function=function)
+            function = context.function(as_text(node, "the function"))
+            test: JavaScript = JavaScriptFunction(code, function.source, threshold, function=function)
+        elif "depends_on" in context.options:
+            raise error_at(node, "an expression reads no files", "remove depends_on, or write file.js:name")
         else:
             test = cls(code, source.function_body(code), threshold)
         if not test.placeholders:
@@ -168,14 +171,12 @@ class JavaScript(CheckKind):
 class JavaScriptFunction(JavaScript):
     """A function in a file, which runs in the user's node. `body` is the file's text."""
 
-    # `file.js:name`, from the repository's root.
-    function: str = ""
+    function: CheckCode = field(kw_only=True)
 
     def measure(self, subject: Subject) -> Measurement:
-        assert subject.call_code
         context = {"vars": dict(subject.variables), "messages": whole_run(subject)}
         context["context"] = subject.answer.context
-        value, _ = subject.call_code(self.function, subject.answer.text, context)
+        value = call(self.function, subject, context)
         failure = self._failure_of(value, subject.variables)
         number, reason = (value.get("score"), value.get("reason")) if isinstance(value, dict) else (value, "")
         if isinstance(number, bool) or not isinstance(number, int | float):
@@ -186,12 +187,12 @@ class JavaScriptFunction(JavaScript):
         self._threshold(variables)
 
     @property
-    def functions(self) -> tuple[str, ...]:
+    def own_code(self) -> tuple[CheckCode, ...]:
         return (self.function,)
 
     @property
     def identity(self) -> tuple[str, ...]:
-        return (self.function.rpartition(":")[2], self.body)
+        return (self.functions[0].rpartition(":")[2], self.body)
 
     def _failure_of(self, value: Any, variables: Variables) -> str | None:
         match value:
@@ -200,11 +201,11 @@ class JavaScriptFunction(JavaScript):
             case [False, str(reason)] | {"pass": False, "reason": str(reason)} if reason:
                 return clip(well_formed(reason), 300)
             case False | [False, ""] | {"pass": False}:
-                return f"{self.function} returned false"
+                return f"{self.functions[0]} returned false"
             case int() | float():
                 return self._score_failure(value, self._threshold(variables))
         # A forgotten `return` must not pass, and must not look like a regression either.
-        raise CodeError(f"{self.function} must return true, false, a number or {{pass, reason}}")
+        raise CodeError(f"{self.functions[0]} must return true, false, a number or {{pass, reason}}")
 
 
 KINDS = {"javascript": JavaScript}
