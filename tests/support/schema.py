@@ -242,7 +242,7 @@ def suite_schema() -> Schema:
         ),
         "depends_on": (
             _one_or_more(TEXT),
-            "The files whose changes an endpoint is tested for, as globs.",
+            "An endpoint's files, as globs. In a prompt's suite, files that its checks in code read.",
         ),
         "tests": (
             {
