@@ -18,7 +18,7 @@ from prompttest.stored.comment_state import Decided, State, read_body, write_bod
 MAX_FINDINGS = 12
 MAX_FINDING_BYTES = 160
 # Two results with this many still fit the comment's hidden state.
-MAX_VERSIONS = 200
+MAX_VERSIONS = 100
 
 
 @dataclass(frozen=True)
