@@ -79,6 +79,29 @@ def test_a_threshold_over_an_assertion_that_is_left_out_is_listed(run):
     assert "the threshold is left out" in notes
 
 
+WITH_TOOL = "tools: [{type: function, function: {name: look, parameters: {type: object}}}]"
+WITH_SCHEMA = "response_format: {type: json_schema, json_schema: {name: a, schema: {type: object}}}"
+
+
+@pytest.mark.parametrize(
+    ("assertion", "config", "threshold", "note"),
+    [
+        ("{type: answer-relevance, threshold: 0.9}", "", "", "the threshold of answer-relevance is not"),
+        ("{type: similar, value: tea, threshold: 0.9}", "", "", "the threshold of similar is not"),
+        ("{type: llm-rubric, value: Kind, threshold: 0.9}", "", "", "the threshold is now part"),
+        ("{type: not-llm-rubric, value: Rude}", "", "0.5", "under the threshold this counts as 0 or 1"),
+        ("{type: assert-set, assert: [type: is-json]}", "", "0.5", "under the threshold this counts"),
+        ("{type: is-valid-openai-tools-call}", WITH_TOOL, "", "the call must name a tool"),
+        ("{type: not-contains, value: 'a\":1'}", WITH_SCHEMA, "", "the check may see spaces in the JSON"),
+        ("{type: contains, value: it's}", "", "", "curly and plain quotes are now equal"),
+    ],
+)
+def test_a_check_that_is_looser_is_listed_on_its_own_line(run, assertion, config, threshold, note):
+    test = f"- threshold: {threshold}\n  assert:\n  - {{type: contains, value: tea}}\n  - {assertion}"
+    notes, _ = run(f"{START.replace('temperature: 0', config)}tests:\n{test}")
+    assert f"c.yaml:7: {note}" in notes
+
+
 def test_tests_come_from_files_scenarios_and_lists(run):
     config = f"""{START}
 shared: {{short: {{type: word-count, value: {{max: 3}}}}}}

@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any
 
+from prompttest.checks.json_compare import plain_typography
 from prompttest.core import documents
 from prompttest.core.nodes import Fields, Node, Text, as_count, as_fields, as_list, is_blank, typed
 from prompttest.onboard.drafts import Untranslatable, Written, grouped, negated, text_check
@@ -39,6 +40,12 @@ def _texts(assertion: Assertion) -> list[tuple[str, str | None]]:
     return [(cell.strip(), None) for cell in next(csv.reader([line], skipinitialspace=True), [])]
 
 
+def _note_typography(assertion: Assertion, texts: list[str]) -> None:
+    """Notes a check that now also passes another form of one of its quotes or dashes."""
+    if not assertion.is_negated and any(re.search("['\"-]", plain_typography(text)) for text in texts):
+        assertion.note("curly and plain quotes are now equal, and so are en dashes and hyphens")
+
+
 def _contains(assertion: Assertion) -> Written:
     texts, ignore_case = _texts(assertion), assertion.kind.startswith("i")
     wants_any = assertion.kind.endswith("-any")
@@ -47,6 +54,7 @@ def _contains(assertion: Assertion) -> Written:
         answer = "text.toLowerCase()" if ignore_case else "text"
         tests = [f"{answer}.includes({_literal(text.lower() if ignore_case else text)})" for text, _ in texts]
         return text_in_javascript(assertion, (" || " if wants_any else " && ").join(tests))
+    _note_typography(assertion, [text for text, _ in texts])
     checks = [text_check("contains", text, ignore_case, template) for text, template in texts]
     return assertion.signed(grouped("any_of" if wants_any else "all_of", checks))
 
@@ -55,6 +63,7 @@ def _starts_with(assertion: Assertion) -> Written:
     text, template = assertion.text(assertion.written_value)
     if assertion.transforms:
         return text_in_javascript(assertion, f"text.startsWith({_literal(text)})")
+    _note_typography(assertion, [text])
     return assertion.signed(text_check("starts_with", text, template=template))
 
 
@@ -241,12 +250,11 @@ TOOL_READERS = {
     "tool-call-f1": _exact_calls,
     "trajectory:tool-used": _tool_used,
 }
-PLAIN_READERS = {
+TEXT_READERS = {
     **{f"{case}contains{which}": _contains for case in ("", "i") for which in ("", "-any", "-all")},
     "starts-with": _starts_with,
     "equals": _equals,
     "regex": _regex,
     "word-count": _word_count,
-    "is-json": _is_json,
-    "contains-json": _contains_json,
 }
+PLAIN_READERS = {**TEXT_READERS, "is-json": _is_json, "contains-json": _contains_json}

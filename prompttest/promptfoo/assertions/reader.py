@@ -19,7 +19,7 @@ from prompttest.core.nodes import (
 from prompttest.onboard.drafts import NamedCheck, Untranslatable, Written, grouped, judge_check
 from prompttest.promptfoo.assertions.assertion import Assertion, AssertionScope
 from prompttest.promptfoo.assertions.code import CODE_READERS
-from prompttest.promptfoo.assertions.plain import PLAIN_READERS, TOOL_READERS
+from prompttest.promptfoo.assertions.plain import PLAIN_READERS, TEXT_READERS, TOOL_READERS
 from prompttest.promptfoo.transforms import TOOL_CALLS, only_cleans, tidied
 from prompttest.prompts.formats.prompt_file import word
 
@@ -28,7 +28,6 @@ MAX_WEIGHED = 6
 COST_BUDGET = "+20%"
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "assert", "config")
 _UNSUPPORTED = ("rubricPrompt", "contextTransform")
-_SCORING = {"judge", "javascript", "python"}
 _NEED_A_MODEL = "context-relevance conversation-relevance moderation classifier select-best pi guardrails"
 _NEED_CODE = """levenshtein rouge-n bleu gleu meteor perplexity perplexity-score webhook ruby finish-reason
     is-xml is-sql is-html contains-xml contains-sql contains-html"""
@@ -96,6 +95,9 @@ class AssertionReader:
                 with self._notes.or_leave_out(node, word(fields.get("type")) or "the assertion"):
                     checks.append((word(fields.get("metric")), self._check(fields)))
                     weights.append(weight)
+                    if not is_blank(threshold) and str(fields["type"]).removeprefix("not-") in _WITH_A_SCORE:
+                        message = "under the threshold this counts as 0 or 1, where promptfoo took its score"
+                        self._notes.add(fields, message, "see whether that matters for your answers")
         if threshold is None or is_blank(threshold) or not checks:
             return checks
         if len(weights) < counted:
@@ -147,9 +149,22 @@ class AssertionReader:
             self._source.require_valid(check, self._scope.variables)
         if kind in _JUDGED_READERS:
             self.grader = self.grader or fields.get("provider")
+            if kind not in _SCORED and assertion.threshold:
+                assertion.note(
+                    f"the threshold of {kind} is not carried over, as the judge only says yes or no"
+                )
+        if kind in TEXT_READERS and not transforms and self._is_about_json(fields):
+            assertion.note("the check may see spaces in the JSON, which promptfoo wrote again without any")
         if written == "g-eval" or (written == "llm-rubric" and assertion.threshold):
             self.scores += [(word(fields.get("metric")), score) for score in _as_scores(check, assertion)]
         return check
+
+    def _is_about_json(self, fields: Fields) -> bool:
+        provider = self._scope.provider
+        if provider.model and provider.model.provider == "endpoint":
+            # Only the text that is looked for tells what an endpoint answers with.
+            return '"' in "".join(map(str, as_list(fields.get("value"))))
+        return provider.parses_answers
 
     def _set(self, fields: Fields) -> Written:
         if self._is_in_set:
@@ -164,9 +179,6 @@ class AssertionReader:
     def _by_score(self, checks: list[NamedCheck], weights: list[float], node: Node) -> list[NamedCheck]:
         """Lists the sets of checks that reach a threshold, under which only the weighted share counts."""
         threshold, total = as_number(node, "threshold"), sum(weights)
-        if any(isinstance(check, dict) and check.keys() & _SCORING for _, check in checks):
-            message = "under the threshold a check counts as 0 or 1, where promptfoo took its score"
-            self._notes.add(node, message, "see whether that matters for your answers")
         if 1 >= threshold > (total - min(weights)) / total:
             return checks
         if len(weights) > MAX_WEIGHED or not 0 < threshold <= 1:
@@ -255,4 +267,6 @@ _READERS: dict[str, Callable[[Assertion], Written]] = {
     **CODE_READERS,
     "latency": _latency,
 }
+# These can score between 0 and 1.
+_WITH_A_SCORE = {*_JUDGED_READERS, *CODE_READERS, "assert-set", "tool-call-f1"}
 TYPES = {*_READERS, *_REMEDIES}
