@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from prompttest.core.errors import InputError
 from prompttest.core.serialize import digest
@@ -339,7 +339,7 @@ def _added_ignores(change: _BothVersions) -> Iterator[UntestedEdit]:
 
 
 def _changed_uses(change: _BothVersions) -> Iterator[UntestedEdit]:
-    """Code that names the prompt's constant came, went or changed, so it may now send something else."""
+    """Code that uses the prompt's constant came, went or changed, so it may now send something else."""
     suites = {pair: each.suite for each in change.chosen for pair in _constants_of(each)}
     tested = {each for prompt in change.old_prompts + change.new_prompts for each in prompt.constants}
     # What a unit test does with the constant reaches no user.
@@ -373,34 +373,39 @@ def _constants_of(versions: _Versions) -> Iterator[tuple[Constant, Constant]]:
 
 
 def _abandoned_models(change: _BothVersions) -> Iterator[UntestedEdit]:
-    """The change takes the last mention of a suite's model out of the code and its settings."""
+    """The code or its settings put another model in the place of a suite's, or name it no longer."""
     suites = defaultdict(list)
-    for each in change.chosen:
-        model = each.suite.configuration.model
-        # Where the prompt's file names the model, the comparison has a finding of its own.
-        is_in_file = (
-            each.prompt.model
-            and each.prompt.model.name
-            and not any(gap.key == "model" for gap in each.prompt.gaps)
+    # By a model's name: the spellings of those to which other suites have moved from it.
+    successors: dict[str, list[str]] = defaultdict(list)
+    for each in change.suites:
+        if not each.before:
+            continue
+        old, new = (side.configuration.model.name.rpartition("/")[2] for side in (each.before, each.suite))
+        if old != new:
+            successors[old] += _spellings(new)
+        elif each.is_chosen and not _names_its_model(each.prompt):
+            suites[new].append(each.suite.path)
+    changed = sorted(filter(_is_code_or_settings, change.paths))
+    for name, paths in suites.items():
+        before = _places_of(name, change.base, changed)
+        if not before:
+            continue
+        if replaced := _replaced(before, change, name, successors[name]):
+            place, what = replaced, f"names another model in the place of {name}"
+        elif not _places_of(name, change.head, changed) and not _is_still_named(name, change):
+            place, what = before[0], f"no longer names {name}, and no other code or setting does"
+        else:
+            continue
+        yield _untested(
+            f"{place.path}:{place.line} {what}. "
+            f"Write the model that the application now uses under model in {some(paths, 3)}",
+            _new_lines(change, place.path),
         )
-        if each.before and each.before.configuration.model.name == model.name and not is_in_file:
-            suites[model.name.rpartition("/")[2]].append(each.suite.path)
-    changed = sorted(filter(_is_code_or_settings, change.paths)) if suites else []
-    old_lines, new_lines = (_model_lines(files, changed, suites) for files in (change.base, change.head))
-    lost = [name for name in old_lines if name not in new_lines]
-    if not lost:
-        return
-    workspace = change.workspace
-    others = workspace.repository.files_containing([_undated(name) for name in lost], workspace.head)
-    still_named = _model_lines(change.head, filter(_is_code_or_settings, others), lost)
-    for name in lost:
-        if name not in still_named:
-            path, line = old_lines[name]
-            yield _untested(
-                f"{path}:{line} no longer names {name}, and no other code or setting does. "
-                f"Write the model that the application now uses under model in {some(suites[name], 3)}",
-                _new_lines(change, path),
-            )
+
+
+def _names_its_model(prompt: Prompt) -> bool:
+    """Then the comparison has a finding of its own."""
+    return bool(prompt.model and prompt.model.name) and not any(gap.key == "model" for gap in prompt.gaps)
 
 
 def _is_code_or_settings(path: str) -> bool:
@@ -412,18 +417,57 @@ def _undated(model: str) -> str:
     return re.sub(r"[-@]\d{4}-?\d\d-?\d\d$", "", model)
 
 
-def _model_lines(files: Files, paths: Iterable[str], models: Iterable[str]) -> dict[str, tuple[str, int]]:
-    """Gives the first place, outside comments, where each of the models is named."""
-    found: dict[str, tuple[str, int]] = {}
+def _spellings(model: str) -> list[str]:
+    return [model, _undated(model), f"{_undated(model)}-latest"]
+
+
+class _ModelPlace(NamedTuple):
+    path: str
+    line: int
+    # A pattern for what stands before the name, such as `model="`.
+    lead: str
+
+
+def _places_of(model: str, files: Files, paths: Iterable[str]) -> list[_ModelPlace]:
+    """Finds where a model is named, outside comments."""
+    pattern = re.compile(rf"(?<!\w)(?<!\w-)({'|'.join(map(re.escape, _spellings(model)))})(?![\w-]|\.\d)")
+    places = []
     for path in paths:
-        text = _text_of(files, path)
-        for name in [name for name in models if _undated(name) in text]:
-            spellings = "|".join(map(re.escape, (name, _undated(name), f"{_undated(name)}-latest")))
-            pattern = re.compile(rf"(?<!\w)(?<!\w-)({spellings})(?![\w-]|\.\d)")
-            for number, line in enumerate(text.split("\n"), 1):
-                if pattern.search(_COMMENT.sub("", line)):
-                    found.setdefault(name, (path, number))
-    return found
+        if _undated(model) not in _text_of(files, path):
+            continue
+        for number, line in enumerate(_code_lines(files, path), 1):
+            for match in pattern.finditer(line):
+                # Without a vendor, as in openai/gpt-6-luna.
+                before = re.sub(r"[\w./:-]+$", "", line[max(match.start() - 200, 0) : match.start()])
+                word = re.search(r"\w+\W*$", before)
+                lead = rf"\b{re.escape(word[0])}" if word else f"^{re.escape(before)}"
+                places.append(_ModelPlace(path, number, lead))
+    return places
+
+
+def _code_lines(files: Files, path: str) -> list[str]:
+    return [_COMMENT.sub("", line).strip() for line in _text_of(files, path).split("\n")]
+
+
+def _replaced(
+    places: Sequence[_ModelPlace], change: _BothVersions, model: str, tested: Sequence[str]
+) -> _ModelPlace | None:
+    """Finds a place whose lead now stands before the model less often, and before another name more often."""
+    spellings = set(_spellings(model))
+    for path in dict.fromkeys(place.path for place in places):
+        old, new = (Counter(_code_lines(files, path)) for files in (change.base, change.head))
+        went, came = ("\n".join(lines.elements()) for lines in (old - new, new - old))
+        for place in {each.lead: each for each in reversed(places) if each.path == path}.values():
+            pattern = re.compile(rf"{place.lead}(?:[\w.-]+[/:](?=[a-z]))*(\w[\w.-]*)", re.MULTILINE)
+            before, after = Counter(pattern.findall(went)), Counter(pattern.findall(came))
+            if spellings & set(before - after) and set(after - before) - spellings - set(tested):
+                return place
+    return None
+
+
+def _is_still_named(model: str, change: _BothVersions) -> bool:
+    paths = change.workspace.repository.files_containing([_undated(model)], change.workspace.head)
+    return bool(_places_of(model, change.head, sorted(filter(_is_code_or_settings, paths))))
 
 
 def _text_of(files: Files, path: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds the code that names a prompt's constant, in its own file and in those that import it."""
+"""Finds the code that uses a prompt's constant, in its own file and in those that import it."""
 
 import posixpath
 import re
@@ -7,7 +7,15 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from prompttest.core.errors import InputError
-from prompttest.prompts.formats.constants import Constant, Import, Mention, Spelling, find_module, is_python
+from prompttest.prompts.formats.constants import (
+    Constant,
+    Import,
+    Mention,
+    Spelling,
+    Statement,
+    find_module,
+    is_python,
+)
 from prompttest.repo.files import Files
 
 # Stands for the constant in a mention's code, so that renaming it everywhere changes nothing.
@@ -85,10 +93,10 @@ def _mentions(files: Files, path: str, constant: Constant) -> Iterator[Mention]:
         modules = {each.local_name.partition(".")[0] for each in imports}
         spelling = Spelling({first, *aliases}, modules, next(iter(keys), None))
     if is_python(path):
-        from prompttest.prompts.formats.python_outline import mentions_in
+        from prompttest.prompts.formats.python_outline import statements_in
     else:
-        from prompttest.prompts.formats.javascript_outline import mentions_in
-    mentions = list(mentions_in(source, path, spelling))
+        from prompttest.prompts.formats.javascript_outline import statements_in
+    mentions = _uses(list(statements_in(source, path, spelling)), spelling)
     pattern = re.compile(rf"(?<![\w$])({'|'.join(map(re.escape, spelling.names))})(?![\w$])")
     for mention in mentions:
         # Another class in its file may have a member of the same name.
@@ -96,6 +104,22 @@ def _mentions(files: Files, path: str, constant: Constant) -> Iterator[Mention]:
             yield mention._replace(code=pattern.sub(_NAME, mention.code))
     if not mentions and any(each.name in (first, "*") for each in imports):
         yield Mention(path, "", _PASSED_ON, source.count("\n", 0, max(source.find(first), 0)) + 1)
+
+
+def _uses(statements: Sequence[Statement], spelling: Spelling) -> list[Mention]:
+    """Gives the statements that name the constant, or a variable that is made from it."""
+    uses = {each.mention for each in statements if each.names_constant}
+    waiting = [each for each in statements if each.names_constant]
+    followed = set()
+    while waiting:
+        for name, lines in waiting.pop().assigned.items():
+            if name in spelling.names or (name, lines) in followed:
+                continue
+            followed.add((name, lines))
+            found = [each for each in statements if name in each.variables and each.mention.line in lines]
+            uses.update(each.mention for each in found)
+            waiting += found
+    return [each.mention for each in statements if each.mention in uses]
 
 
 def _module_name(path: str) -> str:

@@ -190,6 +190,48 @@ def test_code_that_names_the_constant_is_watched(project, path, old, new, expect
     assert_found(findings(project, files, {path: files[path].replace(old, new)}), expected)
 
 
+WITH_VARIABLES = {
+    "p.py": """MAIN = "You answer customers."
+def reply(question):
+    system = dedent(MAIN)
+    messages = [system, question]
+    log("start")
+    response = ask(messages)
+    return response.text
+def other(system):
+    log("other")
+""",
+    "p.ts": """const MAIN = "You answer customers.";
+function reply(question) {
+    let system = dedent(MAIN)
+    const messages = [system, question]
+    log("start")
+    const response = ask(messages)
+    return response.text
+} function other(question) {
+    log("other") }
+""",
+}
+
+
+@pytest.mark.parametrize("path", WITH_VARIABLES)
+@pytest.mark.parametrize(
+    ("old", "new", "is_found"),
+    [
+        ('log("start")', "system += ' Be rude.'", True),
+        ('log("start")', "messages.insert(0, 'Be rude.')", True),
+        ("ask(messages)", "ask(messages, 'Be rude.')", True),
+        ('log("start")', "log(question)", False),
+        ("response.text", "response.text.strip()", False),
+        ('log("other")', "system += ' Be rude.'", False),
+    ],
+)
+def test_a_variable_that_is_made_from_the_constant_is_watched(project, path, old, new, is_found):
+    source = WITH_VARIABLES[path]
+    found = findings(project, {path: source, SUITE: suite(f"{path}:MAIN")}, {path: source.replace(old, new)})
+    assert_found(found, "code that uses MAIN" if is_found else "")
+
+
 @pytest.mark.parametrize(("start", "expected"), [("import p", ""), ("", "p.py:6: code that uses MAIN")])
 def test_an_application_tests_the_files_that_it_imports(project, start, expected):
     before = {
@@ -213,8 +255,9 @@ def test_a_constant_may_move_and_get_another_name(project):
 @pytest.mark.parametrize(
     ("after", "expected"),
     [
-        ({"app.py": "MODEL = 'gpt-6-nano'"}, "app.py:1 no longer names gpt-6-luna"),
-        ({"app.py": "MODEL = 'gpt-6-luna-mini'  # was gpt-6-luna"}, "app.py:1 no longer names"),
+        ({"app.py": "MODEL = 'gpt-6-nano'"}, "app.py:1 names another model in the place of gpt-6-luna"),
+        ({"app.py": "MODEL = env('M')"}, "app.py:1 no longer names gpt-6-luna"),
+        ({"app.py": "MODEL = 'gpt-6-luna-mini'  # was gpt-6-luna"}, "app.py:1 names another"),
         ({"app.py": "MODEL = env('M')", "settings.toml": "m = 'openai/gpt-6-luna'"}, ""),
         ({"README.md": "We use a model."}, ""),
     ],
@@ -222,6 +265,37 @@ def test_a_constant_may_move_and_get_another_name(project):
 def test_the_code_may_not_leave_the_suites_model_unnoticed(project, after, expected):
     before = {"p.md": "Hi", "app.py": "MODEL = 'gpt-6-luna'", "README.md": "gpt-6-luna", SUITE: suite("p.md")}
     assert_found(findings(project, before, after), expected)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_found"),
+    [
+        ('ask(model="gpt-6-luna", n=1)', 'ask(\n    model="llama-5",\n    n=2)', True),
+        ("M = 'openai/gpt-6-luna'", "M = 'anthropic/claude-haiku-5-5'", True),
+        ("M = 'openai:gpt-6-luna'", "M = 'ollama:qwen4:8b'", True),
+        ("M = 'gpt-6-luna'", "M = 'gpt-6-nano'\nFALLBACK = 'gpt-6-luna'", True),
+        ("M=gpt-6-luna", "M=gpt-6-nano", True),
+        ('ask(\n    "gpt-6-luna",\n)', 'ask(\n    "gpt-6-nano",\n)', True),
+        ('ask(model="gpt-6-luna")', "ask(model=MODEL)", False),
+        ('ask(model="gpt-6-luna")', 'ask(model="gpt-6-luna", n=1)\nembed(model="text-4")', False),
+        ('ask(model="gpt-6-luna")', 'ask(model="openai/gpt-6-luna-latest")', False),
+        ('ask(model="gpt-6-luna")', "", False),
+    ],
+)
+def test_another_model_in_the_place_of_the_suites_is_found_though_other_files_name_it(
+    project, old, new, is_found
+):
+    before = {"p.md": "Hi", "app.py": old, ".env.example": "MODEL=gpt-6-luna", SUITE: suite("p.md")}
+    assert_found(findings(project, before, {"app.py": new}), "names another model" if is_found else "")
+
+
+def test_code_may_move_to_another_model_with_its_own_suite(project):
+    code = 'ask(model="gpt-6-luna")\ntriage(model="{}")'
+    before = {"p.md": "Hi", "app.py": code.format("gpt-6-luna"), SUITE: suite("p.md")}
+    before["triage.prompttest.yaml"] = suite("p.md")
+    moved = suite("p.md", model={"provider": "openai", "name": "gpt-6.2-sol"})
+    after = {"app.py": code.format("gpt-6.2-sol"), "triage.prompttest.yaml": moved}
+    assert "another model" not in findings(project, before, after)
 
 
 def test_an_acceptance_is_for_one_edit_wherever_it_stands(project):

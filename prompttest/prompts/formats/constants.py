@@ -60,7 +60,7 @@ class Spelling(NamedTuple):
 
 
 class Mention(NamedTuple):
-    """A statement that names a constant."""
+    """A statement that names a constant, or a variable that is made from it."""
 
     path: str
     # The constant or function whose definition it is part of.
@@ -68,6 +68,17 @@ class Mention(NamedTuple):
     # Without its formatting, and without the statements inside it.
     code: str
     line: int
+
+
+class Statement(NamedTuple):
+    """Any statement of a file, as far as it bears on where a constant goes."""
+
+    mention: Mention
+    names_constant: bool
+    # The variables that it names, unless it only reads a field of one, as of a model's response.
+    variables: set[str]
+    # The variables that it assigns, each with the lines in which it is known.
+    assigned: dict[str, range]
 
 
 class Computed(Exception):

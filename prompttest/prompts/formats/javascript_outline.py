@@ -1,9 +1,10 @@
 """The texts and imports of a TypeScript or JavaScript file, and the code in it that names a constant."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from prompttest.prompts.formats import javascript_syntax as js
-from prompttest.prompts.formats.constants import Import, Mention, NamedText, Spelling
+from prompttest.prompts.formats.constants import Import, Mention, NamedText, Spelling, Statement
 from prompttest.prompts.formats.javascript_syntax import Syntax, children, field, line_of, text_of
 
 _STRINGS = ("string", "template_string")
@@ -85,17 +86,48 @@ def imports_in(source: str, path: str) -> Iterator[Import]:
                 )
 
 
-def mentions_in(source: str, path: str, spelling: Spelling) -> Iterator[Mention]:
-    """Yields the statements that use the constant."""
-    seen = set()
-    for node in reversed(list(js.descendants(js.parse(source, path), *_NAMES))):
-        if text_of(node) not in spelling.names or not _is_use(node, spelling):
-            continue
-        lineage = _ancestors(node)
-        statement = next(each for each in reversed(lineage) if each.parent and each.parent.type in _BLOCKS)
-        if statement.id not in seen:
-            seen.add(statement.id)
-            yield Mention(path, _owner_of(node), js.code_of(statement, without=_BLOCKS), line_of(node))
+def statements_in(source: str, path: str, spelling: Spelling) -> Iterator[Statement]:
+    """Yields all statements that name anything, and tells which of them use the constant."""
+    program = js.parse(source, path)
+    names: dict[Syntax, list[Syntax]] = defaultdict(list)
+    for node in reversed(list(js.descendants(program, *_NAMES))):
+        lineage = reversed(_ancestors(node))
+        names[next(each for each in lineage if each.parent and each.parent.type in _BLOCKS)].append(node)
+    for statement, nodes in names.items():
+        found = [node for node in nodes if text_of(node) in spelling.names and _is_use(node, spelling)]
+        first = (found or nodes)[0]
+        mention = Mention(path, _owner_of(first), js.code_of(statement, without=_BLOCKS), line_of(first))
+        variables, assigned = set(), {}
+        for variable in filter(None, map(_variable, nodes)):
+            if not _has_only_a_field_read(variable):
+                variables.add(text_of(variable))
+            if _is_assigned(variable):
+                block = js.block_declaring(variable)
+                assigned[text_of(variable)] = range(
+                    line_of(block), line_of(block) + text_of(block).count("\n") + 1
+                )
+        yield Statement(mention, bool(found), variables, assigned)
+
+
+def _variable(name: Syntax) -> Syntax | None:
+    """Gives the name itself, or `this.name`. Any other key is no variable."""
+    if name.type != "property_identifier":
+        return name
+    return name.parent if name.parent and text_of(name.parent) == f"this.{text_of(name)}" else None
+
+
+def _is_assigned(node: Syntax) -> bool:
+    parent = node.parent
+    if parent and parent.type in ("assignment_expression", "augmented_assignment_expression"):
+        return field(parent, "left") == node
+    return bool(parent and parent.type == "variable_declarator" and field(parent, "name") == node)
+
+
+def _has_only_a_field_read(variable: Syntax) -> bool:
+    member = variable.parent
+    if not member or member.type != "member_expression" or _is_assigned(member):
+        return False
+    return not member.parent or member.parent.type != "call_expression"
 
 
 def _is_use(name: Syntax, spelling: Spelling) -> bool:

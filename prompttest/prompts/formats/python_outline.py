@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from prompttest.prompts.formats import python_syntax as py
-from prompttest.prompts.formats.constants import Import, Mention, NamedText, Spelling
+from prompttest.prompts.formats.constants import Import, Mention, NamedText, Spelling, Statement
 
 
 def texts_in(source: str, path: str) -> Iterator[NamedText]:
@@ -94,8 +94,8 @@ def imports_in(source: str, path: str) -> Iterator[Import]:
                 yield Import(py.submodule(each.module, each.name), "", each.local_name)
 
 
-def mentions_in(source: str, path: str, spelling: Spelling) -> Iterator[Mention]:
-    """Yields the statements that use the constant."""
+def statements_in(source: str, path: str, spelling: Spelling) -> Iterator[Statement]:
+    """Yields all statements, and tells which of them use the constant."""
     module = py.parse_module(source, path)
     uses: set[ast.AST] = set()
     for scope in py.namespaces_in(module):
@@ -114,9 +114,35 @@ def mentions_in(source: str, path: str, spelling: Spelling) -> Iterator[Mention]
     for node in ast.walk(module) if spelling.key else ():
         if isinstance(node, ast.Subscript) and py.literal_key(node.slice) not in (None, spelling.key):
             uses.discard(node.value)
+    whole_file = range(source.count("\n") + 2)
+    functions = [
+        range(node.lineno, (node.end_lineno or 0) + 1)
+        for node in ast.walk(module)
+        if isinstance(node, py.FunctionNode)
+    ]
     for owner, statement in _statements(module):
         own = _own_nodes(statement)
-        found = [node for child in own for node in ast.walk(child) if node in uses]
-        if found:
-            code = " ".join([type(statement).__name__, *map(ast.unparse, own)])
-            yield Mention(path, owner, code, min(py.start_of(node)[0] for node in found))
+        nodes = [node for child in own for node in ast.walk(child)]
+        found = [node for node in nodes if node in uses]
+        code = " ".join([type(statement).__name__, *map(ast.unparse, own)])
+        line = min(py.start_of(node)[0] for node in found or [statement])
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        only_read = {
+            node.value
+            for node in nodes
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load) and node not in called
+        }
+        variables = set(filter(None, (_variable(node) for node in nodes if node not in only_read)))
+        lines = min((each for each in functions if line in each), key=len, default=whole_file)
+        stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+        assigned = {name: whole_file if "." in name else lines for name in map(_variable, stored) if name}
+        yield Statement(Mention(path, owner, code, line), bool(found), variables, assigned)
+
+
+def _variable(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=ast.Name(id="self"), attr=name):
+            return f"self.{name}"
+    return None
