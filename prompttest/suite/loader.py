@@ -25,6 +25,7 @@ from prompttest.repo.trees import Tree
 from prompttest.stats.rule import Rule
 from prompttest.suite import application_reader, model_reader, prompt_reader
 from prompttest.suite.application import Application
+from prompttest.suite.function_reader import CodeReader
 from prompttest.suite.model_reader import MODEL_KEYS
 from prompttest.suite.types import Case, Configuration, KnownFailures, Suite
 
@@ -156,7 +157,9 @@ def _read_suite(
     if with_cases and "tests" not in fields:
         from prompttest.suite.case_reader import read_cases
 
-        cases = read_cases(fields, files, problems, variables, prompt, simulator or judge)
+        application = model if isinstance(model, Application) else None
+        code = CodeReader(files, fields.path, prompt, application, tuple(dependencies))
+        cases = read_cases(fields, files, problems, variables, prompt, simulator or judge, code)
     if not prompt or not model:
         return None
     return Suite(

@@ -97,6 +97,7 @@ PYTHON_ASSERTIONS = [
     {"type": "python", "value": "output['n'] == 1", "transform": "JSON.parse(output)"},
     {"type": "not-python", "value": "n = json.loads(output)['n']\nreturn n / 4", "threshold": 0.5},
     {"type": "python", "value": "file://checks/size.py", "config": {"most": 1}},
+    {"type": "python", "value": "file://checks/the-size.py", "config": {"most": 1}},
 ]
 JAVASCRIPT_ASSERTIONS = [
     {"type": "javascript", "value": "file://checks/size.cjs", "config": {"most": 1}},
@@ -108,6 +109,7 @@ JAVASCRIPT_ASSERTIONS = [
     },
 ]
 ASSERTION_FILES = {
+    "evals/checks/the-size.py": "from size import get_assert",
     "evals/checks/size.py": "import json\ndef get_assert(output, context):\n"
     "    return {'pass': json.loads(output)['n'] <= context['config']['most'], 'score': 1, 'reason': ''}",
     "evals/checks/size.cjs": "module.exports = (output, { config }) => JSON.parse(output).n <= config.most;",

@@ -75,6 +75,8 @@ class CheckAdapters:
             self._modules[script.path] = unused(f"file_{identifier(stem)}", self._taken, "_")
         module = self._modules[script.path]
         if script.kind == "python":
+            if not self._module_name(script.path):
+                module = f"run_file({self._source.from_suite(script.path)!r})"
             return f"{module}.{script.function or python_default}"
         return f"exported({module}, {json.dumps(script.function or 'default')})"
 
@@ -85,9 +87,14 @@ class CheckAdapters:
                 self._python.imports[script.path] = self._python_import(script.path)
         options = ", ".join(f"{name}={value!r}" for name, value in function.options.items())
         body = textwrap.indent("\n".join(function.statements), "    ")
-        return self._add(
-            self._python, function, f"@assertion({options})\ndef ", f"(output, context):\n{body}"
-        )
+        start, rest = f"@assertion({options})\ndef ", f"(output, context):\n{body}"
+        check = self._add(self._python, function, start, rest)
+        # No import leads the gate to these.
+        if run := [
+            self._source.from_suite(each.path) for each in scripts if not self._module_name(each.path)
+        ]:
+            check["depends_on"] = run
+        return check
 
     def add_javascript(self, function: CheckFunction, scripts: list[UserScript]) -> Written:
         file = self._typescript if any(script.is_typescript for script in scripts) else self._javascript
@@ -106,19 +113,21 @@ class CheckAdapters:
         """Gives the text of each adapter that is needed, by its path from the root."""
         return {self._source.beside_suite(file.name): file.text() for file in self._files if file.functions}
 
-    def _add(self, file: _AdapterFile, function: CheckFunction, start: str, rest: str) -> Written:
+    def _add(self, file: _AdapterFile, function: CheckFunction, start: str, rest: str) -> dict[str, Any]:
         if (start, rest) not in file.functions:
             file.functions[start, rest] = unused(f"check_{identifier(function.title)}", self._taken, "_")
         return {file.language: f"{file.name}:{file.functions[start, rest]}"}
 
     def _python_import(self, path: str) -> str:
-        """Writes an import of the file. One whose path is no module's name is run instead."""
-        name, relative = self._modules[path], self._source.from_suite(path)
-        code = f"{name} = types.SimpleNamespace(**runpy.run_path(str(HERE / {relative!r})))"
-        for candidate in (path, relative):
+        # promptfoo lets a script import the files beside it.
+        code = f"sys.path.append(str(HERE / {posixpath.dirname(self._source.from_suite(path)) or '.'!r}))"
+        module = self._module_name(path)
+        return f"{code}\nimport {module} as {self._modules[path]}" if module else code
+
+    def _module_name(self, path: str) -> str | None:
+        """None for a file whose path is no module's name, which is run instead."""
+        for candidate in (path, self._source.from_suite(path)):
             names = candidate.removesuffix(".py").split("/")
             if all(part.isidentifier() and not keyword.iskeyword(part) for part in names):
-                code = f"import {'.'.join(names)} as {name}"
-                break
-        # promptfoo lets a script import the files beside it.
-        return f"sys.path.append(str(HERE / {posixpath.dirname(relative) or '.'!r}))\n{code}"
+                return ".".join(names)
+        return None

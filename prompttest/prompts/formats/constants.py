@@ -187,6 +187,9 @@ def _javascript_paths(importer: str, module: str) -> Iterator[str]:
     stems: Iterable[str] = ()
     if name.startswith("."):
         stems = [relative_to(importer, name)]
+        if name != module:
+            # `a.cjs` may lie beside `a.mjs`.
+            yield relative_to(importer, module)
     elif name.startswith(("@/", "~/")):
         # The usual aliases of a project's root.
         stems = _from_any_root(importer, name[2:])
