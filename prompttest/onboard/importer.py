@@ -97,7 +97,7 @@ def _defaults_for(key: SuiteKey, values: Mapping[str, Any], file: PromptFile, no
     filled = {}
     for gap in file.gaps if file.engine == "prompty" else ():
         name = next(iter(gap.names), key)
-        if gap.key == key and values.get(name) is not None:
+        if gap.key == key and values.get(name, "") != "":
             filled[name] = values[name]
             message = f"the suite has the default of {gap.written}, as it never reads the environment"
             notes.add(gap.problem, message, "write the value that production has")

@@ -127,11 +127,13 @@ def test_a_file_without_a_model_keeps_its_parameters(project, model):
 
 def test_import_writes_the_defaults_and_says_what_is_left(project):
     options = "topP: '${env:P:0.5}', temperature: '${env:HEAT}'"
-    path, text = prompty("id: '${env:NAME:gpt-6-luna}'", options, "inputs: {tone: '${env:TONE:calmly}'}")
+    more = "inputs: {tone: '${env:TONE:calmly}'}\nsample: {city: '${env:CITY:Oslo}'}"
+    path, text = prompty("id: '${env:NAME:gpt-6-luna}'", options, more)
     project.commit({path: text})
     changed, _, to_fix = project.cli("import", path).output.partition("To fix before the first run:")
     assert all(f"the default of {name}," in changed for name in ("NAME", "P", "TONE"))
     assert to_fix.count("comes from the environment") == 1 and "HEAT" in to_fix
+    assert "city: Oslo" in (project.root / "p.prompttest.yaml").read_text(encoding="utf-8")
     loaded = prompttest.load("p", project.root)
     assert (loaded.model, loaded.params) == ("gpt-6-luna", {"seed": 7, "top_p": 0.5})
 

@@ -39,8 +39,9 @@ MAX_REFERENCES = 20
 class _References:
     """Resolves `${file:...}`. The environment is never read, so each `${env:...}` that counts is a gap."""
 
-    def __init__(self, files: Files, file: PromptFile) -> None:
+    def __init__(self, files: Files, file: PromptFile, is_sample: bool = False) -> None:
         self._files, self._file, self._count = files, file, 0
+        self._is_sample = is_sample
         # Plain values do not know their lines.
         self._nodes: dict[str, Text] = {}
 
@@ -68,11 +69,13 @@ class _References:
             return node
         if match[1].lower() == "file":
             return self.document(match[2], node)
+        if self._is_sample:
+            return Text(match[2].partition(":")[2], node.path, node.line, plain=True)
         self._nodes[str(node)] = node
         return node
 
     def with_defaults(self, value: Any, key: SuiteKey, *names: str) -> Any:
-        """Notes a gap for each `${env:NAME:default}` in a resolved value, and puts in its default or None.
+        """Notes a gap for each `${env:NAME:default}` in a resolved value, and puts in its default.
 
         With the defaults, a baseline can run even if its suite has not filled the gaps.
         """
@@ -87,8 +90,6 @@ class _References:
         message = f"{variable} comes from the environment, which a suite never reads"
         remedy = f"write the value that production has in the suite, under {_PLACES[key].format(*names)}"
         self._file.add_gap(Text(variable, node.path, node.line), message, remedy, key, *names)
-        if not default:
-            return None
         read = typed if key == "params" else as_typed
         return read(Text(default, plain=True))
 
@@ -123,7 +124,7 @@ def read_sample(files: Files, file: PromptFile) -> Node | None:
     """Only `prompttest import` reads it, so that a change of the sample is no change of the prompt."""
     if is_blank(sample := file.header.get("sample")) or sample is None:
         return None
-    references = _References(files, file)
+    references = _References(files, file, is_sample=True)
     is_path = isinstance(sample, Text) and "${" not in sample
     return references.document(str(sample), sample) if is_path else references.resolve(sample)
 
