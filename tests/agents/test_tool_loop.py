@@ -51,7 +51,9 @@ def test_one_suite_runs_on_every_api_and_again_from_the_cache(shop, fake, api):
     ]
     assert fake.conversations[-1].tools == {tool["name"]: tool["description"] for tool in TOOLS}
     assert "raw_turn" not in json.dumps(ran.result)
-    assert first_run(shop.run())["messages"] == run["messages"] and len(fake.conversations) == 8
+    assert first_run(shop.run())["messages"] == run["messages"]
+    # A route can move, so one call asks which model serves it.
+    assert len(fake.conversations) == 8 + (MODELS[api]["provider"] == "openrouter")
 
 
 @pytest.mark.parametrize(

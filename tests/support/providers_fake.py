@@ -108,6 +108,11 @@ class FakeProviders(LoopbackServer):
             turn = Turn(turn)
         calls = [(f"{_OWN_ID}{next(self._numbers)}", name, arguments) for name, arguments in turn.calls]
         reply = api.reply(turn.text, calls, _signature(conversation, len(conversation.entries)))
+        # A vendor answers a pinned name with that name.
+        if "model" in reply:
+            reply["model"] = body.get("model", reply["model"])
+        if "modelVersion" in reply:
+            reply["modelVersion"] = path.rpartition("/")[2].partition(":")[0]
         if body.get("stream") or path.endswith(":streamGenerateContent"):
             return Reply(
                 body=event_stream(api, reply).encode(), headers={"Content-Type": "text/event-stream"}
