@@ -1,12 +1,13 @@
-"""What an application's versions send to their models, and how that differs. Pure."""
+"""What an application's versions send to their models, and how that differs."""
 
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Literal
 
+from prompttest.apps.clock import without_now
 from prompttest.core.serialize import digest
 from prompttest.core.transcript import ApplicationTrace
 from prompttest.gate.runs import Run
@@ -47,17 +48,17 @@ def hash_of_sent(cases: Sequence[Sequence[Run]]) -> str:
     counts = Counter(line for runs in cases for trace in traces_of(runs) for line in trace.sent)
     # A line that only one run has differs from run to run. The prompts still have the rest of that line.
     repeated = sorted(line for line, count in counts.items() if count > 1)
-    return digest(repeated, [sorted(_steady_prompts(runs)) for runs in cases])
+    return digest(repeated, [sorted(_steady_prompts(runs, without_now)) for runs in cases])
 
 
-def _steady_prompts(runs: Sequence[Run]) -> list[str]:
+def _steady_prompts(runs: Sequence[Run], clean: Callable[[str], str] = str) -> list[str]:
     """Gives what a case's first run sent, with a mark for each word that is another in its second run."""
-    kept = [trace.prompts for trace in traces_of(runs) if trace.prompts]
+    kept = [list(map(clean, trace.prompts)) for trace in traces_of(runs) if trace.prompts]
     if not kept:
         return []
     first, second = kept[0], kept[-1]
     if first == second:
-        return list(first)
+        return first
     pairs = zip(first, in_order_of(first, second), strict=False)
     steady = [_with_marks(prompt, other) for prompt, other in pairs]
     return [*steady, *first[len(steady) :]]

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
+from prompttest.apps.clock import without_now
 from prompttest.apps.recorder.forwarding import RecordedRequest
 from prompttest.core.messages import Message, without_raw_turn
 from prompttest.core.text import well_formed
@@ -101,7 +102,7 @@ def _lines_of(value: Any, place: str) -> Iterator[str]:
             yield from _lines_of(each, place)
     elif isinstance(value, str):
         # Sentences too, so that a time in a paragraph does not take the whole paragraph with it.
-        for line in re.split(r"\n|(?<=[.!?]) ", value):
+        for line in re.split(r"\n|(?<=[.!?]) ", without_now(value)):
             yield f"{place}: {line}"
     else:
         yield f"{place} = {json.dumps(value)}"

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -39,6 +39,8 @@ class _MadeCall:
     request: RecordedRequest
     # How often the run had sent this request before.
     occurrence: int
+    # What it sent, apart from the date and the time.
+    lines: set[int]
     # None until the provider has replied.
     step: Step | None = None
     is_error: bool = False
@@ -103,6 +105,8 @@ class Recording:
         self.was_impatient = False
         # In the order in which they were made.
         self._calls: list[_MadeCall] = []
+        # Those of this run's earlier attempts that it has not made again yet.
+        self._earlier: list[_MadeCall] = []
         self._occurrences: Counter[str] = Counter()
         self._sent: set[int] = set()
         self._spoiled: list[str] = []
@@ -141,6 +145,10 @@ class Recording:
 
         self._part_for = part_for
         return parts
+
+    def repeat(self, attempts: Sequence["Recording"]) -> None:
+        """Gives it the answers that these got, even if the time in a prompt has moved on."""
+        self._earlier = [call for attempt in attempts for call in attempt._calls]
 
     @property
     def own_seconds(self) -> float:
@@ -265,15 +273,19 @@ class Recording:
             )
 
     async def _ask(self, request: RecordedRequest) -> tuple[Step, RecordedReply]:
-        made = _MadeCall(request, self._occurrences[request.key])
+        occurrence = self._occurrences[request.key]
         self._occurrences[request.key] += 1
-        self._sent |= hashed_lines(request, made.occurrence)
+        made = _MadeCall(request, occurrence, hashed_lines(request, occurrence))
+        self._sent |= made.lines
         if request.api:
             if len(self._calls) >= self._max_calls:
                 reason = f"the application made over {MAX_CALLS_PER_RUN} calls in one run"
                 raise MissingAnswerError(Missing(reason, permanent=True))
             self._calls.append(made)
-        step = await self._client.ask(self._call_for(made))
+        earlier = next((call for call in self._earlier if call.lines == made.lines), None)
+        if earlier:
+            self._earlier.remove(earlier)
+        step = await self._client.ask(self._call_for(earlier or made))
         recorded = RecordedReply.of(step.answer)
         made.step = replace(step, answer=replace(step.answer, raw_turn=None))
         made.is_error = recorded.is_error
