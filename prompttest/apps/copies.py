@@ -71,9 +71,12 @@ class Copy:
         if self._guard:
             self._guard.check()
 
+    async def scan(self) -> Snapshot:
+        return await asyncio.to_thread(_scan, self.root)
+
     async def take_snapshot(self) -> None:
         """What it holds by now does not count as a write."""
-        self._snapshot = await asyncio.to_thread(_scan, self.root)
+        self._snapshot = await self.scan()
 
     @property
     def has_snapshot(self) -> bool:
@@ -85,7 +88,7 @@ class Copy:
         async with self._looking:
             if self._looks == looks_before and not self.is_touched:
                 self._looks += 1
-                self.is_touched = await asyncio.to_thread(_scan, self.root) != self._snapshot
+                self.is_touched = await self.scan() != self._snapshot
         return self.is_touched
 
     @property
@@ -194,7 +197,7 @@ class Copies:
         assert source._redirection
         copy = self._copy_at(self._new_root(), side, source._redirection)
         await self.add_missing(source, copy)
-        copy._kept = await asyncio.to_thread(_scan, copy.root)
+        copy._kept = await copy.scan()
         return copy
 
     async def add_missing(self, source: Copy, copy: Copy) -> None:
@@ -223,6 +226,8 @@ class Copies:
         differing = {path for path in self._changed if own.content_ids.get(path) != on_disk.get(path)}
         guard = Guard(root, self.checkout, own, self._changed, differing)
         env |= {"PROMPTTEST_CHECKOUT": str(self.checkout), "PROMPTTEST_COPY": str(root)}
+        # For the name of what cannot lie in the copy, such as a table.
+        env["PROMPTTEST_SIDE"] = side
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), env.get("PYTHONPATH")]))
         # Or `uv run` would point a shared environment's editable install at this copy.
         env["UV_NO_SYNC"] = "1"

@@ -1,6 +1,7 @@
 """Gets an application ready to run: makes its copy, runs `setup` there, and loads its function."""
 
 import asyncio
+import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     from prompttest.apps.recorder import Channel, Recorder
 
 SETUP_SECONDS = 1800
+_BUILT_ELSEWHERE = (
+    "setup wrote nothing into the copy, so both versions would share what it builds; "
+    "build it there (libraries in a .venv), or give setup a name with $PROMPTTEST_SIDE in it"
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,8 @@ class Installation:
         self.has_setup = application.setup is not None
         self._copy: Copy | None = None
         self._failure: Missing | None = None
+        self.has_own_virtualenv = False
+        self._has_built_in_copy = False
         self._original: Copy | None = None
         self._making_original = asyncio.Lock()
 
@@ -74,7 +81,12 @@ class Installation:
             copies, watches = self._resources.copies, self._application.watches
             self._copy = await copies.make(self.side, watches, self.has_setup, in_place_of=self._copy)
             if self._application.setup:
+                bare = await self._copy.scan()
                 await self._run_setup(self._application.setup, self._copy)
+                built = await self._copy.scan()
+                self._has_built_in_copy = built != bare
+                root = self._copy.root
+                self.has_own_virtualenv = any(os.path.lexists(f"{root}/{path}/pyvenv.cfg") for path in built)
                 self._copy.activate(self._application.folder)
         except CodeError as error:
             self._failure = Missing(str(error), permanent=True)
@@ -85,6 +97,9 @@ class Installation:
         """Saves what `setup` made, before anything else can write to it."""
         if self.has_setup and self.is_usable:
             try:
+                # Not sooner, or what they share would be left as the baseline made it.
+                if not self._has_built_in_copy and "PROMPTTEST_SIDE" not in str(self._application.setup):
+                    raise CodeError(_BUILT_ELSEWHERE)
                 self._original = await self._resources.copies.clone(self.copy, self.side)
             except CodeError as error:
                 self._failure = Missing(str(error), permanent=True)

@@ -8,7 +8,8 @@ each run, and the runs in doubt are done again there, with the same recorded ans
 import asyncio
 import logging
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from prompttest.apps.answers import ApplicationRun, UnusableAnswerError, take_turns
 from prompttest.apps.loading import Installation, LoadedApplication, Resources
@@ -19,6 +20,9 @@ from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
 from prompttest.models.transport import cleaned
 from prompttest.suite.application import Application, ApplicationRequest
 from prompttest.suite.types import Case
+
+if TYPE_CHECKING:
+    from prompttest.apps.recorder import Recording
 
 # These two are for one version of one application.
 MAX_OWN_COPIES = 8
@@ -39,6 +43,8 @@ class _RunToDo:
     request: ApplicationRequest
     repeat_id: str
     read_cache: bool
+    # If it has to be done again, that must be no second try.
+    attempts: list["Recording"] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -178,6 +184,8 @@ class WorkerPool:
             at_model_speed=run.repeat_id == FIRST_RUN or case.id in impatient,
             rewrite=run.request.rewrite,
         )
+        recording.repeat(run.attempts)
+        run.attempts.append(recording)
         failure: CodeError | None = None
 
         async def get_reply(request: ApplicationRequest) -> Transcript:
@@ -201,7 +209,8 @@ class WorkerPool:
             impatient.add(case.id)
         if recording.was_held_up:
             return None
-        trace = replace(recording.trace(), crashed=failure is not None)
+        is_own = bool(self._installation and self._installation.has_own_virtualenv)
+        trace = replace(recording.trace(), crashed=failure is not None, has_own_virtualenv=is_own)
         return ApplicationRun(replies, trace, hung=isinstance(failure, CodeHungError))
 
     async def _has_worker(self, seat: Seat) -> bool:

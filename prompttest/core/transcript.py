@@ -30,6 +30,8 @@ class ApplicationTrace:
     passes_answer_on: bool = False
     # It raised, exited with an error or outlasted its time, or an endpoint answered with an error.
     crashed: bool = False
+    # It ran in a copy whose `setup` made a virtualenv.
+    has_own_virtualenv: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""What the gate makes of an application's runs, beside their checks: findings and notes. Pure."""
+"""What the gate makes of an application's runs, beside their checks: findings and notes."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,6 +13,8 @@ from prompttest.gate.findings import Finding, by_severity, verdict_of
 from prompttest.gate.result import SuiteResult
 from prompttest.gate.runs import Run, tally_of
 from prompttest.gate.sent import behaviour_of, hash_of_sent, sent_diff, traces_of
+from prompttest.gate.team_tests import belongs_to_tests
+from prompttest.gate.unreached import unreached_edits
 from prompttest.stats.rule import Tally
 from prompttest.stats.significance import fisher_two_sided, mid_p_worse
 
@@ -20,9 +22,15 @@ TURN_CACHE_OFF = (
     "Turn its cache off for the gate: dspy.LM(cache=False), LangChain's set_llm_cache(None), "
     "or litellm.disable_cache()"
 )
+NO_CALL = (
+    "No call to a model was recorded, so the answers may come from a cache or a fallback. "
+    "Turn that off, or put your own server's address in a variable such as OPENAI_BASE_URL. "
+    "If no call is expected, set record: false under model"
+)
 # Chance alone sets a test's first runs this far apart from its fresh ones twice in a thousand follow-ups.
 UNLIKE_P_VALUE = 0.002
 _LOCK_FILE = re.compile(r"([.-]lock(b|\.json|\.yaml)?|requirements[\w/.-]*\.txt|go\.sum)$")
+_PYTHON_LOCK_FILE = re.compile(r"((uv|poetry|pdm|Pipfile)\.lock|requirements[\w/.-]*\.txt)$")
 
 
 def with_application(result: SuiteResult, comparison: Comparison, cases: Sequence[CaseRuns]) -> SuiteResult:
@@ -41,18 +49,24 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     if application.tests:
         findings += _unlike_alone(cases)
 
+    findings += _unreached_edits(cases, comparison)
+
     notes = list(result.notes)
     if application.record and not application.is_endpoint:
-        notes += _nothing_recorded({"baseline": baseline, "candidate": candidate})
+        has_answered = any(run.passed for each in cases for run in each.candidate.all)
         if candidate and _made_calls(baseline) and not _made_calls(candidate):
             message = "Only the accepted version called a model. Look for an error that the new one hides"
             findings.append(Finding("blind", message))
-    if shared := _shared_dependencies(comparison):
-        # The baseline has the new libraries too, so it is no excuse for a case that fails.
-        if ids := [each.case.id for each in cases if _fails_unexpectedly(each, comparison)]:
-            findings.append(Finding("blind", f"{shared} These may have fallen unseen: {some(ids)}"))
+        # A team's own tests may well need no model.
+        elif has_answered and not _made_calls(candidate) and not application.tests:
+            findings.append(Finding("blind", NO_CALL))
         else:
+            notes += _nothing_recorded({"baseline": baseline, "candidate": candidate})
+    if shared := _shared_libraries(baseline, comparison):
+        if _cannot_have_fallen(cases, comparison):
             notes.append(shared)
+        else:
+            findings.append(Finding("blind", shared))
     before = [(each.case, each.baseline.first if each.baseline else []) for each in cases]
     after = [(each.case, each.candidate.first) for each in cases]
     diff, cases_left_out = sent_diff(before, after, comparison.suite)
@@ -168,25 +182,52 @@ def _answers_differ(baseline: Sequence[Run], candidate: Sequence[Run]) -> bool:
     return len(before) == len(after) == 1 and before != after
 
 
-def _fails_unexpectedly(runs: CaseRuns, comparison: Comparison) -> bool:
-    passes = comparison.suite.rule.passes(tally_of(runs.candidate.first), runs.case.critical)
-    return runs.is_complete and not passes and not runs.is_covered
-
-
-def _shared_dependencies(comparison: Comparison) -> str | None:
+def _changed_files(comparison: Comparison) -> list[str]:
     before = comparison.baseline and comparison.baseline.application
     after = comparison.suite.configuration.application
-    if not before or not after or not before.tree or not after.tree or before.setup:
-        return None
+    if not before or not after or not before.tree or not after.tree:
+        return []
     old, new = before.tree.content_ids, after.tree.content_ids
-    changed = [path for path in new if new[path] != old.get(path) and after.watches(path)]
-    lock_files = [path for path in changed if _LOCK_FILE.search(path)]
-    if not lock_files:
+    return sorted(path for path in {*old, *new} if new.get(path) != old.get(path) and after.watches(path))
+
+
+def _unreached_edits(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Finding]:
+    before = comparison.baseline and comparison.baseline.application
+    after = comparison.suite.configuration.application
+    if not before or not after:
+        return []
+    # The accepted form of a team's own tests runs on both versions.
+    changed = [
+        path for path in _changed_files(comparison) if not (before.tests and belongs_to_tests(path, before))
+    ]
+    paths = unreached_edits(before, after, cases, changed) if changed else []
+    message = (
+        f"Both versions sent the same text where the change edits {some(paths)}. Add a case that "
+        "reaches the edit. If they share an index or a path, build it in the copy under setup, "
+        "or put $PROMPTTEST_SIDE in its name"
+    )
+    return [Finding("blind", message)] if paths else []
+
+
+def _shared_libraries(baseline: Sequence[ApplicationTrace], comparison: Comparison) -> str | None:
+    before = comparison.baseline and comparison.baseline.application
+    if not before or before.is_endpoint or all(trace.has_own_virtualenv for trace in baseline):
+        return None
+    # With any `setup`, a copy has no node_modules but its own.
+    pattern = _PYTHON_LOCK_FILE if before.setup else _LOCK_FILE
+    lock_files = list(filter(pattern.search, _changed_files(comparison)))
+    if not lock_files or (before.setup and before.provider == "javascript"):
         return None
     return (
-        f"The change touches {some(lock_files)}, but both versions ran on the dependencies that are "
-        "installed now. To compare the old ones with the new, install them under setup."
+        f"The change touches {some(lock_files)}, but both versions ran on the libraries that are installed "
+        "now. To compare the old ones with the new, install them under setup, Python's into a .venv."
     )
+
+
+def _cannot_have_fallen(cases: Sequence[CaseRuns], comparison: Comparison) -> bool:
+    """Whether no baseline could have done better."""
+    runs = [run for each in cases for run in each.candidate.all]
+    return not comparison.suite.budget and all(run.passed and not run.scores for run in runs)
 
 
 def _made_calls(traces: Sequence[ApplicationTrace]) -> bool:

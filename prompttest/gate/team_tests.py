@@ -149,6 +149,7 @@ class _TestedVersion:
             # A fixture's calls go to whichever test is first, so only a whole pass without any shows a cache.
             makes_calls = not self._calling_tests.isdisjoint([test_id, None])
             trace = replace(trace, recorded_calls=calls_in_pass if makes_calls else 0)
+            trace = replace(trace, has_own_virtualenv=found.has_own_virtualenv)
             steps = [step for each in recordings for step in each.steps]
             run = _run_of(found.tests.get(test_id), own.steps if own else [], trace)
             runs[test_id] = _with_usage(run, steps)
@@ -350,10 +351,10 @@ def _edited_test_files(was: Application, now: Application) -> list[str]:
     assert was.tree and now.tree
     old, new = was.tree.content_ids, now.tree.content_ids
     edited = [path for path in sorted({*old, *new}) if old.get(path) != new.get(path)]
-    return [path for path in edited if _belongs_to_tests(path, was)]
+    return [path for path in edited if belongs_to_tests(path, was)]
 
 
-def _belongs_to_tests(path: str, application: Application) -> bool:
+def belongs_to_tests(path: str, application: Application) -> bool:
     """Besides `files`, fixtures and the command's own script can weaken a test."""
     named = {posixpath.normpath(f"{application.folder or '.'}/{word}") for word in application.name.split()}
     return application.is_test_file(path) or path in named or posixpath.basename(path) == "conftest.py"
@@ -422,7 +423,7 @@ def _weakenings(
     assert was.tree and now.tree
     old, new = was.tree.content_ids, now.tree.content_ids
     edited = {file for file in baseline.files.values() if old.get(file) != new.get(file)}
-    if unlisted := sorted(file for file in edited if not _belongs_to_tests(file, was)):
+    if unlisted := sorted(file for file in edited if not belongs_to_tests(file, was)):
         messages.append(f"The accepted form of {some(unlisted)} did not run; add it to tests.files")
     return [Finding("weakened", message) for message in messages]
 

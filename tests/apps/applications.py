@@ -36,6 +36,11 @@ def commit_app(project, files, ids=("a",), **keys):
     project.commit({SUITE: suite_text(**keys), ".gitignore": ".env\nnode_modules\n.venv\n", **files})
 
 
+def unrecorded(model):
+    """For an application that calls no model."""
+    return {**model, "record": False}
+
+
 def edit(project, path, old, new):
     text = (project.root / path).read_text()
     assert old in text

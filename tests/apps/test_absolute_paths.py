@@ -7,7 +7,16 @@ import sys
 import pytest
 
 from prompttest.apps.leaks import Redirection
-from tests.apps.applications import JAVASCRIPT, PYTHON, command, commit_app, edit, needs_node, texts
+from tests.apps.applications import (
+    JAVASCRIPT,
+    PYTHON,
+    command,
+    commit_app,
+    edit,
+    needs_node,
+    texts,
+    unrecorded,
+)
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 COMMAND = {"provider": "command", "name": f"{sys.executable} -c 'import app; print(app.answer(0))'"}
@@ -31,7 +40,7 @@ KINDS = [PYTHON, COMMAND, pytest.param(JAVASCRIPT, marks=needs_node)]
 def commit_shop(project, kind, apps=APPS):
     files = {**apps, "prompts/p.md": "ok", "data/.keep": "", "data/index": "!", ".env": ""}
     files[".gitignore"] = ".env\nindex\n"
-    commit_app(project, files, model=kind)
+    commit_app(project, files, model=unrecorded(kind))
     project.env |= {"PROMPTS": f"{project.root}/prompts", "DATA": f"{project.root}/data"}
 
 

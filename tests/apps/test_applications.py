@@ -255,18 +255,6 @@ def test_a_set_in_the_prompt_has_one_order_on_both_versions(project, model):
     assert (project.run().verdict, len(model.calls)) == ("pass", 1)
 
 
-@pytest.mark.parametrize(("failing", "verdict"), [(0, "pass"), (2, "needs_acceptance")])
-def test_after_an_upgrade_without_setup_the_baseline_excuses_no_failure(project, model, failing, verdict):
-    answers = iter(["wrong"] * failing + ["ok"] * 5)
-    model.script = lambda asked: next(answers)
-    files = {"app.py": python_app("return ask(q)"), "requirements.txt": "chains==1\n"}
-    commit_app(project, files, pass_rule={"follow_up": 0})
-    project.write({"requirements.txt": "chains==2\n"})
-    ran = project.run()
-    assert ran.verdict == verdict
-    assert "install them under setup" in " ".join(ran.output.split())
-
-
 def test_the_diff_hides_a_held_out_answer_that_the_prompt_takes_as_an_example(project):
     hidden = {"id": "h", "input": "why", "expected": "a secret reason", "held_out": True}
     checks = {"checks": [{"not_contains": "{expected}"}]}

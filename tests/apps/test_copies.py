@@ -69,13 +69,13 @@ def test_a_library_that_setup_installs_is_that_versions_own(project, keys):
 
 
 def test_a_setup_that_fails_shows_the_end_of_its_output(project):
-    commit_app(project, {"app.py": "def answer(request): return 'ok'", "build": "true"}, setup="sh build")
+    commit_app(project, {"app.py": "def answer(request): return 'ok'", "build": "touch a"}, setup="sh build")
     project.write({"build": "echo no such package; exit 4"})
     ran = project.run()
     assert (ran.code, "setup exited with 4: no such package" in ran.findings[0]) == (3, True)
 
     project.commit({})
-    project.write({"build": "true"})
+    project.write({"build": "touch a"})
     assert project.run().verdict == "needs_acceptance"
 
 

@@ -81,8 +81,3 @@ def test_tokens_do_not_stand_in_for_the_cost_of_another_model(project):
     ran = run_change(project, PLAIN, "return ask('Be kind.', q, model='huge-2027')", budget={"cost": "+20%"})
     assert ran.verdict == "needs_acceptance"
     assert "cost budget cannot be checked" in ran.findings[0]
-
-
-def test_a_changed_lock_file_without_setup_is_said_not_to_be_compared(project):
-    ran = run_change(project, PLAIN, PLAIN, files={"uv.lock": "new\n"})
-    assert "install them under setup" in ran.suite["notes"][0]

@@ -247,7 +247,7 @@ def test_a_new_version_needs_a_new_reason(project):
 
 APPLICATION = {
     "prompt": None,
-    "model": {"provider": "python", "name": "app.py:answer"},
+    "model": {"provider": "python", "name": "app.py:answer", "record": False},
     "pass_rule": {"runs": 1, "follow_up": 0},
 }
 APP_FILES = {"app.py": "def answer(request):\n    return 'ok'\n", "docs/a.md": "A", "docs/b.md": "B"}
@@ -280,7 +280,7 @@ def test_an_applications_suite_may_not_watch_less_or_excuse_more(project, before
 def test_an_application_may_move_with_its_suite_while_its_prompt_changes(project):
     keys = {**APPLICATION, "prompt": "prompt.md"}
     project.commit({**APP_FILES, "prompt.md": OLD_PROMPT, SUITE: suite_text(CASES, **keys)})
-    keys["model"] = {"provider": "python", "name": "bot.py:answer"}
+    keys["model"] = {"provider": "python", "name": "bot.py:answer", "record": False}
     project.write({SUITE: None, "app.py": None, "bot.py": APP_FILES["app.py"], "prompt.md": NEW_PROMPT})
     project.write({"bot.prompttest.yaml": suite_text(CASES, **keys)})
     ran = project.run()

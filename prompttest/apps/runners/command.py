@@ -42,6 +42,7 @@ class Pass:
     tests: dict[str, Reported]
     # By the test's id. Under None are the calls that cannot be put down to a test.
     recordings: dict[str | None, "Recording"]
+    has_own_virtualenv: bool
 
 
 class _Marks:
@@ -169,7 +170,7 @@ class SuiteCommand:
                 f"{application.name} reported no test. A runner other than pytest, vitest and jest "
                 f"must write its results to the file that PROMPTTEST_RESULTS names. It printed: {tail}"
             )
-        return Pass(tests, recordings)
+        return Pass(tests, recordings, bool(self._installation and self._installation.has_own_virtualenv))
 
     def _read(self, files: Path, copy: Copy) -> dict[str, Reported]:
         """Our plugins' report comes first, since only it has the attempts that a retry hides."""
