@@ -1,9 +1,11 @@
 """Measure the language identifier beside plain py3langid. language.md, beside this file, has the results.
 
     python benchmarks/language.py [--mistakes] [FOLDER ...]
+    python benchmarks/language.py --passing CODE FILE ...
 
 With no folder, it uses the support answers below, which are model-written and model-labelled.
 With folders, it reads the gettext catalogues (*.mo) under them, labelled by their locale.
+With --passing, it gives the share of each file's lines that pass the check for one language.
 """
 
 import argparse
@@ -195,11 +197,24 @@ def measure(samples: list[Sample], identifier: Identifier, show_mistakes: bool =
     ]
 
 
+def passing(path: Path, code: str) -> list[object]:
+    """For the first 1,500 lines of four words or more: alone, and joined in threes as longer answers."""
+    lines = [line for line in path.read_text(errors="replace").splitlines() if len(line.split()) >= 4][:1500]
+    threes = [" ".join(lines[start : start + 3]) for start in range(0, len(lines) - 2, 3)]
+    shares = [sum(identify(text, code) == code for text in texts) / len(texts) for texts in (lines, threes)]
+    return [path.name, len(lines), *(f"{share:.1%}" for share in shares)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--mistakes", action="store_true", help="list them, except on the held-out answers")
+    parser.add_argument("--passing", metavar="CODE")
     options = parser.parse_args()
+    if options.passing:
+        rows = [passing(path, options.passing) for path in options.folders]
+        print(tabulate(rows, ["File", "Lines", "One line", "Three lines"], tablefmt="github"))
+        return
     sets = {
         "tuning": written(TUNING),
         "held out": written(HELD_OUT),

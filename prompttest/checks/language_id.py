@@ -2,6 +2,7 @@
 
 py3langid alone misreads short answers, and reads JSON keys and brand names as English. So we strip the
 answer to its prose, settle the script by counting words, and let py3langid choose only within that script.
+The nearest language must then also fit the words, since the text may be in none that py3langid knows.
 """
 
 import json
@@ -11,7 +12,7 @@ import threading
 import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, Self
 
@@ -110,6 +111,15 @@ _FOREIGN_LETTER_PENALTY = 5.0
 _WIDELY_USED_BONUS = 5.0
 _TOP_LANGUAGES_BONUS = 1.5
 _EXPECTED_BONUS = 1.0
+_SHORT_ANSWER_BONUS = 2.0
+_SHORT_ANSWER_WORDS = 3
+# An answer's words must reach this fit on average, with some slack for the whole answer.
+_MEAN_FIT = 0.8
+_FIT_SLACK = 3.0
+_EVERYDAY_FIT = 3.0
+_WORST_FIT = -8.0
+_MAX_SHORT_WORD_LETTERS = 4
+_MAX_FITTED_WORDS = 300
 # What a Latin word counts for against one in another script. A capitalised word is probably a name,
 # and an everyday word is surely not, which decides "Thanks, محمد!".
 _EVERYDAY_WEIGHT = 1.1
@@ -164,8 +174,8 @@ def known_languages() -> frozenset[str]:
 def identify(text: str, expected: str) -> str | None:
     """The ISO 639-1 code of the language that most of the answer is in, or None if it holds no words.
 
-    `expected` only tips a near tie between languages of one script. Words in a script that none of the
-    known languages uses give "und", the ISO code for undetermined.
+    `expected` only tips a near tie between languages of one script. "und", the ISO code for undetermined,
+    stands for an unknown script, and for words that are nearest to `expected` but do not fit it.
     """
     prose = unicodedata.normalize("NFKC", _prose(text))
     words = _words_by_script(prose)
@@ -175,14 +185,17 @@ def identify(text: str, expected: str) -> str | None:
     languages = _SCRIPTS.get(script, ["und"])
     if len(languages) == 1:
         return languages[0]
-    if script == "CJK" and _kana_share("".join(words[script])) > 0.1:
+    if script == "CJK" and _is_japanese("".join(words[script]), expected):
         return "ja"
     accepted = next((group for group in _CLOSE_LANGUAGES if expected in group), {expected})
     if expected not in languages and expected != "nb":
         # Serbian in Cyrillic is no Croatian.
         accepted = {expected}
     found = _likeliest(words[script], languages, accepted)
-    return expected if found in accepted else found
+    if found not in accepted:
+        return found
+    # Any language may be typed in Latin letters, as Hindi and Arabic often are.
+    return "und" if script == "LATIN" and not _fits(words[script], found) else expected
 
 
 def _prose(text: str) -> str:
@@ -278,8 +291,17 @@ def _latin_weight(word: str) -> float:
     return 1 if word.islower() else _NAME_WEIGHT
 
 
-def _kana_share(letters: str) -> float:
-    return sum("\u3040" <= letter <= "\u30ff" for letter in letters) / len(letters)
+def _is_japanese(letters: str, expected: str) -> bool:
+    """A sentence has kana. A short phrase may have only kanji, which Shift JIS lists."""
+    if sum("\u3040" <= letter <= "\u30ff" for letter in letters) > 0.1 * len(letters):
+        return True
+    is_short = _amount("CJK", [letters]) <= _SHORT_ANSWER_WORDS
+    return expected == "ja" and is_short and b"?" not in letters.encode("shift_jis", "replace")
+
+
+def _without_names(words: list[str]) -> list[str]:
+    """A capitalised word after the first is a name or a German noun."""
+    return [words[0], *(word for word in words[1:] if not word.istitle())]
 
 
 def _likeliest(words: list[str], languages: list[str], accepted: set[str]) -> str:
@@ -289,9 +311,7 @@ def _likeliest(words: list[str], languages: list[str], accepted: set[str]) -> st
     for language in accepted:
         if vocabulary.issubset(_EVERYDAY_WORDS.get(language, ())):
             return language
-    # A capitalised word after the first is a name or a German noun, so it counts in only one reading.
-    without_names = " ".join([words[0], *(word for word in words[1:] if not word.istitle())]).lower()
-    readings = [_likelihoods(reading) for reading in {sample, without_names}]
+    readings = [_likelihoods(reading) for reading in {sample, " ".join(_without_names(words)).lower()}]
 
     def score(language: str) -> float:
         everyday = len(vocabulary.intersection(_EVERYDAY_WORDS.get(language, ())))
@@ -305,7 +325,33 @@ def _likeliest(words: list[str], languages: list[str], accepted: set[str]) -> st
             + _EXPECTED_BONUS * (language in accepted)
         )
 
-    return max(languages, key=score)
+    scores = {language: score(language) for language in languages}
+    if len(words) <= _SHORT_ANSWER_WORDS:
+        # Related languages share many short phrases. But English is what a model slips into, so it must
+        # be well behind.
+        for language in accepted & scores.keys():
+            if scores[language] - scores.get("en", -math.inf) > _SHORT_ANSWER_BONUS:
+                scores[language] += _SHORT_ANSWER_BONUS
+    return max(scores, key=scores.__getitem__)
+
+
+def _fits(words: list[str], language: str) -> bool:
+    """Whether the words are clearly likelier in this language than if each came from any at all."""
+    counts = Counter(word.lower() for word in _without_names(words)).most_common(_MAX_FITTED_WORDS)
+    return sum(count * (_fit(word, language) - _MEAN_FIT) for word, count in counts) > -_FIT_SLACK
+
+
+@lru_cache(maxsize=16_384)
+def _fit(word: str, language: str) -> float:
+    """The word's log-likelihood in this language, less that in the average language."""
+    likelihoods, languages = _likelihoods(word), _SCRIPTS["LATIN"]
+    best = max(likelihoods[each] for each in languages)
+    average = sum(math.exp(likelihoods[each] - best) for each in languages) / len(languages)
+    fit = likelihoods[language] - best - math.log(average)
+    if word in _EVERYDAY_WORDS.get(language, ()):
+        return max(fit, _EVERYDAY_FIT)
+    # Another language shows in its short words. A long foreign word is often a term, as for a drug or a dish.
+    return max(fit, _WORST_FIT if len(word) <= _MAX_SHORT_WORD_LETTERS else 0)
 
 
 def _likelihoods(sample: str) -> dict[str, float]:
@@ -339,6 +385,8 @@ class InLanguage(CheckKind):
     def failure(self, subject: Subject) -> str | None:
         wanted = self._code(subject.variables)
         found = identify(subject.answer.text, wanted)
+        if found == "und":
+            return f"is in an unknown or mixed language, not {wanted}"
         return None if found == wanted else f"is in {found or 'no language'}, not {wanted}"
 
     def normalised_label(self, label: str) -> str:

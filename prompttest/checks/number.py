@@ -82,7 +82,8 @@ def meanings(numeral: Numeral, text: str) -> list[Decimal]:
     from prompttest.checks.language_id import identify
 
     language = identify(text, "en")
-    if language in _DECIMAL_POINT_LANGUAGES:
+    # Undetermined text is nearest to English.
+    if language in _DECIMAL_POINT_LANGUAGES or language == "und":
         return [numeral.value]
     fraction, grouped = sorted([numeral.value, numeral.other_value], key=abs)
     if sum(word[0].isalpha() for word in text.split()) < MIN_WORDS:

@@ -97,6 +97,34 @@ def test_close_languages_pass_for_one_another_and_for_no_other(passing, text):
     assert {code for code in known_languages() if identify(text, code) == code} == passing
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Aapka order ship ho gaya hai.",
+        "Your order kal tak aa jayega, tension mat lo.",
+        "Ap ka refund process kar diya gaya hai. Is mein teen din lag sakte hain.",
+        "El order beta3ak fel taree2, w ha yousal bokra. Sorry 3ala el delay.",
+    ],
+)
+def test_another_language_in_latin_letters_is_not_english(text):
+    assert identify(text, "en") != "en"
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("en", "Take ibuprofen or paracetamol, and avoid amoxicillin."),
+        ("en", "Use kubectl to restart nginx, then check redis and postgres."),
+        ("en", "The word 'namaste' means hello; 'dhanyavaad' means thank you."),
+        ("ja", "本日発送"),
+        ("pl", "Metoda"),
+        ("ru", "два"),
+    ],
+)
+def test_foreign_terms_and_shared_phrases_pass(language, text):
+    assert identify(text, language) == language
+
+
 def test_an_unknown_script_is_undetermined():
     assert identify("ᏣᎳᎩ ᎦᏬᏂᎯᏍᏗ", "en") == "und"
 
