@@ -55,7 +55,8 @@ def _joined(comparison: Comparison, edited: Tested, accepted: Tested) -> SuiteRe
         *_looser_checks(comparison, edited, accepted),
     ]
     notes = list(result.notes)
-    if findings == edited.result.findings and (edits := _edits(comparison.histories)):
+    is_complete = not any(finding.kind == "missing" for finding in findings)
+    if is_complete and findings == edited.result.findings and (edits := _edits(comparison.histories)):
         notes.append(f"The edit of {edits} hides no regression: the accepted tests ran too.")
     return replace(result, verdict=verdict_of(findings), findings=by_severity(findings), notes=notes)
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.apps.applications import BARE, needs_node
 from tests.support.project import NEW_PROMPT, OLD_PROMPT, SUITE, cases, suite_text
+from tests.support.suites import load
 
 pytestmark = pytest.mark.usefixtures("no_waiting")
 FILES = {
@@ -166,3 +167,20 @@ def test_a_listed_file_must_exist(project, model):
     commit(project, {**UNLISTED, "depends_on": "baned.txt"})
     ran = project.run("--all")
     assert (ran.code, model.calls) == (2, []) and "baned.txt does not exist" in ran.output
+
+
+def test_accepting_one_edit_does_not_accept_the_next(project):
+    commit(project, cases=CRITICAL)
+    seen = []
+    for files in ({"banned.txt": "voucher"}, {"README.md": "Unrelated."}, {"banned.txt": "coupons"}):
+        project.write(files)
+        seen.append(project.run().result["behaviour"])
+    assert seen[0] == seen[1] != seen[2]
+
+
+@pytest.mark.parametrize(("service", "files"), [("rules.py", set()), ("./", {"rules.py"})])
+def test_an_endpoints_files_are_no_part_of_a_check_unless_they_hold_the_check_too(service, files):
+    model = {"provider": "endpoint", "name": "desk"}
+    suite = suite_text(cases=CRITICAL, every_case=[UNLISTED], model=model, depends_on=[service])
+    (code,) = load(suite, FILES).cases[0].checks[0].evaluator.own_code
+    assert code.files == files

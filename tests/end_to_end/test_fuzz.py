@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -11,6 +12,7 @@ from prompttest.cli.onboard import read_drafts
 from prompttest.core.answer import Answer, ToolCall
 from prompttest.core.documents import parse
 from prompttest.core.errors import InputError
+from prompttest.models.calls import CodeError
 from prompttest.onboard.drafts import Notes, complete
 from prompttest.onboard.layout import describe, lay_out
 from prompttest.repo.files import Files
@@ -175,9 +177,11 @@ def test_a_damaged_file_is_read_or_refused(name):
             assert all(problem.path and problem.line for problem in error.problems)
             continue
         for answer in ANSWERS:
-            "".join(
-                reason for case in cases if not case.criteria for reason in failures(case, answer)
-            ).encode()
+            # A check that cannot tell leaves its run missing.
+            with suppress(CodeError):
+                "".join(
+                    reason for case in cases if not case.criteria for reason in failures(case, answer)
+                ).encode()
 
 
 @pytest.mark.parametrize("name", IMPORTED)
