@@ -155,7 +155,7 @@ def test_the_application_that_a_check_imports_is_no_part_of_the_check(project, n
         "shop/reply.py": "TEXT = open('prompt.md').read()",
         "checks.py": "import shop.reply\n" + FILES["checks.py"],
     }
-    commit(project, files=app, cases=CRITICAL, prompt=None, model=named)
+    commit(project, files=app, cases=CRITICAL, prompt=None, model={**named, "record": False})
     project.write({"prompt.md": "Fine.", "shop/reply.py": app["shop/reply.py"] + " + '!'"})
     ran = project.run()
     assert (ran.code, ran.findings) == (0, [])

@@ -192,7 +192,8 @@ def test_a_command_leaves_no_process_behind(project):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         source = f"import os, socket, time\nline = socket.create_connection({listener.getsockname()})\n"
         source += "print('ok') if os.fork() else time.sleep(120)"
-        commit_app(project, {"app.py": source}, **command(f"{sys.executable} app.py"))
+        model = {"provider": "command", "name": f"{sys.executable} app.py", "record": False}
+        commit_app(project, {"app.py": source}, model=model)
         assert project.run("--all").verdict == "pass"
         with listener.accept()[0] as line:
             line.settimeout(PATIENCE_SECONDS)
