@@ -248,9 +248,9 @@ class Evaluator(ABC):
         return bool(self.functions) or any(part.waits_for_process for part in self.parts)
 
     @property
-    def latency_limit_seconds(self) -> float | None:
-        limits = [part.latency_limit_seconds for part in self.parts]
-        return min((limit for limit in limits if limit is not None), default=None)
+    def is_timed(self) -> bool:
+        """Whether it looks at how long the answer took."""
+        return any(part.is_timed for part in self.parts)
 
 
 class CheckKind(Evaluator):

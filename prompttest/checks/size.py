@@ -106,8 +106,8 @@ class MaxLatency(CheckKind):
         return [Limit("max_latency_seconds", self.seconds, is_looser_when_higher=True)]
 
     @property
-    def latency_limit_seconds(self) -> float:
-        return self.seconds
+    def is_timed(self) -> bool:
+        return True
 
 
 KINDS: dict[str, type[CheckKind]] = {

@@ -78,8 +78,6 @@ class Secrets:
         """Replaces each key, also where it is escaped or cut short."""
         return _hide(text, self._spellings)
 
-    hide_in_answer = hide
-
 
 def is_stand_in(key: str) -> bool:
     """Whether no provider would take this API key. The cache keys of recorded calls depend on it."""

@@ -62,11 +62,11 @@ class CaseRunner:
         self._application_runs: dict[Hashable, list[Transcript] | MissingAnswerError] = {}
         self._application_locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def run(self, batch: Batch, offset: int, latency_limit_seconds: float | None) -> Run:
+    async def run(self, batch: Batch, offset: int, is_timed: bool) -> Run:
         """Does one of the batch's runs, and gives it with all keys hidden."""
-        return without_keys(await self._run(batch, offset, latency_limit_seconds), self._secrets)
+        return without_keys(await self._run(batch, offset, is_timed), self._secrets)
 
-    async def _run(self, batch: Batch, offset: int, latency_limit_seconds: float | None) -> Run:
+    async def _run(self, batch: Batch, offset: int, is_timed: bool) -> Run:
         case, request = batch.case, batch.request
         if case.media:
             request = replace(request, media_store=case.media_store)
@@ -85,7 +85,7 @@ class CaseRunner:
                     request,
                     repeat_id,
                     batch.side,
-                    latency_limit_seconds=latency_limit_seconds,
+                    is_timed=is_timed,
                     read_cache=batch.read_cache,
                 )
                 replies = await converse(case.script, call, self._client, user)
@@ -189,7 +189,7 @@ class CaseRunner:
         # The judge may be at another provider, which must not be sent this one's key.
         answer = replace(
             reply.answer,
-            text=self._secrets.hide_in_answer(reply.answer.text),
+            text=self._secrets.hide(reply.answer.text),
             tool_calls=calls_without_keys(reply.answer.tool_calls, self._secrets),
         )
         from_run = (*reply.turns[len(case.turns) :], *reply.messages)
@@ -197,7 +197,7 @@ class CaseRunner:
         if judging.is_given_request(criterion):
             turns = [message_without_keys(message, self._secrets) for message in _all_sent(reply.steps)]
         if answer.context is not None:
-            answer = replace(answer, context=self._secrets.hide_in_answer(_shown_context(answer.context)))
+            answer = replace(answer, context=self._secrets.hide(_shown_context(answer.context)))
         request = judging.build_request(self._judge, criterion, turns, case.variables, answer)
         request = replace(request, media_store=case.media_store)
         scale = judging.scale_of(criterion)

@@ -23,7 +23,7 @@ MIN_RUNS_UNDER_WAY = 256
 @dataclass(slots=True)
 class _Started:
     batch: Batch
-    latency_limit_seconds: float | None
+    is_timed: bool
     # Filled in as the runs end.
     runs: list[Any]
     runs_left: int
@@ -53,14 +53,14 @@ class Runner:
     def start(self, batches: Sequence[Batch]) -> list[asyncio.Future[list[Run]]]:
         """Starts the batches, and gives a future for each."""
         self._progress.add(sum(batch.count for batch in batches))
-        limits = _latency_limits(batches)
+        timed = _timed_requests(batches)
         started = []
         for batch in batches:
             done = asyncio.get_running_loop().create_future()
             if not batch.count:
                 done.set_result([])
-            limit = limits.get(batch.request.key)
-            started.append(_Started(batch, limit, [None] * batch.count, batch.count, done))
+            is_timed = batch.request.key in timed
+            started.append(_Started(batch, is_timed, [None] * batch.count, batch.count, done))
 
         # Run by run, so that both versions and all cases meet the same minutes of the provider's day.
         for offset in range(max((batch.count for batch in batches), default=0)):
@@ -74,7 +74,7 @@ class Runner:
         """Does one run after another, until none is waiting."""
         while self._waiting:
             started, offset = self._waiting.popleft()
-            started.runs[offset] = await self._cases.run(started.batch, offset, started.latency_limit_seconds)
+            started.runs[offset] = await self._cases.run(started.batch, offset, started.is_timed)
             self._progress.advance()
             started.runs_left -= 1
             if not started.runs_left and not started.done.cancelled():
@@ -82,12 +82,10 @@ class Runner:
         self._under_way -= 1
 
 
-def _latency_limits(batches: Sequence[Batch]) -> dict[str, float]:
-    """The strictest limit for each request, because cases that send the same one share its answers."""
-    limits: dict[str, float] = {}
-    for batch in batches:
-        for check in batch.case.checks_and_scores:
-            limit = check.evaluator.latency_limit_seconds
-            if limit:
-                limits[batch.request.key] = min(limit, limits.get(batch.request.key, limit))
-    return limits
+def _timed_requests(batches: Sequence[Batch]) -> set[str]:
+    """By request and not by case, because cases that send the same one share its answers."""
+    return {
+        batch.request.key
+        for batch in batches
+        if any(check.evaluator.is_timed for check in batch.case.checks_and_scores)
+    }

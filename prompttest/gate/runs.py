@@ -66,26 +66,25 @@ def without_keys(run: Run, secrets: Secrets) -> Run:
     everything = "\n".join(filter(None, texts))
     if secrets.hide(everything) == everything:
         return run
-    hide = secrets.hide_in_answer
-    hide_reason = secrets.hide if run.defect else hide
+    hide = secrets.hide
     return replace(
         run,
         text=hide(run.text),
-        failures={name: hide_reason(why) for name, why in run.failures.items()},
+        failures={name: hide(why) for name, why in run.failures.items()},
         judgements={name: replace(each, reason=hide(each.reason)) for name, each in run.judgements.items()},
-        score_reasons={name: hide_reason(why) for name, why in run.score_reasons.items()},
+        score_reasons={name: hide(why) for name, why in run.score_reasons.items()},
         tool_calls=calls_without_keys(run.tool_calls, secrets),
         messages=tuple(message_without_keys(message, secrets) for message in run.messages),
         context=run.context and hide(run.context),
         label=run.label and hide(run.label),
         served_model=run.served_model and hide(run.served_model),
-        defect=run.defect and secrets.hide(run.defect),
-        error=run.error and secrets.hide(run.error),
+        defect=run.defect and hide(run.defect),
+        error=run.error and hide(run.error),
     )
 
 
 def message_without_keys(message: Message, secrets: Secrets) -> Message:
-    hide = secrets.hide_in_answer
+    hide = secrets.hide
     hidden = message.copy()
     hidden["content"] = hide(message["content"])
     if "tool_calls" in message:
@@ -97,7 +96,7 @@ def message_without_keys(message: Message, secrets: Secrets) -> Message:
 
 
 def calls_without_keys(calls: tuple[ToolCall, ...], secrets: Secrets) -> tuple[ToolCall, ...]:
-    hide = secrets.hide_in_answer
+    hide = secrets.hide
     return tuple(replace(call, name=hide(call.name), arguments=hide(call.arguments)) for call in calls)
 
 

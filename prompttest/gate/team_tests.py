@@ -215,7 +215,7 @@ class TeamTestRunner:
         # The accepted tests on the candidate's code, where they were edited.
         self._accepted: _TestedVersion | None = None
 
-    async def run(self, batch: Batch, offset: int, latency_limit_seconds: float | None) -> Run:
+    async def run(self, batch: Batch, offset: int, is_timed: bool) -> Run:
         version, test_id = self._tests[batch.case.id, batch.side]
         assert isinstance(batch.request, ApplicationRequest)
         kind = PassKind(f"{batch.series}#{batch.start + offset}", batch.request.rewrite)

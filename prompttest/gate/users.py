@@ -79,7 +79,7 @@ class _SimulatedUser:
                 said.append(reply.next_turn)
         # The simulator may be at another provider, which must not be sent this one's key.
         return [
-            {"role": turn["role"], "content": self.secrets.hide_in_answer(turn["content"])}
+            {"role": turn["role"], "content": self.secrets.hide(turn["content"])}
             for turn in said
             if turn["role"] in ("user", "assistant") and turn["content"]
         ]

@@ -4,7 +4,7 @@ Format 1 may gain optional fields, and unknown ones are ignored. None of these m
 
 {"answer": {"text", "tool_calls": [{"name", "arguments"}], "defect", "served_model", "cost", "seconds",
             "tokens": {"input", "output", "cache_read", "cache_write"}},
- "at", "latency_limit", "cost_usd" (optional), "not_an_outage" (optional)}
+ "at", "cost_usd" (optional), "timed" (optional), "not_an_outage" (optional)}
 """
 
 import json
@@ -38,8 +38,8 @@ class CacheEntry:
     answer: Answer
     # Seconds since 1970. The time is in the entry, because copying a cache resets the file's own.
     stored_at: float
-    # The latency check that the call was paced for.
-    latency_limit_seconds: float | None = None
+    # The call was paced for a latency check.
+    is_timed: bool = False
     cost_usd: float | None = None
     # For an empty answer: the model has also given its case one that is not empty.
     not_an_outage: bool = False
@@ -134,9 +134,10 @@ def write_entry(entry: CacheEntry) -> str:
     stored = {
         "answer": answer,
         "at": entry.stored_at,
-        "latency_limit": entry.latency_limit_seconds,
         "cost_usd": entry.cost_usd,
     }
+    if entry.is_timed:
+        stored["timed"] = True
     if entry.not_an_outage:
         stored["not_an_outage"] = True
     return json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
@@ -155,15 +156,12 @@ def read_entry(content: bytes) -> CacheEntry | None:
         answer["seconds"] = float(answer["seconds"])
         if not isinstance(answer["text"], str):
             return None
-        limit, cost = _optional_number(stored, "latency_limit"), _optional_number(stored, "cost_usd")
-        return CacheEntry(Answer(**answer), float(stored["at"]), limit, cost, "not_an_outage" in stored)
+        cost = None if stored.get("cost_usd") is None else float(stored["cost_usd"])
+        return CacheEntry(
+            Answer(**answer), float(stored["at"]), "timed" in stored, cost, "not_an_outage" in stored
+        )
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
-
-
-def _optional_number(stored: dict[str, Any], name: str) -> float | None:
-    value = stored.get(name)
-    return None if value is None else float(value)
 
 
 @cache

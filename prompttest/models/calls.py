@@ -21,7 +21,8 @@ class Call:
     purpose: Purpose = "answer"
     # A reply that this rejects is asked for again, and never cached.
     is_readable: Callable[[Answer], bool] = lambda answer: True
-    latency_limit_seconds: float | None = None
+    # A latency check looks at its answer.
+    is_timed: bool = False
     read_cache: bool = True
     write_cache: bool = True
     # For a recorded call, or one to an endpoint. Any other goes to its model's provider.

@@ -194,9 +194,9 @@ class Client:
 
         Its time plays no part: to ask again only for the late answers would give them a second chance.
         """
-        if call.latency_limit_seconds is None or not self._transport_of(call).capacity.may_queue:
+        if not call.is_timed or not self._transport_of(call).capacity.may_queue:
             return False
-        return entry.latency_limit_seconds is None
+        return not entry.is_timed
 
     async def _from_model(self, key: str, call: Call) -> Step | Missing:
         answer = await self._send(call)
@@ -214,7 +214,7 @@ class Client:
     def _keep(self, key: str, call: Call, answer: Answer) -> Step:
         cost_usd = cost_of(call.request.model, answer)
         if self._cache and call.write_cache:
-            entry = CacheEntry(answer, self._settings.clock.time(), call.latency_limit_seconds, cost_usd)
+            entry = CacheEntry(answer, self._settings.clock.time(), call.is_timed, cost_usd)
             if is_empty(answer):
                 self._empty_answers[_question(call.request)].append((key, entry))
             else:

@@ -95,8 +95,7 @@ class ServerQueue:
     async def send(self, call: Call, transport: Transport) -> Answer | Missing:
         """Makes the call when its turn comes, and again until it has an answer or is given up."""
         queued = _QueuedCall(call, transport, self._breakers[call.request.model.name], next(self._tickets))
-        is_timed = call.latency_limit_seconds is not None
-        self._timed_calls += is_timed
+        self._timed_calls += call.is_timed
         deadline = asyncio.timeout(None)
         self._shared.deadlines[deadline] = queued.breaker
         try:
@@ -116,7 +115,7 @@ class ServerQueue:
             raise
         finally:
             del self._shared.deadlines[deadline]
-            self._timed_calls -= is_timed
+            self._timed_calls -= call.is_timed
             queued.release_followers()
             self._slots.release(queued)
 

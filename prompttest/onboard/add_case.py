@@ -74,9 +74,7 @@ def add_case(
     suite = new_case.extendable(loaded)
     added = Added({})
     match = _own_part(suite, logged, secrets, added)
-    added.written = _written_case(
-        suite, match, {name: secrets.hide_in_answer(v) for name, v in given.items()}
-    )
+    added.written = _written_case(suite, match, {name: secrets.hide(v) for name, v in given.items()})
     files = _attachments(suite, match, logged.media_store, secrets, added)
     folder = workspace.repository.root / posixpath.dirname(suite.path)
     with _kept_on_success(folder, files), ExitStack() as opened:
@@ -163,7 +161,7 @@ def _attachments(
         for media in turn.get("media", []):
             content = store.as_bytes(media)
             as_text = content.decode("latin-1")
-            if secrets.hide_in_answer(as_text) != as_text:
+            if secrets.hide(as_text) != as_text:
                 raise input_error("an attached file holds a key", "take the file out of the log")
             files[_file_name(suite, media)] = content
     if files:

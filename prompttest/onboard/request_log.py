@@ -105,10 +105,10 @@ def read_log(
 def without_keys(message: Message, secrets: Secrets) -> Message:
     """Gives the message as a suite may hold it."""
     clean = without_raw_turn(message)
-    clean["content"] = secrets.hide_in_answer(well_formed(message["content"]))
+    clean["content"] = secrets.hide(well_formed(message["content"]))
     if "tool_calls" in message:
         clean["tool_calls"] = [
-            {**call, "arguments": secrets.hide_in_answer(well_formed(call["arguments"]))}
+            {**call, "arguments": secrets.hide(well_formed(call["arguments"]))}
             for call in message["tool_calls"]
         ]
     return clean
