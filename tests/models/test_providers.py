@@ -272,7 +272,12 @@ def test_models_that_the_sdk_lists_only_for_responses_go_there():
         ("anthropic", "m", {}, "https://api.anthropic.com"),
         ("gemini", "m", {}, "https://generativelanguage.googleapis.com/v1beta"),
         ("openrouter", "m", {}, "https://openrouter.ai/api/v1"),
-        ("azure", "m", {"AZURE_OPENAI_ENDPOINT": "https://a.azure.com/"}, "https://a.azure.com/openai/v1"),
+        (
+            "azure",
+            "m",
+            {"AZURE_OPENAI_ENDPOINT": "https://a.openai.azure.com/"},
+            "https://a.openai.azure.com/openai/v1",
+        ),
         ("bedrock", "m", {"AWS_REGION": "r"}, "https://bedrock-runtime.r.amazonaws.com/openai/v1"),
         ("bedrock", "m", {"AWS_REGION": "cn-r"}, "https://bedrock-runtime.cn-r.amazonaws.com.cn/openai/v1"),
         (

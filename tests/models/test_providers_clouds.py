@@ -230,7 +230,9 @@ def test_each_example_workflow_gives_what_its_provider_needs(provider, exported)
     ("address", "may_queue"),
     [
         ("https://eu.api.openai.com/v1", False),
+        ("https://api.groq.com/openai/v1", False),
         ("https://llm.example/v1", True),
+        ("https://gateway.us-east-1.elb.amazonaws.com/v1", True),
         ("https://notopenai.com", True),
     ],
 )

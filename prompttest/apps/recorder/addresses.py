@@ -13,25 +13,9 @@ from urllib.parse import urlsplit
 from dotenv import dotenv_values
 
 from prompttest.apps.copies import is_env_file
+from prompttest.models.providers.catalog import VENDOR_HOSTS
 from prompttest.models.providers.environment import Environment
 
-# By provider. Python and Node both read these patterns.
-VENDOR_HOSTS = {
-    "openai": r"(\w+\.)?api\.openai\.com",
-    "anthropic": r"api\.anthropic\.com",
-    "gemini": r"generativelanguage\.googleapis\.com",
-    "vertex": r"([\w-]+-)?aiplatform(\.\w+\.rep)?\.googleapis\.com",
-    "azure": r"[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)",
-    "bedrock": r"bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.(com|com\.cn|eu)|api\.aws)",
-    "groq": r"api\.groq\.com",
-    "openrouter": r"openrouter\.ai",
-    "mistral": r"api\.mistral\.ai",
-    "deepseek": r"api\.deepseek\.com",
-    "xai": r"api\.x\.ai",
-    "together": r"api\.together\.(xyz|ai)",
-    "fireworks": r"api\.fireworks\.ai",
-    "cerebras": r"api\.cerebras\.ai",
-}
 # By provider: the variables from which its SDK and the frameworks take an address.
 ADDRESS_VARIABLES = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),

@@ -1,12 +1,12 @@
 """Finds out how to call a model: at which address, in which format, and with which credentials."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from prompttest.core.errors import input_error
 from prompttest.models.providers import anthropic, bedrock, converse, ollama, vertex
-from prompttest.models.providers.catalog import PROVIDERS, Provider
+from prompttest.models.providers.catalog import PROVIDERS, VENDOR_HOSTS, Provider
 from prompttest.models.providers.dialect import Dialect
 from prompttest.models.providers.environment import Environment, check_address, first_set, header_value
 from prompttest.models.providers.headers import find_header_mistake, model_headers
@@ -56,7 +56,7 @@ def resolve(model: Model, env: Environment) -> ModelAccess:
         # The SDK sends only Bearer, but some gateways read only this one.
         headers["x-api-key"] = key
 
-    capacity = Capacity(may_queue=not _is_vendors(address, provider), first_round=provider.first_round)
+    capacity = replace(capacity_at(address), first_round=provider.first_round)
     return ModelAccess(_api_address(address, dialect), dialect, key_variable, headers, key, capacity, signer)
 
 
@@ -140,10 +140,6 @@ def _api_address(address: str, dialect: Dialect) -> str:
 
 
 def capacity_at(address: str) -> Capacity:
-    """Says what is known of the server at an address, whichever provider it belongs to."""
-    return Capacity(may_queue=not any(_is_vendors(address, each) for each in PROVIDERS.values()))
-
-
-def _is_vendors(address: str, provider: Provider) -> bool:
-    host = f".{urlsplit(address).hostname}"
-    return any(host.endswith(f".{domain}") for domain in provider.domains)
+    """A vendor's servers refuse the calls that they cannot take. Others may queue them."""
+    host = urlsplit(address).hostname or ""
+    return Capacity(may_queue=not any(re.fullmatch(pattern, host) for pattern in VENDOR_HOSTS.values()))

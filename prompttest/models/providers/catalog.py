@@ -16,6 +16,23 @@ from prompttest.models.types import Model, Request
 _RESPONSES_ONLY = re.compile(
     r"(gpt|o\d).*-(pro|codex|deep-research|cyber|daybreak|rosalind|law|healthcare)\b|codex-|computer-use"
 )
+# By provider. Python and Node both read these patterns.
+VENDOR_HOSTS = {
+    "openai": r"(\w+\.)?api\.openai\.com",
+    "anthropic": r"api\.anthropic\.com",
+    "gemini": r"generativelanguage\.googleapis\.com",
+    "vertex": r"([\w-]+-)?aiplatform(\.\w+\.rep)?\.googleapis\.com",
+    "azure": r"[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)",
+    "bedrock": r"bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.(com|com\.cn|eu)|api\.aws)",
+    "groq": r"api\.groq\.com",
+    "openrouter": r"openrouter\.ai",
+    "mistral": r"api\.mistral\.ai",
+    "deepseek": r"api\.deepseek\.com",
+    "xai": r"api\.x\.ai",
+    "together": r"api\.together\.(xyz|ai)",
+    "fireworks": r"api\.fireworks\.ai",
+    "cerebras": r"api\.cerebras\.ai",
+}
 DIALECTS = {
     Api.CHAT: chat.DIALECT,
     Api.RESPONSES: responses.DIALECT,
@@ -62,8 +79,6 @@ class Provider:
     address_variable: str | None = None
     # By header: the variable that it is sent from, if that is set.
     header_variables: Mapping[str, str] = field(default_factory=dict)
-    # The vendor's own domains. Its servers refuse the calls that they cannot take; others may queue them.
-    domains: tuple[str, ...] = ()
     first_round: int = Capacity.first_round
     # For a model that sets `api`.
     dialects: Mapping[Api, Dialect] = field(default_factory=lambda: DIALECTS)
@@ -81,7 +96,6 @@ _GEMINI = Provider(
     lambda env: "https://generativelanguage.googleapis.com/v1beta",
     lambda model: gemini.DIALECT,
     ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-    domains=("googleapis.com",),
 )
 PROVIDERS = {
     "openai": Provider(
@@ -89,13 +103,11 @@ PROVIDERS = {
         lambda model: DIALECT,
         ("OPENAI_API_KEY",),
         header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
-        domains=("openai.com",),
     ),
     "anthropic": Provider(
         lambda env: "https://api.anthropic.com",
         lambda model: anthropic.DIALECT,
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        domains=("anthropic.com",),
     ),
     "gemini": _GEMINI,
     "google": _GEMINI,
@@ -104,27 +116,23 @@ PROVIDERS = {
         lambda model: DIALECT,
         ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
         "AZURE_OPENAI_ENDPOINT",
-        domains=("azure.com", "azure.us", "azure.cn", "microsoft.com"),
     ),
     "bedrock": Provider(
         bedrock.default_address,
         bedrock.dialect_for,
         ("AWS_BEARER_TOKEN_BEDROCK", "BEDROCK_API_KEY"),
         "AWS_REGION",
-        domains=("amazonaws.com", "amazonaws.com.cn", "amazonaws.eu", "api.aws"),
     ),
     "vertex": Provider(
         vertex.default_address,
         vertex.dialect_for,
         (vertex.TOKEN_VARIABLE,),
         "GOOGLE_CLOUD_PROJECT",
-        domains=("googleapis.com",),
         dialects=DIALECTS | vertex.DIALECTS,
     ),
     "openrouter": Provider(
         lambda env: "https://openrouter.ai/api/v1",
         key_variables=("OPENROUTER_API_KEY",),
-        domains=("openrouter.ai",),
     ),
     "vllm": Provider(lambda env: "http://localhost:8000/v1"),
     # These two often run on a CPU, where one answer can take a minute.
