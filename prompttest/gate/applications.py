@@ -17,6 +17,7 @@ from prompttest.gate.team_tests import belongs_to_tests
 from prompttest.gate.unreached import unreached_edits
 from prompttest.stats.rule import Tally
 from prompttest.stats.significance import fisher_two_sided, mid_p_worse
+from prompttest.suite.application import Application
 
 TURN_CACHE_OFF = (
     "Turn its cache off for the gate: dspy.LM(cache=False), LangChain's set_llm_cache(None), "
@@ -25,7 +26,7 @@ TURN_CACHE_OFF = (
 NO_CALL = (
     "No call to a model was recorded, so the answers may come from a cache or a fallback. "
     "Turn that off, or put your own server's address in a variable such as OPENAI_BASE_URL. "
-    "If no call is expected, set record: false under model"
+    "If no call is expected, set record: false"
 )
 # Chance alone sets a test's first runs this far apart from its fresh ones twice in a thousand follow-ups.
 UNLIKE_P_VALUE = 0.002
@@ -53,15 +54,7 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
 
     notes = list(result.notes)
     if application.record and not application.is_endpoint:
-        has_answered = any(run.passed for each in cases for run in each.candidate.all)
-        if candidate and _made_calls(baseline) and not _made_calls(candidate):
-            message = "Only the accepted version called a model. Look for an error that the new one hides"
-            findings.append(Finding("blind", message))
-        # A team's own tests may well need no model.
-        elif has_answered and not _made_calls(candidate) and not application.tests:
-            findings.append(Finding("blind", NO_CALL))
-        else:
-            notes += _nothing_recorded({"baseline": baseline, "candidate": candidate})
+        findings += _unrecorded(cases, baseline, candidate, application)
     if shared := _shared_libraries(baseline, comparison):
         if _cannot_have_fallen(cases, comparison):
             notes.append(shared)
@@ -234,12 +227,19 @@ def _made_calls(traces: Sequence[ApplicationTrace]) -> bool:
     return any(trace.recorded_calls for trace in traces)
 
 
-def _nothing_recorded(versions: dict[str, list[ApplicationTrace]]) -> list[str]:
-    silent = [name for name, traces in versions.items() if traces and not _made_calls(traces)]
-    if not silent:
+def _unrecorded(
+    cases: Sequence[CaseRuns],
+    baseline: Sequence[ApplicationTrace],
+    candidate: Sequence[ApplicationTrace],
+    application: Application,
+) -> list[Finding]:
+    """A candidate that calls no model may answer from a cache, and then the change was not tested."""
+    if not candidate or _made_calls(candidate):
         return []
-    return [
-        f"The recorder saw no call to a model from the {' or the '.join(silent)}, so the prompt, tool calls "
-        "and tokens are unknown. If the application caches answers, turn that off. If it calls a server of "
-        "your own, let it take the address from a variable such as OPENAI_BASE_URL or OLLAMA_HOST."
-    ]
+    if _made_calls(baseline):
+        message = "Only the accepted version called a model. Look for an error that the new one hides"
+        return [Finding("blind", message)]
+    # Where every run failed, the report has a better reason.
+    if not any(run.passed for each in cases for run in each.candidate.all):
+        return []
+    return [Finding("blind", f"{NO_CALL} under {'tests' if application.tests else 'model'}")]

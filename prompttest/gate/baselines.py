@@ -166,6 +166,8 @@ def _no_longer_watched(was: Application, now: Application | None, head: Tree) ->
         yield f"The suite no longer tests the application {was}"
         return
     yield from _fewer_team_tests(was, now, head)
+    if was.record and not now.record:
+        yield "record is now false, so an answer from a cache or a fallback can no longer be told"
     # A pattern that covers no file today may cover one tomorrow.
     added = [each for each in now.ignore if each not in was.ignore and not each.startswith("!")]
     if added:

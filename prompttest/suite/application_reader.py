@@ -11,10 +11,12 @@ from prompttest.core.nodes import (
     Node,
     Text,
     as_fields,
+    as_flag,
     as_list,
     as_text,
     error_at,
     errors_at,
+    is_blank,
     require,
 )
 from prompttest.models.types import APPLICATIONS
@@ -24,7 +26,7 @@ from prompttest.suite.function_reader import listed_files, read_function
 from prompttest.suite.types import KnownFailures
 
 KEYS = ("depends_on", "setup", "ignore", "known_failures", "tests")
-TESTS_KEYS = ("command", "files", "critical")
+TESTS_KEYS = ("command", "files", "critical", "record")
 # The other keys that a suite with `tests` may have.
 _BESIDE_TESTS = ("tests", "setup", "ignore", "known_failures", "version", "reason", "pass_rule", "budget")
 
@@ -113,7 +115,9 @@ def read_tests(fields: Fields, files: Files) -> Application:
     listed = require(written, "files", "tests", "[evals/]")
     critical = tuple(as_text(node, "critical").strip() for node in as_list(written.get("critical")))
     tests = TeamTests(_read_patterns(listed, "files"), critical)
-    application = _in_repository(Application("tests", command.strip(), tests=tests), fields, files)
+    record = is_blank(written.get("record")) or as_flag(written["record"], "record")
+    named = Application("tests", command.strip(), record=record, tests=tests)
+    application = _in_repository(named, fields, files)
     if not any(application.is_test_file(path) and application.watches(path) for path in files.tree.paths):
         remedy = "name the tests and their data, by their path from the suite's folder"
         raise error_at(listed, "tests.files matches no file that is watched", remedy)

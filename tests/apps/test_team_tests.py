@@ -114,6 +114,17 @@ def test_an_offline_test_does_not_make_up_for_those_that_skip_without_a_key(proj
     assert "No test called a model, and the runner skipped" in ran.output
 
 
+def test_tests_that_call_no_model_are_green_only_once_that_is_written_down(project, start):
+    files = {TEST_FILE: "def test_from_a_cache(): pass\n"}
+    start(files=files)
+    assert run(project, BROKEN).findings[0].endswith("set record: false under tests")
+    tests = {"command": PYTEST, "files": ["evals/"], "record": False}
+    unrecorded = {SUITE: yaml.safe_dump({"tests": tests, "pass_rule": QUICK})}
+    assert run(project, unrecorded).findings[0].startswith("record is now false")
+    project.commit(unrecorded)
+    assert run(project, HARMLESS).verdict == "pass"
+
+
 def test_an_id_may_hold_the_path_of_the_copy(project, start):
     tests = TESTS.replace('[{"q": "refund"}, {"q": "delivery"}]', "[__file__]").replace(
         'case["q"]', '"refund"'

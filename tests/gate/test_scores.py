@@ -309,7 +309,9 @@ with open(os.environ["PROMPTTEST_RESULTS"], "w") as results:
 
 @pytest.mark.parametrize(("now", "found"), [("0.6", "fell from 0.90 to 0.60"), ("null", "no longer report")])
 def test_the_scores_of_a_teams_own_tests_are_compared(project, now, found):
-    suite = json.dumps({"tests": {"command": f"{sys.executable} evals.py", "files": ["evals.py"]}})
+    suite = json.dumps(
+        {"tests": {"command": f"{sys.executable} evals.py", "files": ["evals.py"], "record": False}}
+    )
     project.commit({SUITE: suite, "evals.py": OWN_TESTS, "quality.json": "0.9"})
     project.write({"quality.json": now})
     (finding,) = project.run().findings

@@ -238,7 +238,9 @@ def test_an_application_tests_the_files_that_it_imports(project, start, expected
         "p.py": PYTHON,
         "app.py": f"{start}\ndef answer(request):\n    return 'ok'\n",
         SUITE: suite("p.py:MAIN"),
-        "app.prompttest.yaml": suite(None, model={"provider": "python", "name": "app.py:answer"}),
+        "app.prompttest.yaml": suite(
+            None, model={"provider": "python", "name": "app.py:answer", "record": False}
+        ),
     }
     after = {"p.py": PYTHON.replace("ask(MAIN,", "ask(MAIN + REMINDER,")}
     assert_found(findings(project, before, after), expected)

@@ -247,7 +247,12 @@ def suite_schema() -> Schema:
         "tests": (
             {
                 "type": "object",
-                "properties": {"command": TEXT, "files": _one_or_more(TEXT), "critical": _one_or_more(TEXT)},
+                "properties": {
+                    "command": TEXT,
+                    "files": _one_or_more(TEXT),
+                    "critical": _one_or_more(TEXT),
+                    "record": FLAG,
+                },
                 "required": ["command", "files"],
                 "additionalProperties": False,
             },
