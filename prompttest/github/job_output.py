@@ -58,8 +58,8 @@ def write_outputs(env: Mapping[str, str], outputs: Mapping[str, str]) -> None:
 
 @dataclass(frozen=True)
 class JobResult:
-    # "error" is a mistake in the files or settings. "shard" and "merged" had no verdict to give.
-    verdict: Verdict | Literal["error", "shard", "merged"]
+    # "error" is a mistake in the files or settings. The last three had no verdict to give.
+    verdict: Verdict | Literal["error", "shard", "merged", "closed"]
     title: str
     markdown: str
 
@@ -68,7 +68,7 @@ class JobResult:
         match self.verdict:
             case "error":
                 return 2
-            case "shard" | "merged":
+            case "shard" | "merged" | "closed":
                 return 0
             case verdict:
                 return EXIT_CODES[verdict]
@@ -76,6 +76,7 @@ class JobResult:
 
 SHARD_DONE = JobResult("shard", "This shard is done", "This shard is done. The last job gives the verdict.")
 MERGED = JobResult("merged", "Already merged", "This pull request is merged, so there is nothing to decide.")
+CLOSED = JobResult("closed", "Closed", "This pull request is closed, and the others at its commit are green.")
 
 
 def job_result_of(result: Result) -> JobResult:

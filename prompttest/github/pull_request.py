@@ -16,6 +16,7 @@ from prompttest.github.event import DEPENDABOT
 from prompttest.github.http import GitHubError
 from prompttest.github.job import WorkflowJob
 from prompttest.github.job_output import (
+    CLOSED,
     MERGED,
     SHARD_DONE,
     JobResult,
@@ -58,6 +59,9 @@ def on_pull_request(job: WorkflowJob) -> JobResult:
         job.check_sha = None
         if pull.is_merged:
             return _held_by_another(job, pull, MERGED) or MERGED
+        # A red job would block the others at this commit, and their runs would start it again in vain.
+        if _others_at_commit(job, pull) and not _held_by_another(job, pull, CLOSED):
+            return CLOSED
         return undecided("the pull request is closed", "Reopen it to have it tested.")
 
     merge = _newest_merge(job, current) if current else job.sha
@@ -142,11 +146,13 @@ def _held_by_another(job: WorkflowJob, pull: Pull, own: JobResult) -> JobResult 
 
     Checks belong to commits, so GitHub would count this job for that pull request too.
     """
-    for number in job.checkout.pulls_at(pull.head_sha):
-        if number == pull.number:
-            continue
-        other = job.github.pull(number)
-        if other.is_open and not _is_green(job, other):
+    for other in _others_at_commit(job, pull):
+        number = other.number
+        # A maintainer's copy of a fork's pull request tests the same merge, and all of it.
+        is_copy = (
+            pull.is_open and other.is_foreign and not pull.is_foreign and other.base_ref == pull.base_ref
+        )
+        if not is_copy and not _is_green(job, other):
             return undecided(
                 f"pull request {number} has the same commit, and has not passed",
                 f"The two share their checks. This one's own result is: {prose(own.title)}.",
@@ -154,6 +160,12 @@ def _held_by_another(job: WorkflowJob, pull: Pull, own: JobResult) -> JobResult 
                 "Or close that one, or give it a commit of its own, and run this job again.",
             )
     return None
+
+
+def _others_at_commit(job: WorkflowJob, pull: Pull) -> list[Pull]:
+    """The other open pull requests with the same head."""
+    numbers = [number for number in job.checkout.pulls_at(pull.head_sha) if number != pull.number]
+    return [other for other in map(job.github.pull, numbers) if other.is_open]
 
 
 def _is_green(job: WorkflowJob, pull: Pull) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from tests.github.test_action_applications import ALLOW, app, app_suite
 from tests.github.test_action_older_runs import green_under
 from tests.github.test_action_workflow_steps import least
-from tests.support.github import RULES
+from tests.support.github import REPOSITORY, RULES
 from tests.support.github_site import GOOD, REGRESSED, prompt
 from tests.support.github_workflow import run_workflow
 
@@ -90,3 +90,21 @@ def test_one_with_a_conflict_has_no_result_and_each_remedy_works(site, remedy):
         twin.push({})
     again = site.run(first.event)
     assert (again.code, again.model_calls) == (0, 0)
+
+
+def test_the_red_run_of_a_closed_one_is_cleared_once_the_others_are_green(site):
+    site.push(prompt("of old"), "release")
+    pull = site.open(GOOD)
+    backport = pull.also_against("release")
+    first = backport.run()
+    backport.state = "closed"
+    assert (first.code, site.run(first.event).code) == (3, 3)
+    assert pull.run().code == 0 and green_under(site, pull) == RULES
+
+
+@pytest.mark.parametrize(("base", "code"), [("main", 0), ("release", 3)])
+def test_a_maintainers_copy_of_a_forks_pull_request_does_not_wait_for_it(site, base, code):
+    site.push(prompt("of old"), "release")
+    copy = site.open(GOOD, fork=True).also_against(base)
+    copy.origin = REPOSITORY
+    assert copy.run().code == code
