@@ -22,6 +22,8 @@ from prompttest.repo.files import Files
 _NAME = "<constant>"
 # The code of a file that imports the constant and has no use for it but to pass it on.
 _PASSED_ON = "import"
+# As Python's code and JavaScript's are given. The latter has no parentheses.
+_CALLS_A_MODEL = re.compile(r"(?<!\bdict)\(.*\bmodel=|= .*\w \{ .*\bmodel :")
 _IMPORTS_ALL = re.compile(r"(import|export) \*")
 
 
@@ -112,7 +114,11 @@ def _uses(statements: Sequence[Statement], spelling: Spelling) -> list[Mention]:
     waiting = [each for each in statements if each.names_constant]
     followed = set()
     while waiting:
-        for name, lines in waiting.pop().assigned.items():
+        statement = waiting.pop()
+        # What such a call gives is the model's answer, and no longer the prompt.
+        if _CALLS_A_MODEL.search(statement.mention.code):
+            continue
+        for name, lines in statement.assigned.items():
             if name in spelling.names or (name, lines) in followed:
                 continue
             followed.add((name, lines))

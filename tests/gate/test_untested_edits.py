@@ -291,6 +291,20 @@ def test_another_model_in_the_place_of_the_suites_is_found_though_other_files_na
     assert_found(findings(project, before, {"app.py": new}), "names another model" if is_found else "")
 
 
+@pytest.mark.parametrize(
+    ("path", "source", "is_found"),
+    [
+        ("p.py", 'MAIN = "Hi."\nmade = create(model=M, system=MAIN)\n', False),
+        ("p.py", 'MAIN = "Hi."\nmade = dict(model=M, system=MAIN)\n', True),
+        ("p.ts", 'const MAIN = "Hi.";\nconst made = streamText({ model: M, system: MAIN });\n', False),
+        ("p.ts", 'const MAIN = "Hi.";\nconst made = { model: openai(M), system: MAIN };\n', True),
+    ],
+)
+def test_a_models_answer_is_not_made_from_the_constant(project, path, source, is_found):
+    found = findings(project, {path: source, SUITE: suite(f"{path}:MAIN")}, {path: f"{source}use(made)\n"})
+    assert_found(found, "code that uses MAIN" if is_found else "")
+
+
 def test_code_may_move_to_another_model_with_its_own_suite(project):
     code = 'ask(model="gpt-6-luna")\ntriage(model="{}")'
     before = {"p.md": "Hi", "app.py": code.format("gpt-6-luna"), SUITE: suite("p.md")}
