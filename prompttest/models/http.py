@@ -5,9 +5,9 @@ import json
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -300,7 +300,12 @@ class HttpTransport:
     async def send(self, request: Request) -> tuple[Answer, Mapping[str, str]]:
         dialect = self._access.dialect
         path, body = dialect.write(request)
-        release = await self._release_of(request.model.name)
+        if dialect.version:
+            await self._look_up(*dialect.version)
+        release = None
+        if dialect.releases:
+            listing, find = dialect.releases
+            release = await self._look_up(listing, partial(find, request.model.name))
         started = self._clock.monotonic()
         url, timeout_seconds = self.address + path, self._settings.timeout_for(request.model)
         answer, more = None, dict[str, Any]()
@@ -321,16 +326,13 @@ class HttpTransport:
         assert answer
         return replace(answer, served_model=release or answer.served_model), response.headers
 
-    async def _release_of(self, name: str) -> str | None:
-        """Looks it up, for an API whose replies do not tell."""
-        if not self._access.dialect.releases:
-            return None
-        path, find = self._access.dialect.releases
-        listing = self._content(await self._http.send("GET", self.address + path, self._headers, b""))
+    async def _look_up(self, path: str, read: Callable[[Any], str | None]) -> str | None:
+        """Asks the server for what its replies do not tell."""
+        content = self._content(await self._http.send("GET", self.address + path, self._headers, b""))
         try:
-            return find(name, listing)
+            return read(content)
         except (LookupError, TypeError, AttributeError):
-            raise Fault(FaultKind.TEMPORARY, f"the reply from {self._host} lists no models") from None
+            raise Fault(FaultKind.TEMPORARY, f"{path} at {self._host} cannot be read") from None
 
     def _content(self, response: HttpReply) -> Any:
         """The parsed body. Raises Fault for an error, whatever its status."""

@@ -101,6 +101,13 @@ def test_a_tag_that_is_given_to_another_model_is_noticed(project, ollama):
     assert moved.suite["baseline"]["served_models"] != first.suite["baseline"]["served_models"]
 
 
+@pytest.mark.parametrize(("version", "is_called"), [("0.9.6", False), ("0.12.6-rc1", True), ("0.0.0", True)])
+def test_a_release_that_would_cut_the_prompt_is_not_called(project, fake, version, is_called):
+    fake.version = version
+    ran = ask_once(project, model_with())
+    assert (bool(fake.bodies), "upgrade it to 0.12.6" not in ran.output) == (is_called, is_called)
+
+
 def test_an_api_that_would_cut_the_prompt_is_not_called(project, fake):
     ran = ask_once(project, model_with() | {"api": "responses"})
     assert (ran.verdict, fake.bodies) == ("undecided", [])

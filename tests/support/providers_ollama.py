@@ -21,13 +21,15 @@ class FakeOllama(LoopbackServer):
     def __init__(self):
         super().__init__()
         self.script = lambda body: {"content": '"ok"'}
-        self.bodies = []
+        self.bodies, self.version = [], "0.24.0"
         self._digest = "a" * 64
 
     def give_tag_to_another_model(self):
         self._digest = "b" * 64
 
     def respond(self, received):
+        if received.path == "/api/version":
+            return Reply(body={"version": self.version})
         if received.path == "/api/tags":
             return Reply(body={"models": [{"name": NAME, "model": NAME, "digest": self._digest}]})
         assert received.path == "/api/chat"

@@ -40,6 +40,8 @@ class Dialect:
     resume: Callable[[Any], Json] = lambda body: {}
     # Where replies do not say which release gave them: the path of a list, and how to find a name's in it.
     releases: tuple[str, Callable[[str, Any], str | None]] | None = None
+    # Where a server may be too old: the path that tells its version, and a check that raises Fault.
+    version: tuple[str, Callable[[Any], None]] | None = None
 
 
 def pack_turn(api: Api, items: list[Any]) -> str:

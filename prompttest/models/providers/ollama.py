@@ -4,6 +4,7 @@ Its other APIs silently cut a prompt that is over the context, and only this one
 send what Ollama itself makes of a request for Chat Completions, so `params` mean the same as there.
 """
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -115,4 +116,12 @@ def release_of(name: str, listing: Any) -> str | None:
     return None
 
 
-DIALECT = Dialect(write, read, releases=("/api/tags", release_of))
+def check_version(body: Any) -> None:
+    version = tuple(map(int, re.findall(r"\d+", body["version"])[:3]))
+    # A build from source calls itself 0.0.0.
+    if (0, 0, 0) < version < (0, 12, 6):
+        reason = f"Ollama {body['version']} would cut a long prompt unseen; upgrade it to 0.12.6 or later"
+        raise Fault(FaultKind.FATAL, reason)
+
+
+DIALECT = Dialect(write, read, releases=("/api/tags", release_of), version=("/api/version", check_version))
