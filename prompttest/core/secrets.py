@@ -31,8 +31,10 @@ _UNCLEAR_NAME = re.compile(
     r"|(^|[\W_])(AUTH|SIG)$",
     re.IGNORECASE,
 )
-# A few characters, or a short number, word or pair of words.
-_SETTING = re.compile(r".{,5}|(?=.{,13}$)(([A-Z]?[a-z]+|[A-Z]+)([ _-]([a-z]+|[A-Z]+))?|\d+)")
+# Wherever these stand in a name, as in DB_PASSWORD_REPLICA, only a few characters are a setting.
+_PASSWORD_WORD = re.compile(r"PASSW|PASSPHRASE|SECRET|CREDENTIAL", re.IGNORECASE)
+# A few characters, or a short number, word or pair of words. Any text may hold such a value by chance.
+_PLAIN = re.compile(r".{,5}|(?=.{,13}$)(([A-Z]?[a-z]+|[A-Z]+)([ _-]([a-z]+|[A-Z]+))?|\d+)")
 # A password that only repeats one of these, as in a test database, is no secret.
 _ACCOUNT_NAME = re.compile(r"(USER|USERNAME|_DB|DATABASE|DB_NAME)$", re.IGNORECASE)
 # Such as TOKEN_FILE or SECRET_NAME, which only say where a secret is.
@@ -51,8 +53,8 @@ _STAND_IN = re.compile(
 )
 # Switches, and the passwords and keys that examples and containers come with.
 _WELL_KNOWN = re.compile(
-    r".?|yes|on|off|n/?a|foo|bar|abc|123|dev|mock|stub|unset|undefined|production|llama"
-    r"|root|admin|user|guest|pass|default|postgres|mysql|redis|mongo|neo4j",
+    r".?|\W{,5}|todo|testing|yes|on|off|n/?a|foo|bar|abc|123|dev|mock|stub|unset|undefined"
+    r"|production|llama|root|admin|user|guest|pass|default|postgres|mysql|redis|mongo|neo4j",
     re.IGNORECASE,
 )
 # In JSON text, the letter of an escape such as \n belongs to no word.
@@ -66,17 +68,43 @@ class Secrets:
     """The keys to hide. Safe to use from several threads."""
 
     def __init__(self, keys: Iterable[str] = ()) -> None:
+        self._keys: list[str] = []
         self._spellings: tuple[str, ...] = ()
+        self._public: set[str] = set()
         self.add(keys)
 
     def add(self, keys: Iterable[str]) -> None:
         for key in keys:
-            if key not in self._spellings and not _is_placeholder(key):
-                self._spellings += _spellings_of(key)
+            if key not in self._keys and not _is_placeholder(key):
+                self._keys.append(key)
+                self._spellings += self._spellings_to_hide(key)
+
+    def spare(self, texts: Iterable[str]) -> None:
+        """Takes these texts as public. A plain key that they have as a word, such as `order`, is none."""
+        self._public.update(texts)
+        self._spellings = tuple(each for key in self._keys for each in self._spellings_to_hide(key))
+
+    def _spellings_to_hide(self, key: str) -> tuple[str, ...]:
+        if _PLAIN.fullmatch(key) and any(
+            key in text and _hide(text, (key,)) != text for text in self._public
+        ):
+            return ()
+        return _spellings_of(key)
+
+    def without_plain_keys(self) -> "Secrets":
+        """For text whose writer never saw the environment, and so can hold a plain key only by chance."""
+        unmistakable = Secrets()
+        unmistakable._spellings = _unmistakable_spellings(tuple(self._keys))
+        return unmistakable
 
     def hide(self, text: str) -> str:
         """Replaces each key, also where it is escaped or cut short."""
         return _hide(text, self._spellings)
+
+
+@lru_cache(maxsize=8)
+def _unmistakable_spellings(keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(each for key in keys if not _PLAIN.fullmatch(key) for each in _spellings_of(key))
 
 
 def is_stand_in(key: str) -> bool:
@@ -91,7 +119,8 @@ def _is_placeholder(key: str) -> bool:
 def _is_secret(name: str, value: str) -> bool:
     if _SECRET_NAME.search(name) and not _MODEL_TOKEN_NAME.search(name):
         return True
-    return bool(_UNCLEAR_NAME.search(name)) and not _SETTING.fullmatch(value)
+    is_password = _PASSWORD_WORD.search(name) and len(value) >= BLOCK_CHARACTERS
+    return bool(_UNCLEAR_NAME.search(name) and (is_password or not _PLAIN.fullmatch(value)))
 
 
 def keys_in_environment(env: Mapping[str, str]) -> Iterator[str]:
@@ -99,7 +128,7 @@ def keys_in_environment(env: Mapping[str, str]) -> Iterator[str]:
     accounts = {value for name, value in env.items() if _ACCOUNT_NAME.search(name)}
     for name, value in env.items():
         key = _AUTHORIZATION_SCHEME.sub("", value.strip())
-        is_account = key in accounts and _SETTING.fullmatch(key)
+        is_account = key in accounts and _PLAIN.fullmatch(key)
         if _is_secret(name, key) and not _POINTER_NAME.search(name) and not is_account:
             yield key
         if "://" in value:
@@ -115,7 +144,7 @@ def keys_in_headers(headers: Mapping[str, str]) -> Iterator[str]:
 
 def _keys_in_address(address: str) -> Iterator[str]:
     for user, password in _URL_LOGIN.findall(address):
-        if password != user or not _SETTING.fullmatch(password):
+        if password != user or not _PLAIN.fullmatch(password):
             yield unquote(password)
         yield _base64(unquote(f"{user}:{password}"))
     parameters = {name: unquote_plus(value) for name, value in _URL_PARAMETER.findall(address)}

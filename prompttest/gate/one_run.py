@@ -71,7 +71,11 @@ class CaseRunner:
         if case.media:
             request = replace(request, media_store=case.media_store)
         repeat_id = f"{batch.series}#{batch.start + offset}"
-        user = user_of(case, repeat_id, self._client, self._secrets)
+        # What the judge and the simulator must not be sent. Only an application knows the environment.
+        secrets = self._secrets
+        if not isinstance(request, ApplicationRequest):
+            secrets = secrets.without_plain_keys()
+        user = user_of(case, repeat_id, self._client, secrets)
         try:
             if isinstance(request, ApplicationRequest):
                 replies = await self._run_application(batch, replace(request, user=user), repeat_id)
@@ -92,7 +96,7 @@ class CaseRunner:
                 run_key = self._client.key_of(call) if case.criteria else ""
         except MissingAnswerError as error:
             return Run(None, error=str(error), permanent=error.permanent)
-        return await self._judge_and_check(case, replies, run_key)
+        return await self._judge_and_check(case, replies, run_key, secrets)
 
     async def _run_application(
         self, batch: Batch, request: ApplicationRequest, repeat_id: str
@@ -112,13 +116,15 @@ class CaseRunner:
             raise outcome
         return outcome
 
-    async def _judge_and_check(self, case: Case, replies: list[Transcript], run_key: str) -> Run:
+    async def _judge_and_check(
+        self, case: Case, replies: list[Transcript], run_key: str, secrets: Secrets
+    ) -> Run:
         """Has the answer judged, and applies each check. `run_key` names the run."""
         transcript = joined(replies)
         answer = transcript.answer
         subject = self._subject(case, transcript, replies)
         try:
-            judgements = await self._judge_all(case, subject, run_key)
+            judgements = await self._judge_all(case, subject, run_key, secrets)
             if judgements:
                 subject = replace(subject, judgements=judgements)
             checked = await self._apply_checks(case, subject)
@@ -174,30 +180,34 @@ class CaseRunner:
             answer, case.turns, case.variables, {}, call_check, messages, tuple(each_reply), whole.steps
         )
 
-    async def _judge_all(self, case: Case, subject: Subject, run_key: str) -> dict[str, Judgement]:
+    async def _judge_all(
+        self, case: Case, subject: Subject, run_key: str, secrets: Secrets
+    ) -> dict[str, Judgement]:
         """Asks the judge about all of the case's criteria at once."""
         if subject.answer.unusable or not case.criteria:
             return {}
         # Tied to the run, so that equal answers do not share one judgement, and with it one slip.
         repeat_id = f"judge {run_key}"
-        asked = [self._judge_one(case, criterion, subject, repeat_id) for criterion in case.criteria]
+        asked = [self._judge_one(case, criterion, subject, repeat_id, secrets) for criterion in case.criteria]
         return dict(zip(case.criteria, await asyncio.gather(*asked), strict=True))
 
-    async def _judge_one(self, case: Case, criterion: str, subject: Subject, repeat_id: str) -> Judgement:
+    async def _judge_one(
+        self, case: Case, criterion: str, subject: Subject, repeat_id: str, secrets: Secrets
+    ) -> Judgement:
         assert self._judge
         criterion, reply = judged_reply(criterion, subject)
         # The judge may be at another provider, which must not be sent this one's key.
         answer = replace(
             reply.answer,
-            text=self._secrets.hide(reply.answer.text),
-            tool_calls=calls_without_keys(reply.answer.tool_calls, self._secrets),
+            text=secrets.hide(reply.answer.text),
+            tool_calls=calls_without_keys(reply.answer.tool_calls, secrets),
         )
         from_run = (*reply.turns[len(case.turns) :], *reply.messages)
-        turns = [*case.turns, *(message_without_keys(message, self._secrets) for message in from_run)]
+        turns = [*case.turns, *(message_without_keys(message, secrets) for message in from_run)]
         if judging.is_given_request(criterion):
-            turns = [message_without_keys(message, self._secrets) for message in _all_sent(reply.steps)]
+            turns = [message_without_keys(message, secrets) for message in _all_sent(reply.steps)]
         if answer.context is not None:
-            answer = replace(answer, context=self._secrets.hide(_shown_context(answer.context)))
+            answer = replace(answer, context=secrets.hide(_shown_context(answer.context)))
         request = judging.build_request(self._judge, criterion, turns, case.variables, answer)
         request = replace(request, media_store=case.media_store)
         scale = judging.scale_of(criterion)

@@ -58,6 +58,7 @@ class Session:
             problems.add(input_error(message, "raise max-calls, or lower the suite's runs"))
         models = []
         for suite in suites:
+            self._secrets.spare(suite.texts())
             for model in suite.models:
                 with problems.collect():
                     self.connect(model, "candidate")

@@ -90,13 +90,17 @@ class Cache:
             return None
         return entry if _is_worth_keeping(entry) else None
 
-    def put(self, key: str, entry: CacheEntry) -> None:
-        """Writes an entry. A write that is cut short leaves broken JSON, which `get` ignores."""
+    def put(self, key: str, entry: CacheEntry, is_applications: bool = False) -> None:
+        """Writes an entry. A write that is cut short leaves broken JSON, which `get` ignores.
+
+        Only an application's call can have told the model a plain key.
+        """
         if not _is_worth_keeping(entry):
             return
         # With the key hidden, a check against leaks would pass on the next run.
         texts = _texts_of(entry.answer)
-        if self._secrets.hide(texts) != texts:
+        secrets = self._secrets if is_applications else self._secrets.without_plain_keys()
+        if secrets.hide(texts) != texts:
             log.debug("an answer holds a key, and is not cached")
             return
         try:

@@ -218,7 +218,7 @@ class Client:
             if is_empty(answer):
                 self._empty_answers[_question(call.request)].append((key, entry))
             else:
-                self._cache.put(key, entry)
+                self._cache.put(key, entry, is_applications=call.transport is not None)
         return _step(call, answer, cost_usd, cached=False)
 
     def _queue_for(self, call: Call, transport: Transport) -> ServerQueue:

@@ -94,6 +94,7 @@ def case_for(suite: Suite, logged: LoggedRequest, secrets: Secrets) -> Added:
 
 def _own_part(suite: Suite, logged: LoggedRequest, secrets: Secrets, added: Added) -> _Match:
     """Takes out of the log all that is not the case's own, and notes what that was."""
+    secrets.spare(suite.texts())
     messages = [without_keys(message, secrets) for message in logged.messages]
     if show(messages).count(HIDDEN) > show(logged.messages).count(HIDDEN):
         added.warnings.append(f"A key in the request was replaced by {HIDDEN}.")
@@ -161,7 +162,7 @@ def _attachments(
         for media in turn.get("media", []):
             content = store.as_bytes(media)
             as_text = content.decode("latin-1")
-            if secrets.hide(as_text) != as_text:
+            if secrets.without_plain_keys().hide(as_text) != as_text:
                 raise input_error("an attached file holds a key", "take the file out of the log")
             files[_file_name(suite, media)] = content
     if files:

@@ -185,7 +185,8 @@ def _tools_of(request: Logged, log: Log) -> Any:
 
 
 def _without_keys(value: Any, secrets: Secrets) -> Any:
-    """Hides keys in texts only. A number that happens to equal a PIN stays a number."""
+    """Hides keys in texts only. In a tool or a parameter, a plain word or a number is no password."""
+    secrets = secrets.without_plain_keys()
     hidden = re.sub(
         r'"(\\.|[^"\\])*"', lambda text: json.dumps(secrets.hide(json.loads(text[0]))), json.dumps(value)
     )

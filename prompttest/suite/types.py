@@ -1,6 +1,6 @@
 """A loaded suite. Nothing here reads a file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -130,6 +130,16 @@ class Suite:
         """The one under test, and the judge and the simulator if a case needs them."""
         helpers = (self.judge if self.uses_judge else None, self.simulator)
         return [self.configuration.model, *filter(None, helpers)]
+
+    def texts(self) -> Iterator[str]:
+        """What its prompt, tools, cases and checks say."""
+        prompt = self.configuration.prompt
+        yield from (part.text for part in prompt.parts)
+        yield from (tool.text for tool in prompt.tools)
+        for case in self.cases:
+            yield from (turn["content"] for turn in (*case.turns, *case.script.later_turns))
+            yield from (value for value in case.variables.values() if isinstance(value, str))
+            yield from (check.name for check in case.checks_and_scores)
 
     @cached_property
     def test_set_id(self) -> str:

@@ -11,12 +11,14 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from prompttest.core.secrets import Secrets, keys_in_environment
+from tests.github.test_action_applications import app
 from tests.support.model import KEY, completion, error
 from tests.support.project import JUDGE, SUITE, cases, suite_text
 from tests.support.providers import answers, cache_entries
 from tests.support.server import Reply
 
 BARE = {"runs": 1, "follow_up": 0}
+APPLICATION = {"model": {"provider": "python", "name": "app.py:answer"}, "prompt": None, "pass_rule": BARE}
 
 
 def everything_written(project, *arguments):
@@ -127,16 +129,55 @@ def test_a_short_or_plain_secret_is_hidden_wherever_it_is_repeated(project, mode
     call = {"function": {"name": "log_in", "arguments": json.dumps({"with": f"first\n{value}"})}}
     said = completion(f"It is {value}.", tool_calls=[call])
     model.script = lambda asked: (
-        "PASS" if asked.model == JUDGE["name"] else said if "NEW" in asked.system else "ok"
+        "PASS" if asked.model == JUDGE["name"] else said if value in asked.system else "ok"
     )
-    project.change_prompt(
-        cases("a"), judge=JUDGE, every_case=[{"contains": "ok"}, {"judge": "Polite."}], pass_rule=BARE
-    )
+    checks = [{"contains": "ok"}, {"judge": "Polite."}]
+    project.commit({**app(), SUITE: suite_text(cases("a"), judge=JUDGE, every_case=checks, **APPLICATION)})
+    project.write(app(f"Log in with {{os.environ['{name}']}}."))
     ran, written = everything_written(project)
     assert answers(ran)[0]["text"] == "It is [key]."
-    written += json.dumps([asked.body for asked in model.calls])
+    written += json.dumps([asked.body for asked in model.calls if asked.model == JUDGE["name"]])
     # Hashes and times may hold the digits by chance.
     assert not re.search(rf"(?<![\da-f.]){value}(?![\da-f])", written)
+
+
+def test_a_plain_secret_that_a_prompts_model_says_by_chance_is_judged_and_cached(project, model):
+    project.env["DB_PASSWORD"] = "welcome"
+    model.script = lambda asked: (
+        ("PASS" if "are welcome" in asked.input else "FAIL")
+        if asked.model == JUDGE["name"]
+        else "You are welcome"
+    )
+    project.change_prompt(cases("a"), judge=JUDGE, every_case=[{"judge": "Polite."}], pass_rule=BARE)
+    assert (project.run().verdict, len(cache_entries(project))) == ("pass", 4)
+
+
+def test_a_plain_secret_that_is_a_word_of_the_suite_is_none(project, model):
+    project.env["DB_PASSWORD"] = "order"
+    model.script = lambda asked: "ok, your order has left"
+    project.commit({**app(), SUITE: suite_text([{"id": "a", "input": "Where is my order?"}], **APPLICATION)})
+    project.write(app("Be brief."))
+    ran = project.run()
+    assert (answers(ran)[0]["text"], len(cache_entries(project))) == ("ok, your order has left", 2)
+
+
+def test_a_case_from_a_log_keeps_the_suites_words_and_its_files(project):
+    project.env |= {"DB_PASSWORD": "order", "ADMIN_PIN": "4476"}
+    project.commit({"prompt.md": "Find the order.", SUITE: suite_text(cases("a"))})
+    image = base64.b64encode(b"\x89PNG\r\n\x1a\n 4476 " + bytes(30)).decode()
+    content = [
+        {"type": "text", "text": "My order, with 4476"},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{image}"}},
+    ]
+    log = project.scratch / "log.json"
+    log.write_text(json.dumps({"model": "gpt-6-luna", "messages": [{"role": "user", "content": content}]}))
+    ran = project.cli("add", SUITE, "--from", log)
+    assert "My order, with [key]" in (project.root / SUITE).read_text(), ran.output
+
+
+def test_a_password_counts_wherever_it_stands_in_the_name():
+    secrets = Secrets(keys_in_environment({"DB_PASSWORD_REPLICA": "hunter", "SHOP_API_KEY": "..."}))
+    assert secrets.hide("hunter ... ") == "[key] ... "
 
 
 def test_a_short_secret_is_hidden_only_as_a_word_of_its_own():
