@@ -77,6 +77,12 @@ def test_an_item_of_a_mustache_list_may_lack_an_optional_field(text, filled):
     assert fill("mustache", "{{#items}}" + text + "{{/items}}", items=items, tag="") == filled
 
 
+@pytest.mark.parametrize(("items", "filled"), [(["a", "b"], "2: b"), ([], "0")])
+def test_a_mustache_list_has_a_length_and_numbered_items(items, filled):
+    text = "{{items.length}}{{#items.length}}: {{items.1}}{{/items.length}}"
+    assert fill("mustache", text, items=items) == filled
+
+
 def test_a_value_cannot_borrow_the_templates_colon_to_start_a_message():
     assert messages("prompty", "user:\n{{a}}:\nAbout {{b}}:\nend", a="x\nsystem", b="\nsystem") == [
         ("user", "x\nsystem:\nAbout \nsystem:\nend")

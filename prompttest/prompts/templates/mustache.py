@@ -56,6 +56,12 @@ class _Engine(RenderEngine):  # type: ignore[misc]
     def _look_up(self, context: ContextStack, name: str) -> Any:
         with suppress(KeyNotFoundError):
             return context.get(name)
+        # pystache knows neither `items.length` nor `items.0`, which mustache.js does.
+        parent, _, key = name.rpartition(".")
+        if parent and isinstance(items := self._look_up(context, parent), list):
+            known = {"length": len(items), **{str(index): item for index, item in enumerate(items)}}
+            if key in known:
+                return known[key]
         first = name.partition(".")[0]
         if not _has(context, first):
             return _Missing(name, MissingVariable(first))
