@@ -24,8 +24,10 @@ _ENDINGS = {"python": (".py",), "javascript": JAVASCRIPT_ENDINGS}
 _EXAMPLES = {"python": "checks.py:is_polite", "javascript": "app.mjs:answer"}
 # With one of these, a JavaScript file can export a name that it does not spell out.
 _UNNAMED_EXPORTS = re.compile(r"module\.exports\b|export\s*\*")
-# Node and tsx read these to load any module.
-_NODE_SETTINGS = re.compile(r"(.*/)?(package|[jt]sconfig[^/]*)\.json")
+# What Python, Node and tsx read to load modules: settings, bytecode and libraries.
+_READ_BY_RUNTIME = re.compile(
+    r"(^|/)(package|[jt]sconfig[^/]*)\.json$|(^|/)(node_modules|site-packages|__pycache__)/|\.egg-info/"
+)
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,10 @@ class CodeReader:
         self._files = Files(files.tree)
         files.reads.of_checks = self._files.reads
         self._prompt_files = frozenset(prompt.paths if prompt else ())
+        self._depends_on = depends_on
         self._listed_for_all = () if application else depends_on
         self._imports_of = cache(partial(_with_imports, self._files))
+        self._named_by = cache(partial(imported_files, self._files))
         self._content_of = cache(self._content)
 
     def read(self, reference: Text, language: str, depends_on: Node | None) -> CheckCode:
@@ -98,7 +102,9 @@ class CodeReader:
         modules = self._imports_of(entry).union(*map(self._imports_of, filter(is_code, listed)))
         shared = self._under_test(entry, modules)
         watched = self._prompt_files | {self._suite_path, entry}
-        own = ((modules - shared) | listed) - watched
+        # A package's `__init__.py` runs too, but may hold a version or import the whole product.
+        named = set().union(*map(self._named_by, [entry, *filter(is_code, listed)]))
+        own = frozenset((named - shared) | listed) - watched
         # The application's modules read its data, which nobody has to list.
         runs_application = bool(shared - self._prompt_files)
 
@@ -155,7 +161,10 @@ class CodeReader:
     def _objection(self, function: Function, unlisted: Iterable[str]) -> str | None:
         # Not what git ignores, such as libraries and what `setup` made.
         tracked = self._files.tree.content_ids
-        paths = sorted(path for path in unlisted if path in tracked and not _NODE_SETTINGS.fullmatch(path))
+        paths = sorted(path for path in unlisted if path in tracked and not _READ_BY_RUNTIME.search(path))
+        # The suite's own files, such as its datasets, are compared already.
+        suite_reads = self._suite_files.reads.paths.difference(self._depends_on)
+        paths = [path for path in paths if path not in suite_reads]
         if not paths:
             return None
         remedy = (

@@ -163,6 +163,30 @@ def test_the_application_that_a_check_imports_is_no_part_of_the_check(project, n
     assert project.run().findings == edited_in("banned.txt")
 
 
+def test_what_the_runtime_or_the_suite_reads_need_not_be_listed(project):
+    paths = ["cases.jsonl", "__pycache__/rules.pyc", "env/lib/site-packages/a.py", "shop.egg-info/PKG-INFO"]
+    check = f"def clean(answer, variables):\n    return all(open(path).read() for path in {paths})\n"
+    files = {**dict.fromkeys(paths, '{"input": "a"}'), "checks.py": check}
+    commit(project, UNLISTED, files, cases="cases.jsonl")
+    project.write({"prompt.md": NEW_PROMPT})
+    assert project.run().findings == []
+
+
+def test_a_package_on_the_way_to_a_module_is_judged_only_by_running_it(project, model):
+    model.script = lambda asked: "Have a refund." if "NEW" in asked.system else "ok"
+    files = {
+        "checks.py": FILES["checks.py"].replace("from rules", "from shop.rules"),
+        "shop/rules.py": FILES["rules.py"],
+        "shop/__init__.py": "VERSION = 1",
+    }
+    commit(project, files=files, cases=CRITICAL)
+    project.write({"shop/__init__.py": "VERSION = 2"})
+    assert project.run().findings == []
+    loosened = "from . import rules\nrules.LIST = 'rules.py'"
+    project.write({"shop/__init__.py": loosened, "prompt.md": NEW_PROMPT})
+    assert project.run().outcomes == {"a": "regressed"}
+
+
 def test_a_listed_file_must_exist(project, model):
     commit(project, {**UNLISTED, "depends_on": "baned.txt"})
     ran = project.run("--all")
