@@ -83,6 +83,7 @@ class Deployment:
                 Request(Model("endpoint", self.application.name), request.messages),
                 f"{repeat_id} {digest(case.id, self.application.id, body.decode())}",
                 self.side,
+                is_timed=request.is_timed,
                 read_cache=False,
                 write_cache=False,
                 transport=_Post(self, body, self.address, self.address),

@@ -183,6 +183,7 @@ class WorkerPool:
             keeps_prompts=run.repeat_id in (FIRST_RUN, SECOND_RUN),
             at_model_speed=run.repeat_id == FIRST_RUN or case.id in impatient,
             rewrite=run.request.rewrite,
+            is_timed=run.request.is_timed,
         )
         recording.repeat(run.attempts)
         run.attempts.append(recording)

@@ -121,6 +121,8 @@ class ApplicationRequest:
     user: User | None = field(default=None, compare=False, repr=False)
     # With it, blame undoes an edit and coverage drops an instruction. The recorder applies it.
     rewrite: Rewrite = ()
+    # Whether a check looks at how long the answer takes.
+    is_timed: bool = field(default=False, compare=False)
 
     @cached_property
     def key(self) -> str:

@@ -84,6 +84,7 @@ class Channel:
         keeps_prompts: bool = False,
         at_model_speed: bool = False,
         rewrite: Rewrite = (),
+        is_timed: bool = False,
     ) -> Recording:
         """Starts the recording that this channel's calls belong to from now on."""
         recorder = self._recorder
@@ -97,6 +98,7 @@ class Channel:
             keeps_prompts,
             at_model_speed,
             rewrite,
+            is_timed,
         )
         return self._recording
 

@@ -89,12 +89,13 @@ class Recording:
         keeps_prompts: bool,
         at_model_speed: bool,
         rewrite: Rewrite,
+        is_timed: bool,
     ) -> None:
         """Answers are shared within `scope`. With `at_model_speed`, each takes as long as it first did."""
         self._client, self._secrets, self._transport_to = client, secrets, transport_to
         self._scope, self._side, self._read_cache = scope, side, read_cache
         self._keeps_prompts, self._at_model_speed = keeps_prompts, at_model_speed
-        self._rewrite = rewrite
+        self._rewrite, self._is_timed = rewrite, is_timed
         # Is given the reason once a call cannot be had. Whatever the application then says is not scored.
         self.missing: asyncio.Future[Missing] = asyncio.get_running_loop().create_future()
         # Why the run fails: the application hung up on an answer that the model took longer to give.
@@ -282,7 +283,9 @@ class Recording:
                 reason = f"the application made over {MAX_CALLS_PER_RUN} calls in one run"
                 raise MissingAnswerError(Missing(reason, permanent=True))
             self._calls.append(made)
-        earlier = next((call for call in self._earlier if call.lines == made.lines), None)
+        alike = [call for call in self._earlier if call.lines == made.lines]
+        # Requests may differ in nothing but a time that they are about, and come in any order.
+        earlier = min(alike, key=lambda call: call.request.key != request.key, default=None)
         if earlier:
             self._earlier.remove(earlier)
         step = await self._client.ask(self._call_for(earlier or made))
@@ -298,6 +301,7 @@ class Recording:
         request, repeat_id = made.request, f"{self._scope}.{made.occurrence}"
         transport = self._transport_to(request.incoming.upstream.origin)
         call = Call(request, repeat_id, self._side, transport=transport, read_cache=self._read_cache)
+        call = replace(call, is_timed=self._is_timed)
         if request.api is None:
             # Embeddings are not drawn at random, so all runs can share them.
             return replace(call, repeat_id="embeddings", read_cache=True)
