@@ -12,6 +12,11 @@ def without_now(text: str) -> str:
     return _pattern_for(datetime.now(UTC).date()).sub("{now}", text)
 
 
+def times_in(text: str) -> list[str]:
+    """Gives what `without_now` replaces."""
+    return _pattern_for(datetime.now(UTC).date()).findall(text)
+
+
 @cache
 def _pattern_for(today: date) -> re.Pattern[str]:
     spellings = []

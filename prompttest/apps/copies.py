@@ -152,7 +152,7 @@ class Copies:
     @cached_property
     def in_place(self) -> Copy:
         """The working tree itself."""
-        return Copy(self.checkout, self._env, None, None)
+        return Copy(self.checkout, {**self._env, "PROMPTTEST_SIDE": "candidate"}, None, None)
 
     async def make(
         self,

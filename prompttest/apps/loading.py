@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 SETUP_SECONDS = 1800
 _BUILT_ELSEWHERE = (
     "setup wrote nothing into the copy, so both versions would share what it builds; "
-    "build it there (libraries in a .venv), or give setup a name with $PROMPTTEST_SIDE in it"
+    "build it there (libraries in a .venv), use $PROMPTTEST_SIDE in the setup line itself, "
+    "or run it before the gate if they may share it"
 )
 
 
@@ -53,7 +54,8 @@ class Installation:
         self._copy: Copy | None = None
         self._failure: Missing | None = None
         self.has_own_virtualenv = False
-        self._has_built_in_copy = False
+        # Whether the versions would share all that `setup` builds.
+        self.builds_elsewhere = False
         self._original: Copy | None = None
         self._making_original = asyncio.Lock()
 
@@ -84,7 +86,7 @@ class Installation:
                 bare = await self._copy.scan()
                 await self._run_setup(self._application.setup, self._copy)
                 built = await self._copy.scan()
-                self._has_built_in_copy = built != bare
+                self.builds_elsewhere = built == bare and "PROMPTTEST_SIDE" not in self._application.setup
                 root = self._copy.root
                 self.has_own_virtualenv = any(os.path.lexists(f"{root}/{path}/pyvenv.cfg") for path in built)
                 self._copy.activate(self._application.folder)
@@ -93,13 +95,13 @@ class Installation:
         except MissingAnswerError as error:
             self._failure = Missing(f"setup: {error}", error.permanent)
 
+    def refuse(self, reason: str) -> None:
+        self._failure = self._failure or Missing(reason, permanent=True)
+
     async def keep_original(self) -> None:
         """Saves what `setup` made, before anything else can write to it."""
         if self.has_setup and self.is_usable:
             try:
-                # Not sooner, or what they share would be left as the baseline made it.
-                if not self._has_built_in_copy and "PROMPTTEST_SIDE" not in str(self._application.setup):
-                    raise CodeError(_BUILT_ELSEWHERE)
                 self._original = await self._resources.copies.clone(self.copy, self.side)
             except CodeError as error:
                 self._failure = Missing(str(error), permanent=True)
@@ -118,6 +120,8 @@ class Installation:
         del env["UV_NO_SYNC"]
         # Installers would put each version's libraries into the one virtualenv that both use.
         env.pop("VIRTUAL_ENV", None)
+        # These would keep theirs outside the copy.
+        env = {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1", **env}
         folder = copy.root / self._application.folder
         process = await self._resources.processes.start(copy.redirect(line), folder, env)
         try:
@@ -146,7 +150,11 @@ async def set_up_all(installations: list[Installation]) -> None:
     for installation in candidates:
         if installation.has_setup and any(each.has_setup for each in baselines):
             await installation.set_up()
+    # A baseline alone shares nothing, so the change that mends `setup` can be compared with it.
+    is_shared = any(each.builds_elsewhere for each in candidates)
     for installation in installations:
+        if is_shared and installation.builds_elsewhere:
+            installation.refuse(_BUILT_ELSEWHERE)
         await installation.keep_original()
 
 

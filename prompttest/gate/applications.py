@@ -1,10 +1,14 @@
 """What the gate makes of an application's runs, beside their checks: findings and notes."""
 
+import json
 import re
+import tomllib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from prompttest.apps.clock import times_in
+from prompttest.core.serialize import digest
 from prompttest.core.text import plural, some
 from prompttest.core.transcript import ApplicationTrace
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
@@ -14,10 +18,11 @@ from prompttest.gate.result import SuiteResult
 from prompttest.gate.runs import Run, tally_of
 from prompttest.gate.sent import behaviour_of, hash_of_sent, sent_diff, traces_of
 from prompttest.gate.team_tests import belongs_to_tests
-from prompttest.gate.unreached import unreached_edits
+from prompttest.gate.unreached import text_of, unreached_edits
 from prompttest.stats.rule import Tally
 from prompttest.stats.significance import fisher_two_sided, mid_p_worse
 from prompttest.suite.application import Application
+from prompttest.suite.discovery import is_suite
 
 TURN_CACHE_OFF = (
     "Turn its cache off for the gate: dspy.LM(cache=False), LangChain's set_llm_cache(None), "
@@ -46,7 +51,8 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
         # An application may use several models, so only those under one name are compared.
         findings = [finding for finding in findings if finding.kind != "served_model"]
         findings += _served_model_changes([*baseline, *candidate])
-    findings += _unchanged_version(cases, comparison)
+    written_times = _written_times(baseline, candidate, comparison)
+    findings += _unchanged_version(cases, comparison, written_times)
     if application.tests:
         findings += _unlike_alone(cases)
 
@@ -63,6 +69,9 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     before = [(each.case, each.baseline.first if each.baseline else []) for each in cases]
     after = [(each.case, each.candidate.first) for each in cases]
     diff, cases_left_out = sent_diff(before, after, comparison.suite)
+    behaviour = behaviour_of(after)
+    if written_times:
+        behaviour = digest(behaviour, written_times)
     if cases_left_out:
         notes.append(f"The diff leaves out lines that few cases have, in {plural(cases_left_out, 'case')}.")
     return replace(
@@ -73,7 +82,7 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
         prompt_diff=diff or result.prompt_diff,
         notes=notes,
         baseline=result.baseline and replace(result.baseline, behaviour=behaviour_of(before)),
-        candidate=replace(result.candidate, behaviour=behaviour_of(after)),
+        candidate=replace(result.candidate, behaviour=behaviour),
     )
 
 
@@ -154,7 +163,24 @@ def _served_model_changes(traces: Sequence[ApplicationTrace]) -> list[Finding]:
     ]
 
 
-def _unchanged_version(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Finding]:
+def _written_times(
+    baseline: Sequence[ApplicationTrace], candidate: Sequence[ApplicationTrace], comparison: Comparison
+) -> list[str]:
+    """Gives the dates and times that look like the present, but that the change has written into a prompt."""
+    old, new = (
+        {time for trace in traces for prompt in trace.prompts for time in times_in(prompt)}
+        for traces in (baseline, candidate)
+    )
+    application = comparison.suite.configuration.application
+    if not application or new <= old:
+        return []
+    texts = (text_of(application, path) for path in _changed_files(comparison))
+    return sorted((new - old).intersection(time for text in texts for time in times_in(text)))
+
+
+def _unchanged_version(
+    cases: Sequence[CaseRuns], comparison: Comparison, written_times: list[str]
+) -> list[Finding]:
     """Any file changes an application's id, so only its runs can tell whether it needs a new version."""
     version = comparison.suite.version
     if not version or not comparison.before or comparison.before.version != version:
@@ -163,7 +189,7 @@ def _unchanged_version(cases: Sequence[CaseRuns], comparison: Comparison) -> lis
         (each.baseline.first, each.candidate.first) for each in cases if each.baseline and each.is_complete
     ]
     sends_the_same = hash_of_sent([old for old, _ in compared]) == hash_of_sent([new for _, new in compared])
-    if sends_the_same and not any(_answers_differ(old, new) for old, new in compared):
+    if sends_the_same and not written_times and not any(_answers_differ(old, new) for old, new in compared):
         return []
     message = f"The application sends or answers something else, but version is still {version}; raise it"
     return [Finding("same_version", message)]
@@ -189,9 +215,11 @@ def _unreached_edits(cases: Sequence[CaseRuns], comparison: Comparison) -> list[
     after = comparison.suite.configuration.application
     if not before or not after:
         return []
-    # The accepted form of a team's own tests runs on both versions.
+    # Tests may quote what is sent, and their accepted form runs on both versions.
     changed = [
-        path for path in _changed_files(comparison) if not (before.tests and belongs_to_tests(path, before))
+        path
+        for path in _changed_files(comparison)
+        if not is_suite(path) and not (before.tests and belongs_to_tests(path, before))
     ]
     paths = unreached_edits(before, after, cases, changed) if changed else []
     message = (
@@ -204,17 +232,40 @@ def _unreached_edits(cases: Sequence[CaseRuns], comparison: Comparison) -> list[
 
 def _shared_libraries(baseline: Sequence[ApplicationTrace], comparison: Comparison) -> str | None:
     before = comparison.baseline and comparison.baseline.application
-    if not before or before.is_endpoint or all(trace.has_own_virtualenv for trace in baseline):
+    after = comparison.suite.configuration.application
+    if not before or not after or before.is_endpoint or all(trace.has_own_virtualenv for trace in baseline):
         return None
     # With any `setup`, a copy has no node_modules but its own.
-    pattern = _PYTHON_LOCK_FILE if before.setup else _LOCK_FILE
-    lock_files = list(filter(pattern.search, _changed_files(comparison)))
-    if not lock_files or (before.setup and before.provider == "javascript"):
+    if before.setup and before.provider == "javascript":
+        return None
+    lock_file = _PYTHON_LOCK_FILE if before.setup else _LOCK_FILE
+    manifests = ("pyproject.toml",) if before.setup else ("pyproject.toml", "package.json")
+    upgraded = [
+        path
+        for path in _changed_files(comparison)
+        if lock_file.search(path)
+        or (path.endswith(manifests) and _libraries(before, path) != _libraries(after, path))
+    ]
+    if not upgraded:
         return None
     return (
-        f"The change touches {some(lock_files)}, but both versions ran on the libraries that are installed "
+        f"The change touches {some(upgraded)}, but both versions ran on the libraries that are installed "
         "now. To compare the old ones with the new, install them under setup, Python's into a .venv."
     )
+
+
+def _libraries(application: Application, manifest: str) -> list[object]:
+    """Gives a manifest's lists of libraries, without its version and the settings of tools."""
+
+    def lists_in(table: object) -> Iterator[object]:
+        for key, value in sorted(table.items()) if isinstance(table, dict) else ():
+            yield from [value] if "dependenc" in key.lower() else lists_in(value)
+
+    parse = tomllib.loads if manifest.endswith(".toml") else json.loads
+    try:
+        return list(lists_in(parse(text_of(application, manifest))))
+    except (ValueError, RecursionError):
+        return []
 
 
 def _cannot_have_fallen(cases: Sequence[CaseRuns], comparison: Comparison) -> bool:

@@ -8,9 +8,9 @@ way into a request a text may be wrapped, quoted or cut into passages.
 import json
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from typing import NamedTuple
 
 from prompttest.core.errors import InputError
 from prompttest.gate.case_runs import CaseRuns
@@ -26,14 +26,17 @@ MIN_PHRASES = 3
 # In other files, what comes between two pieces of a text may be code.
 _PROSE = re.compile(r"\.(mdx?|txt|rst|html|prompty?|j2|jinja2?|hbs|mustache|liquid)$", re.IGNORECASE)
 # A template's tags and comments are not sent.
-_TAG = re.compile(r"\{%[^{]*?%\}|\{\{[^{]*?\}\}|\{#[^{]*?#\}|<!--[^<]*?-->")
+_TAG = re.compile(r"\{%[^{]*?%\}|\{\{[^{]*?\}\}|\{#(?:(?!\{#).)*?#\}|<!--[^<]*?-->|\\n", re.DOTALL)
 _BLOCK = re.compile(r"\{%-? *(if|for) |\{\{#")
+_PLACEHOLDER = re.compile(r"\{[{\w]|\$[A-Za-z]|%[s(]|[\"'] *\+")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 # Unrelated schemas have the same words in a row.
 _SCHEMA = re.compile(r"^\[(parameter|tool|also)\] .*?(?=^\[\w+\]$|\Z)", re.DOTALL | re.MULTILINE)
 
 
 def _words(text: str) -> list[str]:
-    return list(map(sys.intern, re.findall(r"\w+", _TAG.sub(" ", text).replace("\\n", " "))))
+    text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+    return re.findall(r"\w+", _TAG.sub(" ", text))
 
 
 def _phrases(words: list[str], length: int) -> Iterator[Phrase]:
@@ -49,32 +52,15 @@ def _found_in(texts: Iterable[str], phrases: set[Phrase]) -> set[Phrase]:
     return found
 
 
-class _Version:
-    """One version's changed files, and what it sent."""
-
-    def __init__(self, application: Application, runs: Iterable[Run], changed: list[str]) -> None:
-        assert application.tree
-        self._application, self._tree = application, application.tree
-        texts = {path: self._text(path) for path in changed}
-        self.words = {path: _words(text) for path, text in texts.items()}
-        self.templates = {path for path, text in texts.items() if _PROSE.search(path) and _BLOCK.search(text)}
-        self.sent_texts = {text for run in runs for text in _sent_in(run)}
-
-    def phrases_in(self, path: str) -> set[Phrase]:
-        words = self.words[path]
-        return set(_phrases(words, max(2, min(PHRASE_WORDS, len(words)))))
-
-    def has_elsewhere(self, phrases: set[Phrase], path: str) -> set[Phrase]:
-        others = [each for each in self._tree.content_ids if each != path and self._application.watches(each)]
-        return _found_in(map(self._text, others), phrases)
-
-    def _text(self, path: str) -> str:
-        """Empty for a file that is not there, or is no text."""
-        try:
-            is_file = path in self._tree.content_ids and self._tree.kind(path) == "file"
-            return decode(self._tree.read(path), path) if is_file else ""
-        except InputError:
-            return ""
+def text_of(application: Application, path: str) -> str:
+    """Empty for a file that is not there, or is no text."""
+    tree = application.tree
+    try:
+        if tree and path in tree.content_ids and tree.kind(path) == "file":
+            return decode(tree.read(path), path)
+    except InputError:
+        pass
+    return ""
 
 
 def _sent_in(run: Run) -> Iterator[str]:
@@ -84,56 +70,107 @@ def _sent_in(run: Run) -> Iterator[str]:
     yield run.context or ""
 
 
+class _Form:
+    """A changed file, as one version has it."""
+
+    def __init__(self, application: Application, path: str) -> None:
+        text = text_of(application, path)
+        self.words = list(map(sys.intern, _words(text)))
+        self.is_prose = bool(_PROSE.search(path))
+        self.has_blocks = bool(_BLOCK.search(text))
+        self.placeholders = len(_PLACEHOLDER.findall(text))
+        self.paragraphs = len(re.findall(r"\n\s*\n", text.strip()))
+
+    def phrases(self) -> set[Phrase]:
+        return set(_phrases(self.words, max(2, min(PHRASE_WORDS, len(self.words)))))
+
+    def words_beyond(self, other: "_Form") -> set[str]:
+        return set(Counter(self.words) - Counter(other.words))
+
+
+def _signs(own: _Form, other: _Form, sent: set[Phrase], sent_words: set[str], moved: set[str]) -> set[Phrase]:
+    """Gives the phrases of the `other` form which, if the version with `own` sent them, show no edit."""
+    own_words, other_words = own.words_beyond(other) - moved, other.words_beyond(own)
+    other_is_sent_whole = not other_words and other.phrases() <= sent
+    if own.is_prose and own_words - sent_words and (own.has_blocks or other_is_sent_whole):
+        # Its own words reached no request, so any part of the text that did will do.
+        return other.phrases()
+    if own.placeholders != other.placeholders:
+        # The other form's words may have been filled in.
+        return set()
+    edited = other.phrases() - own.phrases()
+    if other_words:
+        other_words -= moved
+        return {phrase for phrase in edited if not other_words.isdisjoint(phrase)}
+    # These bridge the gap where its own words belong. But retrieval may well leave a whole paragraph out.
+    return edited if own.is_prose and own_words and own.paragraphs == other.paragraphs else set()
+
+
+class _Suspect(NamedTuple):
+    """A file that one version seems to have sent in the other's form."""
+
+    path: str
+    # The phrases that show it.
+    signs: set[Phrase]
+    # All of that form's phrases that both versions sent.
+    sent: set[Phrase]
+
+
+def _unquoted(application: Application, suspects: list[_Suspect]) -> set[str]:
+    """Gives the suspects whose text this version has in no other file. A README may quote a prompt."""
+    wanted = set().union(*(each.sent for each in suspects))
+    files_with: dict[Phrase, set[str]] = defaultdict(set)
+    templates = set()
+    for path in application.tree.content_ids if application.tree and wanted else ():
+        text = text_of(application, path) if application.watches(path) else ""
+        for phrase in _found_in([text], wanted):
+            files_with[phrase].add(path)
+        if _PLACEHOLDER.search(text):
+            templates.add(path)
+
+    paths = set()
+    for path, signs, sent in suspects:
+        in_others = [phrase for phrase in signs if files_with[phrase] - {path}]
+        # The edit may be of a value that another file fills in, which then has only the text around it.
+        in_templates = [phrase for phrase in sent if (files_with[phrase] - {path}) & templates]
+        if 2 * len(in_others) < len(signs) and 3 * len(in_templates) < len(sent):
+            paths.add(path)
+    return paths
+
+
 def unreached_edits(
     before: Application, after: Application, cases: Sequence[CaseRuns], changed: list[str]
 ) -> list[str]:
     """Gives those of the changed files that both versions sent in one and the same form."""
     compared = [(each.baseline, each.candidate) for each in cases if each.baseline]
-    old = _Version(before, (run for runs, _ in compared for run in runs.first), changed)
-    new = _Version(after, (run for _, runs in compared for run in runs.first), changed)
+    old_texts = {text for runs, _ in compared for run in runs.first for text in _sent_in(run)}
+    new_texts = {text for _, runs in compared for run in runs.first for text in _sent_in(run)}
+    sent_words = {word for text in old_texts | new_texts for word in _words(text)}
+    forms = {path: (_Form(before, path), _Form(after, path)) for path in changed}
+
     # A large change has too many phrases to hold them all.
-    sent_words = {word for text in old.sent_texts | new.sent_texts for word in _words(text)}
-    forms = (version.phrases_in(path) for path in changed for version in (old, new))
-    phrases = {phrase for form in forms for phrase in form if sent_words.issuperset(phrase)}
-    sent_before, sent_now = _found_in(old.sent_texts, phrases), _found_in(new.sent_texts, phrases)
-    sent_by_both = sent_before & sent_now
+    every_phrase = (phrase for old, new in forms.values() for phrase in old.phrases() | new.phrases())
+    phrases = set(filter(sent_words.issuperset, every_phrase))
+    sent_before, sent_now = _found_in(old_texts, phrases), _found_in(new_texts, phrases)
+    only_before, only_now, by_both = sent_before - sent_now, sent_now - sent_before, sent_before & sent_now
     # The gate itself hands these to both versions.
-    inputs = ([each.case.turns, each.case.variables] for each in cases)
-    sent_by_both -= _found_in(map(partial(json.dumps, ensure_ascii=False, default=str), inputs), sent_by_both)
-    if not sent_by_both:
+    inputs = (json.dumps([each.case.turns, each.case.variables], default=str) for each in cases)
+    by_both -= _found_in(inputs, by_both)
+    if not by_both:
         return []
 
-    gained = {path: Counter(new.words[path]) - Counter(old.words[path]) for path in changed}
-    lost = {path: Counter(old.words[path]) - Counter(new.words[path]) for path in changed}
     # Words that have only gone from one file to another say nothing.
-    moved = set().union(*gained.values()) & set().union(*lost.values())
-    unreached = []
-    for path in changed:
-        old_form, new_form = old.phrases_in(path), new.phrases_in(path)
-        came, went = new_form - old_form, old_form - new_form
-        if (came & sent_now) - sent_before or (went & sent_before) - sent_now:
+    gained = {word for old, new in forms.values() for word in new.words_beyond(old)}
+    moved = gained & {word for old, new in forms.values() for word in old.words_beyond(new)}
+    in_baseline: list[_Suspect] = []
+    in_candidate: list[_Suspect] = []
+    for path, (old, new) in forms.items():
+        old_phrases, new_phrases = old.phrases(), new.phrases()
+        is_reached = (new_phrases - old_phrases) & only_now or (old_phrases - new_phrases) & only_before
+        if is_reached or by_both.isdisjoint(old_phrases | new_phrases):
             continue
-        sides = [
-            (old, new_form, came, gained[path], lost[path]),
-            (new, old_form, went, lost[path], gained[path]),
-        ]
-        for version, other_form, telling, its_words, lacking_words in sides:
-            # `telling` becomes the phrases which show that this version sent the other's form.
-            if path in new.templates and (its_words | lacking_words).keys() - moved:
-                # The edit may lie in a block that no case turns on, so any part of the template will do.
-                telling = other_form
-            elif its_words:
-                unmoved = its_words.keys() - moved
-                telling = {phrase for phrase in telling if not unmoved.isdisjoint(phrase)}
-            elif not _PROSE.search(path) or lacking_words.keys() <= moved:
-                continue
-            elif not telling and other_form <= sent_by_both:
-                # Its own form only goes on where the other ends.
-                telling = other_form
-            sent = telling & sent_by_both
-            is_sent = sent and len(sent) >= min(MIN_PHRASES, len(telling))
-            # A document or a snapshot may quote a prompt that stands in another file.
-            if is_sent and 2 * len(version.has_elsewhere(sent, path)) < len(sent):
-                unreached.append(path)
-                break
-    return unreached
+        for suspects, own, other in ((in_baseline, old, new), (in_candidate, new, old)):
+            signs = _signs(own, other, by_both, sent_words, moved)
+            if signs and len(signs & by_both) >= min(MIN_PHRASES, len(signs)):
+                suspects.append(_Suspect(path, signs & by_both, other.phrases() & by_both))
+    return sorted(_unquoted(before, in_baseline) | _unquoted(after, in_candidate))

@@ -1,13 +1,14 @@
 """What the versions share outside their copies hides no regression, and ordinary edits need no label."""
 
+import json
 import sqlite3
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from prompttest.apps.clock import without_now
-from tests.apps.applications import ASK, BARE, PYTHON, command, commit_app, python_app
+from tests.apps.applications import ASK, BARE, PYTHON, command, commit_app, edit, python_app
 from tests.support.project import SUITE, cases
 
 FIRST = "You answer the customers of Acme in a friendly way.\n"
@@ -84,6 +85,24 @@ def test_a_setup_that_builds_nothing_in_the_copy_is_refused_before_any_call(proj
     assert (project.scratch / "index").read_text() == EDITS["a word"]
 
 
+def test_the_change_that_mends_such_a_setup_needs_no_label(project):
+    commit_app(project, {"app.py": READS_RULES, "rules.md": RULES}, setup="true")
+    edit(project, SUITE, "setup: 'true'", "setup: touch index")
+    assert project.run().findings == []
+
+
+def test_poetry_and_pipenv_are_told_to_install_into_the_copy(project):
+    setup = 'test "$POETRY_VIRTUALENVS_IN_PROJECT $PIPENV_VENV_IN_PROJECT" = "true 1" && touch built'
+    commit_app(project, {"app.py": READS_RULES, "rules.md": RULES}, setup=setup)
+    assert project.run("--all").findings == []
+
+
+def test_try_runs_the_candidates_side(project, model):
+    commit_app(project, {"app.py": python_app("return ask(q, os.environ['PROMPTTEST_SIDE'])")})
+    project.cli("try", SUITE)
+    assert {asked.system for asked in model.calls} == {"candidate"}
+
+
 def test_the_side_gives_each_version_its_own_index(project, model):
     model.script = lambda asked: "wrong" if "Always" in str(asked.body) else "ok"
     with_index(project, 'cp rules.md "$INDEX-$PROMPTTEST_SIDE"')
@@ -116,6 +135,22 @@ def test_after_an_upgrade_only_a_baseline_with_its_own_libraries_excuses_a_failu
     assert ("install them under setup" in " ".join(ran.output.split())) == (".venv" not in str(setup))
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("pyproject.toml", '[project]\nversion = "5"\ndependencies = ["a==1"]'),
+        ("package.json", '{"version": "5", "dependencies": {"a": "1"}}'),
+    ],
+)
+@pytest.mark.parametrize(("number", "verdict"), [("1", "needs_acceptance"), ("5", "pass")])
+def test_a_manifest_shows_an_upgrade_only_in_its_libraries(project, model, path, text, number, verdict):
+    answers = iter(["wrong"])
+    model.script = lambda asked: next(answers, "ok")
+    commit_app(project, {"app.py": python_app("return ask(q)"), path: text}, pass_rule={"follow_up": 0})
+    project.write({path: text.replace(number, "9")})
+    assert project.run().verdict == verdict
+
+
 BRANCHING = python_app(
     "lines = open('rules.md').read().splitlines()",
     "return ask(q, ' '.join(line for line in lines if 'voucher' not in line or q == 'unhappy'))",
@@ -146,21 +181,45 @@ def in_code(top, system="RULES"):
 
 JOINED = in_code("", "open('rules.md').read() + open('more.md').read()")
 FILLED = in_code("SHOP = 'Acme'", "open('rules.md').read().format(shop=SHOP)")
+FILLED_IN = {**FILLED, "rules.md": RULES.replace("Acme", "{shop}")}
+TEMPLATE = RULES + "{{ name }}\nPlan: {{ plan }}\n{% for each in found %}Source: {{ each }}{% endfor %}"
+RENDERED = "jinja2.Template(open('rules.j2').read()).render(name='Ann', plan='gold', found=['one'])"
+JINJA = {**in_code("import jinja2", RENDERED), "rules.j2": TEMPLATE}
+PASSAGES = "\n".join([FIRST, SECOND, THIRD, NEW_RULE])
+RUSSIAN = "Отвечай покупателям вежливо и никогда не обещай вернуть им больше пятидесяти евро."
 HARMLESS = {
     **{name: ({}, {"rules.md": text}) for name, text in EDITS.items()},
     "a document quotes the prompt": ({}, {"README.md": f"Our rules:\n{RULES}"}),
     "a document catches up": ({"README.md": EDITS["a word"]}, {"README.md": RULES}),
     "a quotation goes": ({"README.md": RULES}, {"README.md": None}),
-    "a snapshot of the filled prompt": (
-        {**FILLED, "rules.md": RULES.replace("Acme", "{shop}")},
-        {"snapshot.txt": RULES},
-    ),
+    "a snapshot of the filled prompt": (FILLED_IN, {"snapshot.txt": RULES}),
     "a rule moves to another file": ({}, {**JOINED, "rules.md": FIRST + SECOND, "more.md": THIRD}),
     "a name becomes a placeholder": ({}, {**FILLED, "rules.md": RULES.replace("Acme", "{shop}")}),
     "the prompt moves into the code": ({}, {**in_code(f"RULES = {RULES!r}"), "rules.md": None}),
     "a constant is split": (
         in_code(f"RULES = {RULES!r}"),
         in_code(f"ROLE = {FIRST!r}\n# What we may say.\nLIMITS = {SECOND + THIRD!r}", "ROLE + LIMITS"),
+    ),
+    "a setting takes the place of a name": (FILLED, {"rules.md": RULES.replace("Acme", "{shop}")}),
+    "a name takes the place of a setting": (FILLED_IN, {"rules.md": RULES}),
+    "a constant becomes an f-string": (
+        in_code(f"SHOP = 'Acme'\nRULES = {RULES!r}"),
+        in_code(f"SHOP = 'Acme'\nRULES = f{RULES.replace('Acme', '{SHOP}')!r}"),
+    ),
+    "a document catches up with a setting": (
+        {**FILLED_IN, "README.md": RULES.replace("Acme", "Acne")},
+        {"README.md": RULES},
+    ),
+    "a label between a template's values": (JINJA, {"rules.j2": TEMPLATE.replace("Plan", "Tariff")}),
+    "a label in a loop": (JINJA, {"rules.j2": TEMPLATE.replace("Source", "Document")}),
+    "a template's comment": (JINJA, {"rules.j2": "{# Takes {{ plan }} from billing. #}" + TEMPLATE}),
+    "a paragraph between two that are retrieved": (
+        {**in_code("", "''.join(line for line in open('rules.md') if 'the' in line)"), "rules.md": PASSAGES},
+        {"rules.md": PASSAGES.replace(SECOND + "\n", "")},
+    ),
+    "JSON loses its escapes": (
+        {**in_code("", "json.load(open('rules.json'))"), "rules.json": json.dumps(RUSSIAN)},
+        {"rules.json": json.dumps(RUSSIAN, ensure_ascii=False)},
     ),
     "a passage that no case retrieves": (
         in_code("", "open('rules.md').readline()"),
@@ -216,6 +275,35 @@ def test_the_time_in_a_prompt_asks_for_no_new_version(project):
     commit_app(project, files, version="1", reason="first", pass_rule={**BARE, "runs": 2})
     project.write({"minute": "16"})
     assert project.run().findings == []
+
+
+@pytest.mark.parametrize(
+    ("spelling", "step"), [("%H:00:00", timedelta(hours=1)), ("%B %d, %Y", timedelta(days=1))]
+)
+def test_a_date_or_time_that_the_change_writes_is_a_change(project, spelling, step):
+    now = datetime.now(UTC)
+    first, *later = (f"Open until {now + steps * step:{spelling}}." for steps in (0, -1, 1))
+    commit_app(project, {"app.py": READS_RULES, "rules.md": first}, version="1", reason="first")
+    behaviours = set()
+    for text in later:
+        project.write({"rules.md": text})
+        ran = project.run()
+        assert "version is still 1" in ran.findings[0]
+        behaviours.add(ran.result["behaviour"])
+    assert len(behaviours) == 2
+
+
+def test_a_run_that_starts_again_gets_each_requests_own_answer(project, model):
+    model.script = lambda asked: asked.input
+    mark = project.scratch / "started"
+    app = python_app(
+        f"is_first = not os.path.exists({str(mark)!r})",
+        "answers = {time: ask(time) for time in sorted(['00:01:05', '00:07:30'], reverse=is_first)}",
+        f"open({str(mark)!r}, 'w'), open('app.log', 'w')",
+        "return 'ok' if list(answers) == list(answers.values()) and not is_first else 'wrong'",
+    )
+    commit_app(project, {"app.py": app}, cases=cases("a", critical="a"))
+    assert (project.run("--all").code, len(model.calls)) == (0, 2)
 
 
 def test_a_run_that_starts_again_gets_no_second_try_though_its_prompt_holds_the_time(project, model):
