@@ -78,7 +78,8 @@ class CaseRunner:
         user = user_of(case, repeat_id, self._client, secrets)
         try:
             if isinstance(request, ApplicationRequest):
-                replies = await self._run_application(batch, replace(request, user=user), repeat_id)
+                request = replace(request, user=user, is_timed=is_timed)
+                replies = await self._run_application(batch, request, repeat_id)
                 # Versions of an application that give the same answer share its judgements.
                 run_key = f"{case.id} {repeat_id}"
             else:
