@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -263,3 +264,27 @@ def test_the_diff_hides_a_held_out_answer_that_the_prompt_takes_as_an_example(pr
     )
     edit(project, "app.py", "q, 'Help.'", "q, 'Help, as in: a secret reason'")
     assert "+Help, as in: [held out]" in project.run().suite["prompt_diff"]
+
+
+def test_timed_calls_do_not_queue_behind_each_other(project, model):
+    model.script = lambda asked: time.sleep(0.05) or "ok"
+    commit_app(
+        project, {"app.py": python_app("return ask(q)")}, "abcd", every_case=[{"max_latency_seconds": 99}]
+    )
+    assert (project.run("--all").code, model.most_at_once) == (0, 1)
+
+
+def test_nor_do_an_endpoints(project, server):
+    seen = []
+
+    def reply(received):
+        seen.append("in")
+        time.sleep(0.05)
+        seen.append("out")
+        return {"text": "ok"}
+
+    server.script = reply
+    commit_app(
+        project, {}, "abcd", model=ENDPOINT, depends_on=[SUITE], every_case=[{"max_latency_seconds": 99}]
+    )
+    assert (project.run("--all").code, seen) == (0, ["in", "out"] * 4)
