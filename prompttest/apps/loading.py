@@ -5,9 +5,10 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from prompttest.apps.copies import Copies, Copy
+from prompttest.apps.copies import Copies, Copy, Snapshot
 from prompttest.apps.processes import Processes
 from prompttest.apps.workers import LOADING_SECONDS, CommandWorker, FunctionWorker, Host, Worker, within
+from prompttest.core.transcript import Built
 from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
 from prompttest.models.settings import Settings
 from prompttest.suite.application import Application
@@ -16,11 +17,6 @@ if TYPE_CHECKING:
     from prompttest.apps.recorder import Channel, Recorder
 
 SETUP_SECONDS = 1800
-_BUILT_ELSEWHERE = (
-    "setup wrote nothing into the copy, so both versions would share what it builds; "
-    "build it there (libraries in a .venv), use $PROMPTTEST_SIDE in the setup line itself, "
-    "or run it before the gate if they may share it"
-)
 
 
 @dataclass(frozen=True)
@@ -53,9 +49,7 @@ class Installation:
         self.has_setup = application.setup is not None
         self._copy: Copy | None = None
         self._failure: Missing | None = None
-        self.has_own_virtualenv = False
-        # Whether the versions would share all that `setup` builds.
-        self.builds_elsewhere = False
+        self.built: Built | None = None
         self._original: Copy | None = None
         self._making_original = asyncio.Lock()
 
@@ -85,18 +79,12 @@ class Installation:
             if self._application.setup:
                 bare = await self._copy.scan()
                 await self._run_setup(self._application.setup, self._copy)
-                built = await self._copy.scan()
-                self.builds_elsewhere = built == bare and "PROMPTTEST_SIDE" not in self._application.setup
-                root = self._copy.root
-                self.has_own_virtualenv = any(os.path.lexists(f"{root}/{path}/pyvenv.cfg") for path in built)
+                self.built = await _built_in(self._copy, bare)
                 self._copy.activate(self._application.folder)
         except CodeError as error:
             self._failure = Missing(str(error), permanent=True)
         except MissingAnswerError as error:
             self._failure = Missing(f"setup: {error}", error.permanent)
-
-    def refuse(self, reason: str) -> None:
-        self._failure = self._failure or Missing(reason, permanent=True)
 
     async def keep_original(self) -> None:
         """Saves what `setup` made, before anything else can write to it."""
@@ -138,6 +126,15 @@ class Installation:
             raise CodeError(f"setup exited with {status}{tail}")
 
 
+async def _built_in(copy: Copy, bare: Snapshot) -> Built:
+    now = await copy.scan()
+    if now == bare:
+        return "nothing"
+    if any(os.path.lexists(f"{copy.root}/{path}/pyvenv.cfg") for path in now):
+        return "virtualenv"
+    return "files"
+
+
 async def set_up_all(installations: list[Installation]) -> None:
     """Runs the candidate's `setup` first and last.
 
@@ -150,11 +147,7 @@ async def set_up_all(installations: list[Installation]) -> None:
     for installation in candidates:
         if installation.has_setup and any(each.has_setup for each in baselines):
             await installation.set_up()
-    # A baseline alone shares nothing, so the change that mends `setup` can be compared with it.
-    is_shared = any(each.builds_elsewhere for each in candidates)
     for installation in installations:
-        if is_shared and installation.builds_elsewhere:
-            installation.refuse(_BUILT_ELSEWHERE)
         await installation.keep_original()
 
 

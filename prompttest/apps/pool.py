@@ -210,8 +210,8 @@ class WorkerPool:
             impatient.add(case.id)
         if recording.was_held_up:
             return None
-        is_own = bool(self._installation and self._installation.has_own_virtualenv)
-        trace = replace(recording.trace(), crashed=failure is not None, has_own_virtualenv=is_own)
+        built = self._installation.built if self._installation else None
+        trace = replace(recording.trace(), crashed=failure is not None, built=built)
         return ApplicationRun(replies, trace, hung=isinstance(failure, CodeHungError))
 
     async def _has_worker(self, seat: Seat) -> bool:

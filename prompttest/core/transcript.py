@@ -2,12 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from prompttest.core.answer import Answer, ToolCall
 from prompttest.core.messages import Message
 
 Number = TypeVar("Number", int, float)
+
+# What `setup` has made in a version's copy.
+Built = Literal["nothing", "files", "virtualenv"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +33,8 @@ class ApplicationTrace:
     passes_answer_on: bool = False
     # It raised, exited with an error or outlasted its time, or an endpoint answered with an error.
     crashed: bool = False
-    # It ran in a copy whose `setup` made a virtualenv.
-    has_own_virtualenv: bool = False
+    # None without a `setup`.
+    built: Built | None = None
 
 
 @dataclass(frozen=True, slots=True)

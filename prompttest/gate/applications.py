@@ -1,28 +1,24 @@
 """What the gate makes of an application's runs, beside their checks: findings and notes."""
 
-import json
-import re
-import tomllib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from prompttest.apps.clock import times_in
 from prompttest.core.serialize import digest
 from prompttest.core.text import plural, some
 from prompttest.core.transcript import ApplicationTrace
+from prompttest.gate import sharing
 from prompttest.gate.case_runs import CaseRuns, VersionRuns
 from prompttest.gate.comparison import Comparison
 from prompttest.gate.findings import Finding, by_severity, verdict_of
 from prompttest.gate.result import SuiteResult
 from prompttest.gate.runs import Run, tally_of
 from prompttest.gate.sent import behaviour_of, hash_of_sent, sent_diff, traces_of
-from prompttest.gate.team_tests import belongs_to_tests
-from prompttest.gate.unreached import text_of, unreached_edits
+from prompttest.gate.unreached import text_of
 from prompttest.stats.rule import Tally
 from prompttest.stats.significance import fisher_two_sided, mid_p_worse
 from prompttest.suite.application import Application
-from prompttest.suite.discovery import is_suite
 
 TURN_CACHE_OFF = (
     "Turn its cache off for the gate: dspy.LM(cache=False), LangChain's set_llm_cache(None), "
@@ -35,8 +31,6 @@ NO_CALL = (
 )
 # Chance alone sets a test's first runs this far apart from its fresh ones twice in a thousand follow-ups.
 UNLIKE_P_VALUE = 0.002
-_LOCK_FILE = re.compile(r"([.-]lock(b|\.json|\.yaml)?|requirements[\w/.-]*\.txt|go\.sum)$")
-_PYTHON_LOCK_FILE = re.compile(r"((uv|poetry|pdm|Pipfile)\.lock|requirements[\w/.-]*\.txt)$")
 
 
 def with_application(result: SuiteResult, comparison: Comparison, cases: Sequence[CaseRuns]) -> SuiteResult:
@@ -55,17 +49,16 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     findings += _unchanged_version(cases, comparison, written_times)
     if application.tests:
         findings += _unlike_alone(cases)
-
-    findings += _unreached_edits(cases, comparison)
-
-    notes = list(result.notes)
+    findings += sharing.same_texts(cases, comparison)
     if application.record and not application.is_endpoint:
         findings += _unrecorded(cases, baseline, candidate, application)
-    if shared := _shared_libraries(baseline, comparison):
-        if _cannot_have_fallen(cases, comparison):
-            notes.append(shared)
-        else:
-            findings.append(Finding("blind", shared))
+
+    notes = list(result.notes)
+    shared = sharing.shared_installs(baseline, candidate, comparison)
+    if sharing.cannot_have_fallen(cases, comparison):
+        notes += shared
+    else:
+        findings += [Finding("blind", message) for message in shared]
     before = [(each.case, each.baseline.first if each.baseline else []) for each in cases]
     after = [(each.case, each.candidate.first) for each in cases]
     diff, cases_left_out = sent_diff(before, after, comparison.suite)
@@ -174,7 +167,7 @@ def _written_times(
     application = comparison.suite.configuration.application
     if not application or new <= old:
         return []
-    texts = (text_of(application, path) for path in _changed_files(comparison))
+    texts = (text_of(application, path) for path in sharing.changed_files(comparison))
     return sorted((new - old).intersection(time for text in texts for time in times_in(text)))
 
 
@@ -199,79 +192,6 @@ def _answers_differ(baseline: Sequence[Run], candidate: Sequence[Run]) -> bool:
     """Answers that also differ between one version's own runs show no change."""
     before, after = {run.text for run in baseline}, {run.text for run in candidate}
     return len(before) == len(after) == 1 and before != after
-
-
-def _changed_files(comparison: Comparison) -> list[str]:
-    before = comparison.baseline and comparison.baseline.application
-    after = comparison.suite.configuration.application
-    if not before or not after or not before.tree or not after.tree:
-        return []
-    old, new = before.tree.content_ids, after.tree.content_ids
-    return sorted(path for path in {*old, *new} if new.get(path) != old.get(path) and after.watches(path))
-
-
-def _unreached_edits(cases: Sequence[CaseRuns], comparison: Comparison) -> list[Finding]:
-    before = comparison.baseline and comparison.baseline.application
-    after = comparison.suite.configuration.application
-    if not before or not after:
-        return []
-    # Tests may quote what is sent, and their accepted form runs on both versions.
-    changed = [
-        path
-        for path in _changed_files(comparison)
-        if not is_suite(path) and not (before.tests and belongs_to_tests(path, before))
-    ]
-    paths = unreached_edits(before, after, cases, changed) if changed else []
-    message = (
-        f"Both versions sent the same text where the change edits {some(paths)}. Add a case that "
-        "reaches the edit. If they share an index or a path, build it in the copy under setup, "
-        "or put $PROMPTTEST_SIDE in its name"
-    )
-    return [Finding("blind", message)] if paths else []
-
-
-def _shared_libraries(baseline: Sequence[ApplicationTrace], comparison: Comparison) -> str | None:
-    before = comparison.baseline and comparison.baseline.application
-    after = comparison.suite.configuration.application
-    if not before or not after or before.is_endpoint or all(trace.has_own_virtualenv for trace in baseline):
-        return None
-    # With any `setup`, a copy has no node_modules but its own.
-    if before.setup and before.provider == "javascript":
-        return None
-    lock_file = _PYTHON_LOCK_FILE if before.setup else _LOCK_FILE
-    manifests = ("pyproject.toml",) if before.setup else ("pyproject.toml", "package.json")
-    upgraded = [
-        path
-        for path in _changed_files(comparison)
-        if lock_file.search(path)
-        or (path.endswith(manifests) and _libraries(before, path) != _libraries(after, path))
-    ]
-    if not upgraded:
-        return None
-    return (
-        f"The change touches {some(upgraded)}, but both versions ran on the libraries that are installed "
-        "now. To compare the old ones with the new, install them under setup, Python's into a .venv."
-    )
-
-
-def _libraries(application: Application, manifest: str) -> list[object]:
-    """Gives a manifest's lists of libraries, without its version and the settings of tools."""
-
-    def lists_in(table: object) -> Iterator[object]:
-        for key, value in sorted(table.items()) if isinstance(table, dict) else ():
-            yield from [value] if "dependenc" in key.lower() else lists_in(value)
-
-    parse = tomllib.loads if manifest.endswith(".toml") else json.loads
-    try:
-        return list(lists_in(parse(text_of(application, manifest))))
-    except (ValueError, RecursionError):
-        return []
-
-
-def _cannot_have_fallen(cases: Sequence[CaseRuns], comparison: Comparison) -> bool:
-    """Whether no baseline could have done better."""
-    runs = [run for each in cases for run in each.candidate.all]
-    return not comparison.suite.budget and all(run.passed and not run.scores for run in runs)
 
 
 def _made_calls(traces: Sequence[ApplicationTrace]) -> bool:

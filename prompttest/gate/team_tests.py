@@ -149,7 +149,7 @@ class _TestedVersion:
             # A fixture's calls go to whichever test is first, so only a whole pass without any shows a cache.
             makes_calls = not self._calling_tests.isdisjoint([test_id, None])
             trace = replace(trace, recorded_calls=calls_in_pass if makes_calls else 0)
-            trace = replace(trace, has_own_virtualenv=found.has_own_virtualenv)
+            trace = replace(trace, built=found.built)
             steps = [step for each in recordings for step in each.steps]
             run = _run_of(found.tests.get(test_id), own.steps if own else [], trace)
             runs[test_id] = _with_usage(run, steps)

@@ -76,19 +76,25 @@ def test_so_does_one_under_a_teams_own_tests(project):
     assert SAME_TEXT in project.run().findings[0]
 
 
-def test_a_setup_that_builds_nothing_in_the_copy_is_refused_before_any_call(project, model):
-    with_index(project, 'cp rules.md "$INDEX"')
-    project.write({"rules.md": EDITS["a word"]})
+@pytest.mark.parametrize(("failing", "verdict"), [(0, "pass"), (1, "needs_acceptance")])
+def test_a_setup_that_builds_nothing_in_the_copy_excuses_no_failure(project, model, failing, verdict):
+    answers = iter(["wrong"] * failing)
+    model.script = lambda asked: next(answers, "ok")
+    project.env["INDEX"] = str(project.scratch / "index")
+    app = python_app("return ask(q, open(os.environ['INDEX']).read())")
+    files = {"app.py": app, "rules.md": RULES, "fill.sh": 'cp rules.md "$INDEX"'}
+    commit_app(project, files, setup="sh fill.sh", pass_rule={"follow_up": 0})
+    project.write({"fill.sh": 'head -1 rules.md > "$INDEX"'})
     ran = project.run()
-    assert (ran.verdict, len(model.calls)) == ("undecided", 0)
-    assert "setup wrote nothing into the copy" in ran.findings[0]
-    assert (project.scratch / "index").read_text() == EDITS["a word"]
+    assert ran.verdict == verdict
+    assert "setup wrote nothing into the copy" in " ".join(ran.output.split())
 
 
-def test_the_change_that_mends_such_a_setup_needs_no_label(project):
+def test_the_change_that_mends_such_a_setup_is_compared(project):
     commit_app(project, {"app.py": READS_RULES, "rules.md": RULES}, setup="true")
     edit(project, SUITE, "setup: 'true'", "setup: touch index")
-    assert project.run().findings == []
+    ran = project.run()
+    assert (ran.findings, ran.suite["notes"]) == ([], [])
 
 
 def test_poetry_and_pipenv_are_told_to_install_into_the_copy(project):

@@ -15,6 +15,7 @@ from prompttest.apps.processes import ERROR_TAIL_CHARACTERS
 from prompttest.apps.runners.results import Reported, read_results
 from prompttest.apps.workers import within
 from prompttest.core import limits
+from prompttest.core.transcript import Built
 from prompttest.models.calls import CodeError, Missing, MissingAnswerError, Side
 from prompttest.suite.application import Application, Rewrite
 
@@ -42,7 +43,7 @@ class Pass:
     tests: dict[str, Reported]
     # By the test's id. Under None are the calls that cannot be put down to a test.
     recordings: dict[str | None, "Recording"]
-    has_own_virtualenv: bool
+    built: Built | None
 
 
 class _Marks:
@@ -170,7 +171,7 @@ class SuiteCommand:
                 f"{application.name} reported no test. A runner other than pytest, vitest and jest "
                 f"must write its results to the file that PROMPTTEST_RESULTS names. It printed: {tail}"
             )
-        return Pass(tests, recordings, bool(self._installation and self._installation.has_own_virtualenv))
+        return Pass(tests, recordings, self._installation.built if self._installation else None)
 
     def _read(self, files: Path, copy: Copy) -> dict[str, Reported]:
         """Our plugins' report comes first, since only it has the attempts that a retry hides."""
