@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from prompttest.core.errors import InputError
 from prompttest.core.serialize import digest
 from prompttest.core.text import clip, some
 from prompttest.gate.findings import Finding
+from prompttest.gate.model_names import places_of, replaced_place, spellings_of, text_of, undated
 from prompttest.gate.workspace import Workspace
 from prompttest.prompts.formats import split_reference
 from prompttest.prompts.formats.constants import Constant, is_code
@@ -36,7 +37,6 @@ _NOT_CODE_OR_SETTINGS = re.compile(
     r"\.(md|mdx|rst|txt|html|csv|tsv|jsonl|log|lock|snap|ipynb|(cases|drafts)\.ya?ml)$"
     rf"|(^|/)docs?/|{_TEST_FILE.pattern}"
 )
-_COMMENT = re.compile(r"(^|\s)(#|//).*")
 
 
 @dataclass(frozen=True)
@@ -382,17 +382,17 @@ def _abandoned_models(change: _BothVersions) -> Iterator[UntestedEdit]:
             continue
         old, new = (side.configuration.model.name.rpartition("/")[2] for side in (each.before, each.suite))
         if old != new:
-            successors[old] += _spellings(new)
+            successors[old] += spellings_of(new)
         elif each.is_chosen and not _names_its_model(each.prompt):
             suites[new].append(each.suite.path)
     changed = sorted(filter(_is_code_or_settings, change.paths))
     for name, paths in suites.items():
-        before = _places_of(name, change.base, changed)
+        before = places_of(name, change.base, changed)
         if not before:
             continue
-        if replaced := _replaced(before, change, name, successors[name]):
+        if replaced := replaced_place(before, change.base, change.head, name, successors[name]):
             place, what = replaced, f"names another model in the place of {name}"
-        elif not _places_of(name, change.head, changed) and not _is_still_named(name, change):
+        elif not places_of(name, change.head, changed) and not _is_still_named(name, change):
             place, what = before[0], f"no longer names {name}, and no other code or setting does"
         else:
             continue
@@ -412,73 +412,12 @@ def _is_code_or_settings(path: str) -> bool:
     return not is_suite(path) and not _NOT_CODE_OR_SETTINGS.search(path.lower())
 
 
-def _undated(model: str) -> str:
-    """A suite has to name a dated version of a model, where the code may name its alias."""
-    return re.sub(r"[-@]\d{4}-?\d\d-?\d\d$", "", model)
-
-
-def _spellings(model: str) -> list[str]:
-    return [model, _undated(model), f"{_undated(model)}-latest"]
-
-
-class _ModelPlace(NamedTuple):
-    path: str
-    line: int
-    # A pattern for what stands before the name, such as `model="`.
-    lead: str
-
-
-def _places_of(model: str, files: Files, paths: Iterable[str]) -> list[_ModelPlace]:
-    """Finds where a model is named, outside comments."""
-    pattern = re.compile(rf"(?<!\w)(?<!\w-)({'|'.join(map(re.escape, _spellings(model)))})(?![\w-]|\.\d)")
-    places = []
-    for path in paths:
-        if _undated(model) not in _text_of(files, path):
-            continue
-        for number, line in enumerate(_code_lines(files, path), 1):
-            for match in pattern.finditer(line):
-                # Without a vendor, as in openai/gpt-6-luna.
-                before = re.sub(r"[\w./:-]+$", "", line[max(match.start() - 200, 0) : match.start()])
-                word = re.search(r"\w+\W*$", before)
-                lead = rf"\b{re.escape(word[0])}" if word else f"^{re.escape(before)}"
-                places.append(_ModelPlace(path, number, lead))
-    return places
-
-
-def _code_lines(files: Files, path: str) -> list[str]:
-    return [_COMMENT.sub("", line).strip() for line in _text_of(files, path).split("\n")]
-
-
-def _replaced(
-    places: Sequence[_ModelPlace], change: _BothVersions, model: str, tested: Sequence[str]
-) -> _ModelPlace | None:
-    """Finds a place whose lead now stands before the model less often, and before another name more often."""
-    spellings = set(_spellings(model))
-    for path in dict.fromkeys(place.path for place in places):
-        old, new = (Counter(_code_lines(files, path)) for files in (change.base, change.head))
-        went, came = ("\n".join(lines.elements()) for lines in (old - new, new - old))
-        for place in {each.lead: each for each in reversed(places) if each.path == path}.values():
-            pattern = re.compile(rf"{place.lead}(?:[\w.-]+[/:](?=[a-z]))*(\w[\w.-]*)", re.MULTILINE)
-            before, after = Counter(pattern.findall(went)), Counter(pattern.findall(came))
-            if spellings & set(before - after) and set(after - before) - spellings - set(tested):
-                return place
-    return None
-
-
 def _is_still_named(model: str, change: _BothVersions) -> bool:
-    paths = change.workspace.repository.files_containing([_undated(model)], change.workspace.head)
-    return bool(_places_of(model, change.head, sorted(filter(_is_code_or_settings, paths))))
-
-
-def _text_of(files: Files, path: str) -> str:
-    """Empty for a file that is not there, or is no text."""
-    with suppress(InputError):
-        if files.exists(path):
-            return files.text(path)
-    return ""
+    paths = change.workspace.repository.files_containing([undated(model)], change.workspace.head)
+    return bool(places_of(model, change.head, sorted(filter(_is_code_or_settings, paths))))
 
 
 def _new_lines(change: _BothVersions, path: str) -> list[str]:
     """Gives the file's new lines, one of which may name the new model."""
-    old = set(_text_of(change.base, path).split("\n"))
-    return [each for each in _text_of(change.head, path).split("\n") if each not in old]
+    old = set(text_of(change.base, path).split("\n"))
+    return [each for each in text_of(change.head, path).split("\n") if each not in old]
