@@ -60,7 +60,7 @@ inputs:
     description: Write JUnit XML to this file, when the gate runs.
 outputs:
   verdict:
-    description: pass, accepted, needs_acceptance, blocked or undecided; error for a mistake in the files; shard for a shard; merged after the merge.
+    description: pass, accepted, needs_acceptance, blocked or undecided; error for a mistake in the files; shard for a shard; merged or closed for a pull request that is over.
   report:
     description: The report, as markdown.
   ran-suites:
