@@ -25,7 +25,7 @@ TURN_CACHE_OFF = (
     "or litellm.disable_cache()"
 )
 NO_CALL = (
-    "No call to a model was recorded, so the answers may come from a cache or a fallback. "
+    "No call to a model was recorded, and no answer varies, so a cache or a fallback may be answering. "
     "Turn that off, or put your own server's address in a variable such as OPENAI_BASE_URL. "
     "If no call is expected, set record: false"
 )
@@ -50,10 +50,13 @@ def with_application(result: SuiteResult, comparison: Comparison, cases: Sequenc
     if application.tests:
         findings += _unlike_alone(cases)
     findings += sharing.same_texts(cases, comparison)
-    if application.record and not application.is_endpoint:
-        findings += _unrecorded(cases, baseline, candidate, application)
 
     notes = list(result.notes)
+    if application.record and not application.is_endpoint and candidate and not _made_calls(candidate):
+        unrecorded = _unrecorded(cases, baseline, application)
+        findings += unrecorded
+        if not unrecorded:
+            notes.append("No call to a model was recorded, so the prompt, tool calls and tokens are unknown.")
     shared = sharing.shared_installs(baseline, candidate, comparison)
     if sharing.cannot_have_fallen(cases, comparison):
         notes += shared
@@ -199,18 +202,15 @@ def _made_calls(traces: Sequence[ApplicationTrace]) -> bool:
 
 
 def _unrecorded(
-    cases: Sequence[CaseRuns],
-    baseline: Sequence[ApplicationTrace],
-    candidate: Sequence[ApplicationTrace],
-    application: Application,
+    cases: Sequence[CaseRuns], baseline: Sequence[ApplicationTrace], application: Application
 ) -> list[Finding]:
-    """A candidate that calls no model may answer from a cache, and then the change was not tested."""
-    if not candidate or _made_calls(candidate):
-        return []
+    """For a candidate that was not seen to call a model. If a cache answers, the change was not tested."""
     if _made_calls(baseline):
         message = "Only the accepted version called a model. Look for an error that the new one hides"
         return [Finding("blind", message)]
     # Where every run failed, the report has a better reason.
-    if not any(run.passed for each in cases for run in each.candidate.all):
+    has_passed = any(run.passed for each in cases for run in each.candidate.all)
+    answers_vary = any(len({run.text for run in each.candidate.first}) > 1 for each in cases)
+    if answers_vary or not has_passed:
         return []
     return [Finding("blind", f"{NO_CALL} under {'tests' if application.tests else 'model'}")]

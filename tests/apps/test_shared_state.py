@@ -258,6 +258,14 @@ def test_answers_without_any_call_are_green_only_where_none_is_expected(project,
     assert record is False or "set record: false" in ran.findings[0]
 
 
+def test_answers_that_vary_come_from_no_cache_and_need_no_recorded_call(project):
+    app = "import os\ndef answer(request): return 'ok ' + os.urandom(8).hex()"
+    commit_app(project, {"app.py": app}, model=PYTHON, every_case=[{"contains": "ok"}], pass_rule={"runs": 2})
+    project.write({"notes.md": "More.\n"})
+    ran = project.run()
+    assert (ran.verdict, ran.suite["notes"][0].startswith("No call to a model")) == ("pass", True)
+
+
 @pytest.mark.parametrize(
     "spelling",
     [
